@@ -1,0 +1,1 @@
+"""Cordons and drains Kubernetes nodes whose conditions say they are broken."""

@@ -1,0 +1,1 @@
+"""Flags into settings, output and exit codes."""

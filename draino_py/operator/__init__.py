@@ -1,0 +1,1 @@
+"""The running process: watches, carries out the plan, and reports."""
