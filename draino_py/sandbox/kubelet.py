@@ -1,0 +1,143 @@
+"""One simulated kubelet for every node: it starts bound pods and finishes deleting terminating ones."""
+
+import math
+import os
+import sys
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+from draino_py.sandbox.api import UNREACHABLE, Api, ApiFailure, Json
+from draino_py.sandbox.builders import timestamp
+
+START_SECONDS = "sandbox.draino/start-seconds"
+STOP_SECONDS = "sandbox.draino/stop-seconds"
+_RETRY_SECONDS = 0.2
+
+
+@dataclass(slots=True)
+class _Chore:
+    """A pod that waits to be started or stopped."""
+
+    pod: Json
+    stopping: bool
+    since: float
+    due: float
+
+
+class Kubelet:
+    def __init__(self, api: Api) -> None:
+        self._api = api
+        self._chores: dict[str, _Chore] = {}
+        self._unreachable: set[str] = set()
+        self._changed = threading.Condition()
+
+    def run(self) -> None:
+        for path, selector, forget, see in (
+            ("/api/v1/nodes", None, self._unreachable.clear, self._see_node),
+            ("/api/v1/pods", "spec.nodeName!=", self._chores.clear, self._see_pod),
+        ):
+            listed = threading.Event()
+            args = (path, selector, forget, see, listed)
+            threading.Thread(target=self._follow, args=args, daemon=True).start()
+            listed.wait()
+        with ThreadPoolExecutor(8) as workers, self._changed:
+            while True:
+                now, soonest = time.monotonic(), math.inf
+                for chore in self._chores.values():
+                    if chore.pod["spec"]["nodeName"] in self._unreachable:
+                        continue
+                    if chore.due <= now:
+                        chore.due = math.inf
+                        workers.submit(self._perform, chore)
+                    soonest = min(soonest, chore.due)
+                self._changed.wait(min(soonest - now, 3600))
+
+    def _follow(
+        self,
+        path: str,
+        selector: str | None,
+        forget: Callable[[], None],
+        see: Callable[[Json, bool], None],
+        listed: threading.Event,
+    ) -> None:
+        while True:
+            try:
+                listing = self._api.get(path, fieldSelector=selector)
+                with self._changed:
+                    forget()
+                    for item in listing.pop("items"):
+                        see(item, False)
+                    self._changed.notify()
+                listed.set()
+                version = listing["metadata"]["resourceVersion"]
+                with self._api.watch(path, fieldSelector=selector, resourceVersion=version) as events:
+                    for event in events:
+                        if event["type"] == "ERROR":
+                            break
+                        with self._changed:
+                            see(event["object"], event["type"] == "DELETED")
+                            self._changed.notify()
+            except (ApiFailure, *UNREACHABLE) as error:
+                print(f"cannot watch {path}: {error}", flush=True)
+            time.sleep(_RETRY_SECONDS)
+
+    def _see_node(self, node: Json, deleted: bool) -> None:
+        conditions = node["status"].get("conditions", [])
+        if not deleted and any(c["type"] == "Ready" and c["status"] == "Unknown" for c in conditions):
+            self._unreachable.add(node["metadata"]["name"])
+        else:
+            self._unreachable.discard(node["metadata"]["name"])
+
+    def _see_pod(self, pod: Json, deleted: bool) -> None:
+        metadata = pod["metadata"]
+        earlier = self._chores.pop(metadata["uid"], None)
+        stopping = "deletionTimestamp" in metadata
+        # With no grace period left, only a finalizer holds the pod, and that is not ours to remove.
+        needed = (
+            metadata.get("deletionGracePeriodSeconds") if stopping else pod["status"]["phase"] == "Pending"
+        )
+        if needed and not deleted:
+            since = earlier.since if earlier and earlier.stopping == stopping else time.monotonic()
+            delay = _seconds(metadata, STOP_SECONDS if stopping else START_SECONDS)
+            self._chores[metadata["uid"]] = _Chore(pod, stopping, since, since + delay)
+
+    def _perform(self, chore: _Chore) -> None:
+        metadata = chore.pod["metadata"]
+        path = f"/api/v1/namespaces/{metadata['namespace']}/pods/{metadata['name']}"
+        try:
+            if chore.stopping:
+                self._api.delete(path, {"gracePeriodSeconds": 0, "preconditions": {"uid": metadata["uid"]}})
+            else:
+                unchanged = {"resourceVersion": metadata["resourceVersion"]}
+                self._api.patch(f"{path}/status", {"metadata": unchanged, "status": _running()})
+        except (ApiFailure, *UNREACHABLE) as error:
+            if isinstance(error, ApiFailure) and error.status in (404, 409):
+                return  # the watch will bring the newer pod
+            print(f"will retry {path}: {error}", flush=True)
+            with self._changed:
+                chore.due = time.monotonic() + _RETRY_SECONDS
+                self._changed.notify()
+
+
+def _seconds(metadata: Json, annotation: str) -> float:
+    text = metadata.get("annotations", {}).get(annotation, "0")
+    try:
+        return math.inf if text == "never" else max(0.0, float(text))
+    except ValueError:
+        print(f"{metadata['name']}: ignoring {annotation}={text!r}; write seconds or never", flush=True)
+        return 0
+
+
+def _running() -> Json:
+    now = timestamp()
+    types = ("Initialized", "ContainersReady", "Ready", "PodScheduled")
+    conditions = [{"type": type, "status": "True", "lastTransitionTime": now} for type in types]
+    return {"phase": "Running", "startTime": now, "conditions": conditions}
+
+
+if __name__ == "__main__":
+    Kubelet(Api(sys.argv[1], Path(sys.argv[2]), os.environ["SANDBOX_TOKEN"])).run()

@@ -1,0 +1,57 @@
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: draino
+  namespace: kube-system
+  labels: {component: draino}
+spec:
+  replicas: 1
+  selector:
+    matchLabels: {component: draino}
+  template:
+    metadata:
+      labels: {component: draino}
+    spec:
+      serviceAccountName: draino
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 100
+        runAsGroup: 101
+        seccompProfile: {type: RuntimeDefault}
+      containers:
+        - name: draino
+          image: draino-py:0.1.0
+          command:
+            - /draino
+            # Remove this once the events show that it picks the right nodes.
+            - --dry-run
+            - KernelDeadlock
+          env:
+            - name: POD_NAME
+              valueFrom:
+                fieldRef: {fieldPath: metadata.name}
+            - name: POD_NAMESPACE
+              valueFrom:
+                fieldRef: {fieldPath: metadata.namespace}
+          ports:
+            - {name: http, containerPort: 10002}
+          startupProbe:
+            httpGet: {path: /healthz, port: 10002}
+            periodSeconds: 2
+            timeoutSeconds: 2
+            failureThreshold: 60
+          livenessProbe:
+            httpGet: {path: /healthz, port: 10002}
+            timeoutSeconds: 5
+          readinessProbe:
+            httpGet: {path: /readyz, port: 10002}
+            periodSeconds: 5
+            timeoutSeconds: 5
+          resources:
+            requests: {cpu: 100m, memory: 128Mi}
+            limits: {memory: 128Mi}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities:
+              drop: [ALL]
