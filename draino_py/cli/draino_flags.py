@@ -1,0 +1,209 @@
+"""draino's flags. To add one, declare it here and give the settings or the policy a field of its name."""
+
+import re
+from collections.abc import Iterable, Mapping
+from datetime import timedelta
+
+from draino_py.cli.flags import Command, Flag, Parsed
+from draino_py.core.conditions import parse_condition
+from draino_py.core.durations import format_duration, parse_duration
+from draino_py.core.errors import UsageError
+from draino_py.core.expressions import parse_expression
+from draino_py.core.labels import (
+    LabelFilter,
+    is_dns_label,
+    is_dns_subdomain,
+    is_qualified_name,
+    parse_node_label,
+    require_labels,
+)
+from draino_py.core.policy import PodPolicy, Policy
+from draino_py.core.text import quoted
+from draino_py.operator.settings import Address, Election, Settings
+
+_ADDRESS = re.compile(r"(?:\[([\w:.%]{1,64})\]|([\w.-]{0,253})):([0-9]{1,5})", re.ASCII)
+_ELECTION_JITTER = 1.2  # client-go's JitterFactor.
+
+
+def parse_address(text: str) -> Address:
+    match = _ADDRESS.fullmatch(text.strip())
+    if not match or int(match[3]) > 65535:
+        raise UsageError(f"{quoted(text)} is not an address; write :10002, 127.0.0.1:10002 or [::1]:10002")
+    return Address(match[1] or match[2], int(match[3]))
+
+
+def parse_namespace(text: str) -> str:
+    if not is_dns_label(text):
+        raise UsageError(
+            f"{quoted(text)} is not a namespace; write up to 63 of a-z, 0-9 and -, as in kube-system"
+        )
+    return text
+
+
+def _parse_token_name(text: str) -> str:
+    if not is_dns_subdomain(text):
+        raise UsageError(f"{quoted(text)} cannot name a Lease; write a-z, 0-9, - and ., as in draino-gpu")
+    return text
+
+
+def _parse_annotation(text: str) -> tuple[str, str | None]:
+    key, equals, value = text.partition("=")
+    # A key that no pod can have would protect nothing, in silence.
+    if not is_qualified_name(key.strip().lower()):
+        raise UsageError(
+            f"{quoted(key)} is not an annotation key; write example.com/keep or example.com/keep=yes"
+        )
+    return key.strip(), value if equals else None
+
+
+def _parse_optional_expression(text: str) -> LabelFilter | None:
+    return parse_expression(text) if text.strip() else None
+
+
+def _parse_optional_text(text: str) -> str | None:
+    return text or None
+
+
+def _duration(name: str, default: str, help: str, field: str = "") -> Flag:
+    return Flag(name, help, "DURATION", parse_duration, default, field=field)
+
+
+# What decides the fate of nodes and pods. These are published for others to read: no secret belongs here.
+POLICY_FLAGS = (
+    Flag(
+        "node-label",
+        "Look after only nodes with this label; all must match. `KEY=` asks only that the key exists.",
+        "KEY=VALUE",
+        parse_node_label,
+        repeatable=True,
+    ),
+    Flag(
+        "node-label-expr",
+        "Look after only nodes for which this is true, such as `metadata.labels['pool'] == 'gpu'`.",
+        "EXPRESSION",
+        _parse_optional_expression,
+    ),
+    _duration(
+        "drain-buffer", "10m", "Least time between the starts of two drains. Cordons do not wait for it."
+    ),
+    Flag("skip-drain", "Cordon, and evict nothing."),
+    _duration("max-grace-period", "8m", "A pod gets the smaller of this and its own grace period."),
+    _duration("eviction-headroom", "30s", "A drain fails after the max grace period plus this."),
+    Flag("evict-daemonset-pods", "Also evict pods of a DaemonSet that still exists."),
+    Flag("evict-statefulset-pods", "Also evict pods of a StatefulSet that still exists."),
+    Flag("evict-emptydir-pods", "Also evict pods with an `emptyDir` volume, whose data is then lost."),
+    Flag("evict-unreplicated-pods", "Also evict pods that have no controller."),
+    Flag(
+        "protected-pod-annotation",
+        "Never evict pods with this annotation.",
+        "KEY[=VALUE]",
+        _parse_annotation,
+        repeatable=True,
+        field="protected_annotations",
+    ),
+    Flag(
+        "leader-election-token-name",
+        "Name of the leader lock. Give instances with different settings different names.",
+        "NAME",
+        _parse_token_name,
+        "draino",
+        field="owner",
+    ),
+)
+
+PROCESS_FLAGS = (
+    Flag("dry-run", "Emit the events, once a node, and change no node or pod."),
+    Flag("debug", "Log at debug level, in readable lines instead of JSON.", short="d"),
+    Flag(
+        "listen",
+        "Address of `/metrics`, `/healthz` and `/readyz`. An empty host is every interface.",
+        "HOST:PORT",
+        parse_address,
+        ":10002",
+    ),
+    Flag("kubeconfig", "Kubeconfig file to use. Not needed in a cluster.", "PATH", _parse_optional_text),
+    Flag("master", "Address of the API server, in place of the configured one.", "URL", _parse_optional_text),
+    Flag("namespace", "Namespace of the leader lock.", "NAME", parse_namespace, "kube-system"),
+    _duration(
+        "leader-election-lease-duration",
+        "15s",
+        "How long a standby waits for a silent leader.",
+        "lease_duration",
+    ),
+    _duration(
+        "leader-election-renew-deadline",
+        "10s",
+        "How long the leader tries to renew its lock.",
+        "renew_deadline",
+    ),
+    _duration(
+        "leader-election-retry-period", "2s", "Time between tries to take or renew it.", "retry_period"
+    ),
+)
+
+DRAINO = Command(
+    "draino",
+    "Cordons and drains nodes that have any of the conditions. A condition is Type,\n"
+    "meaning Type=True at once, or Type=Status,duration. For example:\n\n"
+    "  draino --dry-run KernelDeadlock Ready=Unknown,10m",
+    (*PROCESS_FLAGS, *POLICY_FLAGS),
+    operands="CONDITION...",
+    env_prefix="DRAINO_",
+)
+
+
+def parse_settings(argv: Iterable[str], environ: Mapping[str, str]) -> Settings:
+    parsed = DRAINO.parse(argv, environ)
+    policy = build_policy(parsed)
+    election = parsed.build(Election, name=policy.owner)
+    _check_timings(election)
+    arguments = (*parsed.arguments(POLICY_FLAGS), *map(str, policy.conditions))
+    return parsed.build(Settings, policy=policy, policy_arguments=arguments, election=election)
+
+
+def parse_policy(arguments: Iterable[str]) -> Policy:
+    return build_policy(
+        Command(DRAINO.name, DRAINO.summary, POLICY_FLAGS, DRAINO.operands).parse(arguments, {})
+    )
+
+
+def build_policy(parsed: Parsed) -> Policy:
+    """For any command that has `POLICY_FLAGS` and takes conditions as its operands."""
+    if not parsed.operands:
+        raise UsageError("at least one condition is required, as in: draino KernelDeadlock Ready=Unknown,10m")
+    return parsed.build(
+        Policy,
+        conditions=tuple(dict.fromkeys(map(parse_condition, parsed.operands))),
+        node_filter=_node_filter(parsed),
+        pods=parsed.build(PodPolicy),
+    )
+
+
+def _node_filter(parsed: Parsed) -> LabelFilter:
+    labels = parsed.values["node_label"]
+    expression: LabelFilter | None = parsed.values["node_label_expr"]
+    if labels and expression:
+        raise UsageError(
+            "--node-label and --node-label-expr cannot be used together, as flags or as variables; "
+            "add the label to the expression, as in ... && metadata.labels['pool'] == 'gpu'"
+        )
+    try:
+        return expression or require_labels(labels)
+    except UsageError as error:
+        raise UsageError(f"--node-label: {error}") from None
+
+
+def _check_timings(election: Election) -> None:
+    lease, renew, retry = election.lease_duration, election.renew_deadline, election.retry_period
+    if retry <= timedelta(0):
+        raise UsageError("--leader-election-retry-period must be more than 0, such as 2s")
+    if lease <= renew:
+        raise UsageError(
+            f"--leader-election-lease-duration ({format_duration(lease)}) must be longer than "
+            f"--leader-election-renew-deadline ({format_duration(renew)}), such as 15s and 10s"
+        )
+    if renew <= retry * _ELECTION_JITTER:
+        raise UsageError(
+            f"--leader-election-renew-deadline ({format_duration(renew)}) must be over {_ELECTION_JITTER} "
+            f"times --leader-election-retry-period ({format_duration(retry)}), such as 10s and 2s"
+        )

@@ -1,0 +1,26 @@
+"""Text from people and from the cluster, made safe for a terminal, a log line or an event."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+def plain(text: str, limit: int | None = None) -> str:
+    """One line of at most `limit` characters, with whatever is invisible written as an escape."""
+    if limit is not None:
+        text = text[: limit + 1]
+    shown = "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+    if limit is None or len(shown) <= limit:
+        return shown
+    return shown[: limit - 1] + "…" if limit > 0 else ""
+
+
+def quoted(text: str) -> str:
+    """Input as an error message echoes it."""
+    return f'"{plain(text, 80)}"'
+
+
+def nearest(word: str, choices: Iterable[str]) -> str | None:
+    """The choice that `word` is most likely a slip for, whatever its letter case."""
+    by_folded = {choice.casefold(): choice for choice in sorted(choices)}
+    close = get_close_matches(word[:200].casefold(), by_folded, n=1)
+    return by_folded[close[0]] if close else None
