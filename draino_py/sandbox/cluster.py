@@ -127,8 +127,8 @@ class Cluster:
                 with suppress(ApiFailure):  # it went meanwhile, or the next sweep tries again
                     self.api.patch(path, {"metadata": {"finalizers": None}}, "merge")
         for namespace in {metadata.get("namespace") for metadata in found}:
-            now = {"gracePeriodSeconds": 0, "propagationPolicy": "Background"}
-            self.api.delete(_collection(root, plural, namespace), now)
+            path = _collection(root, plural, namespace)
+            self.api.delete(path, gracePeriodSeconds=0, propagationPolicy="Background")
         return len(found)
 
     def _new_namespace(self) -> str:

@@ -122,6 +122,13 @@ class ControlPlane:
         written = self._etcd("put", {"key": "c2FuZGJveA=="})  # a new revision, so that all others are old
         self._etcd("compaction", {"revision": written["header"]["revision"], "physical": True})
 
+    def check_running(self) -> None:
+        """Raise, quoting its log, if any part has died."""
+        for name, child in self._children.items():
+            if child.poll() is not None:
+                log = (self.directory / f"{name}.log").read_text(errors="replace")
+                raise SandboxError(f"{name} exited with status {child.returncode}:\n{log[-2000:]}")
+
     def _start_etcd(self) -> None:
         clients, peers = (f"http://127.0.0.1:{port}" for port in (self._etcd_port, self._peer_port))
         self._run(
@@ -167,7 +174,7 @@ class ControlPlane:
         return flags
 
     def _first_client(self) -> Api | None:
-        self._check_children()
+        self.check_running()
         try:
             return Api(self.url, self.ca_file, self.admin_token) if self.serving_key_file.exists() else None
         except ssl.SSLError:
@@ -222,15 +229,9 @@ class ControlPlane:
                 child.kill()
                 child.wait()
 
-    def _check_children(self) -> None:
-        for name, child in self._children.items():
-            if child.poll() is not None:
-                log = (self.directory / f"{name}.log").read_text(errors="replace")
-                raise SandboxError(f"{name} exited with status {child.returncode}:\n{log[-2000:]}")
-
     def _await(self, what: str, probe: Callable[[], object]) -> None:
         def answers() -> object:
-            self._check_children()
+            self.check_running()
             try:
                 return probe()
             except (ApiFailure, *UNREACHABLE):

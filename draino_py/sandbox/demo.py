@@ -1,0 +1,126 @@
+"""The demo: the real operator, under the shipped roles, meets three broken nodes. It checks its own story."""
+
+import sys
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+
+from draino_py.sandbox import builders
+from draino_py.sandbox.cluster import Cluster
+from draino_py.sandbox.command import run_command
+from draino_py.sandbox.control_plane import ControlPlane
+from draino_py.sandbox.errors import SandboxError
+from draino_py.sandbox.kubelet import START_SECONDS, STOP_SECONDS
+from draino_py.sandbox.narrator import Narrator, pod_state
+from draino_py.sandbox.operator_process import OperatorProcess
+from draino_py.sandbox.waiting import wait_for
+
+_ROLES = Path(__file__).parents[2] / "manifests" / "rbac.yaml"
+_CONDITION = "KernelDeadlock"
+_ARGS = ["--drain-buffer=10m", _CONDITION]
+_NODES = 15
+_REPLICAS = 45
+
+
+@dataclass(frozen=True, slots=True)
+class _Story:
+    cluster: Cluster
+    operator: OperatorProcess
+    narrator: Narrator
+
+    def tell(self, broken: str, healed: str, deleted: str) -> None:
+        cluster, heading = self.cluster, self.narrator.heading
+
+        heading(f"{broken} breaks. It is cordoned, and drained as fast as the budget allows.")
+        cluster.set_condition(broken, _CONDITION)
+        self._await(broken, "DrainSucceeded")
+        wait_for(lambda: _ready(cluster, "web") == _REPLICAS, "web to be whole again")
+        left = [pod["metadata"]["labels"]["app"] for pod in cluster.pods(node=broken)]
+        self._expect(left == ["log-agent"], f"only the DaemonSet's pod on {broken}, not {left}")
+
+        heading(f"{healed} and {deleted} break. Both are cordoned at once; their drains wait in the queue.")
+        for node in (healed, deleted):
+            cluster.set_condition(node, _CONDITION)
+            self._await(node, "DrainScheduled")
+        spared = _uids(cluster, healed)
+        lines_before = len(self.operator.logs())
+
+        heading(f"{deleted} is deleted while queued. Its drain is dropped, and nothing fails.")
+        cluster.delete_node(deleted)
+
+        heading(f"{healed} heals while queued. It is uncordoned, and keeps its pods.")
+        cluster.set_condition(healed, _CONDITION, "False")
+        self._await(healed, "UncordonSucceeded")
+        self._expect(not cluster.node(healed)["spec"].get("unschedulable"), f"{healed} to be schedulable")
+        self._expect(spared <= _uids(cluster, healed), f"{healed} to keep its pods")
+        levels = {line["level"] for line in self.operator.logs()[lines_before:]}
+        self._expect(levels <= {"debug", "info"}, "no warning or error in the log")
+
+        heading("The cluster now, and the operator's metrics:")
+        self.narrator.nodes("web")
+        print()
+        for action, expected in (("cordoned", 3), ("drained", 1), ("uncordoned", 1)):
+            self._show_counter(f"draino_{action}_nodes_total", expected)
+
+    def _await(self, node: str, reason: str) -> None:
+        try:
+            wait_for(lambda: (node, reason) in self.narrator.shown)
+        except TimeoutError:
+            self._expect(False, f"a {reason} event for {node}")
+
+    def _show_counter(self, name: str, expected: int) -> None:
+        wait_for(lambda: self.operator.metric(name, result="succeeded") == expected, f"{name} = {expected}")
+        self._expect(self.operator.metric(name, result="failed") == 0, f"no failure in {name}")
+        print(f"  {name:<31}{expected} succeeded, 0 failed")
+
+    def _expect(self, holds: bool, what: str) -> None:
+        if not holds:
+            raise SandboxError(f"expected {what}. The operator's log:\n{self.operator.output()}")
+
+
+def _ready(cluster: Cluster, app: str) -> int:
+    return sum(pod_state(pod) == "ready" for pod in cluster.pods(app=app))
+
+
+def _uids(cluster: Cluster, node: str) -> set[str]:
+    return {pod["metadata"]["uid"] for pod in cluster.pods(node=node) if pod_state(pod) == "ready"}
+
+
+def _populate(cluster: Cluster) -> list[str]:
+    """Returns the three nodes that have the most pods to lose."""
+    cluster.add_nodes(_NODES, conditions={_CONDITION: "False"})
+    cluster.create(
+        builders.deployment("web", _REPLICAS, annotations={START_SECONDS: "1.5", STOP_SECONDS: "1"})
+    )
+    cluster.create(builders.budget("web", {"app": "web"}, maxUnavailable=1))
+    cluster.create(builders.daemonset("log-agent"))
+    wait_for(
+        lambda: (_ready(cluster, "web"), _ready(cluster, "log-agent")) == (_REPLICAS, _NODES), "the pods"
+    )
+    load = Counter(sorted(pod["spec"]["nodeName"] for pod in cluster.pods(app="web")))
+    return [node for node, _ in load.most_common(3)]
+
+
+def _run() -> None:
+    if not _ROLES.exists():
+        raise SandboxError("the demo needs manifests/rbac.yaml; run `make demo` in a checkout")
+    print("Starting a real Kubernetes control plane on loopback...", flush=True)
+    with ControlPlane() as plane:
+        plane.kubectl("apply", "-f", _ROLES)
+        cluster = Cluster(plane)
+        cast = _populate(cluster)
+        token = plane.service_account_token("kube-system", "draino")
+        kubeconfig = plane.write_kubeconfig(plane.directory / "draino.kubeconfig", token)
+        with OperatorProcess(_ARGS, kubeconfig) as operator, Narrator(cluster).live() as narrator:
+            narrator.heading(f"Kubernetes {plane.version}, with {_NODES} simulated nodes.")
+            print("  Each o is a pod of the Deployment web, whose budget lets one be down at a time.")
+            print("  The DaemonSet log-agent runs on every node.\n")
+            narrator.nodes("web")
+            narrator.heading(f"$ draino {' '.join(_ARGS)}")
+            operator.wait_ready()
+            _Story(cluster, operator, narrator).tell(*cast)
+    print("\nAll went as told. For a cluster of your own to try things on, run `make sandbox`.")
+
+
+if __name__ == "__main__":
+    sys.exit(run_command("demo", _run, interrupted_status=130))
