@@ -1,0 +1,25 @@
+FROM python:3.11.13-slim-bookworm AS build
+ENV PIP_DISABLE_PIP_VERSION_CHECK=1
+WORKDIR /src
+
+COPY requirements/build.txt requirements/runtime.txt requirements/
+RUN python -m venv /opt/build \
+    && /opt/build/bin/pip install --no-cache-dir --no-compile --no-deps -r requirements/build.txt \
+    && python -m venv /opt/draino \
+    && /opt/draino/bin/pip install --no-cache-dir --compile --no-deps -r requirements/runtime.txt
+
+COPY pyproject.toml README.md LICENSE ./
+COPY draino_py draino_py
+RUN /opt/build/bin/hatchling build --target wheel \
+    && /opt/draino/bin/pip install --no-cache-dir --compile --no-deps dist/*.whl \
+    && /opt/draino/bin/pip check
+
+FROM python:3.11.13-slim-bookworm
+COPY --from=build /opt/draino /opt/draino
+# The base image ships no bytecode, and under a read-only root Python would compile it at every start.
+RUN python -m compileall -q -x '/(tests?|site-packages)/' /usr/local/lib/python3.11 \
+    && ln -s /opt/draino/bin/draino /draino
+USER 100:101
+EXPOSE 10002
+# Not an ENTRYPOINT: a pod that passes "/draino" in its args would have it read as a condition.
+CMD ["/draino"]

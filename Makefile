@@ -1,0 +1,40 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+COMPILE := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate
+
+.PHONY: test lint demo sandbox lock
+
+test: lint
+	$(BIN)/pytest -n 3
+
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+demo: .venv/.sandbox
+	@$(BIN)/python -m draino_py.sandbox.demo
+
+sandbox: .venv/.sandbox
+	@$(BIN)/draino-sandbox
+
+# Keeps the pins that still fit. To move them all: make lock LOCK_FLAGS=--upgrade
+lock: | $(BIN)/python
+	$(INSTALL) uv
+	$(COMPILE) $(LOCK_FLAGS) pyproject.toml -o requirements/runtime.txt
+	$(COMPILE) $(LOCK_FLAGS) pyproject.toml --all-extras -c requirements/runtime.txt -o requirements/dev.txt
+	echo hatchling | $(COMPILE) $(LOCK_FLAGS) - -o requirements/build.txt
+
+.venv/.sandbox: pyproject.toml requirements/dev.txt | $(BIN)/python
+	$(INSTALL) --constraint requirements/dev.txt --editable '.[sandbox]'
+	@touch $@
+
+.venv/.dev: pyproject.toml requirements/dev.txt | $(BIN)/python
+	$(INSTALL) --constraint requirements/dev.txt --editable '.[sandbox,dev]'
+	@touch $@ .venv/.sandbox
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed: make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
