@@ -99,7 +99,9 @@ class Api:
 
     def watch(self, path: str, **query: object) -> Watch:
         """The stream is open when this returns, so no later change is missed."""
-        return Watch(*self._send("GET", _with_query(path, query | {"watch": True})))
+        # With no version, the server first waits for a progress report that this etcd never sends.
+        query = {"resourceVersion": "0", **query, "watch": True}
+        return Watch(*self._send("GET", _with_query(path, query)))
 
     def close(self) -> None:
         while self._idle:

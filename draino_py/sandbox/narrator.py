@@ -46,7 +46,7 @@ class Narrator:
         for node in self._cluster.api.get("/api/v1/nodes")["items"]:
             name = node["metadata"]["name"]
             marks = "o" * pods[name] + ("[cordoned]" if node["spec"].get("unschedulable") else "")
-            cells.append(f"{name} {marks:<11}")
+            cells.append(f"{name} {marks:<10} ")
         for start in range(0, len(cells), _COLUMNS):
             self._print("  " + "".join(cells[start : start + _COLUMNS]).rstrip())
 
