@@ -186,7 +186,7 @@ def _cluster_info(cluster: Section) -> dict[str, object]:
 
 
 def load_client_certificate(tls: ssl.SSLContext, certificate: bytes, key: bytes, origin: str) -> None:
-    """OpenSSL reads these only from a path. On Linux that is a file in memory, as the root may be read-only."""
+    """OpenSSL reads these only from a path. On Linux it is in memory, as the root may be read-only."""
     pem = certificate + b"\n" + key
     try:
         if sys.platform == "linux":
@@ -199,5 +199,5 @@ def load_client_certificate(tls: ssl.SSLContext, certificate: bytes, key: bytes,
                 tls.load_cert_chain(Path(folder, "client.pem"), password="")
     except OSError:
         raise CredentialsError(
-            f"{origin}: cannot load the client certificate; give it and its own key, as PEM with no passphrase"
+            f"{origin}: cannot load the client certificate; give it and its key as PEM, with no passphrase"
         ) from None

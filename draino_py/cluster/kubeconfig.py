@@ -120,7 +120,7 @@ def _read(path: Path) -> Section:
         content = content.replace(b"\t", b" ")
     try:
         document = next(yaml.safe_load_all(content), None)
-    except (yaml.YAMLError, ValueError, RecursionError) as error:
+    except Exception as error:  # A bad tag or date escapes PyYAML as any of several built-in errors.
         # The parser's own message quotes the line, which may hold a token.
         mark = getattr(error, "problem_mark", None)
         at = f" at line {mark.line + 1}, column {mark.column + 1}" if mark else ""
