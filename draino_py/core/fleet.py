@@ -1,0 +1,74 @@
+"""Every node by name, indexed so that planning costs nothing for the healthy ones."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from datetime import datetime
+
+from draino_py.core.node import CONDITIONS_ANNOTATION, VANISHED, Condition, Node
+from draino_py.core.policy import Policy
+from draino_py.core.record import Record
+
+
+class Fleet:
+    def __init__(self, policy: Policy) -> None:
+        self._policy = policy
+        self.nodes: dict[str, Node] = {}
+        self.selected: set[str] = set()
+        self._noteworthy: set[str] = set()
+
+    def noteworthy(self) -> Iterator[Node]:
+        """The nodes that show a listed condition or carry marks."""
+        return (self.nodes[name] for name in sorted(self._noteworthy))
+
+    def put(self, node: Node, now: datetime) -> bool:
+        """Store the node, and say whether anything that decisions read has changed."""
+        old = self.nodes.get(node.name)
+        conditions = self._dated_conditions(node, old if old and old.uid == node.uid else None, now)
+        if conditions != node.conditions:
+            node = replace(node, conditions=conditions)
+        if node == old:
+            self.nodes[node.name] = node
+            return False
+        self.remove(node.name)
+        self.nodes[node.name] = node
+        selected = self._policy.node_filter.matches(node.labels)
+        if selected:
+            self.selected.add(node.name)
+        if node.record is not None or (selected and self._needs_a_look(node)):
+            self._noteworthy.add(node.name)
+        return True
+
+    def remove(self, name: str) -> None:
+        self.nodes.pop(name, None)
+        self.selected.discard(name)
+        self._noteworthy.discard(name)
+
+    def reported_types(self) -> set[str]:
+        return {condition.type for node in self.nodes.values() for condition in node.conditions}
+
+    def _needs_a_look(self, node: Node) -> bool:
+        return CONDITIONS_ANNOTATION in node.annotations or any(
+            node.has_status(rule.type, rule.status) for rule in self._policy.conditions
+        )
+
+    def _dated_conditions(self, node: Node, old: Node | None, now: datetime) -> tuple[Condition, ...]:
+        """The conditions, each with a believable age; those that healing waits on stay as VANISHED."""
+        conditions = list(node.conditions)
+        if isinstance(node.record, Record):
+            awaited = {rule.type for rule in node.record.conditions}
+            awaited |= {rule.type for rule in self._policy.conditions if old and old.condition(rule.type)}
+            conditions += [
+                Condition(type_, VANISHED) for type_ in sorted(awaited) if not node.condition(type_)
+            ]
+        return tuple(_dated(new, old.condition(new.type) if old else None, now) for new in conditions)
+
+
+def _dated(new: Condition, old: Condition | None, now: datetime) -> Condition:
+    believable = new.transition is not None and new.transition <= now
+    if old and old.status == new.status and (old.transition == new.transition or not believable):
+        noticed = old.noticed if believable else old.since
+    elif believable and not (old and old.transition == new.transition):
+        noticed = None
+    else:  # No time, one in the future, or a new status under the old one's time.
+        noticed = now
+    return new if noticed == new.noticed else replace(new, noticed=noticed)

@@ -1,0 +1,27 @@
+"""What must outlive any node, kept in annotations on the leader Lease."""
+
+import json
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+
+from draino_py.core.moments import format_exact_moment, parse_moment
+
+LAST_START = "draino/last-drain-start"
+POLICY = "draino/policy"
+POLICY_VERSION = 1
+
+
+def lease_name(token_name: str, *, dry_run: bool) -> str:
+    return f"{token_name}-dry-run" if dry_run else token_name
+
+
+def start_note(last_start: datetime | None) -> dict[str, str]:
+    return {LAST_START: format_exact_moment(last_start) if last_start else ""}
+
+
+def policy_note(arguments: Sequence[str]) -> dict[str, str]:
+    return {POLICY: json.dumps({"version": POLICY_VERSION, "arguments": list(arguments)})}
+
+
+def read_last_start(notes: Mapping[str, str]) -> datetime | None:
+    return parse_moment(notes.get(LAST_START))

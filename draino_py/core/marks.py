@@ -1,0 +1,81 @@
+"""What a step leaves on the node: the record, and planetlabs/draino's marks beside it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+from draino_py.core.moments import format_moment
+from draino_py.core.node import CONDITIONS_ANNOTATION, DRAIN_CONDITION, FIELD_MANAGER, Condition, Node
+from draino_py.core.record import RECORD_ANNOTATION, Phase, Record, encode_record
+from draino_py.core.steps import Action, Step
+
+SCHEDULED_PREFIX = "Drain activity scheduled "
+ENDINGS = {Phase.DRAINED: "Completed", Phase.FAILED: "Failed", Phase.SKIPPED: "Skipped"}
+
+
+@dataclass(frozen=True, slots=True)
+class NodeChange:
+    """In the mappings, None removes a key. An `unschedulable` of None leaves the cordon as it is."""
+
+    unschedulable: bool | None
+    labels: Mapping[str, str | None]
+    annotations: Mapping[str, str | None]
+
+
+def node_change(step: Step) -> NodeChange:
+    record = step.record
+    ours = record is not None and record.cordoned_by is not None
+    annotations = {
+        RECORD_ANNOTATION: encode_record(record) if record else None,
+        CONDITIONS_ANNOTATION: ";".join(map(str, record.conditions)) if record and ours else None,
+    }
+    return NodeChange({Action.CORDON: True, Action.UNCORDON: False}.get(step.action), {}, annotations)
+
+
+def drain_condition(record: Record | None) -> Condition | None:
+    if record is None:
+        return None
+    message = SCHEDULED_PREFIX + format_moment(record.expected_at)
+    if record.phase not in ENDINGS:
+        return Condition(DRAIN_CONDITION, "True", record.queued_at, message)
+    ended = record.ended_at or record.queued_at
+    return Condition(
+        DRAIN_CONDITION, "False", ended, f"{message} | {ENDINGS[record.phase]}: {format_moment(ended)}"
+    )
+
+
+def shows(node: Node, record: Record | None) -> bool:
+    """Whether the node's DrainScheduled condition agrees with the record."""
+    shown, wanted = node.condition(DRAIN_CONDITION), drain_condition(record)
+    if shown is None or wanted is None:
+        return shown is wanted
+    return (shown.status, shown.message) == (wanted.status, wanted.message)
+
+
+def after(step: Step) -> Node:
+    """The node as it will be once the step is written."""
+    node = step.node
+    if step.action is Action.SHOW:
+        others = tuple(condition for condition in node.conditions if condition.type != DRAIN_CONDITION)
+        wanted = drain_condition(step.record)
+        return replace(node, conditions=(*others, wanted) if wanted else others)
+    change = node_change(step)
+    if change.unschedulable is not None:
+        managers = (FIELD_MANAGER,) if change.unschedulable else ()
+        node = replace(node, unschedulable=change.unschedulable, cordon_managers=managers)
+    return replace(
+        node,
+        record=step.record,
+        labels=_merged(node.labels, change.labels),
+        annotations=_merged(node.annotations, change.annotations),
+    )
+
+
+def has_landed(step: Step, node: Node) -> bool:
+    """Whether a write whose answer was lost took effect."""
+    if step.action is Action.SHOW:
+        return shows(node, step.record)
+    return node.record == step.record and node.record != step.node.record
+
+
+def _merged(old: Mapping[str, str], change: Mapping[str, str | None]) -> dict[str, str]:
+    return {key: value for key, value in {**old, **change}.items() if value is not None}

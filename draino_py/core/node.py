@@ -1,0 +1,67 @@
+"""The little of a Node that decisions read."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from draino_py.core.moments import EARLIEST
+from draino_py.core.record import Record, UnreadableRecord
+
+# planetlabs/draino's names, which alerts and runbooks rely on.
+CONDITIONS_ANNOTATION = "draino.planet.com/conditions"
+RETRY_ANNOTATION = "draino/drain-retry"
+DRAIN_CONDITION = "DrainScheduled"
+FIELD_MANAGER = "draino"
+
+# The status of a condition that the node reported earlier and no longer does.
+VANISHED = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Condition:
+    type: str
+    status: str
+    transition: datetime | None = None
+    message: str = ""
+    # When we first saw this status, kept only where `transition` cannot be believed.
+    noticed: datetime | None = None
+
+    @property
+    def since(self) -> datetime:
+        return self.noticed or self.transition or EARLIEST
+
+
+@dataclass(frozen=True, slots=True)
+class Node:
+    name: str
+    uid: str
+    # Not compared: a heartbeat changes the version and nothing that matters.
+    version: int = field(default=0, compare=False)
+    created: datetime = EARLIEST
+    labels: Mapping[str, str] = field(default_factory=dict)
+    # Only draino's own, unless the node is cordoned or has a record.
+    annotations: Mapping[str, str] = field(default_factory=dict)
+    conditions: tuple[Condition, ...] = ()
+    unschedulable: bool = False
+    # The field managers that own `spec.unschedulable`; empty if the server does not say.
+    cordon_managers: tuple[str, ...] = ()
+    # The sign that something else is removing the node, if there is one.
+    leaving: str = ""
+    record: Record | UnreadableRecord | None = None
+
+    def condition(self, type_: str) -> Condition | None:
+        for condition in self.conditions:
+            if condition.type == type_:
+                return condition
+        return None
+
+    def has_status(self, type_: str, status: str) -> bool:
+        condition = self.condition(type_)
+        return condition is not None and condition.status == status
+
+    def is_switched_on(self, annotation: str) -> bool:
+        return self.annotations.get(annotation, "").strip().lower() == "true"
+
+    @property
+    def unreachable(self) -> bool:
+        return self.has_status("Ready", "Unknown")

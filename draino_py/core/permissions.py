@@ -1,0 +1,41 @@
+"""Every permission that the operator needs. The start-up check and the manifests' test both read this."""
+
+from dataclasses import dataclass, field
+
+from draino_py.core.policy import Policy
+
+EVENT_NAMESPACE = "default"
+
+
+@dataclass(frozen=True, slots=True, order=True)
+class Permission:
+    verb: str
+    group: str
+    resource: str  # With its subresource, as RBAC writes it.
+    namespace: str = ""  # Empty for the whole cluster.
+    # The object that is asked about, so that a role narrowed by `resourceNames` passes the check.
+    name: str = field(default="", compare=False)
+
+    def __str__(self) -> str:
+        resource = f"{self.resource}.{self.group}" if self.group else self.resource
+        return f"{self.verb} {resource}" + (f" in {self.namespace}" if self.namespace else "")
+
+
+def _allow(verbs: str, group: str, resource: str, namespace: str = "", name: str = "") -> list[Permission]:
+    return [Permission(verb, group, resource, namespace, name) for verb in verbs.split()]
+
+
+def required_permissions(policy: Policy, namespace: str, lease: str) -> list[Permission]:
+    """A dry run asks for the same, so that dropping --dry-run holds no surprise."""
+    return [
+        *_allow("get list watch patch", "", "nodes"),
+        *_allow("patch", "", "nodes/status"),
+        *_allow("list watch", "", "pods"),
+        *_allow("create", "", "pods/eviction"),
+        *_allow("get", "apps", "daemonsets"),
+        *_allow("get", "apps", "statefulsets"),
+        *_allow("list watch", "policy", "poddisruptionbudgets"),
+        *_allow("create patch", "", "events", EVENT_NAMESPACE),
+        *_allow("get update", "coordination.k8s.io", "leases", namespace, lease),
+        *_allow("create", "coordination.k8s.io", "leases", namespace),
+    ]

@@ -1,0 +1,314 @@
+"""A node's life, in one place: what is true now goes in, and steps and a wake-up time come out.
+
+    healthy -> suspect -> held -> scheduled -> draining -> drained
+                                     ^  |         |
+                                     |  skipped   +------> failed -> scheduled, on retry
+    once cordoned: -> recovering -> healed: uncordon, clear our marks
+
+It is level-triggered, so a missed or repeated event does no harm, and it changes nothing itself.
+"""
+
+from dataclasses import replace
+from datetime import datetime, timedelta
+
+from draino_py.core import guards
+from draino_py.core.diagnosis import diagnose
+from draino_py.core.durations import format_duration
+from draino_py.core.guards import Case, Scene, first_hold
+from draino_py.core.holds import Hold, HoldReason
+from draino_py.core.ledger import Ledger
+from draino_py.core.legacy import legacy_record
+from draino_py.core.marks import shows
+from draino_py.core.moments import LATEST, doubling, format_moment
+from draino_py.core.node import CONDITIONS_ANNOTATION, FIELD_MANAGER, RETRY_ANNOTATION, Node
+from draino_py.core.record import RECORD_ANNOTATION, Phase, Record, UnreadableRecord
+from draino_py.core.schedule import Entry
+from draino_py.core.steps import Action, Plan, Standing, State, Step
+
+FIRST_RETRY = timedelta(seconds=5)
+LONGEST_RETRY = timedelta(minutes=30)
+
+
+def plan(ledger: Ledger, now: datetime) -> Plan:
+    return _Planner(ledger, now).run()
+
+
+class _Planner:
+    def __init__(self, ledger: Ledger, now: datetime) -> None:
+        self.fleet, self.schedule, self.policy, self.now = ledger.fleet, ledger.schedule, ledger.policy, now
+        self.scene = Scene(self.policy, now)
+        self.plan = Plan()
+        self.stepped: set[str] = set()
+        self.offenders: list[Case] = []
+        self.queue: list[tuple[Case, Record]] = []
+        self.kept: list[tuple[Node, Record]] = []
+        last_start = self.schedule.last_start
+        self.next_start = max(now, last_start + self.policy.drain_buffer) if last_start else now
+
+    def run(self) -> Plan:
+        cases = [case for node in self.fleet.noteworthy() if (case := self.examine(node))]
+        for case in cases:
+            if case.record:
+                self.tend(case, case.record, self.schedule.entries[case.node.name])
+            else:
+                self.consider(case)
+        self.start_drains()
+        self.admit_offenders()
+        for node, record in self.kept:
+            if not shows(node, record):
+                self.step(Action.SHOW, node, record)
+        return self.plan
+
+    def examine(self, node: Node) -> Case | None:
+        """None for a node that is not ours to touch."""
+        selected = node.name in self.fleet.selected
+        entry = self.schedule.entries.get(node.name)
+        record = entry.record if entry else None
+        match node.record:
+            case Record(owner=owner, uid=node.uid) | UnreadableRecord(owner=str(owner)) if (
+                owner != self.policy.owner
+            ):
+                return None
+            case UnreadableRecord(problem=problem, owner=owner):
+                if selected or owner:
+                    self.stand(node, State.HELD, _unreadable(problem))
+                return None
+        if record is None and not selected:
+            return None
+        return Case(node, record, diagnose(node, record, self.policy, self.now), selected)
+
+    def consider(self, case: Case) -> None:
+        """A node that we have no record of."""
+        node, diagnosis = case.node, case.diagnosis
+        # Marks beside the record of another UID were copied from an older node.
+        marks_are_its_own = node.record is None
+        if marks_are_its_own and node.unschedulable:
+            if record := legacy_record(node, diagnosis, self.policy, self.now):
+                self.stand(node, State(record.phase), self.step(Action.ADOPT, node, record))
+                return
+        elif marks_are_its_own and CONDITIONS_ANNOTATION in node.annotations and not diagnosis.offending:
+            self.release(node, Action.RELEASE, "it is schedulable, so its marks are stale")
+        if diagnosis.offending:
+            self.offenders.append(case)
+        elif diagnosis.offends_at:
+            detail = f"its condition will have lasted long enough at {format_moment(diagnosis.offends_at)}"
+            self.stand(node, State.SUSPECT, Hold(HoldReason.DURATION, detail, diagnosis.offends_at))
+
+    def tend(self, case: Case, record: Record, entry: Entry) -> None:
+        """A node that we have in hand."""
+        node, healed_at = case.node, case.diagnosis.healed_at
+        if not node.unschedulable:
+            if case.selected and case.diagnosis.offending:
+                self.offenders.append(case)
+            else:
+                self.release(node, Action.RELEASE, "someone uncordoned it")
+            return
+        if record.cordoned_by and not _cordon_is_ours(node, record, entry):
+            disowned = replace(record, cordoned_by=None)
+            self.stand(node, State(record.phase), self.step(Action.DISOWN, node, disowned))
+            return
+        if entry.outcome:
+            self.finish(node, record, entry)
+        elif healed_at:
+            self.heal(case, record, healed_at)
+        else:
+            self.advance(case, record)
+
+    def finish(self, node: Node, record: Record, entry: Entry) -> None:
+        assert entry.outcome
+        if entry.outcome.succeeded:
+            ended = replace(record, phase=Phase.DRAINED, ended_at=self.now, note="")
+        else:
+            ended = replace(record, phase=Phase.FAILED, ended_at=self.now, note=entry.outcome.summary)
+            ended = replace(ended, failures=record.failures + 1)
+        self.stand(node, State.DRAINING, self.step(Action.FINISH, node, ended, entry.outcome.summary))
+
+    def heal(self, case: Case, record: Record, healed_at: datetime) -> None:
+        node = case.node
+        hold: Hold | None
+        if self.now < healed_at:
+            detail = f"its conditions are clear, and it counts as healed at {format_moment(healed_at)}"
+            hold = Hold(HoldReason.HEALING, detail, healed_at)
+        elif record.cordoned_by:
+            hold = first_hold(guards.BEFORE_UNCORDON, case, self.scene)
+        else:
+            hold = None
+        if hold is None and record.cordoned_by:
+            hold = self.release(node, Action.UNCORDON, "it has healed")
+        elif hold is None:
+            hold = self.release(node, Action.RELEASE, "it has healed, and the cordon is someone else's")
+        elif record.phase is Phase.DRAINING:
+            self.halt(node, record, "the node is recovering")
+        else:
+            self.kept.append((node, record))
+        self.stand(node, State.RECOVERING, hold)
+
+    def advance(self, case: Case, record: Record) -> None:
+        """A cordoned node that is still unwell."""
+        node = case.node
+        self.kept.append((node, record))
+        skip = self.reason_to_skip(case)
+        match record.phase:
+            case Phase.SCHEDULED | Phase.DRAINING | Phase.SKIPPED if skip:
+                if (record.phase, record.note) != (Phase.SKIPPED, skip):
+                    self.step(Action.SKIP, node, _skipped(record, skip, self.now), skip)
+                self.stand(node, State.SKIPPED, Hold(HoldReason.SKIPPED, skip))
+            case Phase.SKIPPED | Phase.SCHEDULED:
+                self.queue.append((case, record))
+            case Phase.DRAINING:
+                if hold := first_hold(guards.HALTING, case, self.scene):
+                    self.halt(node, record, hold.detail)
+                    self.stand(node, State.SCHEDULED, hold, record.queued_at)
+                else:
+                    self.plan.draining.append((node, record))
+                    self.stand(node, State.DRAINING)
+            case Phase.FAILED if not skip and node.is_switched_on(RETRY_ANNOTATION):
+                self.retry(case, record)
+            case _:
+                self.stand(node, State(record.phase))
+
+    def reason_to_skip(self, case: Case) -> str:
+        if self.policy.skip_drain:
+            return "--skip-drain is set"
+        if not case.selected:
+            return "the label filter no longer selects the node"
+        if case.diagnosis.offends_at is None:
+            return "the condition that it was cordoned for is no longer listed"
+        return ""
+
+    def retry(self, case: Case, record: Record) -> None:
+        due = (record.ended_at or record.queued_at) + doubling(FIRST_RETRY, record.failures, LONGEST_RETRY)
+        if self.now < due:
+            hold = Hold(HoldReason.RETRY, f"it will be queued again at {format_moment(due)}", due)
+            self.stand(case.node, State.FAILED, hold)
+        elif halted := first_hold(guards.HALTING, case, self.scene):
+            self.stand(case.node, State.FAILED, halted)
+        else:
+            self.queue.append((case, replace(record, queued_at=self.now)))
+
+    def start_drains(self) -> None:
+        starting = {name for name, entry in self.schedule.entries.items() if entry.starting}
+        if starting:
+            self.take_turn()
+        self.queue.sort(key=lambda pair: (pair[1].queued_at, pair[1].offending_since, pair[0].node.name))
+        for case, record in self.queue:
+            node = case.node
+            if node.name in starting:
+                self.stand(node, State.DRAINING)
+                continue
+            hold = first_hold(guards.BEFORE_DRAIN, case, self.scene) or self.refusal(Action.START, node)
+            turn = None if hold else self.take_turn()
+            if record.phase is not Phase.SCHEDULED:
+                expected = turn or self.earliest(hold)
+                queued = replace(record, phase=Phase.SCHEDULED, expected_at=expected, ended_at=None, note="")
+                hold = self.step(Action.SCHEDULE, node, queued) or hold
+            elif turn == self.now:
+                started = replace(record, phase=Phase.DRAINING, started_at=self.now, expected_at=self.now)
+                self.step(Action.START, node, started)
+            elif turn:
+                buffer = format_duration(self.policy.drain_buffer)
+                hold = Hold(HoldReason.BUFFER, f"drains start --drain-buffer={buffer} apart", turn)
+            self.stand(node, State.SCHEDULED, hold, record.queued_at, turn)
+
+    def admit_offenders(self) -> None:
+        self.offenders.sort(key=lambda case: (case.diagnosis.offends_at, case.node.name))
+        for case in self.offenders:
+            node = case.node
+            action = Action.SCHEDULE if node.unschedulable else Action.CORDON
+            if hold := first_hold(guards.BEFORE_CORDON, case, self.scene):
+                if case.record:
+                    self.release(node, Action.RELEASE, "someone uncordoned it")
+            elif not (hold := self.refusal(action, node)):
+                why = "someone uncordoned it while it still offends" if case.record else ""
+                self.step(action, node, self.new_record(case), why)
+            state = State.HELD if hold else State.SCHEDULED
+            self.stand(node, state, hold, case.diagnosis.offends_at)
+
+    def new_record(self, case: Case) -> Record:
+        old = case.record
+        keeps_place = old is not None and old.phase in (Phase.SCHEDULED, Phase.DRAINING)
+        record = Record(
+            owner=self.policy.owner,
+            uid=case.node.uid,
+            phase=Phase.SCHEDULED,
+            conditions=case.diagnosis.offences,
+            cordoned_by=None if case.node.unschedulable else FIELD_MANAGER,
+            offending_since=case.diagnosis.offends_at or self.now,
+            cordoned_at=self.now,
+            queued_at=old.queued_at if old and keeps_place else self.now,
+            expected_at=self.now,
+            started_at=old.started_at if old else None,
+        )
+        if skip := self.reason_to_skip(case):
+            return _skipped(record, skip, self.now)
+        hold = first_hold(guards.BEFORE_DRAIN, replace(case, record=record), self.scene)
+        return replace(record, expected_at=self.earliest(hold) if hold else self.take_turn())
+
+    def take_turn(self) -> datetime:
+        turn = self.next_start
+        self.next_start = min(turn + self.policy.drain_buffer, LATEST)
+        return turn
+
+    def earliest(self, hold: Hold | None) -> datetime:
+        return max(self.next_start, hold.until) if hold and hold.until else self.next_start
+
+    def halt(self, node: Node, record: Record, why: str) -> None:
+        self.step(Action.HALT, node, replace(record, phase=Phase.SCHEDULED), why)
+
+    def release(self, node: Node, action: Action, why: str) -> Hold | None:
+        """The condition goes first: while the record stays, a successor knows that there is more to do."""
+        if shows(node, None) or self.refusal(Action.SHOW, node):
+            return self.step(action, node, None, why)
+        return self.step(Action.SHOW, node, None)
+
+    def step(self, action: Action, node: Node, record: Record | None, why: str = "") -> Hold | None:
+        """Ask for the write, unless one is in flight. Returns the hold if it was refused lately."""
+        if hold := self.refusal(action, node):
+            return hold
+        entry = self.schedule.entries.get(node.name)
+        if node.name not in self.stepped and not (entry and entry.writing):
+            self.stepped.add(node.name)
+            self.plan.steps.append(Step(action, node, record, why))
+        return None
+
+    def refusal(self, action: Action, node: Node) -> Hold | None:
+        entry = self.schedule.entries.get(node.name)
+        refusal = entry.refusals.get(action) if entry else None
+        if refusal is None or refusal.until <= self.now:
+            return None
+        self.wake_at(refusal.until)
+        return Hold(HoldReason.REFUSED, f"the API server refused a write: {refusal.message}", refusal.until)
+
+    def stand(
+        self,
+        node: Node,
+        state: State,
+        hold: Hold | None = None,
+        waiting_since: datetime | None = None,
+        expected_start: datetime | None = None,
+    ) -> None:
+        self.plan.standings.append(Standing(node, state, hold, waiting_since, expected_start))
+        self.wake_at(hold.until if hold else None)
+
+    def wake_at(self, moment: datetime | None) -> None:
+        if moment and moment > self.now:
+            self.plan.wake_at = min(moment, self.plan.wake_at or moment)
+
+
+def _cordon_is_ours(node: Node, record: Record, entry: Entry) -> bool:
+    """Field managers also give away an uncordon and a new cordon that happened while nobody watched."""
+    taken_over = bool(node.cordon_managers) and record.cordoned_by not in node.cordon_managers
+    return not (entry.seen_schedulable or taken_over)
+
+
+def _skipped(record: Record, why: str, now: datetime) -> Record:
+    return replace(record, phase=Phase.SKIPPED, ended_at=now, note=why)
+
+
+def _unreadable(problem: str) -> Hold:
+    fix = (
+        f"run the release that wrote it, or remove it with `kubectl annotate node NODE {RECORD_ANNOTATION}-`"
+    )
+    return Hold(
+        HoldReason.UNREADABLE, f"the annotation {RECORD_ANNOTATION} is unreadable, as {problem}; {fix}"
+    )

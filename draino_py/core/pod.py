@@ -1,0 +1,73 @@
+"""The little of a Pod, and of a disruption budget, that a drain reads."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from draino_py.core.moments import EARLIEST
+from draino_py.core.selectors import Selector
+
+
+@dataclass(frozen=True, slots=True)
+class Controller:
+    group: str
+    kind: str
+    namespace: str
+    name: str
+    uid: str
+
+    def is_builtin(self, kind: str) -> bool:
+        return (self.group, self.kind) == ("apps", kind)
+
+
+@dataclass(frozen=True, slots=True)
+class Pod:
+    namespace: str
+    name: str
+    uid: str
+    created: datetime = EARLIEST
+    labels: Mapping[str, str] = field(default_factory=dict)
+    annotations: Mapping[str, str] = field(default_factory=dict)
+    controller: Controller | None = None
+    priority: int = 0
+    grace_seconds: int = 30
+    has_empty_dir: bool = False
+    tolerates_cordon: bool = False
+    claims: tuple[str, ...] = ()
+    finalizers: tuple[str, ...] = ()
+    finished: bool = False
+    ready: bool = True
+    # Set once the pod is terminating: when its grace period ends, and how long that is.
+    deletion_due: datetime | None = None
+    deletion_grace_seconds: int = 0
+
+    def __str__(self) -> str:
+        return f"{self.namespace}/{self.name}"
+
+
+@dataclass(frozen=True, slots=True)
+class Budget:
+    namespace: str
+    name: str
+    version: str = ""
+    # None matches no pod.
+    selector: Selector | None = None
+    disruptions_allowed: int = 0
+    expected_pods: int = 0
+    desired_healthy: int = 0
+    evicts_unready_pods: bool = False
+
+    def __str__(self) -> str:
+        return f"{self.namespace}/{self.name}"
+
+    def covers(self, pod: Pod) -> bool:
+        return (
+            pod.namespace == self.namespace
+            and self.selector is not None
+            and self.selector.matches(pod.labels)
+        )
+
+    @property
+    def never_allows(self) -> bool:
+        """Even with every pod healthy."""
+        return 0 < self.expected_pods <= self.desired_healthy

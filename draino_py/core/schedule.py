@@ -1,0 +1,118 @@
+"""The drain-schedule store: delayed drains by node name.
+
+It is an index of the records on the nodes, plus what this process has under way. Clouds reuse names,
+so every entry remembers its node's UID.
+"""
+
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+
+from draino_py.core.moments import doubling
+from draino_py.core.node import Node
+from draino_py.core.record import Phase, Record
+from draino_py.core.steps import Action, Outcome, Step
+
+FIRST_BACKOFF = timedelta(seconds=1)
+LONGEST_BACKOFF = timedelta(minutes=5)
+
+
+@dataclass(frozen=True, slots=True)
+class Refusal:
+    count: int
+    until: datetime
+    message: str
+
+
+@dataclass(slots=True)
+class Entry:
+    uid: str
+    record: Record | None = None
+    # Once we have seen the node schedulable, a later cordon is someone else's.
+    seen_schedulable: bool = False
+    # The end of the drain, until it is on record.
+    outcome: Outcome | None = None
+    # Until the write has surely landed or surely failed, the node keeps its slot under the limits.
+    writing: Step | None = None
+    refusals: dict[Action, Refusal] = field(default_factory=dict)
+
+    @property
+    def starting(self) -> Record | None:
+        return self.writing.record if self.writing and self.writing.action is Action.START else None
+
+
+class ScheduleStore:
+    def __init__(self, owner: str) -> None:
+        self._owner = owner
+        self.entries: dict[str, Entry] = {}
+        self.last_start: datetime | None = None
+
+    def observe(self, node: Node, now: datetime) -> None:
+        """Bring the node's entry in line with the record that it carries."""
+        record = node.record
+        if not (isinstance(record, Record) and record.owner == self._owner and record.uid == node.uid):
+            record = None
+        entry = self.entries.get(node.name)
+        if entry and (entry.uid != node.uid or (record is None and entry.record and not entry.writing)):
+            del self.entries[node.name]
+            entry = None
+        if record is None:
+            if entry:
+                entry.record = entry.outcome = None
+            return
+        entry = self._entry(node)
+        old, entry.record = entry.record, record
+        if old is None or old.cordoned_at != record.cordoned_at:
+            entry.seen_schedulable = False
+        entry.seen_schedulable |= not node.unschedulable
+        if old is None or old.started_at != record.started_at:
+            entry.outcome = None
+            self.note_start(record.started_at, now)
+        if record.phase is not Phase.DRAINING:
+            entry.outcome = None
+
+    def cancel(self, name: str, uid: str) -> bool:
+        """Forget the node's drain, and say whether it had one. A node that we never knew is no error."""
+        entry = self.entries.get(name)
+        if entry is None or entry.uid != uid:
+            return False
+        del self.entries[name]
+        return entry.record is not None
+
+    def note_start(self, moment: datetime | None, now: datetime) -> None:
+        if moment is not None:
+            moment = min(moment, now)  # Another replica's clock may run ahead.
+            self.last_start = max(moment, self.last_start or moment)
+
+    def last_claim(self) -> datetime | None:
+        """The latest start, counting those that are being written."""
+        starts = [record.started_at for entry in self.entries.values() if (record := entry.starting)]
+        return max(filter(None, [self.last_start, *starts]), default=None)
+
+    def conclude(self, name: str, drain: Record, outcome: Outcome) -> None:
+        entry = self.entries.get(name)
+        if entry and entry.record and (entry.uid, entry.record.started_at) == (drain.uid, drain.started_at):
+            entry.outcome = outcome
+
+    def begin(self, step: Step) -> None:
+        self._entry(step.node).writing = step
+
+    def refuse(self, step: Step, message: str, now: datetime) -> None:
+        if entry := self._writer_of(step):
+            count = entry.refusals[step.action].count + 1 if step.action in entry.refusals else 1
+            until = now + doubling(FIRST_BACKOFF, count, LONGEST_BACKOFF)
+            entry.refusals[step.action] = Refusal(count, until, message)
+
+    def end(self, step: Step, *, landed: bool) -> None:
+        if entry := self._writer_of(step):
+            entry.writing = None
+            if landed:
+                entry.refusals.pop(step.action, None)
+            if entry.record is None and (landed or not entry.refusals):
+                del self.entries[step.node.name]
+
+    def _entry(self, node: Node) -> Entry:
+        return self.entries.setdefault(node.name, Entry(node.uid))
+
+    def _writer_of(self, step: Step) -> Entry | None:
+        entry = self.entries.get(step.node.name)
+        return entry if entry and entry.writing is step else None

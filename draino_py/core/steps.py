@@ -1,0 +1,73 @@
+"""What the planner asks for. Each step is one conditional write to one node."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from enum import Enum, StrEnum, auto
+
+from draino_py.core.holds import Hold
+from draino_py.core.node import Node
+from draino_py.core.record import Record
+
+
+class Action(Enum):
+    CORDON = auto()  # Cordon the node and queue its drain.
+    SCHEDULE = auto()  # Queue the drain of a node that is cordoned already.
+    ADOPT = auto()  # Take over from planetlabs/draino.
+    DISOWN = auto()  # The cordon has become someone else's.
+    START = auto()
+    HALT = auto()  # Stop evicting; the node keeps its place in the queue.
+    SKIP = auto()
+    FINISH = auto()
+    UNCORDON = auto()  # Lift our cordon and clear our marks.
+    RELEASE = auto()  # Clear our marks only.
+    SHOW = auto()  # Make the DrainScheduled condition agree with the record.
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    action: Action
+    # The node as the planner saw it: the write fails if it has changed since.
+    node: Node
+    record: Record | None
+    why: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    """How a drain ended."""
+
+    succeeded: bool
+    summary: str
+
+
+class State(StrEnum):
+    HEALTHY = "healthy"
+    SUSPECT = "suspect"
+    HELD = "held"
+    SCHEDULED = "scheduled"
+    DRAINING = "draining"
+    DRAINED = "drained"
+    FAILED = "failed"
+    SKIPPED = "skipped"
+    RECOVERING = "recovering"
+
+
+@dataclass(frozen=True, slots=True)
+class Standing:
+    """Where a node is in its life, and what it waits for."""
+
+    node: Node
+    state: State
+    hold: Hold | None = None
+    waiting_since: datetime | None = None
+    expected_start: datetime | None = None
+
+
+@dataclass(slots=True)
+class Plan:
+    # Most pressing first, and at most one for a node.
+    steps: list[Step] = field(default_factory=list)
+    # The nodes whose pods may be evicted right now.
+    draining: list[tuple[Node, Record]] = field(default_factory=list)
+    standings: list[Standing] = field(default_factory=list)
+    wake_at: datetime | None = None
