@@ -1,0 +1,62 @@
+"""The leader Lease. Every write is a compare-and-swap on the version last read or written."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+
+from draino_py.cluster.api import Api, resource_path
+from draino_py.cluster.errors import NotFound
+from draino_py.cluster.responses import Json
+from draino_py.core.moments import format_exact_moment, parse_moment
+
+
+@dataclass(frozen=True, slots=True)
+class Lease:
+    holder: str
+    seconds: int
+    renewed: datetime | None
+    annotations: Mapping[str, str] = field(compare=False)
+
+
+def lease_path(namespace: str, name: str = "") -> str:
+    return resource_path("coordination.k8s.io/v1", "leases", namespace, name)
+
+
+def lease_view(raw: Json) -> Lease:
+    spec = raw.get("spec") or {}
+    return Lease(
+        holder=spec.get("holderIdentity") or "",
+        seconds=spec.get("leaseDurationSeconds") or 0,
+        renewed=parse_moment(spec.get("renewTime")),
+        annotations=raw["metadata"].get("annotations") or {},
+    )
+
+
+class LeaseLock:
+    def __init__(self, api: Api, namespace: str, name: str) -> None:
+        self._api, self._namespace, self._name = api, namespace, name
+        self._raw: Json | None = None
+
+    async def read(self) -> Lease | None:
+        try:
+            self._raw = await self._api.request("GET", lease_path(self._namespace, self._name))
+        except NotFound:
+            self._raw = None
+        return lease_view(self._raw) if self._raw else None
+
+    async def write(self, holder: str, seconds: int, annotations: Mapping[str, str]) -> Lease:
+        """Raises Conflict or NotFound if someone else has written or deleted it since we looked."""
+        old = self._raw or {"metadata": {"name": self._name}}
+        now = format_exact_moment(datetime.now(UTC))
+        spec = dict(old.get("spec") or {})
+        if holder and holder != spec.get("holderIdentity"):
+            spec |= {"acquireTime": now, "leaseTransitions": spec.get("leaseTransitions", -1) + 1}
+        spec |= {"holderIdentity": holder, "leaseDurationSeconds": seconds, "renewTime": now}
+        metadata = {
+            **old["metadata"],
+            "annotations": {**old["metadata"].get("annotations", {}), **annotations},
+        }
+        body = {"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": metadata, "spec": spec}
+        method, name = ("PUT", self._name) if self._raw else ("POST", "")
+        self._raw = await self._api.request(method, lease_path(self._namespace, name), body)
+        return lease_view(self._raw)

@@ -1,0 +1,81 @@
+"""A local copy of a set of objects, kept true by listing once and then watching."""
+
+import logging
+from collections.abc import Callable
+from contextlib import aclosing
+from typing import Generic, TypeVar
+
+from draino_py.cluster.api import Api, Query
+from draino_py.cluster.backoff import Backoff
+from draino_py.cluster.errors import ApiError, Expired, Unavailable
+from draino_py.cluster.responses import Json
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+
+class Mirror(Generic[T]):
+    """`view` keeps what is needed of an object, or returns None to leave it out."""
+
+    def __init__(
+        self, api: Api, path: str, view: Callable[[Json], T | None], query: Query | None = None
+    ) -> None:
+        self._api, self._path, self._view, self._query = api, path, view, query or {}
+        self.items: dict[str, T] = {}
+        # While this is false, `items` says nothing about the cluster.
+        self.synced = False
+        self.problem = ""
+        self.listeners: set[Callable[[], None]] = set()
+
+    async def load(self) -> str:
+        """List once, and return the version to watch from."""
+        items: dict[str, T] = {}
+        async for page in self._api.pages(self._path, self._query):
+            since: str = page["metadata"]["resourceVersion"]
+            for raw in page["items"]:
+                if (item := self._view(raw)) is not None:
+                    items[raw["metadata"]["uid"]] = item
+        self.items, self.synced, self.problem = items, True, ""
+        self._notify()
+        return since
+
+    async def run(self) -> None:
+        backoff = Backoff()
+        while True:
+            try:
+                try:
+                    since = await self.load()
+                    while True:
+                        since = await self._follow(since)
+                        backoff.reset()
+                finally:
+                    self.items, self.synced = {}, False
+            except ApiError as error:
+                if not isinstance(error, Unavailable | Expired) and str(error) != self.problem:
+                    log.warning("Cannot watch; retrying", extra={"path": self._path, "error": str(error)})
+                self.problem = str(error)
+                self._notify()
+                await backoff.wait(error)
+
+    async def _follow(self, since: str) -> str:
+        async with aclosing(self._api.watch(self._path, self._query, since)) as events:
+            async for event in events:
+                raw = event["object"]
+                since = raw["metadata"]["resourceVersion"]
+                if event["type"] == "BOOKMARK":
+                    continue
+                uid = raw["metadata"]["uid"]
+                item = None if event["type"] == "DELETED" else self._view(raw)
+                if item == self.items.get(uid):
+                    continue
+                if item is None:
+                    del self.items[uid]
+                else:
+                    self.items[uid] = item
+                self._notify()
+        return since
+
+    def _notify(self) -> None:
+        for listener in self.listeners:
+            listener()

@@ -1,0 +1,53 @@
+"""Reads and conditional writes of single nodes."""
+
+from datetime import UTC, datetime
+
+from draino_py.cluster.api import MERGE_PATCH, STRATEGIC_PATCH, Api, resource_path
+from draino_py.cluster.node_view import node_view
+from draino_py.cluster.responses import Json
+from draino_py.core.marks import drain_condition, node_change
+from draino_py.core.moments import format_moment
+from draino_py.core.node import DRAIN_CONDITION, FIELD_MANAGER, Node
+from draino_py.core.steps import Action, Step
+
+
+def node_path(name: str = "") -> str:
+    return resource_path("v1", "nodes", name=name)
+
+
+async def read_node(api: Api, name: str) -> Node:
+    return node_view(await api.read(node_path(name)))
+
+
+async def write_step(api: Api, step: Step) -> Node:
+    """Raises Conflict if the node has changed, or been replaced, since the planner saw it."""
+    metadata: Json = {"resourceVersion": str(step.node.version)}
+    patch: Json = {"metadata": metadata}
+    if step.action is Action.SHOW:
+        # A plain merge would replace the whole list, Ready included.
+        path, kind = node_path(step.node.name) + "/status", STRATEGIC_PATCH
+        patch["status"] = {"conditions": [_condition_patch(step)]}
+    else:
+        path, kind = node_path(step.node.name), MERGE_PATCH
+        change = node_change(step)
+        metadata["annotations"] = change.annotations
+        if change.labels:
+            metadata["labels"] = change.labels
+        if change.unschedulable is not None:
+            patch["spec"] = {"unschedulable": change.unschedulable or None}
+    query = {"fieldManager": FIELD_MANAGER}
+    return node_view(await api.request("PATCH", path, patch, query=query, headers={"Content-Type": kind}))
+
+
+def _condition_patch(step: Step) -> Json:
+    condition = drain_condition(step.record)
+    if condition is None:
+        return {"type": DRAIN_CONDITION, "$patch": "delete"}
+    return {
+        "type": condition.type,
+        "status": condition.status,
+        "reason": "Draino",
+        "message": condition.message,
+        "lastHeartbeatTime": format_moment(datetime.now(UTC)),
+        "lastTransitionTime": format_moment(condition.since),
+    }

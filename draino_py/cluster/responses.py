@@ -1,0 +1,62 @@
+"""Turns whatever went wrong with a request into one of our few errors."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+import aiohttp
+
+from draino_py.cluster import errors
+from draino_py.cluster.credentials import CredentialsError
+from draino_py.core.text import plain
+
+Json = dict[str, Any]
+
+TRANSPORT_FAILURES = (aiohttp.ClientError, OSError, TimeoutError, CredentialsError)
+
+_BY_STATUS = {
+    401: errors.Untrusted,
+    403: errors.Forbidden,
+    404: errors.NotFound,
+    408: errors.Unavailable,
+    409: errors.Conflict,
+    410: errors.Expired,
+    429: errors.Throttled,
+}
+OVERLAPPING_BUDGETS = "more than one PodDisruptionBudget"
+BUDGET_CAUSE = "DisruptionBudget"
+# These come as a 500, though the server is well and has said no.
+_REFUSALS = (OVERLAPPING_BUDGETS, "webhook")
+
+
+def status_error(code: int, body: bytes, headers: Mapping[str, str]) -> errors.ApiError:
+    try:
+        status = json.loads(body)
+        message = str(status["message"])
+        causes = {
+            str(cause.get("reason")): plain(str(cause.get("message", "")), 500)
+            for cause in (status.get("details") or {}).get("causes") or ()
+        }
+    except (ValueError, KeyError, TypeError, AttributeError):
+        # A proxy's error page may echo the request, headers included.
+        message, causes = f"HTTP {code}", {}
+    kind = _BY_STATUS.get(code, errors.Unavailable if code >= 500 else errors.Refused)
+    if BUDGET_CAUSE in causes or (kind in (errors.Unavailable, errors.Throttled) and _is_refusal(message)):
+        kind = errors.Refused
+    wait = headers.get("Retry-After", "")
+    return kind(plain(message, 500), causes=causes, retry_after=int(wait) if wait.isdecimal() else 0)
+
+
+def _is_refusal(message: str) -> bool:
+    return any(words in message for words in _REFUSALS)
+
+
+def transport_error(error: BaseException) -> errors.Unavailable:
+    match error:
+        case CredentialsError() | aiohttp.ClientConnectorCertificateError():
+            return errors.Untrusted(plain(str(error), 500))
+        case TimeoutError():
+            return errors.Unavailable("no answer in time")
+        case aiohttp.ClientResponseError() | aiohttp.InvalidURL():  # Their text may hold a proxy's password.
+            return errors.Unavailable(type(error).__name__)
+    return errors.Unavailable(plain(str(error) or type(error).__name__, 500))
