@@ -60,3 +60,25 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: draino}
 subjects:
   - {kind: ServiceAccount, name: draino, namespace: kube-system}
+---
+# The leader Lease lives in --namespace.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: draino
+  namespace: kube-system
+  labels: {component: draino}
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [get, create, update]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: draino
+  namespace: kube-system
+  labels: {component: draino}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: draino}
+subjects:
+  - {kind: ServiceAccount, name: draino, namespace: kube-system}

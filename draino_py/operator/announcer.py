@@ -1,0 +1,104 @@
+"""Tells people what happened: the wording of every event, with its log line and its metric."""
+
+import logging
+from collections.abc import Iterable
+
+from draino_py.cluster.events import Event, EventRecorder
+from draino_py.core.diagnosis import describe_cause
+from draino_py.core.holds import ORDINARY, HoldReason
+from draino_py.core.moments import format_moment
+from draino_py.core.node import Node
+from draino_py.core.record import Phase, Record
+from draino_py.core.steps import Action, Standing, Step
+from draino_py.operator.metrics import FAILED, SUCCEEDED, Metrics
+
+log = logging.getLogger(__name__)
+
+
+class Announcer:
+    def __init__(self, events: EventRecorder, metrics: Metrics, *, dry_run: bool) -> None:
+        self._events, self._metrics, self._dry_run = events, metrics, dry_run
+        self._told: dict[str, HoldReason] = {}
+
+    def landed(self, step: Step) -> None:
+        """Said after the write, so that a node deleted or changed under us leaves no half-told story."""
+        node, record = step.node, step.record
+        why = f": {step.why}" if step.why else ""
+        match step.action, record:
+            case Action.CORDON, Record() as record:
+                cause = describe_cause(node, record.conditions)
+                self._say(node, "CordonStarting", "Cordoning node", logging.DEBUG)
+                self._say(node, "CordonSucceeded", f"Cordoned node{' again' if why else ''} for {cause}{why}")
+                self._metrics.cordoned.labels(SUCCEEDED).inc()
+                self._queued(node, record)
+            case Action.SCHEDULE | Action.SKIP, Record() as record:
+                self._queued(node, record)
+            case Action.ADOPT, Record() as record:
+                log.info("Took over a node from draino", extra={"node": node.name, "phase": record.phase})
+            case Action.DISOWN, _:
+                log.info("The cordon is now someone else's, and will stay", extra={"node": node.name})
+            case Action.START, _:
+                self._say(node, "DrainStarting", "Draining node")
+            case Action.HALT, _:
+                self._say(node, "DrainHalted", f"Stopped evicting{why}")
+            case Action.FINISH, Record(phase=Phase.DRAINED):
+                self._say(node, "DrainSucceeded", f"Drained node{why}")
+                self._metrics.drained.labels(SUCCEEDED).inc()
+            case Action.FINISH, _:
+                self._say(node, "DrainFailed", f"Draining failed{why}", logging.WARNING)
+                self._metrics.drained.labels(FAILED).inc()
+            case Action.UNCORDON, _:
+                self._say(node, "UncordonStarting", "Uncordoning node", logging.DEBUG)
+                self._say(node, "UncordonSucceeded", f"Uncordoned node{why}")
+                self._metrics.uncordoned.labels(SUCCEEDED).inc()
+            case Action.RELEASE, _:
+                self._say(node, "DrainReleased", f"Released node{why}")
+        if step.action not in (Action.SHOW, Action.HALT):
+            self._told.pop(node.uid, None)
+
+    def refused(self, step: Step, error: str) -> None:
+        node = step.node
+        match step.action:
+            case Action.CORDON:
+                self._say(node, "CordonStarting", "Cordoning node", logging.DEBUG)
+                self._say(node, "CordonFailed", f"Cordoning failed: {error}", logging.WARNING)
+                self._metrics.cordoned.labels(FAILED).inc()
+            case Action.UNCORDON | Action.RELEASE:
+                self._say(node, "UncordonStarting", "Uncordoning node", logging.DEBUG)
+                self._say(node, "UncordonFailed", f"Uncordoning failed: {error}", logging.WARNING)
+                self._metrics.uncordoned.labels(FAILED).inc()
+            case _:
+                self._say(node, "DrainSchedulingFailed", f"Drain scheduling failed: {error}", logging.WARNING)
+                self._metrics.scheduled.labels(FAILED).inc()
+
+    def standings(self, standings: Iterable[Standing]) -> None:
+        """One event each time the reason that holds a node changes."""
+        told, self._told = self._told, {}
+        for standing in standings:
+            node, hold = standing.node, standing.hold
+            if hold is None or hold.reason in ORDINARY:
+                if node.uid in told:
+                    self._told[node.uid] = told[node.uid]
+                continue
+            self._told[node.uid] = hold.reason
+            if told.get(node.uid) is hold.reason:
+                continue
+            if hold.reason is HoldReason.UNREADABLE:
+                self._say(
+                    node, "DrainRecordUnreadable", f"Leaving node alone: {hold.detail}", logging.WARNING
+                )
+            else:
+                self._say(node, "DrainHeld", f"Holding node: {hold.detail}")
+
+    def _queued(self, node: Node, record: Record) -> None:
+        if record.phase is Phase.SKIPPED:
+            self._say(node, "DrainSkipped", f"Will not drain node: {record.note}")
+        else:
+            self._say(node, "DrainScheduled", f"Will drain node after {format_moment(record.expected_at)}")
+            self._metrics.scheduled.labels(SUCCEEDED).inc()
+
+    def _say(self, node: Node, reason: str, message: str, level: int = logging.INFO) -> None:
+        if self._dry_run:
+            message += " (dry run)"
+        log.log(level, message, extra={"node": node.name, "reason": reason})
+        self._events.emit(Event(node.name, node.uid, reason, message))

@@ -1,0 +1,95 @@
+"""Runs one drain: watches the node's pods, and makes the requests that `core.drain` asks for."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+from datetime import timedelta
+
+from draino_py.cluster.api import Api
+from draino_py.cluster.mirror import Mirror
+from draino_py.cluster.pods import all_budgets, controller_exists, evict, pods_on
+from draino_py.core.drain import Drain, Moves, Result
+from draino_py.core.pod import Controller, Pod
+from draino_py.core.pod_rules import grace_seconds
+from draino_py.core.steps import Outcome
+from draino_py.operator.alarm import Alarm, now
+
+log = logging.getLogger(__name__)
+
+LEAST_PATIENCE = timedelta(minutes=2)
+
+
+class Drainer:
+    """Whoever runs drains also runs `budgets`, which they share, for as long as there are any."""
+
+    def __init__(self, api: Api, count_eviction: Callable[[Result], None]) -> None:
+        self.api, self.count_eviction = api, count_eviction
+        self.budgets = all_budgets(api)
+
+    async def drain(self, node: str, drain: Drain) -> Outcome:
+        """Cancelling it stops the evictions at once; the same `drain` can be run again later."""
+        drain.resume()
+        return await _Run(self, node, drain).finish()
+
+
+class _Run:
+    def __init__(self, drainer: Drainer, node: str, drain: Drain) -> None:
+        self._drainer, self._node, self._drain = drainer, node, drain
+        self._api, self._budgets = drainer.api, drainer.budgets
+        self._alarm = Alarm()
+
+    async def finish(self) -> Outcome:
+        self._budgets.listeners.add(self._alarm.ring)
+        try:
+            while True:
+                outcome, at_first_sight = await self._until_outcome()
+                # The watch may lag behind a pod that has just landed, so only a listing proves success.
+                if at_first_sight or not outcome.succeeded:
+                    return outcome
+        finally:
+            self._budgets.listeners.discard(self._alarm.ring)
+
+    async def _until_outcome(self) -> tuple[Outcome, bool]:
+        pods = pods_on(self._api, self._node)
+        pods.listeners.add(self._alarm.ring)
+        at_first_sight = True
+        async with asyncio.TaskGroup() as tasks:
+            running = {tasks.create_task(pods.run())}
+            while not (moves := await self._decide(pods)).outcome:
+                at_first_sight = False
+                requests = [*map(self._evict, moves.evict), *map(self._look_up, moves.look_up)]
+                for task in map(tasks.create_task, requests):
+                    running.add(task)
+                    task.add_done_callback(running.discard)
+                await self._alarm.sleep(moves.wake_at)
+            for task in running:
+                task.cancel()
+        return moves.outcome, at_first_sight
+
+    async def _decide(self, pods: Mirror[Pod]) -> Moves:
+        give_up = now() + max(self._drain.policy.deadline, LEAST_PATIENCE)
+        while not (pods.synced and self._budgets.synced):
+            if now() >= give_up:
+                problem = pods.problem or self._budgets.problem
+                return Moves(
+                    outcome=Outcome(False, f"its pods and their budgets could not be listed: {problem}")
+                )
+            await self._alarm.sleep(give_up)
+        namespaces = {pod.namespace for pod in pods.items.values()}
+        budgets = [budget for budget in self._budgets.items.values() if budget.namespace in namespaces]
+        return self._drain.decide(pods.items.values(), budgets, now())
+
+    async def _evict(self, pod: Pod) -> None:
+        answer = await evict(self._api, pod, grace_seconds(pod, self._drain.policy))
+        self._drain.answered(pod, answer, now())
+        self._drainer.count_eviction(answer.result)
+        fields = {"node": self._node, "pod": str(pod)}
+        if answer.result is Result.EVICTED:
+            log.info("Evicted pod", extra=fields)
+        else:
+            log.debug("Pod not evicted", extra={**fields, "result": answer.result, "error": answer.message})
+        self._alarm.ring()
+
+    async def _look_up(self, controller: Controller) -> None:
+        self._drain.looked_up(controller, await controller_exists(self._api, controller), now())
+        self._alarm.ring()

@@ -1,0 +1,87 @@
+"""Carries out one step, and finds out for certain whether it took effect."""
+
+import time
+from collections.abc import Callable
+
+from draino_py.cluster.api import Api
+from draino_py.cluster.backoff import Backoff
+from draino_py.cluster.errors import ApiError, Conflict, NotFound, Unavailable
+from draino_py.cluster.nodes import read_node, write_step
+from draino_py.core.ledger import Ledger
+from draino_py.core.marks import has_landed
+from draino_py.core.node import Node
+from draino_py.core.rehearsal import Rehearsal
+from draino_py.core.steps import Action, Step
+from draino_py.operator.alarm import now
+from draino_py.operator.announcer import Announcer
+from draino_py.operator.leadership import Elector
+
+
+class Writer:
+    def __init__(
+        self,
+        api: Api,
+        ledger: Ledger,
+        rehearsal: Rehearsal | None,
+        elector: Elector,
+        announcer: Announcer,
+        node_deleted: Callable[[str, str], None],
+    ) -> None:
+        self._api, self._ledger, self._rehearsal = api, ledger, rehearsal
+        self._elector, self._announcer, self._node_deleted = elector, announcer, node_deleted
+        self._backoff = Backoff()
+
+    async def carry_out(self, step: Step) -> bool:
+        """Says whether the step landed. The planner asks again for one that did not, if it is still right."""
+        if step.action is Action.START:
+            await self._elector.publish()  # The buffer must outlive both the node and this process.
+        try:
+            node = self._rehearse(step) if self._rehearsal else await self._write(step)
+        except NotFound:
+            self._node_deleted(step.node.name, step.node.uid)
+            return False
+        except ApiError as error:
+            self._ledger.schedule.refuse(step, str(error), now())
+            self._announcer.refused(step, str(error))
+            return False
+        if node is None:
+            return False
+        self._ledger.confirm(node, now())
+        if step.action is Action.START:
+            self._ledger.schedule.note_start(now(), now())
+        self._announcer.landed(step)
+        return True
+
+    def _rehearse(self, step: Step) -> Node | None:
+        assert self._rehearsal
+        current = self._ledger.fleet.nodes.get(step.node.name)
+        return self._rehearsal.perform(step, current) if current and current == step.node else None
+
+    async def _write(self, step: Step) -> Node | None:
+        try:
+            node = await write_step(self._api, step)
+        except Conflict:
+            self._ledger.confirm(await self._read(step), now())
+            return None
+        except Unavailable as error:
+            return await self._settle(step, error)
+        self._backoff.reset()
+        return node
+
+    async def _settle(self, step: Step, error: Unavailable) -> Node | None:
+        """The write can no longer land once the node has another version, or the server has given it up."""
+        while True:
+            await self._backoff.wait(error)
+            given_up = time.monotonic() >= error.settled_by
+            node = await self._read(step)
+            if has_landed(step, node):
+                return node
+            self._ledger.confirm(node, now())
+            if given_up or node.version != step.node.version:
+                return None
+
+    async def _read(self, step: Step) -> Node:
+        node = await read_node(self._api, step.node.name)
+        if node.uid != step.node.uid:
+            raise NotFound("another node has its name now")
+        return node
