@@ -1,0 +1,66 @@
+"""One control plane for each worker, emptied for each test, and the real operator under the shipped roles."""
+
+from contextlib import ExitStack
+
+import pytest
+from hypothesis import settings
+
+from draino_py.sandbox.cluster import Cluster
+from draino_py.sandbox.control_plane import ControlPlane
+from draino_py.sandbox.operator_process import OperatorProcess
+from draino_py.sandbox.proxy import FaultProxy
+from tests.story import DEFAULTS, MANIFESTS, forbidden_requests
+
+settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def plane():
+    with ControlPlane() as plane:
+        plane.kubectl("apply", "-f", MANIFESTS / "rbac.yaml")
+        yield plane
+
+
+@pytest.fixture(scope="session")
+def session_cluster(plane):
+    return Cluster(plane)
+
+
+@pytest.fixture
+def cluster(session_cluster):
+    session_cluster.reset()
+    return session_cluster
+
+
+@pytest.fixture(scope="session")
+def token(plane):
+    return plane.service_account_token("kube-system", "draino")
+
+
+@pytest.fixture
+def proxy(plane):
+    with FaultProxy(plane) as proxy:
+        yield proxy
+
+
+@pytest.fixture
+def draino(cluster, plane, token, tmp_path):
+    """Starts an operator. Afterwards it checks that RBAC forbade nothing and that nothing crashed."""
+    offset = plane.audit_offset()
+    started = []
+    with ExitStack() as running:
+
+        def start(*args, via=None, env=None, ready=True, token=token, command=None):
+            kubeconfig = plane.write_kubeconfig(
+                tmp_path / f"kubeconfig-{len(started)}", token, via and via.url
+            )
+            process = OperatorProcess(args, kubeconfig, DEFAULTS | (env or {}), command)
+            started.append(running.enter_context(process))
+            return process.wait_ready() if ready else process
+
+        yield start
+    for process in started:
+        print(process.output())  # Shown only if the test fails.
+    assert forbidden_requests(plane, offset) == []
+    assert not [process.output() for process in started if "Traceback" in process.output()]

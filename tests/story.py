@@ -1,0 +1,242 @@
+"""The words that the tests on the control plane are written in."""
+
+import base64
+import itertools
+import json
+from contextlib import contextmanager
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+from aiohttp import web
+
+from draino_py.sandbox import builders
+from draino_py.sandbox.loopback import LoopbackServer
+from draino_py.sandbox.waiting import wait_for
+
+ROOT = Path(__file__).parent.parent
+MANIFESTS = ROOT / "manifests"
+BROKEN = "KernelDeadlock"
+NEVER_STOPS = {"sandbox.draino/stop-seconds": "never"}
+NEVER_STARTS = {"sandbox.draino/start-seconds": "never"}
+LEASES = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases"
+
+# As variables, so that a test's own flags win.
+DEFAULTS = {"DRAINO_DRAIN_BUFFER": "0s"}
+SHORT_LEASE = {
+    "DRAINO_LEADER_ELECTION_LEASE_DURATION": "3s",
+    "DRAINO_LEADER_ELECTION_RENEW_DEADLINE": "2500ms",
+    "DRAINO_LEADER_ELECTION_RETRY_PERIOD": "400ms",
+}
+
+_serial = itertools.count()
+
+
+def ago(**span):
+    return datetime.now(UTC) - timedelta(**span)
+
+
+def cordoned(cluster, node):
+    return bool(cluster.node(node)["spec"].get("unschedulable"))
+
+
+def annotations(cluster, node):
+    return cluster.node(node)["metadata"].get("annotations", {})
+
+
+def record(cluster, node):
+    return json.loads(annotations(cluster, node).get("draino/record", "{}"))
+
+
+def moment(cluster, node, field):
+    return datetime.fromisoformat(record(cluster, node)[field])
+
+
+def condition(cluster, node, type="DrainScheduled"):
+    return next((c for c in cluster.node(node)["status"].get("conditions", []) if c["type"] == type), None)
+
+
+def unmarked(cluster, node):
+    marks = {"draino/record", "draino.planet.com/conditions"} & annotations(cluster, node).keys()
+    return not marks and condition(cluster, node) is None
+
+
+def reasons(cluster, node):
+    return [event["reason"] for event in cluster.events(node) if event["source"].get("component") == "draino"]
+
+
+def await_phase(cluster, node, phase, timeout=30):
+    wait_for(lambda: record(cluster, node).get("phase") == phase, f"{node} to be {phase}", timeout)
+
+
+def await_event(cluster, node, reason, containing="", timeout=30):
+    """The message of the newest such event."""
+
+    def found():
+        return [event["message"] for event in cluster.events(node, reason) if containing in event["message"]]
+
+    return wait_for(found, f"{reason} on {node} with {containing!r}", timeout)[-1]
+
+
+def await_healed(cluster, node, timeout=30):
+    wait_for(lambda: not cordoned(cluster, node) and unmarked(cluster, node), f"{node} to be back", timeout)
+
+
+def await_log(process, containing, timeout=30):
+    def found():
+        return [line for line in process.logs() if containing in line["msg"]]
+
+    return wait_for(found, f"a log line with {containing!r}", timeout)[-1]
+
+
+def complaints(process):
+    """Log lines above info, apart from the start-up hint that no node has broken yet."""
+    loud = [line for line in process.logs() if line["level"] not in ("debug", "info")]
+    return [line for line in loud if "o node reports" not in line["msg"]]
+
+
+def break_in_order(cluster, *nodes):
+    for node in nodes:
+        cluster.set_condition(node, BROKEN)
+        wait_for(lambda node=node: record(cluster, node), f"{node} to be taken in hand")
+
+
+def heal(cluster, node):
+    cluster.set_condition(node, BROKEN, "False")
+
+
+def catch_up(cluster, labels=None):
+    """Returns once the operator has planned on all that happened before. Use it to show that nothing did.
+
+    A node with an unreadable record draws an event, whatever the flags, and takes no slot.
+    """
+    name = cluster.add_node(f"probe-{next(_serial)}", labels=labels, annotations={"draino/record": "?"})
+    await_event(cluster, name, "DrainRecordUnreadable")
+    cluster.delete_node(name)
+
+
+def owner(cluster):
+    """A custom controller, as far as pods can tell, that replaces nothing."""
+    return cluster.create(
+        {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": f"owner-{next(_serial)}"}}
+    )
+
+
+def add_pod(cluster, name, node, **details):
+    """A pod that a drain evicts and nothing replaces; running, unless it never starts."""
+    details = details if "owner" in details else {**details, "owner": owner(cluster)}
+    cluster.create(builders.pod(name, node, **details))
+    if not NEVER_STARTS.items() <= details.get("annotations", {}).items():
+        wait_for(lambda: is_ready(pod(cluster, name)), f"{name} to run")
+    return name
+
+
+def pod_path(cluster, name):
+    return f"/api/v1/namespaces/{cluster.namespace}/pods/{name}"
+
+
+def pod(cluster, name):
+    return cluster.api.find(pod_path(cluster, name))
+
+
+def is_ready(pod):
+    return any(c["type"] == "Ready" and c["status"] == "True" for c in pod["status"].get("conditions", []))
+
+
+def terminating(cluster, name):
+    return "deletionTimestamp" in pod(cluster, name)["metadata"]
+
+
+def let_stop(cluster, name):
+    cluster.api.patch(pod_path(cluster, name), {"metadata": {"annotations": dict.fromkeys(NEVER_STOPS, "0")}})
+
+
+def pod_names(cluster, node=None):
+    return sorted(pod["metadata"]["name"] for pod in cluster.pods(node))
+
+
+def await_running(cluster, app, count, node=None):
+    def running():
+        pods = [
+            p for p in cluster.pods(node, app) if is_ready(p) and "deletionTimestamp" not in p["metadata"]
+        ]
+        return pods if len(pods) == count else None
+
+    return wait_for(running, f"{count} running pods of {app}", 60)
+
+
+def add_budget(cluster, name, app, **spec):
+    """Returns its path, once the controller has counted its pods."""
+    cluster.create(builders.budget(name, {"app": app}, **spec))
+    path = f"/apis/policy/v1/namespaces/{cluster.namespace}/poddisruptionbudgets/{name}"
+    wait_for(lambda: cluster.api.get(path)["status"].get("observedGeneration"), f"the status of {name}")
+    return path
+
+
+def operator_requests(plane, offset, user="draino"):
+    """From the audit log, each request once."""
+    mine = (e for e in plane.audit_events(offset) if e["user"]["username"].endswith(f":{user}"))
+    return list({event["auditID"]: event for event in mine}.values())
+
+
+def forbidden_requests(plane, offset):
+    return [
+        f"{event['verb']} {event['requestURI']}"
+        for event in plane.audit_events(offset)
+        if event.get("annotations", {}).get("authorization.k8s.io/decision") == "forbid"
+        or "cannot set" in event.get("responseStatus", {}).get("message", "")
+    ]
+
+
+def writes(plane, offset, resource, name=None, subresource=None):
+    return [
+        event
+        for event in operator_requests(plane, offset)
+        if event["verb"] not in ("get", "list", "watch")
+        and event["objectRef"]["resource"] == resource
+        and name in (None, event["objectRef"].get("name"))
+        and subresource in (None, event["objectRef"].get("subresource", ""))
+    ]
+
+
+def evictions(plane, offset, name=None):
+    return writes(plane, offset, "pods", name, "eviction")
+
+
+@contextmanager
+def admission_webhook(cluster, resource, operation, deny):
+    """A real validating webhook for the operator's requests. `deny(request)` returns a message or None."""
+    consulted = []
+
+    async def handle(http):
+        request = (await http.json())["request"]
+        consulted.append(request)
+        message = deny(request) if request["userInfo"]["username"].endswith(":draino") else None
+        answer = {"uid": request["uid"], "allowed": not message, "status": {"message": message or ""}}
+        return web.json_response(
+            {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": answer}
+        )
+
+    def rule(resource, operation):
+        return {"apiGroups": [""], "apiVersions": ["v1"], "resources": [resource], "operations": [operation]}
+
+    server = LoopbackServer(handle, cluster.plane)
+    server.listen()
+    hook = {
+        "name": "deny.example.com",
+        "clientConfig": {
+            "url": server.url,
+            "caBundle": base64.b64encode(cluster.plane.ca_file.read_bytes()).decode(),
+        },
+        "rules": [rule(resource, operation), rule("configmaps", "CREATE")],
+        "sideEffects": "None",
+        "admissionReviewVersions": ["v1"],
+        "failurePolicy": "Ignore",
+    }
+    kind = {"apiVersion": "admissionregistration.k8s.io/v1", "kind": "ValidatingWebhookConfiguration"}
+    cluster.create({**kind, "metadata": {"name": "deny"}, "webhooks": [hook]})
+    try:
+        wait_for(lambda: owner(cluster) and consulted, "the webhook to take effect")
+        yield
+    finally:
+        cluster.api.delete("/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations/deny")
+        server.close()
