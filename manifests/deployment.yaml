@@ -5,7 +5,8 @@ metadata:
   namespace: kube-system
   labels: {component: draino}
 spec:
-  replicas: 1
+  # One leads and one stands by, to finish the drain of the leader's own node.
+  replicas: 2
   selector:
     matchLabels: {component: draino}
   template:
@@ -13,6 +14,16 @@ spec:
       labels: {component: draino}
     spec:
       serviceAccountName: draino
+      priorityClassName: system-cluster-critical
+      # Preferred, not required: a replica must be able to move even when few nodes are left.
+      affinity:
+        podAntiAffinity:
+          preferredDuringSchedulingIgnoredDuringExecution:
+            - weight: 100
+              podAffinityTerm:
+                topologyKey: kubernetes.io/hostname
+                labelSelector:
+                  matchLabels: {component: draino}
       securityContext:
         runAsNonRoot: true
         runAsUser: 100

@@ -240,3 +240,19 @@ def admission_webhook(cluster, resource, operation, deny):
     finally:
         cluster.api.delete("/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations/deny")
         server.close()
+
+
+def lease(cluster, name="draino"):
+    return cluster.api.find(f"{LEASES}/{name}")
+
+
+def holder(cluster, name="draino"):
+    return (lease(cluster, name) or {"spec": {}})["spec"].get("holderIdentity")
+
+
+def logged(process, containing):
+    return [line for line in process.logs() if containing in line["msg"]]
+
+
+def await_stale(process):
+    wait_for(lambda: process.get("/readyz")[0] == 503, "/readyz to fail", 90)

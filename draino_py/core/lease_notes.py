@@ -25,3 +25,14 @@ def policy_note(arguments: Sequence[str]) -> dict[str, str]:
 
 def read_last_start(notes: Mapping[str, str]) -> datetime | None:
     return parse_moment(notes.get(LAST_START))
+
+
+def read_policy(notes: Mapping[str, str]) -> list[str] | None:
+    """The arguments of the policy in force; None if they are absent, damaged or of a newer version."""
+    try:
+        note = json.loads(notes[POLICY])
+        return (
+            [str(argument) for argument in note["arguments"]] if note["version"] == POLICY_VERSION else None
+        )
+    except (KeyError, TypeError, ValueError):
+        return None

@@ -20,14 +20,18 @@ class Ledger:
 
     def observe(self, node: Node, now: datetime) -> bool:
         """Take in a node from a listing or the watch; say whether the plan may have changed."""
-        known = self.fleet.nodes.get(node.name)
-        if known and node.version < known.version and node.name not in self._unlisted:
+        if self._is_old_news(node):
             return False
         self._unlisted.discard(node.name)
         changed = self.fleet.put(node, now)
         if changed:
             self.schedule.observe(node, now)
         return changed
+
+    def replaced_by(self, node: Node) -> Node | None:
+        """The deleted node whose name this one has taken, if we still know it."""
+        known = self.fleet.nodes.get(node.name)
+        return known if known and known.uid != node.uid and not self._is_old_news(node) else None
 
     def confirm(self, node: Node, now: datetime) -> None:
         """Take in the answer to a request of our own. It must not revive a node that was deleted since."""
@@ -48,3 +52,7 @@ class Ledger:
     def missing_from(self, listed_uids: Collection[str]) -> list[Node]:
         """The nodes that vanished while nobody was watching."""
         return [node for node in self.fleet.nodes.values() if node.uid not in listed_uids]
+
+    def _is_old_news(self, node: Node) -> bool:
+        known = self.fleet.nodes.get(node.name)
+        return known is not None and node.version < known.version and node.name not in self._unlisted

@@ -39,6 +39,8 @@ class _Planner:
         self.scene = Scene(self.policy, now)
         self.plan = Plan()
         self.stepped: set[str] = set()
+        # Until every old node is taken over, neither the queue's order nor the last start is known.
+        self.adopting = False
         self.offenders: list[Case] = []
         self.queue: list[tuple[Case, Record]] = []
         self.kept: list[tuple[Node, Record]] = []
@@ -84,7 +86,9 @@ class _Planner:
         marks_are_its_own = node.record is None
         if marks_are_its_own and node.unschedulable:
             if record := legacy_record(node, diagnosis, self.policy, self.now):
-                self.stand(node, State(record.phase), self.step(Action.ADOPT, node, record))
+                refused = self.step(Action.ADOPT, node, record)
+                self.adopting |= refused is None
+                self.stand(node, State(record.phase), refused)
                 return
         elif marks_are_its_own and CONDITIONS_ANNOTATION in node.annotations and not diagnosis.offending:
             self.release(node, Action.RELEASE, "it is schedulable, so its marks are stale")
@@ -202,7 +206,7 @@ class _Planner:
                 expected = turn or self.earliest(hold)
                 queued = replace(record, phase=Phase.SCHEDULED, expected_at=expected, ended_at=None, note="")
                 hold = self.step(Action.SCHEDULE, node, queued) or hold
-            elif turn == self.now:
+            elif turn == self.now and not self.adopting:
                 started = replace(record, phase=Phase.DRAINING, started_at=self.now, expected_at=self.now)
                 self.step(Action.START, node, started)
             elif turn:

@@ -76,6 +76,8 @@ class NodeWatch:
         self._ledger.begin_listing()
 
     def node_changed(self, node: Node) -> None:
+        if gone := self._ledger.replaced_by(node):
+            self.node_deleted(gone.name, gone.uid)
         if self._ledger.observe(self._rehearsal.disguise(node) if self._rehearsal else node, now()):
             self._alarm.ring()
 

@@ -1,6 +1,7 @@
 """A proxy in front of the real API server, which passes every request on unless a rule spoils it."""
 
 import asyncio
+import json
 import re
 import ssl
 import time
@@ -59,7 +60,7 @@ class FaultProxy:
         self._plane = plane
         self.rules: list[Rule] = []
         self.seen: list[Seen] = []
-        self._watches: dict[asyncio.Transport, Seen] = {}
+        self._watches: dict[asyncio.Transport, tuple[Seen, web.StreamResponse]] = {}
         self._silent: set[asyncio.Transport] = set()
 
     def __enter__(self) -> Self:
@@ -92,9 +93,17 @@ class FaultProxy:
 
     def silence_watches(self, pattern: str = "") -> int:
         """The open watches stay open, and never carry another byte. Returns how many there were."""
-        chosen = {each for each, seen in dict(self._watches).items() if re.search(pattern, seen.url)}
+        chosen = {each for each, (seen, _) in dict(self._watches).items() if re.search(pattern, seen.url)}
         self._silent |= chosen
         return len(chosen)
+
+    def expire_watches(self, pattern: str = "") -> None:
+        """Ends the open watches as the server does once it has compacted their history."""
+        status = {"kind": "Status", "code": 410, "reason": "Expired", "message": "too old resource version"}
+        line = json.dumps({"type": "ERROR", "object": status}).encode() + b"\n"
+        for seen, response in list(self._watches.values()):
+            if re.search(pattern, seen.url):
+                self._server.call(response.write(line))
 
     async def _connect(self) -> aiohttp.ClientSession:
         tls = ssl.create_default_context(cafile=self._plane.ca_file)
@@ -139,7 +148,7 @@ class FaultProxy:
                 )
             response = web.StreamResponse(status=upstream.status, headers=_passed(upstream.headers))
             await response.prepare(request)
-            self._watches[transport] = seen
+            self._watches[transport] = (seen, response)
             try:
                 async for chunk in upstream.content.iter_any():
                     if transport not in self._silent:

@@ -31,6 +31,7 @@ def test_deleting_a_node_that_never_had_a_schedule_logs_nothing(cluster, draino)
     assert [line for line in operator.logs() if line.get("node") == node] == []
 
 
+@pytest.mark.main_scenario
 def test_a_queued_node_that_is_deleted_gives_up_its_place(cluster, draino):
     first, second, third = cluster.add_nodes(3)
     operator = draino("--drain-buffer=6s", BROKEN)

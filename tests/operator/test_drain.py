@@ -1,3 +1,5 @@
+import pytest
+
 from draino_py.sandbox import builders
 from draino_py.sandbox.proxy import Rule
 from draino_py.sandbox.waiting import wait_for
@@ -60,6 +62,7 @@ def evicted_names(plane, offset):
     )
 
 
+@pytest.mark.main_scenario
 def test_each_kind_of_pod_follows_the_rules_and_the_event_names_those_left(cluster, plane, draino):
     node = cluster.add_node("node")
     names = populate(cluster, node)
@@ -122,6 +125,7 @@ def test_a_statefulset_pod_that_comes_back_under_its_name_is_not_touched(cluster
     assert eviction["requestObject"]["deleteOptions"]["preconditions"] == {"uid": old["metadata"]["uid"]}
 
 
+@pytest.mark.main_scenario
 def test_a_pod_replaced_or_deleted_just_before_its_eviction_counts_as_gone(cluster, plane, proxy, draino):
     node, spare = cluster.add_nodes(2)
     add_pod(cluster, "replaced", node)
@@ -167,6 +171,7 @@ def test_a_pod_gets_the_smaller_of_its_own_grace_period_and_the_maximum(cluster,
     assert given == {"grace-0": 0, "grace-20": 20, "grace-3600": 60}
 
 
+@pytest.mark.main_scenario
 def test_a_budget_is_watched_and_not_polled(cluster, plane, draino):
     node = cluster.add_node("node")
     cluster.create(builders.deployment("web", 6, annotations={"sandbox.draino/start-seconds": "0.3"}))
@@ -186,6 +191,7 @@ def test_a_budget_is_watched_and_not_polled(cluster, plane, draino):
     ]
 
 
+@pytest.mark.main_scenario
 def test_a_failed_drain_names_each_pod_and_what_blocked_it_and_the_rest_are_evicted(cluster, proxy, draino):
     node = cluster.add_node("node")
     cluster.create(builders.daemonset("agent"))

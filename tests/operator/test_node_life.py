@@ -1,6 +1,8 @@
 import re
 from datetime import datetime, timedelta
 
+import pytest
+
 from draino_py.sandbox import builders
 from draino_py.sandbox.proxy import Rule
 from draino_py.sandbox.waiting import wait_for
@@ -33,6 +35,7 @@ TIME = r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ"
 COUNTERS = [f"draino_{name}_nodes_total" for name in ("cordoned", "drain_scheduled", "drained", "uncordoned")]
 
 
+@pytest.mark.main_scenario
 def test_a_broken_node_is_cordoned_drained_and_healed_as_draino_did(cluster, plane, draino):
     offset = plane.audit_offset()
     broken, bystander = cluster.add_nodes(2)
@@ -141,6 +144,7 @@ def test_a_rebooting_node_that_goes_from_unknown_to_false_stays_cordoned(cluster
     await_healed(cluster, node)
 
 
+@pytest.mark.main_scenario
 def test_a_node_that_breaks_again_gets_a_fresh_drain_and_its_events_are_counted(cluster, draino):
     node = cluster.add_node("node")
     operator = draino(BROKEN)

@@ -1,0 +1,114 @@
+"""Kills the operator after each write of a whole story, and lets a successor finish it."""
+
+import json
+import threading
+
+import pytest
+
+from draino_py.sandbox.proxy import Rule
+from draino_py.sandbox.waiting import wait_for
+from tests.story import (
+    BROKEN,
+    NEVER_STOPS,
+    SHORT_LEASE,
+    add_pod,
+    condition,
+    cordoned,
+    evictions,
+    heal,
+    let_stop,
+    pod_names,
+    terminating,
+    unmarked,
+    writes,
+)
+
+WRITES = [
+    "lease",
+    "cordon",
+    "event",
+    "claim",
+    "record draining",
+    "condition True",
+    "eviction",
+    "record drained",
+    "condition False",
+    "condition removed",
+    "uncordon",
+]
+FLAGS = (BROKEN,)
+
+
+def kind_of(seen):
+    if seen.method == "GET" or "selfsubjectaccessreviews" in seen.url:
+        return None
+    body = json.loads(seen.body)
+    notes = body.get("metadata", {}).get("annotations", {})
+    if "/leases" in seen.url:
+        return "claim" if notes.get("draino/last-drain-start") else "lease"
+    if "/events" in seen.url:
+        return "event"
+    if "/eviction" in seen.url:
+        return "eviction"
+    if "/status" in seen.url:
+        return "condition " + body["status"]["conditions"][0].get("status", "removed")
+    if "unschedulable" in body.get("spec", {}):
+        return "cordon" if body["spec"]["unschedulable"] else "uncordon"
+    return "record " + json.loads(notes["draino/record"])["phase"]
+
+
+def set_the_scene(cluster):
+    node = cluster.add_node("node", conditions={BROKEN: "True"})
+    add_pod(cluster, "web", node, annotations=NEVER_STOPS)
+    return node
+
+
+def play(cluster, node, until):
+    until(lambda: terminating(cluster, "web") and condition(cluster, node))
+    let_stop(cluster, "web")
+    until(lambda: "Completed" in condition(cluster, node)["message"])
+    assert pod_names(cluster, node) == []
+    heal(cluster, node)
+    until(lambda: not cordoned(cluster, node))
+    assert unmarked(cluster, node)
+
+
+def test_the_sweep_covers_every_write(cluster, proxy, draino):
+    node = set_the_scene(cluster)
+    draino(*FLAGS, via=proxy)
+    play(cluster, node, wait_for)
+    assert {kind_of(seen) for seen in proxy.seen} - {None} == set(WRITES)
+
+
+@pytest.mark.parametrize("write", WRITES)
+def test_a_successor_finishes_the_story_and_repeats_nothing(cluster, plane, proxy, draino, write):
+    node = set_the_scene(cluster)
+    offset = plane.audit_offset()
+    killed = threading.Event()
+    # The write lands, and the operator dies before it hears so.
+    proxy.add(
+        Rule(
+            "", when=lambda seen: kind_of(seen) == write, times=1, after=lambda: (first.kill(), killed.set())
+        )
+    )
+    first = draino(*FLAGS, via=proxy, env=SHORT_LEASE, ready=False)
+    successors = []
+
+    def until(check):
+        def advanced():
+            if killed.is_set() and not successors:
+                successors.append(draino(*FLAGS, env=SHORT_LEASE))
+            return check()
+
+        wait_for(advanced, timeout=60)
+
+    play(cluster, node, until)
+    wait_for(killed.is_set)
+    landed = [
+        e["requestObject"]
+        for e in writes(plane, offset, "nodes", subresource="")
+        if e["responseStatus"]["code"] == 200
+    ]
+    records = [json.loads(patch["metadata"]["annotations"]["draino/record"] or "{}") for patch in landed]
+    assert [each.get("phase") for each in records] == ["scheduled", "draining", "drained", None]
+    assert [e["responseStatus"]["code"] for e in evictions(plane, offset)] == [201]
