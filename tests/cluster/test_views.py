@@ -1,0 +1,145 @@
+import pytest
+
+from draino_py.cluster.node_view import LONGEST_MESSAGE, node_view
+from draino_py.cluster.pod_view import CORDON_TAINT, budget_view, pod_view
+from draino_py.core.node import Condition, Node
+from draino_py.core.pod import Controller
+from draino_py.core.record import RECORD_ANNOTATION, UnreadableRecord, encode_record
+from tests.core.values import NOW, pod, record
+
+TIME = "2030-01-01T00:00:00Z"
+OWNER = {"apiVersion": "apps/v1", "kind": "DaemonSet", "name": "agent", "uid": "1", "controller": True}
+ANNOTATIONS = {"draino/drain-retry": "true", "example.com/note": "long"}
+
+
+def raw(metadata=None, **parts):
+    identity = {"namespace": "ns", "name": "x", "uid": "uid", "resourceVersion": "7"}
+    return {"metadata": identity | (metadata or {}), **parts}
+
+
+def test_a_bare_node():
+    view = node_view(raw(spec=None, status={"conditions": None}))
+    assert (view, view.version) == (Node("x", "uid"), 7)
+
+
+@pytest.mark.parametrize(
+    ("fields", "expected"),
+    [
+        ({"status": "True", "lastTransitionTime": TIME}, Condition("T", "True", NOW)),
+        ({"status": "true", "lastTransitionTime": None}, Condition("T", "True")),
+        ({"status": "FALSE", "lastTransitionTime": "0001-01-01T00:00:00Z"}, Condition("T", "False")),
+        ({"message": "m" * 9999}, Condition("T", "", None, "m" * LONGEST_MESSAGE)),
+    ],
+)
+def test_a_condition(fields, expected):
+    assert node_view(raw(status={"conditions": [{"type": "T", **fields}]})).conditions == (expected,)
+
+
+@pytest.mark.parametrize(("cordoned", "kept"), [(False, {"draino/drain-retry": "true"}), (True, ANNOTATIONS)])
+def test_a_healthy_node_keeps_only_our_annotations(cordoned, kept):
+    assert node_view(raw({"annotations": ANNOTATIONS}, spec={"unschedulable": cordoned})).annotations == kept
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"), [(encode_record(record()), record()), ("", UnreadableRecord("it is not JSON"))]
+)
+def test_the_record(text, expected):
+    assert node_view(raw({"annotations": {RECORD_ANNOTATION: text}})).record == expected
+
+
+def test_the_managers_of_the_cordon():
+    fields = [
+        {"manager": "kubelet", "fieldsV1": {"f:spec": {"f:providerID": {}}}},
+        {"manager": "kubectl", "fieldsV1": {"f:spec": {"f:unschedulable": {}}}},
+        {"manager": "silent"},
+    ]
+    view = node_view(raw({"managedFields": fields}, spec={"unschedulable": True}))
+    assert view.cordon_managers == ("kubectl",)
+
+
+@pytest.mark.parametrize(
+    ("metadata", "taint", "sign"),
+    [
+        ({}, CORDON_TAINT, ""),
+        ({}, "DeletionCandidateOfClusterAutoscaler", ""),
+        ({}, "ToBeDeletedByClusterAutoscaler", "it has the taint ToBeDeletedByClusterAutoscaler"),
+        ({}, "karpenter.sh/disrupted", "it has the taint karpenter.sh/disrupted"),
+        ({"deletionTimestamp": TIME}, "other", "it has a deletion timestamp"),
+    ],
+)
+def test_a_node_that_is_being_removed(metadata, taint, sign):
+    assert node_view(raw(metadata, spec={"taints": [{"key": taint}]})).leaving == sign
+
+
+@pytest.mark.parametrize(
+    ("owners", "expected"),
+    [
+        ([], None),
+        ([OWNER | {"controller": False}], None),
+        (
+            [OWNER | {"controller": None, "uid": "2"}, OWNER],
+            Controller("apps", "DaemonSet", "ns", "agent", "1"),
+        ),
+        ([OWNER | {"apiVersion": "v1", "kind": "Node"}], Controller("", "Node", "ns", "agent", "1")),
+    ],
+)
+def test_the_controller_of_a_pod(owners, expected):
+    assert pod_view(raw({"ownerReferences": owners})).controller == expected
+
+
+@pytest.mark.parametrize(
+    ("part", "fields", "attribute", "expected"),
+    [
+        ("spec", {}, "grace_seconds", 30),
+        ("spec", {"terminationGracePeriodSeconds": 0}, "grace_seconds", 0),
+        ("spec", {"terminationGracePeriodSeconds": -1}, "grace_seconds", 0),
+        ("spec", {"priority": 9}, "priority", 9),
+        ("spec", {"volumes": [{"emptyDir": {}}]}, "has_empty_dir", True),
+        ("spec", {"volumes": [{"projected": {}}]}, "has_empty_dir", False),
+        ("spec", {"volumes": [{"persistentVolumeClaim": {"claimName": "c"}}]}, "claims", ("c",)),
+        ("spec", {"volumes": [{"name": "v", "ephemeral": {}}]}, "claims", ("x-v",)),
+        ("spec", {"tolerations": [{"operator": "Exists"}]}, "tolerates_cordon", True),
+        ("spec", {"tolerations": [{"key": CORDON_TAINT, "effect": "NoSchedule"}]}, "tolerates_cordon", True),
+        ("spec", {"tolerations": [{"operator": "Exists", "effect": "NoExecute"}]}, "tolerates_cordon", False),
+        ("spec", {"tolerations": [{"key": "gpu"}]}, "tolerates_cordon", False),
+        ("status", {"phase": "Succeeded"}, "finished", True),
+        ("status", {"phase": "Failed"}, "finished", True),
+        ("status", {"phase": "Pending"}, "finished", False),
+        ("status", {"conditions": [{"type": "Ready", "status": "True"}]}, "ready", True),
+        ("status", {"conditions": [{"type": "PodScheduled", "status": "True"}]}, "ready", False),
+        ("metadata", {"deletionTimestamp": TIME}, "deletion_due", NOW),
+        ("metadata", {"deletionGracePeriodSeconds": 5}, "deletion_grace_seconds", 5),
+    ],
+)
+def test_a_pod(part, fields, attribute, expected):
+    assert getattr(pod_view(raw(**{part: fields})), attribute) == expected
+
+
+def expression(key, operator, *values):
+    return {"matchExpressions": [{"key": key, "operator": operator, "values": values}]}
+
+
+@pytest.mark.parametrize(
+    ("selector", "covers"),
+    [
+        (None, False),
+        ({}, True),
+        ({"matchLabels": {"app": "web"}}, True),
+        ({"matchLabels": {"app": "web", "tier": "a"}}, False),
+        (expression("app", "In", "db", "web"), True),
+        (expression("app", "NotIn", "web"), False),
+        (expression("tier", "NotIn", "a"), True),
+        (expression("app", "Exists"), True),
+        (expression("app", "DoesNotExist"), False),
+        ({"matchLabels": {"app": "web"}} | expression("tier", "Exists"), False),
+    ],
+)
+def test_which_pods_a_budget_covers(selector, covers):
+    budget = budget_view(raw(spec={"selector": selector}))
+    assert budget.covers(pod(labels={"app": "web"})) is covers
+    assert not budget.covers(pod(labels={"app": "web"}, namespace="other"))
+
+
+def test_a_budget_is_shut_until_its_controller_has_counted():
+    assert budget_view(raw()).disruptions_allowed == 0
+    assert budget_view(raw(status={"disruptionsAllowed": 2})).disruptions_allowed == 2
