@@ -3,10 +3,23 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 COMPILE := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate
 
-.PHONY: test lint demo sandbox lock
+SEED ?= 1
+DURATION ?= 20m
+VERSIONS ?= 1.25 1.29
+
+.PHONY: test test-versions chaos lint demo sandbox lock
 
 test: lint
 	$(BIN)/pytest -n 3
+
+test-versions: .venv/.dev
+	for version in $(VERSIONS); do \
+		echo "Kubernetes $$version"; \
+		DRAINO_SANDBOX_KUBERNETES=$$version $(BIN)/pytest -n 3 -m main_scenario || exit; \
+	done
+
+chaos: .venv/.dev
+	@$(BIN)/python -m tests.chaos --seed=$(SEED) --duration=$(DURATION)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

@@ -1,0 +1,1 @@
+"""Every fault at once on a real control plane: `make chaos`."""

@@ -1,0 +1,194 @@
+"""The four safety rules, as a pure function of the audit log of a cluster that has come to rest.
+
+The log can miss a write of the operator's, if the server or the connection died in mid-request. So the
+rules compare the versions that it does show, and blame a change on a request only if that asked for it.
+"""
+
+from bisect import bisect_right
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from itertools import groupby, pairwise
+
+from tests.chaos.history import History
+
+# The log has the time at which a request arrived, which is this much at most after it began.
+TRANSIT = timedelta(seconds=1)
+
+
+@dataclass(frozen=True)
+class Terms:
+    condition: str
+    drain_buffer: timedelta
+    renew_deadline: timedelta
+
+
+@dataclass(frozen=True, order=True)
+class Violation:
+    rule: int
+    what: str
+    where: str
+
+    def __str__(self):
+        return f"rule {self.rule}: {self.what}: {self.where}"
+
+
+def violations(events, terms):
+    history = History(events, terms.condition)
+    checks = (_forgotten, _repeated, _too_close, _trespasses, _stray_evictions, _unled)
+    return sorted({violation for check in checks for violation in check(history, terms)})
+
+
+def figures(events, terms):
+    history = History(events, terms.condition)
+    versions = [version for life in history.lives.values() for version in life]
+    ends = Counter(phase for phase, *_ in {(v.phase, v.uid, v.record.get("endedAt")) for v in versions})
+    starts = history.starts()
+    holders = [request.process for request in history.lease_writes if _holder(request)]
+    return {
+        "cordons": len({(v.uid, v.record["cordonedAt"]) for v in versions if v.record.get("cordonedBy")}),
+        "uncordons": sum(_asks_for_cordon(v) is False for v in versions if v.request.process),
+        "drains started": len(starts),
+        "drains completed": ends["drained"],
+        "drains failed": ends["failed"],
+        "evictions": len(history.succeeded("pods/eviction")),
+        "terms": len(list(groupby(holders))),
+        "smallest gap between starts, as recorded": _smallest_gap(moment for moment, _ in starts),
+        "smallest gap between starts, at the server": _smallest_gap(v.request.at for _, v in starts),
+    }
+
+
+def _forgotten(history, terms):
+    for uid, life in history.lives.items():
+        for _, version, ours in _with_cordons(life):
+            if ours and not version.record:
+                yield Violation(1, "our cordon has no record", str(version.request))
+        last = life[-1]
+        ended = last.phase == "drained" or (last.phase == "failed" and last.record.get("note"))
+        if last.record and uid not in history.deleted and not (ended and last.broken and last.cordoned):
+            yield Violation(1, "left in hand", f"{last.request}, {last.phase}, broken={last.broken}")
+
+
+def _repeated(history, terms):
+    for life in history.lives.values():
+        for old, new in pairwise(life):
+            same_cordon = old.record.get("cordonedAt") == new.record.get("cordonedAt")
+            requeued = new.phase in ("scheduled", "draining") and (same_cordon or old.cordoned)
+            if old.phase in ("drained", "failed") and requeued and _follows(old, new):
+                yield Violation(2, "a finished drain is queued again", str(new.request))
+
+
+def _too_close(history, terms):
+    for (earlier, old), (later, new) in pairwise(history.starts()):
+        gap = later - earlier
+        # A successor knows only the recorded time, but one process also knows when its write was in.
+        if old.request.process and old.request.process == new.request.process and _shows_start(old):
+            gap = min(gap, new.request.at - old.request.at)
+        if gap < terms.drain_buffer:
+            yield Violation(2, "starts are too close", f"{gap} between {old.request} and {new.request}")
+
+
+def _trespasses(history, terms):
+    for life in history.lives.values():
+        was_ours, was_broken = False, life[0].broken
+        for old, new, ours in _with_cordons(life):
+            request, was_broken = new.request, was_broken or new.broken
+            if request.process:
+                if old.cordoned and not was_ours and not new.cordoned:
+                    yield Violation(3, "someone else's cordon is lifted", str(request))
+                if not was_broken or new.record.get("uid", new.uid) != new.uid:
+                    yield Violation(3, "a node is marked for another's fault", str(request))
+                if int(request.precondition or 0) < old.number < new.number:
+                    yield Violation(3, "a change that we had not seen is written over", str(request))
+            was_ours = ours
+
+
+def _stray_evictions(history, terms):
+    current, homes = {}, {}
+    for request in history.succeeded("nodes", "pods/binding", "pods/eviction"):
+        if request.resource == "nodes" and request.verb == "create":
+            current[request.name] = history.lives[request.answer["metadata"]["uid"]]
+        elif request.resource == "pods/binding":
+            homes[request.name] = current[request.body["target"]["name"]]
+        elif request.resource == "pods/eviction":
+            # A pod that outlives its node belongs to the next node of that name as well.
+            home = homes[request.name]
+            objections = [_objection(request, life) for life in (home, current[home[0].request.name])]
+            if all(objections):
+                yield objections[-1]
+
+
+def _objection(eviction, life):
+    where = f"{eviction} on {life[0].request.name}"
+    starts = (datetime.fromisoformat(v.record["startedAt"]) for v in life if "startedAt" in v.record)
+    began = max((moment for moment in starts if moment <= eviction.at), default=None)
+    if began is None:
+        return Violation(3, "a pod is evicted from a node whose drain never started", where)
+    if any(v.phase in ("drained", "failed") and began < v.request.at < eviction.at - TRANSIT for v in life):
+        return Violation(2, "a pod is evicted after the drain has finished", where)
+    return None
+
+
+def _unled(history, terms):
+    lease_writes = history.lease_writes
+    times = [request.at for request in lease_writes]
+    turns = defaultdict(list)
+    for index, request in enumerate(lease_writes):
+        if _holder(request):
+            turns[request.process].append(index)
+    for request in history.requests:
+        if not request.process or request.resource in ("leases", "selfsubjectaccessreviews"):
+            continue
+        own = turns[request.process]
+        count = bisect_right(own, bisect_right(times, request.at) - 1)
+        if not count:
+            yield Violation(4, "a write by a replica that never led", str(request))
+        else:
+            # Its term lasts until its renew deadline, or until the Lease is released or taken.
+            renewal = own[count - 1]
+            end = min([times[renewal] + terms.renew_deadline, *times[renewal + 1 : renewal + 2]])
+            if request.at > end + TRANSIT:
+                yield Violation(4, "a write after the end of the term", f"{request}, by {request.at - end}")
+        # The log has no body for a request that broke off before the server read it.
+        if request.resource != "events" and request.body and not request.precondition:
+            yield Violation(4, "a write without a precondition", str(request))
+
+
+def _with_cordons(life):
+    """Each version after the first, with the one before it and whether it has a cordon of ours."""
+    ours = False
+    for old, new in pairwise(life):
+        asked = _asks_for_cordon(new)
+        if not new.cordoned:
+            ours = False
+        elif asked and new.request.process:
+            ours = ours or not old.cordoned or not _follows(old, new)
+        elif asked and new.record != old.record:  # The log missed a write of ours just before this one.
+            ours = bool(new.record.get("cordonedBy"))
+        elif not old.cordoned:
+            ours = not asked
+        yield old, new, ours
+
+
+def _asks_for_cordon(version):
+    """True for a cordon, False for an uncordon, None for any other write."""
+    spec = version.request.body.get("spec", {})
+    return bool(spec["unschedulable"]) if "unschedulable" in spec else None
+
+
+def _follows(old, new):
+    """Whether the operator wrote `new`, and the log misses nothing between the two."""
+    return bool(new.request.process) and int(new.request.precondition or 0) <= old.number
+
+
+def _shows_start(version):
+    return version.request.resource == "nodes" and version.phase == "draining"
+
+
+def _holder(request):
+    return request.answer["spec"].get("holderIdentity")
+
+
+def _smallest_gap(moments):
+    gaps = [later - earlier for earlier, later in pairwise(sorted(moments))]
+    return f"{min(gaps).total_seconds():.3f}s" if gaps else "none"

@@ -1,0 +1,194 @@
+"""What goes wrong, and what people and machines do to the nodes meanwhile. Faults overlap."""
+
+import signal
+import time
+from collections import Counter
+from functools import partial
+from random import Random
+
+from draino_py.sandbox.proxy import Rule
+from tests.story import BROKEN, LEASES
+
+MOST_BROKEN = 12
+
+
+class Mischief:
+    def __init__(self, cluster, names, replicas, dice, journal):
+        self._cluster, self._replicas, self._dice, self._journal = cluster, replicas, dice, journal
+        self._names = names
+        self._broken, self._cordoned, self._gone = [], [], []
+        self._endings = []
+        self._deck = []
+        self.faults, self.changes = Counter(), Counter()
+
+    def cause_fault(self):
+        """Faults are dealt from a shuffled deck, so that even a short run meets every kind."""
+        if not self._deck:
+            self._deck = [
+                *[self.kill_9, self.sigterm, self.sigstop, self.lost_answers, self.silent_connections] * 2,
+                self.api_server_restart,
+                self.storm_of_429,
+                self.storm_of_5xx,
+                self.token_rotation,
+                self.lease_deletion,
+            ]
+            self._dice.shuffle(self._deck)
+        self._do(self._deck.pop(), self.faults)
+
+    def change_a_node(self):
+        weights = {
+            self.node_break: 9,
+            self.node_heal: 1 + len(self._broken) // 2,
+            self.node_deletion: 1,
+            self.name_reuse: 2,
+            self.outside_cordon: 1,
+            self.outside_uncordon: 2,
+            self.outside_uncordon_and_cordon: 1,
+        }
+        self._do(self._dice.choices(list(weights), list(weights.values()))[0], self.changes)
+
+    def end_faults(self, *, all_of_them=False):
+        for ending in list(self._endings):
+            if all_of_them or ending[0] <= time.monotonic():
+                self._endings.remove(ending)
+                ending[1]()
+
+    def heal_all(self):
+        while self._broken:
+            self.node_heal()
+
+    def _do(self, deed, tally):
+        """Each deed returns what it struck, or None if there was nothing to strike."""
+        if target := deed():
+            tally[deed.__name__.replace("_", " ")] += 1
+            self._journal(f"{deed.__name__} {target}")
+
+    # Faults.
+
+    def kill_9(self):
+        return self._signal(signal.SIGKILL, 0, 3, lambda replica: replica.restart())
+
+    def sigterm(self):
+        return self._signal(signal.SIGTERM, 2, 4, lambda replica: replica.restart())
+
+    def sigstop(self):
+        return self._signal(signal.SIGSTOP, 1, 8, lambda replica: replica.signal(signal.SIGCONT))
+
+    def api_server_restart(self):
+        plane = self._cluster.plane
+        plane.stop_api_server()
+        plane.compact()
+        plane.start_api_server()
+        return "with compaction"
+
+    def storm_of_429(self):
+        return self._spoil(lambda: Rule("", self._at_times(), status=429, headers={"Retry-After": "1"}))
+
+    def storm_of_5xx(self):
+        status = self._dice.choice([500, 502, 503, 504])
+        return self._spoil(lambda: Rule("", self._at_times(), status=status))
+
+    def silent_connections(self):
+        replica = self._victim()
+        if self._dice.random() < 0.5:
+            return replica.proxy.silence_watches() and f"{replica.name}, watches"
+        return self._spoil(lambda: Rule("", hang=True), [replica])
+
+    def lost_answers(self):
+        pattern = self._dice.choice(["^PATCH .*/nodes/", "^PATCH .*/nodes/|/eviction", "^(PATCH|POST|PUT) "])
+        return self._spoil(lambda: Rule(pattern, self._at_times(), lose_answer=True))
+
+    def token_rotation(self):
+        replica = self._victim()
+        replica.rotate_token()
+        return replica.name
+
+    def lease_deletion(self):
+        return self._cluster.api.delete(f"{LEASES}/draino") and "draino"
+
+    def _victim(self):
+        """Mostly the leader."""
+        leaders = [replica for replica in self._replicas if not replica.out and replica.says_it_leads()]
+        anyone = self._dice.choice(self._replicas)
+        return leaders[0] if self._dice.random() < 0.8 and leaders else anyone
+
+    def _signal(self, number, least, most, recover):
+        replica, seconds = self._victim(), self._dice.uniform(least, most)
+        if replica.out:
+            return None
+        replica.signal(number)
+        self._after(seconds, partial(recover, replica))
+        return f"{replica.name} for {seconds:.1f}s"
+
+    def _spoil(self, make_rule, replicas=None):
+        replicas = replicas or self._dice.choice([[self._victim()], self._replicas])
+        seconds = self._dice.uniform(1, 6)
+        for replica in replicas:
+            self._after(seconds, partial(replica.proxy.remove, replica.proxy.add(make_rule())))
+        return f"{' and '.join(replica.name for replica in replicas)} for {seconds:.1f}s"
+
+    def _at_times(self):
+        dice = Random(self._dice.random())  # Its own, as the proxy's thread throws it.
+        share = dice.choice([0.3, 0.7, 1])
+        return lambda _: dice.random() < share
+
+    def _after(self, seconds, ending):
+        self._endings.append((time.monotonic() + seconds, ending))
+
+    # Changes to nodes. Most strike a broken one, where the operator is at work.
+
+    def node_break(self):
+        if len(self._broken) >= MOST_BROKEN:
+            return None
+        name = self._dice.choice([name for name in self._present() if name not in self._broken])
+        self._cluster.set_condition(name, BROKEN)
+        self._broken.append(name)
+        return name
+
+    def node_heal(self):
+        if not self._broken:
+            return None
+        name = self._broken.pop(self._dice.choice([0, 0, -1]))
+        self._cluster.set_condition(name, BROKEN, "False")
+        return name
+
+    def node_deletion(self):
+        if len(self._gone) >= 3:
+            return None
+        name = self._a_node()
+        self._cluster.delete_node(name)
+        self._gone.append(name)
+        self._broken = [other for other in self._broken if other != name]
+        self._cordoned = [other for other in self._cordoned if other != name]
+        return name
+
+    def name_reuse(self):
+        if not self._gone or self._dice.random() < 0.5:
+            self.node_deletion()
+        return self._cluster.add_node(self._gone.pop())
+
+    def outside_cordon(self):
+        name = self._a_node()
+        self._cluster.cordon(name)
+        self._cordoned.append(name)
+        return name
+
+    def outside_uncordon(self):
+        name = self._cordoned.pop(0) if len(self._cordoned) > 2 else self._a_node()
+        self._cluster.uncordon(name)
+        return name
+
+    def outside_uncordon_and_cordon(self):
+        name = self._a_node()
+        self._cluster.uncordon(name)
+        self._cluster.cordon(name)
+        self._cordoned.append(name)
+        return name
+
+    def _present(self):
+        return [name for name in self._names if name not in self._gone]
+
+    def _a_node(self):
+        return self._dice.choice(
+            self._broken if self._broken and self._dice.random() < 0.8 else self._present()
+        )

@@ -1,0 +1,175 @@
+"""The audit checker passes a sound history, and each of its rules can fail."""
+
+import json
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from tests.chaos.audit_rules import Terms, figures, violations
+from tests.chaos.history import OPERATOR, POD_NAME
+
+TERMS = Terms("Broken", drain_buffer=timedelta(seconds=10), renew_deadline=timedelta(seconds=100))
+
+
+class Log:
+    """Writes audit events two seconds apart. Replica `a` leads, and the broken node `n` has the pod `p`."""
+
+    def __init__(self):
+        self.events, self.nodes, self.now = [], {}, datetime(2030, 1, 1, tzinfo=UTC)
+        self.lease("a")
+        self.create("n", broken=True)
+        self.bind("p", "n")
+
+    def add(self, by, verb, resource, name, body, answer):
+        self.now += timedelta(seconds=2)
+        resource, _, subresource = resource.partition("/")
+        self.events.append(
+            {
+                "requestReceivedTimestamp": self.now.isoformat(),
+                "user": {"username": OPERATOR, "extra": {POD_NAME: [f"{by}-1"]}} if by else {},
+                "verb": verb,
+                "objectRef": {"resource": resource, "subresource": subresource, "name": name},
+                "requestObject": body,
+                "responseObject": answer,
+                "responseStatus": {"code": 200},
+            }
+        )
+
+    def lease(self, by, released=False):
+        self.add(by, "update", "leases", "draino", {}, {"spec": {"holderIdentity": "" if released else by}})
+
+    def create(self, name, broken):
+        self.nodes[name] = {"uid": str(self.now), "version": 0, "record": {}, "cordoned": False}
+        self.write(None, name, verb="create", broken=broken)
+
+    def delete(self, name):
+        self.add(None, "delete", "nodes", name, {}, {"metadata": {}, "details": self.nodes.pop(name)})
+
+    def bind(self, pod, node):
+        self.add(None, "create", "pods/binding", pod, {"target": {"name": node}}, {})
+
+    def evict(self, pod, by="a", preconditions=(("uid", "u"),)):
+        body = {"deleteOptions": {"preconditions": dict(preconditions)}}
+        self.add(by, "create", "pods/eviction", pod, body, {})
+
+    def write(self, by, name="n", verb="patch", seen=None, **changes):
+        node = self.nodes[name]
+        body = {"metadata": {"resourceVersion": str(seen or node["version"])}}
+        if "cordoned" in changes:
+            body["spec"] = {"unschedulable": changes["cordoned"] or None}
+        node |= changes | {"version": node["version"] + 1}
+        annotations = {"draino/record": json.dumps(node["record"])}
+        answer = {
+            "metadata": {"uid": node["uid"], "resourceVersion": node["version"], "annotations": annotations},
+            "spec": {"unschedulable": node["cordoned"]},
+            "status": {"conditions": [{"type": "Broken", "status": str(node["broken"])}]},
+        }
+        self.add(by, verb, "nodes", name, body, answer)
+
+    def cordon(self, name="n", **details):
+        record = {"phase": "scheduled", "cordonedBy": "draino", "cordonedAt": self.now.isoformat()}
+        self.write("a", name, cordoned=True, record=record, **details)
+
+    def phase(self, phase, name="n", by="a"):
+        started = {"startedAt": self.now.isoformat()} if phase == "draining" else {}
+        self.write(by, name, record=self.nodes[name]["record"] | {"phase": phase} | started)
+
+    def drain(self, name="n"):
+        self.cordon(name)
+        self.phase("draining", name)
+        self.phase("drained", name)
+
+    def heal(self):
+        self.write(None, broken=False)
+        self.write("a", cordoned=False, record={})
+
+    def wait(self, seconds):
+        self.now += timedelta(seconds=seconds)
+
+
+def test_a_sound_history_passes_and_is_counted():
+    log = Log()
+    log.cordon()
+    log.phase("draining")
+    log.evict("p")
+    log.lease("b")
+    log.phase("drained", by="b")
+    log.lease("a")
+    log.heal()
+    log.create("m", broken=True)
+    log.drain("m")
+    assert violations(log.events, TERMS) == []
+    assert list(figures(log.events, TERMS).values()) == [2, 1, 2, 2, 0, 1, 3, "18.000s", "18.000s"]
+
+
+@pytest.mark.parametrize("missed", range(3))
+def test_a_write_that_the_log_missed_is_no_violation(missed):
+    log = Log()
+    log.drain()
+    del log.events[missed - 3]
+    log.heal()
+    assert violations(log.events, TERMS) == []
+
+
+def test_a_pod_that_outlived_its_node_may_go_in_the_next_nodes_drain():
+    log = Log()
+    log.delete("n")
+    log.create("n", broken=True)
+    log.cordon()
+    log.phase("draining")
+    log.evict("p")
+    log.phase("drained")
+    assert violations(log.events, TERMS) == []
+
+
+MISDEEDS = [
+    (1, "left in hand", lambda log: log.cordon()),
+    (1, "left in hand", lambda log: (log.drain(), log.write(None, broken=False))),
+    (1, "left in hand", lambda log: (log.cordon(), log.phase("failed"))),
+    (1, "no record", lambda log: (log.cordon(), log.write("a", record={}))),
+    (2, "queued again", lambda log: (log.drain(), log.phase("scheduled"), log.heal())),
+    (2, "after the drain", lambda log: (log.drain(), log.evict("p"))),
+    (2, "too close", lambda log: (log.create("m", True), log.drain(), log.delete("n"), log.drain("m"))),
+    (3, "lifted", lambda log: (log.write(None, cordoned=True), log.heal())),
+    (
+        3,
+        "lifted",
+        lambda log: (
+            log.drain(),
+            log.write(None, cordoned=False),
+            log.write(None, cordoned=True),
+            log.heal(),
+        ),
+    ),
+    (3, "another's", lambda log: (log.delete("n"), log.create("n", False), log.cordon(), log.delete("n"))),
+    (
+        3,
+        "never started",
+        lambda log: (
+            log.drain(),
+            log.delete("n"),
+            log.create("n", False),
+            log.bind("q", "n"),
+            log.evict("q"),
+        ),
+    ),
+    (3, "written over", lambda log: (log.write(None), log.cordon(seen=1), log.heal())),
+    (4, "never led", lambda log: log.write("b")),
+    (4, "end of the term", lambda log: (log.wait(100), log.write("a"))),
+    (4, "end of the term", lambda log: (log.lease("b"), log.write("a"))),
+    (4, "end of the term", lambda log: (log.lease("a", released=True), log.write("a"))),
+    (
+        4,
+        "precondition",
+        lambda log: (log.cordon(), log.phase("draining"), log.evict("p", preconditions=()), log.heal()),
+    ),
+]
+
+
+@pytest.mark.parametrize(("rule", "words", "misdeed"), MISDEEDS)
+def test_each_rule_can_fail(rule, words, misdeed):
+    log = Log()
+    misdeed(log)
+    [violation] = violations(log.events, TERMS)
+    assert violation.rule == rule
+    assert words in violation.what

@@ -1,0 +1,393 @@
+"""The four safety rules hold at each step, whatever happens to the cluster and the operator, in any order."""
+
+from dataclasses import replace
+from datetime import timedelta
+from itertools import pairwise
+from random import Random
+
+from hypothesis import HealthCheck, note, settings
+from hypothesis import Phase as Stage
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
+
+from draino_py.core.conditions import ConditionRule
+from draino_py.core.node import DRAIN_CONDITION, RETRY_ANNOTATION
+from draino_py.core.policy import Policy
+from draino_py.core.record import Phase
+from draino_py.core.steps import Action
+from tests.core.world import World, drain_key, own_record
+
+NAMES = ("a", "b", "c")
+TYPES = ("KernelDeadlock", "ReadonlyFilesystem")
+SPANS = (0, 1, 5, 30, 60, 600)
+MOVES_IN_A_SPELL = 60
+
+
+def seconds(*choices):
+    return st.sampled_from([timedelta(seconds=each) for each in choices])
+
+
+policies = st.builds(
+    Policy,
+    conditions=st.tuples(
+        st.builds(ConditionRule, st.just(TYPES[0]), st.just("True"), seconds(0)),
+        st.builds(ConditionRule, st.just(TYPES[1]), st.just("True"), seconds(30, 0)),
+    ),
+    drain_buffer=seconds(60, 5, 0),
+    skip_drain=st.sampled_from([False] * 9 + [True]),
+)
+
+
+# Each move takes its details from `dice`, so that the long chains that races need are cheap to draw.
+
+
+def a_node_breaks(world, dice):
+    world.set_condition(dice.choice(NAMES), dice.choice(TYPES), "True")
+
+
+def a_node_heals(world, dice):
+    name = dice.choice(NAMES)
+    for type_ in dice.choice([TYPES, TYPES, TYPES[:1], TYPES[1:]]):
+        world.set_condition(name, type_, dice.choice(["False", "False", None]))
+
+
+def a_node_is_deleted(world, dice):
+    world.delete(dice.choice(NAMES))
+
+
+def a_name_is_reused(world, dice):
+    name = dice.choice(NAMES)
+    world.create(name, copy_marks=dice.random() < 0.3)
+    if dice.random() < 0.5:
+        world.set_condition(name, TYPES[0], "True")
+
+
+def someone_cordons_or_uncordons(world, dice):
+    name = dice.choice(NAMES)
+    for on in dice.choice([[True], [False], [False, True]]):
+        world.set_cordon(name, on)
+
+
+def someone_annotates(world, dice):
+    key = dice.choice([RETRY_ANNOTATION, "example.com/note"])
+    world.annotate(dice.choice(NAMES), key, dice.choice(["true", "false"]))
+
+
+def an_autoscaler_comes_or_goes(world, dice):
+    world.edit(dice.choice(NAMES), leaving=dice.choice(["", "", "it has a taint"]))
+
+
+def time_passes(world, dice):
+    world.pass_time(dice.choice(SPANS))
+
+
+def a_drain_ends(world, dice):
+    if world.plan.draining:
+        world.end_drain(*dice.choice(world.plan.draining), succeeded=dice.random() < 0.6)
+
+
+def the_watch_delivers(world, dice):
+    if not world.leader.fresh:
+        world.relist()
+    elif world.leader.inbox:
+        world.deliver(dice.choice(list(world.leader.inbox)))
+
+
+def the_watch_catches_up(world, dice):
+    replica = dice.choice([world.leader, world.leader, world.standby])
+    (world.deliver_all if replica.fresh else world.relist)(replica)
+
+
+def the_watch_breaks(world, dice):
+    world.lose_watch()
+
+
+def a_write_moves_on(world, dice):
+    if world.requests:
+        request = dice.choice(world.requests)
+        (world.answer if request.served else world.serve)(request)
+
+
+def a_write_goes_wrong(world, dice):
+    if sent := [request for request in world.requests if request.sent]:
+        request = dice.choice(sent)
+        if request.served or dice.random() < 0.5:
+            world.answer(request, lost=True)
+        else:
+            world.refuse(request)
+
+
+def the_lease_is_renewed(world, dice):
+    world.renew_lease()
+
+
+def the_term_ends(world, dice):
+    world.end_term(crash=dice.random() < 0.6, fail_over=dice.random() < 0.5)
+
+
+def all_goes_well(world, dice):
+    world.run()
+
+
+WEIGHTS = {
+    a_node_breaks: 4,
+    a_node_heals: 2,
+    a_node_is_deleted: 1,
+    a_name_is_reused: 2,
+    someone_cordons_or_uncordons: 2,
+    someone_annotates: 1,
+    an_autoscaler_comes_or_goes: 1,
+    time_passes: 4,
+    a_drain_ends: 3,
+    the_watch_delivers: 5,
+    the_watch_catches_up: 3,
+    the_watch_breaks: 1,
+    a_write_moves_on: 12,
+    a_write_goes_wrong: 2,
+    the_lease_is_renewed: 1,
+    the_term_ends: 2,
+    all_goes_well: 2,
+}
+
+
+class SafetyRules(RuleBasedStateMachine):
+    """Every method marked as an invariant runs after every single move."""
+
+    world = None
+
+    @initialize(policy=policies, field_managers=st.booleans())
+    def begin(self, policy, field_managers):
+        self.world = World(policy, field_managers)
+        self.sound = True
+        self.checked_writes = self.checked_evictions = 0
+        self.checks = [each.function for each in self.invariants]
+        for name in NAMES:
+            self.world.create(name)
+
+    @rule(move=st.sampled_from(list(WEIGHTS)), seed=st.integers(0, 255))
+    def one_move(self, move, seed):
+        self.make(move, Random(seed))
+
+    @rule(seed=st.integers(0, 2**32), cut_short_by=st.integers(0, MOVES_IN_A_SPELL - 1))
+    def a_spell_of_moves(self, seed, cut_short_by):
+        dice = Random(seed)
+        weights = [weight * dice.choice([0.1, 1, 1, 3]) for weight in WEIGHTS.values()]
+        for _ in range(MOVES_IN_A_SPELL - cut_short_by):
+            self.make(dice.choices(list(WEIGHTS), weights)[0], dice)
+
+    def make(self, move, dice):
+        self.sound = False
+        move(self.world, dice)
+        note(f"  {move.__name__} {[f'{w.step.action.name} {w.after.name}' for w in self.new_writes] or ''}")
+        self.check_all()
+
+    def check_all(self):
+        for check in self.checks:
+            check(self)
+        self.checked_writes, self.checked_evictions = len(self.world.writes), len(self.world.evictions)
+        self.sound = True
+
+    @property
+    def new_writes(self):
+        return self.world.writes[self.checked_writes :]
+
+    @property
+    def new_evictions(self):
+        return self.world.evictions[self.checked_evictions :]
+
+    # 1. No node that we cordoned is forgotten.
+
+    @invariant()
+    def our_cordon_is_always_on_record(self):
+        for node in self.world.nodes.values():
+            if self.world.cordoned_by_us(node):
+                assert own_record(node), node
+                assert node.record.cordoned_by, node
+
+    @invariant()
+    def a_leader_that_has_caught_up_knows_exactly_the_nodes_in_hand(self):
+        world = self.world
+        if world.caught_up:
+            truth = {name: node.record for name, node in world.nodes.items() if own_record(node)}
+            entries = world.leader.ledger.schedule.entries
+            assert {name: entry.record for name, entry in entries.items() if entry.record} == truth
+
+    # 2. No finished drain runs again, and starts are a buffer apart.
+
+    @invariant()
+    def a_finished_drain_stays_finished(self):
+        for write in self.new_writes:
+            old, new = own_record(write.before), own_record(write.after)
+            if old and new and write.before.unschedulable:
+                retried = old.phase is Phase.FAILED and write.before.is_switched_on(RETRY_ANNOTATION)
+                if old.phase in (Phase.DRAINED, Phase.FAILED) and not retried:
+                    assert new.phase is old.phase, write
+        assert not [record for _, record, had_ended in self.new_evictions if had_ended]
+
+    @invariant()
+    def starts_are_a_buffer_apart(self):
+        if self.new_writes:
+            starts = sorted(write.step.record.started_at for write in self.starts())
+            for earlier, later in pairwise(starts):
+                assert later - earlier >= self.world.policy.drain_buffer
+
+    def starts(self):
+        return [write for write in self.world.writes if write.step.action is Action.START]
+
+    # 3. What is someone else's stays theirs.
+
+    @invariant()
+    def only_our_own_cordon_is_lifted(self):
+        """Without field managers, an uncordon and a new cordon that nobody saw leave no trace."""
+        for write in self.new_writes:
+            if write.cordon and not write.cordon.ours and not write.after.unschedulable:
+                was_ours_once = any(
+                    other.step.action is Action.CORDON
+                    for other in self.world.writes
+                    if other.after.uid == write.after.uid
+                )
+                unseen = write.request.saw_schedulable < write.cordon.schedulable_since
+                assert was_ours_once, write
+                assert unseen, write
+                assert not self.world.field_managers, write
+
+    @invariant()
+    def a_node_answers_only_for_its_own_conditions(self):
+        for write in self.new_writes:
+            if write.step.action is not Action.SHOW and write.step.record:
+                assert write.step.record.uid == write.before.uid, write
+            if write.step.action is Action.CORDON or (
+                own_record(write.after) and not own_record(write.before)
+            ):
+                assert self.world.offends(write.before), write
+            if write.step.action is Action.UNCORDON:
+                assert not self.world.offends(write.before), write
+
+    @invariant()
+    def pods_are_evicted_only_for_a_start_on_that_very_node(self):
+        if evictions := self.new_evictions:
+            started = {drain_key(write.step.record) for write in self.starts()}
+            for node, record, _ in evictions:
+                assert (node.uid, record.started_at) in started
+
+    @invariant()
+    def other_writers_changes_survive(self):
+        def theirs(node):
+            return (
+                {key: value for key, value in node.labels.items() if not key.startswith("draino/")},
+                {key: node.annotations.get(key) for key in (RETRY_ANNOTATION, "example.com/note")},
+                [condition for condition in node.conditions if condition.type != DRAIN_CONDITION],
+            )
+
+        for write in self.new_writes:
+            assert theirs(write.after) == theirs(write.before), write
+
+    # 4. A write that outlives its term does no harm. The renew deadline itself is the shell's to keep.
+
+    @invariant()
+    def a_precondition_names_the_very_node_that_was_planned_on(self):
+        for write in self.new_writes:
+            # The fleet adds its own notes to the conditions.
+            assert replace(write.step.node, conditions=()) == replace(write.before, conditions=()), write
+
+    @invariant()
+    def a_start_is_on_the_lease_before_it_is_sent(self):
+        for write in self.new_writes:
+            if write.step.action is Action.START:
+                assert write.request.start_on_lease, write
+                assert write.request.start_on_lease >= write.step.record.started_at, write
+
+    # In the end.
+
+    def teardown(self):
+        if self.world and self.sound:
+            self.lift_outside_holds()
+            self.world.settle()
+            self.check_all()
+            for node in self.world.nodes.values():
+                self.check_at_rest(node)
+
+    def lift_outside_holds(self):
+        for name in NAMES:
+            self.world.edit(name, leaving="")
+
+    def check_at_rest(self, node):
+        world, record = self.world, own_record(node)
+        if any(node.has_status(each.type, each.status) for each in world.policy.conditions):
+            ends = (Phase.SKIPPED,) if world.policy.skip_drain else (Phase.DRAINED, Phase.FAILED)
+            assert node.unschedulable, node
+            assert record, node
+            assert record.phase in ends, node
+            assert record.phase is not Phase.FAILED or record.note, node
+        else:
+            assert record is None, node
+            assert not world.cordoned_by_us(node), node
+
+
+TestSafetyRules = SafetyRules.TestCase
+TestSafetyRules.settings = settings(
+    max_examples=150,
+    stateful_step_count=20,
+    phases=[Stage.generate],  # Shrinking a spell takes minutes and gains little.
+    report_multiple_bugs=False,
+    suppress_health_check=list(HealthCheck),
+)
+
+
+# Races that the dice seldom reach, by their shortest way.
+
+
+def machine(*broken, field_managers=True):
+    """The first of the broken nodes is draining, and the rest wait for the buffer."""
+    rules = SafetyRules()
+    rules.begin(Policy((ConditionRule(TYPES[0], "True", timedelta()),)), field_managers)
+    for name in broken:
+        rules.world.set_condition(name, TYPES[0], "True")
+        rules.world.run()
+    return rules, rules.world
+
+
+def test_the_buffer_counts_a_start_whose_answer_and_node_were_both_lost():
+    rules, world = machine("a", "b", "c")
+    world.pass_time(600)
+    [start] = world.requests
+    world.serve(start)
+    world.delete("b")
+    world.answer(start, lost=True)
+    world.run()
+    rules.starts_are_a_buffer_apart()
+
+
+def test_a_late_watch_event_does_not_revive_a_deleted_nodes_drain():
+    rules, world = machine("a")
+    world.annotate("a", "example.com/note", "late")
+    [old_uid] = world.leader.inbox
+    world.create("a")
+    world.end_drain(*world.plan.draining[0], succeeded=True)
+    [finish] = world.requests
+    world.serve(finish)
+    world.answer(finish)
+    world.deliver(old_uid)
+    rules.a_finished_drain_stays_finished()
+
+
+def test_an_uncordon_counts_though_a_read_overtook_its_watch_event():
+    rules, world = machine("a", field_managers=False)
+    world.set_cordon("a", False)
+    world.set_cordon("a", True)
+    world.end_drain(*world.plan.draining[0], succeeded=True)
+    [finish] = world.requests
+    world.serve(finish)
+    world.answer(finish)
+    world.set_condition("a", TYPES[0], "False")
+    world.run()
+    rules.only_our_own_cordon_is_lifted()
+
+
+def test_the_records_keep_the_buffer_when_the_lease_and_the_leader_are_both_lost():
+    rules, world = machine("a", "b")
+    world.lease = {}
+    world.end_term(crash=True, fail_over=False)
+    world.settle()
+    assert len(rules.starts()) == 2
+    rules.starts_are_a_buffer_apart()
