@@ -53,7 +53,7 @@ class ScheduleStore:
             record = None
         entry = self.entries.get(node.name)
         if entry and (entry.uid != node.uid or (record is None and entry.record and not entry.writing)):
-            del self.entries[node.name]
+            self._drop(node.name)
             entry = None
         if record is None:
             if entry:
@@ -70,12 +70,22 @@ class ScheduleStore:
         if record.phase is not Phase.DRAINING:
             entry.outcome = None
 
+    def observe_late(self, node: Node) -> bool:
+        """An overtaken version may still show that our cordon was lifted. Says whether that is news."""
+        entry, record = self.entries.get(node.name), node.record
+        if node.unschedulable or not (entry and entry.record and isinstance(record, Record)):
+            return False
+        if entry.seen_schedulable or (entry.uid, entry.record.cordoned_at) != (node.uid, record.cordoned_at):
+            return False
+        entry.seen_schedulable = True
+        return True
+
     def cancel(self, name: str, uid: str) -> bool:
         """Forget the node's drain, and say whether it had one. A node that we never knew is no error."""
         entry = self.entries.get(name)
         if entry is None or entry.uid != uid:
             return False
-        del self.entries[name]
+        self._drop(name)
         return entry.record is not None
 
     def note_start(self, moment: datetime | None, now: datetime) -> None:
@@ -109,6 +119,11 @@ class ScheduleStore:
                 entry.refusals.pop(step.action, None)
             if entry.record is None and (landed or not entry.refusals):
                 del self.entries[step.node.name]
+
+    def _drop(self, name: str) -> None:
+        """A start that was being written may have landed, and nobody will find out now."""
+        if (record := self.entries.pop(name).starting) and record.started_at:
+            self.note_start(record.started_at, record.started_at)
 
     def _entry(self, node: Node) -> Entry:
         return self.entries.setdefault(node.name, Entry(node.uid))

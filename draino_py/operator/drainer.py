@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from datetime import timedelta
 
 from draino_py.cluster.api import Api
@@ -18,6 +18,9 @@ log = logging.getLogger(__name__)
 
 LEAST_PATIENCE = timedelta(minutes=2)
 
+# Pods name their node, and names are reused. This returns only while the node is still the one to drain.
+Vouch = Callable[[], Awaitable[None]]
+
 
 class Drainer:
     """Whoever runs drains also runs `budgets`, which they share, for as long as there are any."""
@@ -26,16 +29,17 @@ class Drainer:
         self.api, self.count_eviction = api, count_eviction
         self.budgets = all_budgets(api)
 
-    async def drain(self, node: str, drain: Drain) -> Outcome:
+    async def drain(self, node: str, drain: Drain, vouch: Vouch) -> Outcome:
         """Cancelling it stops the evictions at once; the same `drain` can be run again later."""
         drain.resume()
-        return await _Run(self, node, drain).finish()
+        return await _Run(self, node, drain, vouch).finish()
 
 
 class _Run:
-    def __init__(self, drainer: Drainer, node: str, drain: Drain) -> None:
+    def __init__(self, drainer: Drainer, node: str, drain: Drain, vouch: Vouch) -> None:
         self._drainer, self._node, self._drain = drainer, node, drain
         self._api, self._budgets = drainer.api, drainer.budgets
+        self._vouch, self._vouched_for = vouch, set[str]()
         self._alarm = Alarm()
 
     async def finish(self) -> Outcome:
@@ -57,6 +61,9 @@ class _Run:
             running = {tasks.create_task(pods.run())}
             while not (moves := await self._decide(pods)).outcome:
                 at_first_sight = False
+                if any(pod.uid not in self._vouched_for for pod in moves.evict):
+                    self._vouched_for = set(pods.items)
+                    await self._vouch()
                 requests = [*map(self._evict, moves.evict), *map(self._look_up, moves.look_up)]
                 for task in map(tasks.create_task, requests):
                     running.add(task)

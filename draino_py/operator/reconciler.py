@@ -5,6 +5,8 @@ import time
 from datetime import datetime
 from functools import partial
 
+from draino_py.cluster.backoff import Backoff
+from draino_py.cluster.errors import ApiError
 from draino_py.core.drain import Drain
 from draino_py.core.ledger import Ledger
 from draino_py.core.node import Node
@@ -98,9 +100,20 @@ class Reconciler:
             key = _key(record)
             resumed_from = None if key in self._started_here else record.started_at
             drain = self._drains.setdefault(key, Drain(self._ledger.policy.pods, self._own_pod, resumed_from))
-            outcome = await self._drainer.drain(node.name, drain)
+            outcome = await self._drainer.drain(node.name, drain, partial(self._vouch, node))
         self._ledger.schedule.conclude(node.name, record, outcome)
         self._alarm.ring()
+
+    async def _vouch(self, node: Node) -> None:
+        backoff = Backoff()
+        while True:
+            try:
+                if await self._writer.is_still_cordoned(node):
+                    return
+                self._alarm.ring()
+                await asyncio.Future()  # The next plan cancels the drain.
+            except ApiError as error:
+                await backoff.wait(error)
 
 
 def _key(record: Record) -> DrainKey:

@@ -60,28 +60,45 @@ class Writer:
     async def _write(self, step: Step) -> Node | None:
         try:
             node = await write_step(self._api, step)
-        except Conflict:
-            self._ledger.confirm(await self._read(step), now())
+        except (Conflict, NotFound):
+            await self._catch_up(step)
             return None
         except Unavailable as error:
             return await self._settle(step, error)
         self._backoff.reset()
         return node
 
+    async def _catch_up(self, step: Step) -> None:
+        try:
+            self._ledger.confirm(await self._read(step.node), now())
+        except NotFound:
+            self._ledger.schedule.end(step, landed=False)  # A start that surely failed costs no buffer.
+            raise
+
     async def _settle(self, step: Step, error: Unavailable) -> Node | None:
         """The write can no longer land once the node has another version, or the server has given it up."""
         while True:
             await self._backoff.wait(error)
             given_up = time.monotonic() >= error.settled_by
-            node = await self._read(step)
+            node = await self._read(step.node)
             if has_landed(step, node):
                 return node
             self._ledger.confirm(node, now())
             if given_up or node.version != step.node.version:
                 return None
 
-    async def _read(self, step: Step) -> Node:
-        node = await read_node(self._api, step.node.name)
-        if node.uid != step.node.uid:
+    async def is_still_cordoned(self, known: Node) -> bool:
+        """Asks the server, since the watch may be silent. A no also reaches the ledger."""
+        try:
+            node = await self._read(known)
+        except NotFound:
+            self._node_deleted(known.name, known.uid)
+            return False
+        self._ledger.confirm(node, now())
+        return node.unschedulable
+
+    async def _read(self, known: Node) -> Node:
+        node = await read_node(self._api, known.name)
+        if node.uid != known.uid:
             raise NotFound("another node has its name now")
         return node

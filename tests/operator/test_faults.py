@@ -4,6 +4,7 @@ import time
 
 import pytest
 
+from draino_py.sandbox import builders
 from draino_py.sandbox.operator_process import OperatorProcess
 from draino_py.sandbox.proxy import Rule
 from draino_py.sandbox.waiting import wait_for
@@ -26,6 +27,7 @@ from tests.story import (
     let_stop,
     logged,
     moment,
+    owner,
     reasons,
     terminating,
     unmarked,
@@ -251,3 +253,16 @@ def test_events_that_hang_delay_no_cordon_and_no_drain(cluster, proxy, draino):
     for node in nodes:
         await_phase(cluster, node, "drained")
     assert reasons(cluster, nodes[0]) == []
+
+
+def test_under_a_silent_watch_a_drain_spares_the_pods_of_a_new_node_with_its_name(cluster, proxy, draino):
+    node = cluster.add_node("node", conditions={BROKEN: "True"})
+    add_pod(cluster, "old", node, annotations=NEVER_STOPS)
+    operator = draino(BROKEN, via=proxy)
+    wait_for(lambda: terminating(cluster, "old") and condition(cluster, node))
+    proxy.silence_watches("/nodes")
+    cluster.delete_node(node)
+    cluster.add_node(node)
+    cluster.create(builders.pod("new", node, owner=owner(cluster)))
+    await_log(operator, "schedule is cancelled")
+    assert proxy.requests("new/eviction") == []
