@@ -21,7 +21,7 @@ NEVER_STARTS = {"sandbox.draino/start-seconds": "never"}
 LEASES = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases"
 
 # As variables, so that a test's own flags win.
-DEFAULTS = {"DRAINO_DRAIN_BUFFER": "0s"}
+DEFAULTS = {"DRAINO_DRAIN_BUFFER": "0s", "DRAINO_MAX_CORDONED": "100%"}
 SHORT_LEASE = {
     "DRAINO_LEADER_ELECTION_LEASE_DURATION": "3s",
     "DRAINO_LEADER_ELECTION_RENEW_DEADLINE": "2500ms",
@@ -256,3 +256,21 @@ def logged(process, containing):
 
 def await_stale(process):
     wait_for(lambda: process.get("/readyz")[0] == 503, "/readyz to fail", 90)
+
+
+def in_hand(cluster):
+    nodes = cluster.api.get("/api/v1/nodes")["items"]
+    return [
+        node["metadata"]["name"]
+        for node in nodes
+        if "draino/record" in node["metadata"].get("annotations", {})
+    ]
+
+
+def pause(cluster, **data):
+    metadata = {"name": "draino-pause", "namespace": "kube-system"}
+    cluster.create({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data})
+
+
+def resume(cluster):
+    cluster.api.delete("/api/v1/namespaces/kube-system/configmaps/draino-pause")

@@ -2,9 +2,12 @@
 
 import re
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from datetime import timedelta
+from urllib.parse import urlsplit
 
 from draino_py.cli.flags import Command, Flag, Parsed
+from draino_py.core.amounts import parse_amount, parse_count, parse_label_amount
 from draino_py.core.conditions import parse_condition
 from draino_py.core.durations import format_duration, parse_duration
 from draino_py.core.errors import UsageError
@@ -18,7 +21,8 @@ from draino_py.core.labels import (
     require_labels,
 )
 from draino_py.core.policy import PodPolicy, Policy
-from draino_py.core.text import quoted
+from draino_py.core.text import nearest, quoted
+from draino_py.core.windows import parse_window
 from draino_py.operator.settings import Address, Election, Settings
 
 _ADDRESS = re.compile(r"(?:\[([\w:.%]{1,64})\]|([\w.-]{0,253})):([0-9]{1,5})", re.ASCII)
@@ -64,6 +68,15 @@ def _parse_optional_text(text: str) -> str | None:
     return text or None
 
 
+def _parse_webhook_url(text: str) -> str | None:
+    with suppress(ValueError):
+        url = urlsplit(text.strip())
+        if not text.strip() or (url.scheme in ("http", "https") and url.hostname and url.port != 0):
+            return text.strip() or None
+    # Not echoed: it is a secret.
+    raise UsageError("the value is not a URL; write one such as https://hooks.example.com/path")
+
+
 def _duration(name: str, default: str, help: str, field: str = "") -> Flag:
     return Flag(name, help, "DURATION", parse_duration, default, field=field)
 
@@ -88,7 +101,7 @@ POLICY_FLAGS = (
     ),
     Flag("skip-drain", "Cordon, and evict nothing."),
     _duration("max-grace-period", "8m", "A pod gets the smaller of this and its own grace period."),
-    _duration("eviction-headroom", "30s", "A drain fails after the max grace period plus this."),
+    _duration("eviction-headroom", "30s", "A wave of evictions fails after the max grace period plus this."),
     Flag("evict-daemonset-pods", "Also evict pods of a DaemonSet that still exists."),
     Flag("evict-statefulset-pods", "Also evict pods of a StatefulSet that still exists."),
     Flag("evict-emptydir-pods", "Also evict pods with an `emptyDir` volume, whose data is then lost."),
@@ -100,6 +113,45 @@ POLICY_FLAGS = (
         _parse_annotation,
         repeatable=True,
         field="protected_annotations",
+    ),
+    Flag(
+        "max-cordoned",
+        "Most nodes in hand at once, until they heal or are deleted.",
+        "AMOUNT",
+        parse_amount,
+        "20%",
+    ),
+    Flag(
+        "max-cordoned-per",
+        "The same within each value of a label.",
+        "LABEL=AMOUNT",
+        parse_label_amount,
+        repeatable=True,
+    ),
+    Flag(
+        "max-unhealthy", "Start no cordon or drain while more nodes than this offend.", "AMOUNT", parse_amount
+    ),
+    Flag("max-concurrent-drains", "Most drains under way at once.", "N", parse_count),
+    Flag("max-pending-pods", "Start no drain while more pods than this are unschedulable.", "N", parse_count),
+    _duration("min-node-age", "0s", "Leave younger nodes alone."),
+    _duration("drain-delay", "0s", "Least time from a node's cordon to its drain."),
+    _duration("heal-delay", "0s", "Least time that a node stays recovering before it counts as healed."),
+    Flag("skip-uncordon", "Only a person puts a node back in service."),
+    Flag(
+        "drain-window",
+        "Start drains only inside one, such as `Mon-Fri 22:00-06:00 Europe/Berlin`.",
+        "WINDOW",
+        parse_window,
+        repeatable=True,
+        field="drain_windows",
+    ),
+    Flag(
+        "urgent-condition",
+        "Such a node goes first, and ignores windows, the delay and the buffer.",
+        "TYPE",
+        str.strip,
+        repeatable=True,
+        field="urgent_conditions",
     ),
     Flag(
         "leader-election-token-name",
@@ -123,7 +175,10 @@ PROCESS_FLAGS = (
     ),
     Flag("kubeconfig", "Kubeconfig file to use. Not needed in a cluster.", "PATH", _parse_optional_text),
     Flag("master", "Address of the API server, in place of the configured one.", "URL", _parse_optional_text),
-    Flag("namespace", "Namespace of the leader lock.", "NAME", parse_namespace, "kube-system"),
+    Flag(
+        "webhook-url", "Post cordons, holds, drains and uncordons here, as JSON.", "URL", _parse_webhook_url
+    ),
+    Flag("namespace", "Namespace of the leader lock and the pause.", "NAME", parse_namespace, "kube-system"),
     _duration(
         "leader-election-lease-duration",
         "15s",
@@ -171,12 +226,20 @@ def build_policy(parsed: Parsed) -> Policy:
     """For any command that has `POLICY_FLAGS` and takes conditions as its operands."""
     if not parsed.operands:
         raise UsageError("at least one condition is required, as in: draino KernelDeadlock Ready=Unknown,10m")
-    return parsed.build(
+    policy = parsed.build(
         Policy,
         conditions=tuple(dict.fromkeys(map(parse_condition, parsed.operands))),
         node_filter=_node_filter(parsed),
         pods=parsed.build(PodPolicy),
     )
+    listed = [rule.type for rule in policy.conditions]
+    for urgent in policy.urgent_conditions:
+        if urgent not in listed:
+            raise UsageError(
+                f"--urgent-condition: {quoted(urgent)} is not the type of a listed condition; "
+                f"list it too, or write one such as --urgent-condition={nearest(urgent, listed) or listed[0]}"
+            )
+    return policy
 
 
 def _node_filter(parsed: Parsed) -> LabelFilter:

@@ -41,7 +41,7 @@ class Mirror(Generic[T]):
         return since
 
     async def run(self) -> None:
-        backoff = Backoff()
+        backoff, self.problem = Backoff(), ""
         while True:
             try:
                 try:

@@ -43,8 +43,12 @@ def status_error(code: int, body: bytes, headers: Mapping[str, str]) -> errors.A
     kind = _BY_STATUS.get(code, errors.Unavailable if code >= 500 else errors.Refused)
     if BUDGET_CAUSE in causes or (kind in (errors.Unavailable, errors.Throttled) and _is_refusal(message)):
         kind = errors.Refused
-    wait = headers.get("Retry-After", "")
-    return kind(plain(message, 500), causes=causes, retry_after=int(wait) if wait.isdecimal() else 0)
+    return kind(plain(message, 500), causes=causes, retry_after=retry_after(headers))
+
+
+def retry_after(headers: Mapping[str, str]) -> int:
+    seconds = headers.get("Retry-After", "")
+    return int(seconds) if seconds.isdecimal() and len(seconds) < 10 else 0
 
 
 def _is_refusal(message: str) -> bool:

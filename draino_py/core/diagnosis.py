@@ -1,7 +1,7 @@
 """What a node's conditions say about it, at one moment."""
 
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import datetime
 
 from draino_py.core.conditions import ConditionRule
 from draino_py.core.node import Node
@@ -18,6 +18,9 @@ class Diagnosis:
     offends_at: datetime | None
     # When the node is, or will be, healed. None unless it has a record and is recovering.
     healed_at: datetime | None
+    urgent: bool
+    # When the next duration runs out.
+    changes_at: datetime | None
 
     @property
     def offending(self) -> bool:
@@ -30,8 +33,11 @@ def diagnose(node: Node, record: Record | None, policy: Policy, now: datetime) -
         for rule in policy.conditions
         if (condition := node.condition(rule.type)) and condition.status == rule.status
     }
+    offences = tuple(rule for rule, moment in due.items() if moment <= now)
     return Diagnosis(
-        offences=tuple(rule for rule, moment in due.items() if moment <= now),
+        offences=offences,
+        urgent=any(rule.type in policy.urgent_conditions for rule in offences),
+        changes_at=min((moment for moment in due.values() if moment > now), default=None),
         offends_at=min(due.values(), default=None),
         healed_at=_healed_at(node, record, policy) if record and not due else None,
     )
@@ -42,7 +48,7 @@ def _healed_at(node: Node, record: Record, policy: Policy) -> datetime | None:
         return None
     watched = (node.condition(rule.type) for rule in (*record.conditions, *policy.conditions))
     clear_since = max((condition.since for condition in watched if condition), default=record.cordoned_at)
-    return clear_since + max((rule.duration for rule in record.conditions), default=timedelta())
+    return clear_since + max([policy.heal_delay, *(rule.duration for rule in record.conditions)])
 
 
 def describe_cause(node: Node, rules: tuple[ConditionRule, ...]) -> str:

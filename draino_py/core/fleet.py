@@ -1,5 +1,6 @@
 """Every node by name, indexed so that planning costs nothing for the healthy ones."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from datetime import datetime
@@ -14,11 +15,15 @@ class Fleet:
         self._policy = policy
         self.nodes: dict[str, Node] = {}
         self.selected: set[str] = set()
+        self.group_sizes: Counter[tuple[str, str | None]] = Counter()
         self._noteworthy: set[str] = set()
 
     def noteworthy(self) -> Iterator[Node]:
         """The nodes that show a listed condition or carry marks."""
         return (self.nodes[name] for name in sorted(self._noteworthy))
+
+    def count_healthy(self) -> int:
+        return len(self.selected) - len(self._noteworthy & self.selected)
 
     def put(self, node: Node, now: datetime) -> bool:
         """Store the node, and say whether anything that decisions read has changed."""
@@ -34,13 +39,20 @@ class Fleet:
         selected = self._policy.node_filter.matches(node.labels)
         if selected:
             self.selected.add(node.name)
+            for group in self._policy.groups_of(node.labels):
+                self.group_sizes[group] += 1
         if node.record is not None or (selected and self._needs_a_look(node)):
             self._noteworthy.add(node.name)
         return True
 
     def remove(self, name: str) -> None:
-        self.nodes.pop(name, None)
-        self.selected.discard(name)
+        node = self.nodes.pop(name, None)
+        if node and name in self.selected:
+            self.selected.remove(name)
+            for group in self._policy.groups_of(node.labels):
+                self.group_sizes[group] -= 1
+                if not self.group_sizes[group]:
+                    del self.group_sizes[group]
         self._noteworthy.discard(name)
 
     def reported_types(self) -> set[str]:

@@ -2,13 +2,16 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from datetime import datetime
 
 from draino_py.core.diagnosis import Diagnosis
+from draino_py.core.drain_report import count
+from draino_py.core.durations import format_duration
 from draino_py.core.holds import Hold, HoldReason
-from draino_py.core.node import Node
-from draino_py.core.policy import Policy
+from draino_py.core.moments import format_moment
+from draino_py.core.node import HOLD_ANNOTATION, Node
 from draino_py.core.record import Record
+from draino_py.core.scene import Scene, Tally
+from draino_py.core.text import plain
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,14 +24,6 @@ class Case:
     selected: bool
 
 
-@dataclass(slots=True)
-class Scene:
-    """Everything else that the guards see. The planner adds to it as it hands out slots."""
-
-    policy: Policy
-    now: datetime
-
-
 Guard = Callable[[Case, Scene], Hold | None]
 
 
@@ -39,12 +34,131 @@ def being_removed(case: Case, scene: Scene) -> Hold | None:
     return None
 
 
+def paused(case: Case, scene: Scene) -> Hold | None:
+    if pause := scene.surroundings.pause:
+        return Hold(HoldReason.PAUSED, f"paused while the ConfigMap {pause.name} exists{pause.explanation}")
+    return None
+
+
+def held_by_hand(case: Case, scene: Scene) -> Hold | None:
+    if case.node.is_switched_on(HOLD_ANNOTATION):
+        return Hold(HoldReason.HOLD, f"the node has the annotation {HOLD_ANNOTATION}=true")
+    return None
+
+
+def too_young(case: Case, scene: Scene) -> Hold | None:
+    """Booting nodes report bad conditions for a while."""
+    age = scene.policy.min_node_age
+    old_enough = case.node.created + age
+    if age and scene.now < old_enough:
+        detail = f"it is younger than --min-node-age={format_duration(age)} until {format_moment(old_enough)}"
+        return Hold(HoldReason.NODE_AGE, detail, old_enough)
+    return None
+
+
+def too_many_unhealthy(case: Case, scene: Scene) -> Hold | None:
+    """When so many nodes offend, the detector or the cluster is at fault."""
+    amount = scene.policy.max_unhealthy
+    if amount and scene.offending > (limit := amount.of(scene.selected)):
+        detail = (
+            f"{scene.offending} of {scene.selected} nodes offend, and --max-unhealthy={amount} allows {limit}"
+        )
+        return Hold(HoldReason.MAX_UNHEALTHY, detail)
+    return None
+
+
+def too_many_in_hand(case: Case, scene: Scene) -> Hold | None:
+    return _over_a_limit(case.node, scene, scene.in_hand, "in hand")
+
+
+def too_many_taken_out(case: Case, scene: Scene) -> Hold | None:
+    """More than the limit can be in hand: it was lowered, the cluster shrank, or draino left them."""
+    return _over_a_limit(case.node, scene, scene.taken_out, "drained")
+
+
+def _over_a_limit(node: Node, scene: Scene, tally: Tally, state: str) -> Hold | None:
+    if node in tally:
+        return None
+    amount = scene.policy.max_cordoned
+    if len(tally) >= (limit := amount.of(scene.selected)):
+        detail = (
+            f"--max-cordoned={amount} allows {limit} of {scene.selected} nodes, with {len(tally)} {state}"
+        )
+        return Hold(HoldReason.MAX_CORDONED, detail)
+    for label, amount in scene.policy.max_cordoned_per:
+        value = node.labels.get(label)
+        size, used = scene.group_sizes[label, value], tally.groups[label, value]
+        if used >= (limit := amount.of(size)):
+            group = "without the label" if value is None else f"in {plain(value)}"
+            detail = f"--max-cordoned-per={label}={amount} allows {limit} of the {size} nodes {group}"
+            return Hold(HoldReason.MAX_CORDONED_PER, f"{detail}, with {used} {state}")
+    return None
+
+
+def cordoned_too_lately(case: Case, scene: Scene) -> Hold | None:
+    delay = scene.policy.drain_delay
+    if not delay or case.record is None or case.diagnosis.urgent:
+        return None
+    due = case.record.cordoned_at + delay
+    if scene.now < due:
+        detail = f"--drain-delay={format_duration(delay)} ends at {format_moment(due)}"
+        return Hold(HoldReason.DRAIN_DELAY, detail, due)
+    return None
+
+
+def outside_the_windows(case: Case, scene: Scene) -> Hold | None:
+    if scene.now < scene.window_opens and not case.diagnosis.urgent:
+        windows = " and ".join(f"--drain-window='{window.text}'" for window in scene.policy.drain_windows)
+        detail = f"outside {windows} until {format_moment(scene.window_opens)}"
+        return Hold(HoldReason.DRAIN_WINDOW, detail, scene.window_opens)
+    return None
+
+
+def too_many_pending_pods(case: Case, scene: Scene) -> Hold | None:
+    limit, pending = scene.policy.max_pending_pods, scene.surroundings.pending_pods
+    if limit is None:
+        return None
+    if pending is None:
+        return Hold(HoldReason.CHECKING, "the unschedulable pods have not been counted yet")
+    if pending > limit:
+        return Hold(
+            HoldReason.PENDING_PODS, f"{count(pending, 'unschedulable pod')}, over --max-pending-pods={limit}"
+        )
+    return None
+
+
+def too_many_drains(case: Case, scene: Scene) -> Hold | None:
+    limit = scene.policy.max_concurrent_drains
+    if limit is not None and len(scene.draining) >= limit:
+        detail = f"{count(len(scene.draining), 'drain')} under way, and --max-concurrent-drains={limit}"
+        return Hold(HoldReason.CONCURRENT_DRAINS, detail)
+    return None
+
+
+def only_people_uncordon(case: Case, scene: Scene) -> Hold | None:
+    if scene.policy.skip_uncordon:
+        return Hold(HoldReason.SKIP_UNCORDON, "it has healed, and --skip-uncordon leaves the uncordon to you")
+    return None
+
+
 # These also halt a drain that is under way.
-HALTING: tuple[Guard, ...] = (being_removed,)
-BEFORE_CORDON: tuple[Guard, ...] = (*HALTING,)
-BEFORE_DRAIN: tuple[Guard, ...] = (*HALTING,)
-BEFORE_UNCORDON: tuple[Guard, ...] = (being_removed,)
+HALTING: tuple[Guard, ...] = (being_removed, paused, held_by_hand)
+BEFORE_CORDON: tuple[Guard, ...] = (*HALTING, too_young, too_many_unhealthy, too_many_in_hand)
+BEFORE_DRAIN: tuple[Guard, ...] = (
+    *HALTING,
+    too_young,
+    too_many_unhealthy,
+    too_many_taken_out,
+    cordoned_too_lately,
+    outside_the_windows,
+    too_many_pending_pods,
+    too_many_drains,
+)
+BEFORE_UNCORDON: tuple[Guard, ...] = (being_removed, only_people_uncordon)
 
 
 def first_hold(guards: Iterable[Guard], case: Case, scene: Scene) -> Hold | None:
-    return next((hold for guard in guards if (hold := guard(case, scene))), None)
+    for guard in guards:
+        if hold := guard(case, scene):
+            return hold
+    return None

@@ -6,19 +6,29 @@ from enum import StrEnum
 
 
 class HoldReason(StrEnum):
-    # The ordinary course of things.
     DURATION = "condition-duration"
     BUFFER = "drain-buffer"
     HEALING = "healing"
     RETRY = "retry-backoff"
     SKIPPED = "skipped"
     REFUSED = "write-refused"
-    # Something is in the way.
+    CHECKING = "checking"
     UNREADABLE = "unreadable-record"
     LEAVING = "being-removed"
+    PAUSED = "paused"
+    HOLD = "hold"
+    NODE_AGE = "min-node-age"
+    MAX_UNHEALTHY = "max-unhealthy"
+    MAX_CORDONED = "max-cordoned"
+    MAX_CORDONED_PER = "max-cordoned-per"
+    DRAIN_DELAY = "drain-delay"
+    DRAIN_WINDOW = "drain-window"
+    PENDING_PODS = "max-pending-pods"
+    CONCURRENT_DRAINS = "max-concurrent-drains"
+    SKIP_UNCORDON = "skip-uncordon"
 
 
-# These need no DrainHeld event: they are expected, or have an event of their own.
+# These need no DrainHeld event: they are the ordinary course of things, or have an event of their own.
 ORDINARY = frozenset(
     {
         HoldReason.DURATION,
@@ -27,8 +37,10 @@ ORDINARY = frozenset(
         HoldReason.RETRY,
         HoldReason.SKIPPED,
         HoldReason.REFUSED,
+        HoldReason.CHECKING,
     }
 )
+GUARDED = tuple(reason for reason in HoldReason if reason not in ORDINARY)
 
 
 @dataclass(frozen=True, slots=True)

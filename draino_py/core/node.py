@@ -13,6 +13,8 @@ RETRY_ANNOTATION = "draino/drain-retry"
 DRAIN_CONDITION = "DrainScheduled"
 FIELD_MANAGER = "draino"
 
+HOLD_ANNOTATION = "draino/hold"
+
 # The status of a condition that the node reported earlier and no longer does.
 VANISHED = ""
 

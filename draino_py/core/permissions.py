@@ -38,4 +38,5 @@ def required_permissions(policy: Policy, namespace: str, lease: str) -> list[Per
         *_allow("create patch", "", "events", EVENT_NAMESPACE),
         *_allow("get update", "coordination.k8s.io", "leases", namespace, lease),
         *_allow("create", "coordination.k8s.io", "leases", namespace),
+        *_allow("list watch", "", "configmaps", namespace, policy.pause_name),
     ]

@@ -14,7 +14,7 @@ from datetime import datetime, timedelta
 from draino_py.core import guards
 from draino_py.core.diagnosis import diagnose
 from draino_py.core.durations import format_duration
-from draino_py.core.guards import Case, Scene, first_hold
+from draino_py.core.guards import Case, first_hold
 from draino_py.core.holds import Hold, HoldReason
 from draino_py.core.ledger import Ledger
 from draino_py.core.legacy import legacy_record
@@ -22,22 +22,24 @@ from draino_py.core.marks import shows
 from draino_py.core.moments import LATEST, doubling, format_moment
 from draino_py.core.node import CONDITIONS_ANNOTATION, FIELD_MANAGER, RETRY_ANNOTATION, Node
 from draino_py.core.record import RECORD_ANNOTATION, Phase, Record, UnreadableRecord
+from draino_py.core.scene import Scene, Surroundings
 from draino_py.core.schedule import Entry
 from draino_py.core.steps import Action, Plan, Standing, State, Step
+from draino_py.core.windows import next_open
 
 FIRST_RETRY = timedelta(seconds=5)
 LONGEST_RETRY = timedelta(minutes=30)
 
 
-def plan(ledger: Ledger, now: datetime) -> Plan:
-    return _Planner(ledger, now).run()
+def plan(ledger: Ledger, surroundings: Surroundings, now: datetime) -> Plan:
+    return _Planner(ledger, surroundings, now).run()
 
 
 class _Planner:
-    def __init__(self, ledger: Ledger, now: datetime) -> None:
+    def __init__(self, ledger: Ledger, surroundings: Surroundings, now: datetime) -> None:
         self.fleet, self.schedule, self.policy, self.now = ledger.fleet, ledger.schedule, ledger.policy, now
-        self.scene = Scene(self.policy, now)
-        self.plan = Plan()
+        self.scene = Scene(ledger, surroundings, now)
+        self.plan = Plan(healthy=self.fleet.count_healthy())
         self.stepped: set[str] = set()
         # Until every old node is taken over, neither the queue's order nor the last start is known.
         self.adopting = False
@@ -66,6 +68,9 @@ class _Planner:
         selected = node.name in self.fleet.selected
         entry = self.schedule.entries.get(node.name)
         record = entry.record if entry else None
+        diagnosis = diagnose(node, record, self.policy, self.now)
+        self.scene.offending += selected and diagnosis.offending
+        self.wake_at(diagnosis.changes_at)
         match node.record:
             case Record(owner=owner, uid=node.uid) | UnreadableRecord(owner=str(owner)) if (
                 owner != self.policy.owner
@@ -74,10 +79,12 @@ class _Planner:
             case UnreadableRecord(problem=problem, owner=owner):
                 if selected or owner:
                     self.stand(node, State.HELD, _unreadable(problem))
+                    if node.unschedulable:
+                        self.scene.in_hand.add(node)
                 return None
         if record is None and not selected:
             return None
-        return Case(node, record, diagnose(node, record, self.policy, self.now), selected)
+        return Case(node, record, diagnosis, selected)
 
     def consider(self, case: Case) -> None:
         """A node that we have no record of."""
@@ -88,6 +95,7 @@ class _Planner:
             if record := legacy_record(node, diagnosis, self.policy, self.now):
                 refused = self.step(Action.ADOPT, node, record)
                 self.adopting |= refused is None
+                self.scene.in_hand.add(node)
                 self.stand(node, State(record.phase), refused)
                 return
         elif marks_are_its_own and CONDITIONS_ANNOTATION in node.annotations and not diagnosis.offending:
@@ -193,29 +201,34 @@ class _Planner:
     def start_drains(self) -> None:
         starting = {name for name, entry in self.schedule.entries.items() if entry.starting}
         if starting:
-            self.take_turn()
-        self.queue.sort(key=lambda pair: (pair[1].queued_at, pair[1].offending_since, pair[0].node.name))
-        for case, record in self.queue:
+            self.next_start = max(self.next_start, self.now + self.policy.drain_buffer)
+        for case, record in sorted(self.queue, key=_place_in_queue):
             node = case.node
             if node.name in starting:
                 self.stand(node, State.DRAINING)
                 continue
             hold = first_hold(guards.BEFORE_DRAIN, case, self.scene) or self.refusal(Action.START, node)
-            turn = None if hold else self.take_turn()
+            turn = None if hold else self.take_turn(case)
+            expected = self.expected_start(case, turn, hold)
             if record.phase is not Phase.SCHEDULED:
-                expected = turn or self.earliest(hold)
                 queued = replace(record, phase=Phase.SCHEDULED, expected_at=expected, ended_at=None, note="")
                 hold = self.step(Action.SCHEDULE, node, queued) or hold
             elif turn == self.now and not self.adopting:
                 started = replace(record, phase=Phase.DRAINING, started_at=self.now, expected_at=self.now)
                 self.step(Action.START, node, started)
-            elif turn:
+            elif turn and turn > self.now:
                 buffer = format_duration(self.policy.drain_buffer)
                 hold = Hold(HoldReason.BUFFER, f"drains start --drain-buffer={buffer} apart", turn)
-            self.stand(node, State.SCHEDULED, hold, record.queued_at, turn)
+            if turn == self.now:
+                self.scene.start_drain(node)
+            self.stand(
+                node, State.SCHEDULED, hold, record.queued_at, expected if turn or _ends(hold) else None
+            )
 
     def admit_offenders(self) -> None:
-        self.offenders.sort(key=lambda case: (case.diagnosis.offends_at, case.node.name))
+        self.offenders.sort(
+            key=lambda case: (not case.diagnosis.urgent, case.diagnosis.offends_at, case.node.name)
+        )
         for case in self.offenders:
             node = case.node
             action = Action.SCHEDULE if node.unschedulable else Action.CORDON
@@ -223,6 +236,7 @@ class _Planner:
                 if case.record:
                     self.release(node, Action.RELEASE, "someone uncordoned it")
             elif not (hold := self.refusal(action, node)):
+                self.scene.in_hand.add(node)
                 why = "someone uncordoned it while it still offends" if case.record else ""
                 self.step(action, node, self.new_record(case), why)
             state = State.HELD if hold else State.SCHEDULED
@@ -246,15 +260,21 @@ class _Planner:
         if skip := self.reason_to_skip(case):
             return _skipped(record, skip, self.now)
         hold = first_hold(guards.BEFORE_DRAIN, replace(case, record=record), self.scene)
-        return replace(record, expected_at=self.earliest(hold) if hold else self.take_turn())
+        return replace(
+            record, expected_at=self.expected_start(case, None if hold else self.take_turn(case), hold)
+        )
 
-    def take_turn(self) -> datetime:
-        turn = self.next_start
-        self.next_start = min(turn + self.policy.drain_buffer, LATEST)
+    def take_turn(self, case: Case) -> datetime:
+        turn = self.now if case.diagnosis.urgent else self.next_start
+        self.next_start = max(self.next_start, min(turn + self.policy.drain_buffer, LATEST))
         return turn
 
-    def earliest(self, hold: Hold | None) -> datetime:
-        return max(self.next_start, hold.until) if hold and hold.until else self.next_start
+    def expected_start(self, case: Case, turn: datetime | None, hold: Hold | None) -> datetime:
+        """A forecast: for a node that is held, the earliest that it could be."""
+        earliest = turn or _ends(hold) or self.now
+        if case.diagnosis.urgent:
+            return earliest
+        return next_open(self.policy.drain_windows, turn or max(earliest, self.next_start))
 
     def halt(self, node: Node, record: Record, why: str) -> None:
         self.step(Action.HALT, node, replace(record, phase=Phase.SCHEDULED), why)
@@ -292,7 +312,7 @@ class _Planner:
         expected_start: datetime | None = None,
     ) -> None:
         self.plan.standings.append(Standing(node, state, hold, waiting_since, expected_start))
-        self.wake_at(hold.until if hold else None)
+        self.wake_at(_ends(hold))
 
     def wake_at(self, moment: datetime | None) -> None:
         if moment and moment > self.now:
@@ -303,6 +323,15 @@ def _cordon_is_ours(node: Node, record: Record, entry: Entry) -> bool:
     """Field managers also give away an uncordon and a new cordon that happened while nobody watched."""
     taken_over = bool(node.cordon_managers) and record.cordoned_by not in node.cordon_managers
     return not (entry.seen_schedulable or taken_over)
+
+
+def _place_in_queue(queued: tuple[Case, Record]) -> tuple[bool, datetime, datetime, str]:
+    case, record = queued
+    return not case.diagnosis.urgent, record.queued_at, record.offending_since, case.node.name
+
+
+def _ends(hold: Hold | None) -> datetime | None:
+    return hold.until if hold else None
 
 
 def _skipped(record: Record, why: str, now: datetime) -> Record:

@@ -1,10 +1,15 @@
 """What the user asked for, as one frozen value that every decision takes."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import timedelta
 
+from draino_py.core.amounts import Amount
 from draino_py.core.conditions import ConditionRule
 from draino_py.core.labels import EVERY_NODE, LabelFilter
+from draino_py.core.windows import Window
+
+DEFAULT_MAX_CORDONED = Amount("20", is_percentage=True)
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,3 +39,26 @@ class Policy:
     drain_buffer: timedelta = timedelta(minutes=10)
     skip_drain: bool = False
     pods: PodPolicy = PodPolicy()
+    max_cordoned: Amount = DEFAULT_MAX_CORDONED
+    max_cordoned_per: tuple[tuple[str, Amount], ...] = ()
+    max_unhealthy: Amount | None = None
+    max_concurrent_drains: int | None = None
+    max_pending_pods: int | None = None
+    min_node_age: timedelta = timedelta()
+    drain_delay: timedelta = timedelta()
+    heal_delay: timedelta = timedelta()
+    skip_uncordon: bool = False
+    drain_windows: tuple[Window, ...] = ()
+    urgent_conditions: tuple[str, ...] = ()
+
+    @property
+    def pause_name(self) -> str:
+        return pause_name(self.owner)
+
+    def groups_of(self, labels: Mapping[str, str]) -> set[tuple[str, str | None]]:
+        """For each label that has a limit, the node's value. Nodes without the label are one group."""
+        return {(label, labels.get(label)) for label, _ in self.max_cordoned_per}
+
+
+def pause_name(token_name: str) -> str:
+    return f"{token_name}-pause"

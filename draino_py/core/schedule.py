@@ -36,6 +36,10 @@ class Entry:
     refusals: dict[Action, Refusal] = field(default_factory=dict)
 
     @property
+    def has_slot(self) -> bool:
+        return self.record is not None or self.writing is not None
+
+    @property
     def starting(self) -> Record | None:
         return self.writing.record if self.writing and self.writing.action is Action.START else None
 

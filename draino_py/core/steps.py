@@ -70,4 +70,5 @@ class Plan:
     # The nodes whose pods may be evicted right now.
     draining: list[tuple[Node, Record]] = field(default_factory=list)
     standings: list[Standing] = field(default_factory=list)
+    healthy: int = 0
     wake_at: datetime | None = None

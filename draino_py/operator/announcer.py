@@ -1,7 +1,6 @@
 """Tells people what happened: the wording of every event, with its log line and its metric."""
 
 import logging
-from collections.abc import Iterable
 
 from draino_py.cluster.events import Event, EventRecorder
 from draino_py.core.diagnosis import describe_cause
@@ -9,15 +8,30 @@ from draino_py.core.holds import ORDINARY, HoldReason
 from draino_py.core.moments import format_moment
 from draino_py.core.node import Node
 from draino_py.core.record import Phase, Record
-from draino_py.core.steps import Action, Standing, Step
+from draino_py.core.steps import Action, Plan, Step
 from draino_py.operator.metrics import FAILED, SUCCEEDED, Metrics
+from draino_py.operator.webhook import Webhook
 
 log = logging.getLogger(__name__)
 
+POSTED = frozenset(
+    {
+        "CordonSucceeded",
+        "CordonFailed",
+        "DrainSucceeded",
+        "DrainFailed",
+        "UncordonSucceeded",
+        "UncordonFailed",
+    }
+)
+
 
 class Announcer:
-    def __init__(self, events: EventRecorder, metrics: Metrics, *, dry_run: bool) -> None:
+    def __init__(
+        self, events: EventRecorder, metrics: Metrics, webhook: Webhook | None, *, dry_run: bool
+    ) -> None:
         self._events, self._metrics, self._dry_run = events, metrics, dry_run
+        self._webhook = webhook
         self._told: dict[str, HoldReason] = {}
 
     def landed(self, step: Step) -> None:
@@ -41,20 +55,18 @@ class Announcer:
                 self._say(node, "DrainStarting", "Draining node")
             case Action.HALT, _:
                 self._say(node, "DrainHalted", f"Stopped evicting{why}")
-            case Action.FINISH, Record(phase=Phase.DRAINED):
+            case Action.FINISH, Record(phase=Phase.DRAINED) as record:
                 self._say(node, "DrainSucceeded", f"Drained node{why}")
-                self._metrics.drained.labels(SUCCEEDED).inc()
-            case Action.FINISH, _:
+                self._count_drain(record, SUCCEEDED)
+            case Action.FINISH, Record() as record:
                 self._say(node, "DrainFailed", f"Draining failed{why}", logging.WARNING)
-                self._metrics.drained.labels(FAILED).inc()
+                self._count_drain(record, FAILED)
             case Action.UNCORDON, _:
                 self._say(node, "UncordonStarting", "Uncordoning node", logging.DEBUG)
                 self._say(node, "UncordonSucceeded", f"Uncordoned node{why}")
                 self._metrics.uncordoned.labels(SUCCEEDED).inc()
             case Action.RELEASE, _:
                 self._say(node, "DrainReleased", f"Released node{why}")
-        if step.action not in (Action.SHOW, Action.HALT):
-            self._told.pop(node.uid, None)
 
     def refused(self, step: Step, error: str) -> None:
         node = step.node
@@ -71,13 +83,14 @@ class Announcer:
                 self._say(node, "DrainSchedulingFailed", f"Drain scheduling failed: {error}", logging.WARNING)
                 self._metrics.scheduled.labels(FAILED).inc()
 
-    def standings(self, standings: Iterable[Standing]) -> None:
+    def planned(self, plan: Plan) -> None:
         """One event each time the reason that holds a node changes."""
+        self._metrics.show(plan)
         told, self._told = self._told, {}
-        for standing in standings:
+        for standing in plan.standings:
             node, hold = standing.node, standing.hold
             if hold is None or hold.reason in ORDINARY:
-                if node.uid in told:
+                if hold and node.uid in told and _is_interlude(told[node.uid], hold.reason):
                     self._told[node.uid] = told[node.uid]
                 continue
             self._told[node.uid] = hold.reason
@@ -89,6 +102,14 @@ class Announcer:
                 )
             else:
                 self._say(node, "DrainHeld", f"Holding node: {hold.detail}")
+            if self._webhook:
+                self._webhook.held(node.name, hold)
+
+    def _count_drain(self, record: Record, result: str) -> None:
+        self._metrics.drained.labels(result).inc()
+        if record.started_at and record.ended_at:
+            seconds = (record.ended_at - record.started_at).total_seconds()
+            self._metrics.drain_seconds.labels(result).observe(max(seconds, 0))
 
     def _queued(self, node: Node, record: Record) -> None:
         if record.phase is Phase.SKIPPED:
@@ -102,3 +123,10 @@ class Announcer:
             message += " (dry run)"
         log.log(level, message, extra={"node": node.name, "reason": reason})
         self._events.emit(Event(node.name, node.uid, reason, message))
+        if self._webhook and reason in POSTED:
+            self._webhook.tell(reason, node.name, message)
+
+
+def _is_interlude(told: HoldReason, now: HoldReason) -> bool:
+    """A node far back in the queue meets these again at every drain ahead of it, which is no news."""
+    return now is HoldReason.CHECKING or (told, now) == (HoldReason.CONCURRENT_DRAINS, HoldReason.BUFFER)

@@ -17,6 +17,7 @@ from draino_py.operator.alarm import Alarm, now
 from draino_py.operator.announcer import Announcer
 from draino_py.operator.crew import Crew, Job
 from draino_py.operator.drainer import Drainer
+from draino_py.operator.lookout import Lookout
 from draino_py.operator.node_watch import NodeWatch
 from draino_py.operator.writer import Writer
 
@@ -33,6 +34,7 @@ class Reconciler:
         self,
         ledger: Ledger,
         watch: NodeWatch,
+        lookout: Lookout,
         writer: Writer,
         drainer: Drainer,
         announcer: Announcer,
@@ -43,6 +45,7 @@ class Reconciler:
     ) -> None:
         self._ledger, self._watch, self._writer, self._drainer = ledger, watch, writer, drainer
         self._announcer, self._alarm, self._own_pod, self._dry_run = announcer, alarm, own_pod, dry_run
+        self._lookout = lookout
         self._steps_under_way = 0
         # Kept while the view is stale, so that a drain goes on from where it was.
         self._drains: dict[DrainKey, Drain] = {}
@@ -50,19 +53,25 @@ class Reconciler:
 
     async def lead(self) -> None:
         self._watch.list_again()
+        try:
+            await self._reconcile()
+        finally:
+            self._announcer.planned(Plan())
+
+    async def _reconcile(self) -> None:
         async with asyncio.TaskGroup() as tasks:
             crew = Crew(tasks)
             while True:
-                if not self._watch.fresh:
-                    crew.keep({})
+                if not (self._watch.fresh and self._lookout.fresh):
+                    crew.keep(self._lookout.jobs())
                     await self._alarm.sleep()
                     continue
                 began = time.thread_time()
-                current = plan(self._ledger, now())
+                current = plan(self._ledger, self._lookout.surroundings(), now())
                 for step in current.steps[: MOST_STEPS_UNDER_WAY - self._steps_under_way]:
                     self._launch(step, tasks)
-                crew.keep(self._jobs(current))
-                self._announcer.standings(current.standings)
+                crew.keep(self._lookout.jobs() | self._jobs(current))
+                self._announcer.planned(current)
                 if (spent := time.thread_time() - began) > QUICK_PLAN_SECONDS:
                     await asyncio.sleep(4 * spent)
                 await self._alarm.sleep(current.wake_at)

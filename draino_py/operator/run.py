@@ -1,5 +1,6 @@
 """Wires the operator together."""
 
+import asyncio
 import logging
 from collections.abc import Mapping
 from dataclasses import replace
@@ -12,11 +13,13 @@ from draino_py.core.rehearsal import Rehearsal
 from draino_py.operator.alarm import Alarm, now
 from draino_py.operator.announcer import Announcer
 from draino_py.operator.drainer import Drainer
+from draino_py.operator.lookout import Lookout
 from draino_py.operator.metrics import Metrics
 from draino_py.operator.node_watch import NodeWatch
 from draino_py.operator.process import Connection, connected, operate, own_pod, run_until_signalled
 from draino_py.operator.reconciler import Reconciler
 from draino_py.operator.settings import Settings
+from draino_py.operator.webhook import Webhook
 from draino_py.operator.writer import Writer
 
 log = logging.getLogger(__name__)
@@ -49,19 +52,31 @@ class Operator:
     def __init__(self, settings: Settings, connection: Connection) -> None:
         self._settings = settings
         self._ledger = ledger = Ledger(settings.policy)
-        self.metrics = Metrics()
         alarm = Alarm()
+        self._is_leading = connection.elector.is_leading
+        self._lookout = lookout = Lookout(connection.api, settings.policy, settings.election.namespace, alarm)
+        self.metrics = Metrics(self._is_leading, lambda: lookout.pause is not None, dry_run=settings.dry_run)
+        url = settings.webhook_url
+        self._webhook = Webhook(url, settings.policy.owner, dry_run=settings.dry_run) if url else None
         rehearsal = Rehearsal(settings.policy.owner) if settings.dry_run else None
-        announcer = Announcer(connection.events, self.metrics, dry_run=settings.dry_run)
+        announcer = Announcer(connection.events, self.metrics, self._webhook, dry_run=settings.dry_run)
         self._watch = watch = NodeWatch(connection.credentials, ledger, rehearsal, connection.outage, alarm)
         writer = Writer(connection.api, ledger, rehearsal, connection.elector, announcer, watch.node_deleted)
-        drainer = Drainer(connection.api, lambda result: None)
+        drainer = Drainer(connection.api, self.metrics.count_eviction)
         self._reconciler = Reconciler(
-            ledger, watch, writer, drainer, announcer, alarm, own_pod=own_pod(), dry_run=settings.dry_run
+            ledger,
+            watch,
+            lookout,
+            writer,
+            drainer,
+            announcer,
+            alarm,
+            own_pod=own_pod(),
+            dry_run=settings.dry_run,
         )
 
     def is_ready(self) -> bool:
-        return self._watch.ready
+        return self._watch.ready and not (self._is_leading() and self._lookout.failing)
 
     def read_notes(self, notes: Mapping[str, str]) -> None:
         self._ledger.schedule.note_start(lease_notes.read_last_start(notes), now())
@@ -75,7 +90,10 @@ class Operator:
             "Watching nodes",
             extra={"policy": self._settings.policy_arguments, "dry_run": self._settings.dry_run},
         )
-        await self._watch.run()
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._watch.run())
+            if self._webhook:
+                tasks.create_task(self._webhook.run())
 
     async def lead(self) -> None:
         await self._reconciler.lead()

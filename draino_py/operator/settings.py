@@ -1,6 +1,6 @@
 """How the process runs, as opposed to what it decides. Light to import: no Kopf, no client."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import timedelta
 
 from draino_py.core.policy import Policy
@@ -32,3 +32,4 @@ class Settings:
     master: str | None
     dry_run: bool
     debug: bool
+    webhook_url: str | None = field(default=None, repr=False)  # It is a secret.

@@ -8,17 +8,20 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from draino_py.cli.draino_flags import DRAINO, parse_policy, parse_settings
+from draino_py.core.amounts import Amount
 from draino_py.core.conditions import parse_condition
 from draino_py.core.errors import UsageError
 from draino_py.core.expressions import parse_expression
 from draino_py.core.labels import EVERY_NODE, RequiredLabels
 from draino_py.core.policy import Policy
+from draino_py.core.windows import parse_window
 from draino_py.operator.settings import Address, Election, Settings
 
 EXPRESSION = "metadata.labels.a == 'b'"
 SWITCHES = {
     "debug": "debug",
     "dry-run": "dry_run",
+    "skip-uncordon": "policy.skip_uncordon",
     "skip-drain": "policy.skip_drain",
     "evict-daemonset-pods": "policy.pods.evict_daemonset_pods",
     "evict-statefulset-pods": "policy.pods.evict_statefulset_pods",
@@ -29,6 +32,17 @@ OPTIONS = {
     "listen": ("[::1]:80", "listen", Address("::1", 80)),
     "kubeconfig": ("/a/config", "kubeconfig", "/a/config"),
     "master": ("https://a.invalid", "master", "https://a.invalid"),
+    "webhook-url": ("https://a.invalid/x", "webhook_url", "https://a.invalid/x"),
+    "max-cordoned": ("3", "policy.max_cordoned", Amount("3")),
+    "max-cordoned-per": ("zone=5%", "policy.max_cordoned_per", (("zone", Amount("5", True)),)),
+    "max-unhealthy": ("2.5%", "policy.max_unhealthy", Amount("2.5", True)),
+    "max-concurrent-drains": ("2", "policy.max_concurrent_drains", 2),
+    "max-pending-pods": ("0", "policy.max_pending_pods", 0),
+    "min-node-age": ("1m", "policy.min_node_age", timedelta(minutes=1)),
+    "drain-delay": ("1m", "policy.drain_delay", timedelta(minutes=1)),
+    "heal-delay": ("1m", "policy.heal_delay", timedelta(minutes=1)),
+    "drain-window": ("Mon 01:00-02:00", "policy.drain_windows", (parse_window("Mon 01:00-02:00"),)),
+    "urgent-condition": ("KernelDeadlock", "policy.urgent_conditions", ("KernelDeadlock",)),
     "namespace": ("ops", "election.namespace", "ops"),
     "max-grace-period": ("1m", "policy.pods.max_grace_period", timedelta(minutes=1)),
     "eviction-headroom": ("0", "policy.pods.eviction_headroom", timedelta(0)),

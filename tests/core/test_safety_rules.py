@@ -1,4 +1,4 @@
-"""The four safety rules hold at each step, whatever happens to the cluster and the operator, in any order."""
+"""The four safety rules and every guard hold at each step, whatever happens and in whatever order."""
 
 from dataclasses import replace
 from datetime import timedelta
@@ -10,21 +10,30 @@ from hypothesis import Phase as Stage
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
 
+from draino_py.core.amounts import Amount, parse_amount
 from draino_py.core.conditions import ConditionRule
-from draino_py.core.node import DRAIN_CONDITION, RETRY_ANNOTATION
+from draino_py.core.node import DRAIN_CONDITION, HOLD_ANNOTATION, RETRY_ANNOTATION
 from draino_py.core.policy import Policy
 from draino_py.core.record import Phase
-from draino_py.core.steps import Action
+from draino_py.core.scene import Pause
+from draino_py.core.steps import Action, State
+from draino_py.core.windows import parse_window
+from tests.core.guard_rules import LASTING_HOLDS, check_guards, check_lasting_hold, is_urgent
 from tests.core.world import World, drain_key, own_record
 
 NAMES = ("a", "b", "c")
 TYPES = ("KernelDeadlock", "ReadonlyFilesystem")
+ZONES = {"a": {"zone": "x"}, "b": {"zone": "x"}, "c": {}}
 SPANS = (0, 1, 5, 30, 60, 600)
 MOVES_IN_A_SPELL = 60
 
 
 def seconds(*choices):
     return st.sampled_from([timedelta(seconds=each) for each in choices])
+
+
+def sometimes(*choices, otherwise=None):
+    return st.sampled_from([otherwise] * 2 * len(choices) + list(choices))
 
 
 policies = st.builds(
@@ -35,6 +44,17 @@ policies = st.builds(
     ),
     drain_buffer=seconds(60, 5, 0),
     skip_drain=st.sampled_from([False] * 9 + [True]),
+    max_cordoned=st.sampled_from(["100%", "2", "20%"]).map(parse_amount),
+    max_cordoned_per=sometimes((("zone", parse_amount("1")),), otherwise=()),
+    max_unhealthy=sometimes(parse_amount("2"), parse_amount("1")),
+    max_concurrent_drains=sometimes(1),
+    max_pending_pods=sometimes(0),
+    min_node_age=seconds(0, 0, 20),
+    drain_delay=seconds(0, 0, 20),
+    heal_delay=seconds(0, 0, 40),
+    skip_uncordon=sometimes(True, otherwise=False),
+    drain_windows=sometimes((parse_window("00:05-00:25"),), otherwise=()),
+    urgent_conditions=sometimes(TYPES[1:], otherwise=()),
 )
 
 
@@ -57,7 +77,7 @@ def a_node_is_deleted(world, dice):
 
 def a_name_is_reused(world, dice):
     name = dice.choice(NAMES)
-    world.create(name, copy_marks=dice.random() < 0.3)
+    world.create(name, labels=ZONES[name], copy_marks=dice.random() < 0.3)
     if dice.random() < 0.5:
         world.set_condition(name, TYPES[0], "True")
 
@@ -69,12 +89,18 @@ def someone_cordons_or_uncordons(world, dice):
 
 
 def someone_annotates(world, dice):
-    key = dice.choice([RETRY_ANNOTATION, "example.com/note"])
+    key = dice.choice([RETRY_ANNOTATION, HOLD_ANNOTATION, "example.com/note"])
     world.annotate(dice.choice(NAMES), key, dice.choice(["true", "false"]))
 
 
 def an_autoscaler_comes_or_goes(world, dice):
     world.edit(dice.choice(NAMES), leaving=dice.choice(["", "", "it has a taint"]))
+
+
+def the_surroundings_change(world, dice):
+    world.surround(
+        pause=dice.choice([None, None, None, Pause("pause")]), pending_pods=dice.choice([0, 0, 1, None])
+    )
 
 
 def time_passes(world, dice):
@@ -137,6 +163,7 @@ WEIGHTS = {
     someone_cordons_or_uncordons: 2,
     someone_annotates: 1,
     an_autoscaler_comes_or_goes: 1,
+    the_surroundings_change: 1,
     time_passes: 4,
     a_drain_ends: 3,
     the_watch_delivers: 5,
@@ -159,10 +186,10 @@ class SafetyRules(RuleBasedStateMachine):
     def begin(self, policy, field_managers):
         self.world = World(policy, field_managers)
         self.sound = True
-        self.checked_writes = self.checked_evictions = 0
+        self.checked_decisions = self.checked_writes = self.checked_evictions = 0
         self.checks = [each.function for each in self.invariants]
         for name in NAMES:
-            self.world.create(name)
+            self.world.create(name, labels=ZONES[name])
 
     @rule(move=st.sampled_from(list(WEIGHTS)), seed=st.integers(0, 255))
     def one_move(self, move, seed):
@@ -185,6 +212,7 @@ class SafetyRules(RuleBasedStateMachine):
         for check in self.checks:
             check(self)
         self.checked_writes, self.checked_evictions = len(self.world.writes), len(self.world.evictions)
+        self.checked_decisions = len(self.world.decisions)
         self.sound = True
 
     @property
@@ -227,9 +255,13 @@ class SafetyRules(RuleBasedStateMachine):
     @invariant()
     def starts_are_a_buffer_apart(self):
         if self.new_writes:
-            starts = sorted(write.step.record.started_at for write in self.starts())
-            for earlier, later in pairwise(starts):
-                assert later - earlier >= self.world.policy.drain_buffer
+            policy = self.world.policy
+            starts = [write.step for write in self.starts()]
+            spaced = (
+                s.record.started_at for s in starts if not is_urgent(s.node, policy, s.record.started_at)
+            )
+            for earlier, later in pairwise(sorted(spaced)):
+                assert later - earlier >= policy.drain_buffer
 
     def starts(self):
         return [write for write in self.world.writes if write.step.action is Action.START]
@@ -297,6 +329,25 @@ class SafetyRules(RuleBasedStateMachine):
                 assert write.request.start_on_lease, write
                 assert write.request.start_on_lease >= write.step.record.started_at, write
 
+    # The guards.
+
+    @invariant()
+    def no_step_passes_a_guard(self):
+        for decision in self.world.decisions[self.checked_decisions :]:
+            check_guards(decision, self.world.policy)
+
+    @invariant()
+    def no_pod_is_evicted_under_a_hold_or_a_pause(self):
+        for node, _ in self.world.plan.draining:
+            assert not (self.world.surroundings.pause or node.is_switched_on(HOLD_ANNOTATION))
+
+    @invariant()
+    def a_node_that_waits_says_why(self):
+        entries = self.world.leader.ledger.schedule.entries
+        for standing in self.world.plan.standings:
+            if standing.state in (State.SUSPECT, State.HELD, State.SCHEDULED, State.RECOVERING):
+                assert standing.hold or entries[standing.node.name].writing, standing
+
     # In the end.
 
     def teardown(self):
@@ -310,10 +361,15 @@ class SafetyRules(RuleBasedStateMachine):
     def lift_outside_holds(self):
         for name in NAMES:
             self.world.edit(name, leaving="")
+            self.world.annotate(name, HOLD_ANNOTATION, "false")
+        self.world.surround(pause=None, pending_pods=0)
 
     def check_at_rest(self, node):
         world, record = self.world, own_record(node)
-        if any(node.has_status(each.type, each.status) for each in world.policy.conditions):
+        hold = next((each.hold for each in world.plan.standings if each.node.name == node.name), None)
+        if hold and hold.reason in LASTING_HOLDS:
+            check_lasting_hold(node, hold, world)
+        elif any(node.has_status(each.type, each.status) for each in world.policy.conditions):
             ends = (Phase.SKIPPED,) if world.policy.skip_drain else (Phase.DRAINED, Phase.FAILED)
             assert node.unschedulable, node
             assert record, node
@@ -326,7 +382,7 @@ class SafetyRules(RuleBasedStateMachine):
 
 TestSafetyRules = SafetyRules.TestCase
 TestSafetyRules.settings = settings(
-    max_examples=150,
+    max_examples=200,
     stateful_step_count=20,
     phases=[Stage.generate],  # Shrinking a spell takes minutes and gains little.
     report_multiple_bugs=False,
@@ -340,7 +396,9 @@ TestSafetyRules.settings = settings(
 def machine(*broken, field_managers=True):
     """The first of the broken nodes is draining, and the rest wait for the buffer."""
     rules = SafetyRules()
-    rules.begin(Policy((ConditionRule(TYPES[0], "True", timedelta()),)), field_managers)
+    rules.begin(
+        Policy((ConditionRule(TYPES[0], "True", timedelta()),), max_cordoned=Amount("3")), field_managers
+    )
     for name in broken:
         rules.world.set_condition(name, TYPES[0], "True")
         rules.world.run()

@@ -13,6 +13,7 @@ from draino_py.core.marks import after, has_landed
 from draino_py.core.node import Condition, Node
 from draino_py.core.planner import plan
 from draino_py.core.record import Record, decode_record, encode_record
+from draino_py.core.scene import Surroundings
 from draino_py.core.steps import Action, Outcome, Plan, Step
 
 
@@ -63,6 +64,23 @@ class Write:
         return self.request.step
 
 
+@dataclass(frozen=True)
+class Decision:
+    """A step as it was planned, with all that the leader knew or had asked for by then."""
+
+    step: Step
+    at: datetime
+    surroundings: Surroundings
+    known: list[Node]
+    asked: list[Step]
+
+    @classmethod
+    def of(cls, step, world):
+        asked = [request.step for request in world.requests if request.sender is world.leader]
+        known = list(world.leader.ledger.fleet.nodes.values())
+        return cls(step, world.now, world.surroundings, known, asked)
+
+
 def own_record(node):
     return node.record if isinstance(node.record, Record) and node.record.uid == node.uid else None
 
@@ -80,9 +98,11 @@ class World:
         self.lease: dict[str, str] = {}
         self.requests: list[Request] = []
         self.writes: list[Write] = []
+        self.decisions: list[Decision] = []
         # Each time that a plan let pods be evicted: the node, its record, and whether the drain had ended.
         self.evictions: list[tuple[Node, Record, bool]] = []
         self.plan = Plan()
+        self.surroundings = Surroundings(pending_pods=0)
         self._version = 0
         self._schedulable_since: dict[str, int] = {}
         self.leader, self.standby = Replica(Ledger(policy)), Replica(Ledger(policy))
@@ -122,6 +142,10 @@ class World:
     def set_cordon(self, name, on):
         if (node := self.nodes.get(name)) and node.unschedulable != on:
             self.edit(name, unschedulable=on, cordon_managers=("kubectl",) if on else ())
+
+    def surround(self, **changes):
+        self.surroundings = replace(self.surroundings, **changes)
+        self.reconcile()
 
     def pass_time(self, seconds):
         self.now += timedelta(seconds=seconds)
@@ -207,8 +231,9 @@ class World:
     def reconcile(self):
         leader = self.leader
         self.now += timedelta(microseconds=1)  # No two plans are made at one instant.
-        self.plan = plan(leader.ledger, self.now) if leader.fresh else Plan()
+        self.plan = plan(leader.ledger, self.surroundings, self.now) if leader.fresh else Plan()
         for step in self.plan.steps:
+            self.decisions.append(Decision.of(step, self))
             leader.ledger.schedule.begin(step)
             saw = leader.saw_schedulable.get(step.node.uid, 0)
             self.requests.append(Request(step, leader, saw, sent=step.action is not Action.START))

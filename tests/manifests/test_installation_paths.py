@@ -10,16 +10,7 @@ from draino_py.sandbox import builders
 from draino_py.sandbox.cluster import Cluster
 from draino_py.sandbox.control_plane import ControlPlane
 from draino_py.sandbox.waiting import wait_for
-from tests.story import (
-    MANIFESTS,
-    add_pod,
-    await_event,
-    await_phase,
-    cordoned,
-    is_ready,
-    pod,
-    terminating,
-)
+from tests.story import MANIFESTS, add_pod, await_event, await_phase, cordoned, is_ready, pod, terminating
 
 SHIPPED = [each for path in sorted(MANIFESTS.glob("*.yaml")) for each in yaml.safe_load_all(path.read_text())]
 [DEPLOYMENT] = (each for each in SHIPPED if each["kind"] == "Deployment")

@@ -1,0 +1,39 @@
+"""The leader's watches on everything but nodes, each running only while a rule needs it."""
+
+from draino_py.cluster.api import Api
+from draino_py.cluster.surroundings import pause_switch, unschedulable_pods
+from draino_py.core.policy import Policy
+from draino_py.core.scene import Pause, Surroundings
+from draino_py.operator.alarm import Alarm
+from draino_py.operator.crew import Job
+
+
+class Lookout:
+    def __init__(self, api: Api, policy: Policy, namespace: str, alarm: Alarm) -> None:
+        self._policy = policy
+        self._pause = pause_switch(api, namespace, policy.pause_name)
+        self._pending = unschedulable_pods(api)
+        for mirror in (self._pause, self._pending):
+            mirror.listeners.add(alarm.ring)
+
+    @property
+    def fresh(self) -> bool:
+        """Nothing may be done while a pause could go unseen."""
+        return self._pause.synced
+
+    @property
+    def failing(self) -> bool:
+        return bool(self._pause.problem)
+
+    @property
+    def pause(self) -> Pause | None:
+        return next(iter(self._pause.items.values()), None)
+
+    def surroundings(self) -> Surroundings:
+        return Surroundings(self.pause, len(self._pending.items) if self._pending.synced else None)
+
+    def jobs(self) -> dict[object, Job]:
+        jobs: dict[object, Job] = {"pause": self._pause.run}
+        if self._policy.max_pending_pods is not None:
+            jobs["pending"] = self._pending.run
+        return jobs

@@ -1,0 +1,118 @@
+"""Posts what happens to `--webhook-url`. Sending never waits, and the URL, a secret, is never logged."""
+
+import asyncio
+import logging
+import time
+from collections import Counter
+from contextlib import suppress
+
+import aiohttp
+
+from draino_py.cluster.backoff import Backoff
+from draino_py.cluster.errors import Unavailable
+from draino_py.cluster.responses import Json, retry_after
+from draino_py.core.drain_report import count, some
+from draino_py.core.holds import Hold
+from draino_py.core.moments import format_moment
+from draino_py.operator.alarm import now
+
+log = logging.getLogger(__name__)
+
+MOST_WAITING = 500
+TIMEOUT_SECONDS = 5
+TRIES = 5
+# Holds are gathered until none has come for a while, so that a storm is one message.
+QUIET_SECONDS = 2.0
+LONGEST_GATHERING = 60.0
+MOST_NAMED = 100
+
+
+class Webhook:
+    def __init__(self, url: str, instance: str, *, dry_run: bool) -> None:
+        self._url, self._instance, self._dry_run = url, instance, dry_run
+        self._queue: asyncio.Queue[Json] = asyncio.Queue(MOST_WAITING)
+        self._holds: dict[str, Hold] = {}
+        self._hold_came = asyncio.Event()
+        self._last_problem = ""
+
+    def tell(self, reason: str, node: str, message: str) -> None:
+        self._put(reason, [node], node, message)
+
+    def held(self, node: str, hold: Hold) -> None:
+        self._holds[node] = hold
+        self._hold_came.set()
+
+    async def run(self) -> None:
+        timeout = aiohttp.ClientTimeout(total=TIMEOUT_SECONDS)
+        async with (
+            aiohttp.ClientSession(timeout=timeout, trust_env=True) as session,
+            asyncio.TaskGroup() as tasks,
+        ):
+            tasks.create_task(self._gather_holds())
+            while True:
+                await self._deliver(session, await self._queue.get())
+
+    async def _gather_holds(self) -> None:
+        while True:
+            await self._hold_came.wait()
+            latest = time.monotonic() + LONGEST_GATHERING
+            while self._hold_came.is_set() and time.monotonic() < latest:
+                self._hold_came.clear()
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(self._hold_came.wait(), QUIET_SECONDS)
+            self._hold_came.clear()
+            holds, self._holds = self._holds, {}
+            nodes = sorted(holds)
+            details = {hold.reason: hold.detail for hold in holds.values()}
+            numbers = Counter(hold.reason for hold in holds.values())
+            message = "; ".join(
+                f"Holding {count(numbers[each], 'node')}: {details[each]}" for each in details
+            )
+            self._put("DrainHeld", nodes, some(nodes, 5), message + (" (dry run)" if self._dry_run else ""))
+
+    def _put(self, reason: str, nodes: list[str], subject: str, message: str) -> None:
+        if self._queue.full():
+            self._complain("too many messages are waiting")
+            return
+        self._queue.put_nowait(
+            {
+                "text": f"{self._instance}: {_literal(subject)}: {_literal(message)}",
+                "instance": self._instance,
+                "reason": reason,
+                "message": message,
+                "nodes": nodes[:MOST_NAMED],
+                "nodeCount": len(nodes),
+                "dryRun": self._dry_run,
+                "time": format_moment(now()),
+            }
+        )
+
+    async def _deliver(self, session: aiohttp.ClientSession, body: Json) -> None:
+        backoff = Backoff()
+        for tries_left in reversed(range(TRIES)):
+            try:
+                async with session.post(self._url, json=body, allow_redirects=False) as response:
+                    if response.status < 300:
+                        self._last_problem = ""
+                        return
+                    failure = Unavailable(
+                        f"HTTP {response.status}", retry_after=retry_after(response.headers)
+                    )
+                    if response.status < 500 and response.status not in (408, 429):
+                        break
+            except (aiohttp.ClientError, OSError, ValueError) as error:
+                failure = Unavailable(type(error).__name__)  # Its text may hold the URL.
+            if tries_left:
+                await backoff.wait(failure)
+        self._complain(str(failure))
+
+    def _complain(self, problem: str) -> None:
+        if problem != self._last_problem:
+            self._last_problem = problem
+            log.warning("Dropping messages for --webhook-url", extra={"error": problem})
+
+
+def _literal(text: str) -> str:
+    """Slack reads `<...>` even in a code span; Mattermost reads @names and Markdown only outside one."""
+    escaped = text.replace("`", "'").replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+    return f"`{escaped}`"

@@ -1,0 +1,83 @@
+"""What each guard promises, said again without the planner, for the property test to check."""
+
+from draino_py.core.holds import HoldReason
+from draino_py.core.node import HOLD_ANNOTATION
+from draino_py.core.record import Phase
+from draino_py.core.steps import Action
+from tests.core.world import own_record
+
+# Time alone does not end these.
+LASTING_HOLDS = {
+    HoldReason.MAX_CORDONED,
+    HoldReason.MAX_CORDONED_PER,
+    HoldReason.MAX_UNHEALTHY,
+    HoldReason.SKIP_UNCORDON,
+}
+
+
+def offences(node, policy, now):
+    present = [rule for rule in policy.conditions if node.has_status(rule.type, rule.status)]
+    return [rule for rule in present if node.condition(rule.type).since + rule.duration <= now]
+
+
+def is_urgent(node, policy, now):
+    return any(rule.type in policy.urgent_conditions for rule in offences(node, policy, now))
+
+
+def has_room(node, nodes, in_hand, policy):
+    others = [other for other in nodes if other.uid in in_hand and other.uid != node.uid]
+    return len(others) < policy.max_cordoned.of(len(nodes)) and all(
+        sum(other.labels.get(label) == node.labels.get(label) for other in others) < int(str(amount))
+        for label, amount in policy.max_cordoned_per
+    )
+
+
+def too_many_offend(nodes, policy, now):
+    offending = sum(bool(offences(node, policy, now)) for node in nodes)
+    return policy.max_unhealthy and offending > policy.max_unhealthy.of(len(nodes))
+
+
+def check_guards(decision, policy):
+    step, node, now = decision.step, decision.step.node, decision.at
+    records = {other.uid: other.record for other in decision.known if own_record(other)}
+    admits = step.action in (Action.CORDON, Action.SCHEDULE) and not own_record(node)
+    if admits:
+        in_hand = records.keys() | {asked.node.uid for asked in decision.asked if asked.record}
+        assert has_room(node, decision.known, in_hand, policy), decision
+    if admits or step.action in (Action.CORDON, Action.START):
+        assert not (decision.surroundings.pause or node.is_switched_on(HOLD_ANNOTATION) or node.leaving), (
+            decision
+        )
+        assert now >= node.created + policy.min_node_age, decision
+        assert not too_many_offend(decision.known, policy, now), decision
+    if step.action is Action.START:
+        check_start(decision, records, policy)
+    if step.action is Action.UNCORDON:
+        assert not (policy.skip_uncordon or node.leaving), decision
+        for rule in node.record.conditions:
+            assert now >= node.condition(rule.type).since + policy.heal_delay, decision
+
+
+def check_start(decision, records, policy):
+    node, now = decision.step.node, decision.at
+    if not is_urgent(node, policy, now):
+        assert now >= node.record.cordoned_at + policy.drain_delay, decision
+        assert not policy.drain_windows or any(each.contains(now) for each in policy.drain_windows), decision
+    if policy.max_pending_pods is not None:
+        assert decision.surroundings.pending_pods == 0, decision
+    if policy.max_concurrent_drains is not None:
+        running = {uid for uid, record in records.items() if record.phase is Phase.DRAINING}
+        running |= {asked.node.uid for asked in decision.asked if asked.action is Action.START}
+        assert len(running & records.keys()) < policy.max_concurrent_drains, decision
+
+
+def check_lasting_hold(node, hold, world):
+    """A node that still waits when all is at rest has the reason that it gives."""
+    nodes, policy = list(world.nodes.values()), world.policy
+    if hold.reason is HoldReason.SKIP_UNCORDON:
+        assert policy.skip_uncordon, hold
+        assert not world.offends(node), hold
+    elif hold.reason is HoldReason.MAX_UNHEALTHY:
+        assert too_many_offend(nodes, policy, world.now), hold
+    else:
+        assert not has_room(node, nodes, {other.uid for other in nodes if own_record(other)}, policy), hold
