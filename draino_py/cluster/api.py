@@ -27,6 +27,8 @@ LIST_SECONDS = 60
 # The server ends each watch this often, so one that outlasts it has gone silent.
 WATCH_SECONDS = 30
 SLACK_SECONDS = 2
+# A watch that ends sooner is a fault, and opening it again at once would spin.
+SHORTEST_WATCH_SECONDS = 1
 PAGE_SIZE = 250
 
 Query = Mapping[str, str | int]
@@ -115,7 +117,7 @@ class Api:
             "timeoutSeconds": WATCH_SECONDS,
         }
         async with self._open("GET", path, query, None, None, WATCH_SECONDS + SLACK_SECONDS) as response:
-            unfinished = b""
+            opened, unfinished = time.monotonic(), b""
             async for chunk in response.content.iter_any():
                 *lines, unfinished = (unfinished + chunk).split(b"\n")
                 for event in map(_decode, filter(None, lines)):
@@ -124,6 +126,8 @@ class Api:
                             event["object"].get("code", 500), json.dumps(event["object"]).encode(), {}
                         )
                     yield event
+            if time.monotonic() - opened < SHORTEST_WATCH_SECONDS:
+                raise Unavailable("the watch ended at once")
 
     @asynccontextmanager
     async def _open(

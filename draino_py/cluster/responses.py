@@ -26,21 +26,24 @@ _BY_STATUS = {
 OVERLAPPING_BUDGETS = "more than one PodDisruptionBudget"
 BUDGET_CAUSE = "DisruptionBudget"
 # These come as a 500, though the server is well and has said no.
-_REFUSALS = (OVERLAPPING_BUDGETS, "webhook")
+_REFUSALS = (OVERLAPPING_BUDGETS, "failed calling webhook", "admission webhook")
 
 
 def status_error(code: int, body: bytes, headers: Mapping[str, str]) -> errors.ApiError:
     try:
         status = json.loads(body)
         message = str(status["message"])
+        names_an_object = bool((status.get("details") or {}).get("name"))
         causes = {
             str(cause.get("reason")): plain(str(cause.get("message", "")), 500)
             for cause in (status.get("details") or {}).get("causes") or ()
         }
     except (ValueError, KeyError, TypeError, AttributeError):
         # A proxy's error page may echo the request, headers included.
-        message, causes = f"HTTP {code}", {}
+        message, causes, names_an_object = f"HTTP {code}", {}, False
     kind = _BY_STATUS.get(code, errors.Unavailable if code >= 500 else errors.Refused)
+    if kind is errors.NotFound and not names_an_object:
+        kind = errors.Unavailable  # A gateway with no route says 404 too, and that deletes nothing.
     if BUDGET_CAUSE in causes or (kind in (errors.Unavailable, errors.Throttled) and _is_refusal(message)):
         kind = errors.Refused
     return kind(plain(message, 500), causes=causes, retry_after=retry_after(headers))

@@ -34,6 +34,20 @@ def being_removed(case: Case, scene: Scene) -> Hold | None:
     return None
 
 
+def not_offending_yet(case: Case, scene: Scene) -> Hold | None:
+    """Only the trouble that a node was cordoned for counts at once when it comes back."""
+    due, recorded = case.diagnosis.offends_at, case.record.conditions if case.record else ()
+    if (
+        due is None
+        or due <= scene.now
+        or any(case.node.has_status(rule.type, rule.status) for rule in recorded)
+    ):
+        return None
+    return Hold(
+        HoldReason.DURATION, f"its condition will have lasted long enough at {format_moment(due)}", due
+    )
+
+
 def paused(case: Case, scene: Scene) -> Hold | None:
     if pause := scene.surroundings.pause:
         return Hold(HoldReason.PAUSED, f"paused while the ConfigMap {pause.name} exists{pause.explanation}")
@@ -142,7 +156,7 @@ def only_people_uncordon(case: Case, scene: Scene) -> Hold | None:
 
 
 # These also halt a drain that is under way.
-HALTING: tuple[Guard, ...] = (being_removed, paused, held_by_hand)
+HALTING: tuple[Guard, ...] = (being_removed, paused, held_by_hand, not_offending_yet)
 BEFORE_CORDON: tuple[Guard, ...] = (*HALTING, too_young, too_many_unhealthy, too_many_in_hand)
 BEFORE_DRAIN: tuple[Guard, ...] = (
     *HALTING,

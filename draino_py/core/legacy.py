@@ -19,8 +19,8 @@ def legacy_record(node: Node, diagnosis: Diagnosis, policy: Policy, now: datetim
     """The record for a cordoned node that has none, if the old marks describe its present trouble."""
     annotation = node.annotations.get(CONDITIONS_ANNOTATION)
     expected, phase, ended = _read_condition(node)
+    # planetlabs/draino never clears its condition, so it may tell of an earlier fault.
     if annotation is None:
-        # planetlabs/draino never clears its condition, so it may tell of an earlier fault.
         if not (
             diagnosis.offending and expected and diagnosis.offends_at and diagnosis.offends_at <= expected
         ):
@@ -30,7 +30,9 @@ def legacy_record(node: Node, diagnosis: Diagnosis, policy: Policy, now: datetim
         rules = _read_annotation(annotation) or diagnosis.offences
         if diagnosis.offends_at is None and any(node.has_status(rule.type, rule.status) for rule in rules):
             return None  # Cordoned for something that we do not watch: perhaps another instance does.
-        cordoned_by = next(iter(node.cordon_managers), FIELD_MANAGER)
+        cordoned_by = FIELD_MANAGER if node.is_cordoned_only_by(FIELD_MANAGER) else None
+        if ended and diagnosis.offends_at and ended < diagnosis.offends_at:
+            expected, phase, ended = None, Phase.SCHEDULED, None
     shown = node.condition(DRAIN_CONDITION)
     cordoned_at = min(shown.since, now) if shown else now
     return Record(

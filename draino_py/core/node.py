@@ -61,6 +61,10 @@ class Node:
         condition = self.condition(type_)
         return condition is not None and condition.status == status
 
+    def is_cordoned_only_by(self, manager: str) -> bool:
+        """Gives away even an uncordon and a new cordon that happened while nobody watched."""
+        return all(each == manager for each in self.cordon_managers)
+
     def is_switched_on(self, annotation: str) -> bool:
         return self.annotations.get(annotation, "").strip().lower() == "true"
 

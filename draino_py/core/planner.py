@@ -103,8 +103,7 @@ class _Planner:
         if diagnosis.offending:
             self.offenders.append(case)
         elif diagnosis.offends_at:
-            detail = f"its condition will have lasted long enough at {format_moment(diagnosis.offends_at)}"
-            self.stand(node, State.SUSPECT, Hold(HoldReason.DURATION, detail, diagnosis.offends_at))
+            self.stand(node, State.SUSPECT, guards.not_offending_yet(case, self.scene))
 
     def tend(self, case: Case, record: Record, entry: Entry) -> None:
         """A node that we have in hand."""
@@ -115,7 +114,9 @@ class _Planner:
             else:
                 self.release(node, Action.RELEASE, "someone uncordoned it")
             return
-        if record.cordoned_by and not _cordon_is_ours(node, record, entry):
+        if record.cordoned_by and (
+            entry.seen_schedulable or not node.is_cordoned_only_by(record.cordoned_by)
+        ):
             disowned = replace(record, cordoned_by=None)
             self.stand(node, State(record.phase), self.step(Action.DISOWN, node, disowned))
             return
@@ -317,12 +318,6 @@ class _Planner:
     def wake_at(self, moment: datetime | None) -> None:
         if moment and moment > self.now:
             self.plan.wake_at = min(moment, self.plan.wake_at or moment)
-
-
-def _cordon_is_ours(node: Node, record: Record, entry: Entry) -> bool:
-    """Field managers also give away an uncordon and a new cordon that happened while nobody watched."""
-    taken_over = bool(node.cordon_managers) and record.cordoned_by not in node.cordon_managers
-    return not (entry.seen_schedulable or taken_over)
 
 
 def _place_in_queue(queued: tuple[Case, Record]) -> tuple[bool, datetime, datetime, str]:

@@ -6,6 +6,7 @@ the next one starts from a fresh listing.
 """
 
 import asyncio
+import logging
 import threading
 import time
 from collections.abc import Callable, Set
@@ -14,13 +15,22 @@ from typing import Any, Protocol
 import aiohttp
 import kopf
 
-from draino_py.cluster.api import LIST_SECONDS, REQUEST_SECONDS, SLACK_SECONDS, USER_AGENT, WATCH_SECONDS
+from draino_py.cluster.api import (
+    LIST_SECONDS,
+    REQUEST_SECONDS,
+    SHORTEST_WATCH_SECONDS,
+    SLACK_SECONDS,
+    USER_AGENT,
+    WATCH_SECONDS,
+)
 from draino_py.cluster.credentials import Credentials
 from draino_py.cluster.errors import ApiError, Unavailable
 from draino_py.cluster.node_view import node_view
 from draino_py.cluster.responses import TRANSPORT_FAILURES, status_error, transport_error
 from draino_py.core.node import Node
 from draino_py.core.text import plain
+
+log = logging.getLogger(__name__)
 
 
 class Listener(Protocol):
@@ -82,10 +92,13 @@ class KopfRun:
         await self._stop_flag.wait()
 
     async def _on_node(self, event: kopf.RawEvent, **_: Any) -> None:
-        if event["type"] == "DELETED":
-            self._on_node_deleted(event["object"])
-        else:
-            self._tell(self._listener.node_changed, node_view(event["object"]))
+        try:
+            if event["type"] == "DELETED":
+                self._on_node_deleted(event["object"])
+            else:
+                self._tell(self._listener.node_changed, node_view(event["object"]))
+        except Exception:  # Kopf would swallow it, and the listing would never be whole.
+            log.exception("Cannot read a node", extra={"node": event["object"]["metadata"].get("name")})
         if self._listed is not None:
             uid = event["object"]["metadata"]["uid"]
             self._listed.add(uid)
@@ -123,8 +136,10 @@ class KopfRun:
     async def _observe(
         self, request: aiohttp.ClientRequest, handler: aiohttp.ClientHandlerType
     ) -> aiohttp.ClientResponse:
-        self.last_request = time.monotonic()
+        previous, self.last_request = self.last_request, time.monotonic()
         try:
+            if "watch" in request.url.query and self._watch and not _ended_well(self._watch, previous):
+                raise Unavailable("the node watch broke or went silent")
             return await self._forward(request, handler)
         except ApiError as error:
             self._tell(self._listener.watch_failed, error)
@@ -138,8 +153,6 @@ class KopfRun:
     ) -> aiohttp.ClientResponse:
         is_watch = "watch" in request.url.query
         is_list = request.url.path.endswith("/nodes") and not is_watch
-        if is_watch and self._watch and not _ended_well(self._watch):
-            raise Unavailable("the node watch broke or went silent")
         if is_list and "continue" not in request.url.query:
             if self._listed is not None and self._watch is None:
                 raise Unavailable("the listing of nodes broke off")
@@ -168,8 +181,8 @@ class KopfRun:
             self._stopped = True  # The process is exiting.
 
 
-def _ended_well(watch: aiohttp.ClientResponse) -> bool:
-    return watch.content.is_eof()
+def _ended_well(watch: aiohttp.ClientResponse, opened: float) -> bool:
+    return watch.content.is_eof() and time.monotonic() - opened >= SHORTEST_WATCH_SECONDS
 
 
 def kopf_settings() -> kopf.OperatorSettings:

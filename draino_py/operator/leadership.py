@@ -23,6 +23,9 @@ from draino_py.operator.settings import Election
 log = logging.getLogger(__name__)
 
 
+COMPLAINT_SECONDS = 60
+
+
 class Elector:
     def __init__(self, lock: LeaseLock, election: Election) -> None:
         self._lock = lock
@@ -36,7 +39,7 @@ class Elector:
         self._seen_at = 0.0
         self._renew_now = Alarm()
         self._awaiting_renewal: list[asyncio.Event] = []
-        self._last_problem = ""
+        self._next_complaint = 0.0
         self.has_tried = asyncio.Event()
 
     def is_leading(self) -> bool:
@@ -146,7 +149,10 @@ class Elector:
         """Returns how long the server asked us to wait. Outages are logged elsewhere."""
         if not isinstance(error, ApiError):
             return 0
-        if not isinstance(error, Unavailable | Conflict) and str(error) != self._last_problem:
-            self._last_problem = str(error)
-            log.warning("Cannot use the leader Lease; retrying", extra={"error": str(error)})
+        if not isinstance(error, Unavailable | Conflict) and time.monotonic() >= self._next_complaint:
+            self._next_complaint = time.monotonic() + COMPLAINT_SECONDS
+            log.warning(
+                "Cannot use the leader Lease, so nothing is done; check --namespace",
+                extra={"error": str(error)},
+            )
         return min(error.retry_after, self._lease_seconds)

@@ -1,11 +1,12 @@
 """Carries out one step, and finds out for certain whether it took effect."""
 
 import time
+from collections import Counter
 from collections.abc import Callable
 
 from draino_py.cluster.api import Api
 from draino_py.cluster.backoff import Backoff
-from draino_py.cluster.errors import ApiError, Conflict, NotFound, Unavailable
+from draino_py.cluster.errors import ApiError, Conflict, NotFound, NotLeading, Refused, Throttled, Unavailable
 from draino_py.cluster.nodes import read_node, write_step
 from draino_py.core.ledger import Ledger
 from draino_py.core.marks import has_landed
@@ -15,6 +16,8 @@ from draino_py.core.steps import Action, Step
 from draino_py.operator.alarm import now
 from draino_py.operator.announcer import Announcer
 from draino_py.operator.leadership import Elector
+
+MOST_MISSES = 3
 
 
 class Writer:
@@ -30,6 +33,7 @@ class Writer:
         self._api, self._ledger, self._rehearsal = api, ledger, rehearsal
         self._elector, self._announcer, self._node_deleted = elector, announcer, node_deleted
         self._backoff = Backoff()
+        self._misses: Counter[str] = Counter()
 
     async def carry_out(self, step: Step) -> bool:
         """Says whether the step landed. The planner asks again for one that did not, if it is still right."""
@@ -60,20 +64,35 @@ class Writer:
     async def _write(self, step: Step) -> Node | None:
         try:
             node = await write_step(self._api, step)
-        except (Conflict, NotFound):
-            await self._catch_up(step)
+        except (Conflict, NotFound) as error:
+            if (await self._catch_up(step)).version == step.node.version:
+                raise Refused(str(error)) from None  # An admission webhook can deny with any code.
             return None
         except Unavailable as error:
-            return await self._settle(step, error)
+            if landed := await self._settle(step, error):
+                return landed
+            self._count_miss(step, error)
+            return None
         self._backoff.reset()
+        self._misses.pop(step.node.uid, None)
         return node
 
-    async def _catch_up(self, step: Step) -> None:
+    async def _catch_up(self, step: Step) -> Node:
         try:
-            self._ledger.confirm(await self._read(step.node), now())
+            node = await self._read(step.node)
         except NotFound:
             self._ledger.schedule.end(step, landed=False)  # A start that surely failed costs no buffer.
             raise
+        self._ledger.confirm(node, now())
+        return node
+
+    def _count_miss(self, step: Step, error: Unavailable) -> None:
+        """A server that reads a node but keeps failing to write it has refused, and others must go on."""
+        if not isinstance(error, Throttled | NotLeading):
+            self._misses[step.node.uid] += 1
+        if self._misses[step.node.uid] >= MOST_MISSES:
+            del self._misses[step.node.uid]
+            raise Refused(str(error))
 
     async def _settle(self, step: Step, error: Unavailable) -> Node | None:
         """The write can no longer land once the node has another version, or the server has given it up."""

@@ -4,6 +4,7 @@ import argparse
 import json
 import shlex
 import time
+from pathlib import Path
 
 from draino_py.sandbox.binaries import DEFAULT_KUBERNETES
 from draino_py.sandbox.cluster import Cluster
@@ -54,7 +55,7 @@ def _serve(version: str | None, count: int) -> None:
             plane=plane,
             count=count,
             kubeconfig=shlex.quote(str(plane.kubeconfig)),
-            programs=shlex.quote(str(plane.kubectl_path.parent)),
+            programs=shlex.quote(f"{plane.kubectl_path.parent}:{Path(sys.executable).parent}"),
             node=nodes[0] if nodes else "NODE",
             patch=json.dumps(broken, separators=(",", ":")),
         )

@@ -122,6 +122,8 @@ class FaultProxy:
             await asyncio.to_thread(rule.before)
         if rule.hang:
             await asyncio.Future()
+        if rule.status == 204:
+            return web.Response(status=204)
         if rule.status:
             status = {"kind": "Status", "code": rule.status, "message": "injected by the proxy"}
             return web.json_response(status, status=rule.status, headers=rule.headers)

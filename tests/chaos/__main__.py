@@ -29,7 +29,7 @@ NODES = 50
 TERMS = Terms(BROKEN, drain_buffer=timedelta(seconds=2), renew_deadline=timedelta(seconds=2.5))
 OPERATOR_FLAGS = [
     f"--drain-buffer={format_duration(TERMS.drain_buffer)}",
-    "--max-cordoned=50%",
+    "--max-cordoned=100%",
     "--max-grace-period=2s",
     "--eviction-headroom=6s",
     "--leader-election-lease-duration=3s",

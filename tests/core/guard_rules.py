@@ -45,15 +45,13 @@ def check_guards(decision, policy):
         in_hand = records.keys() | {asked.node.uid for asked in decision.asked if asked.record}
         assert has_room(node, decision.known, in_hand, policy), decision
     if admits or step.action in (Action.CORDON, Action.START):
-        assert not (decision.surroundings.pause or node.is_switched_on(HOLD_ANNOTATION) or node.leaving), (
-            decision
-        )
+        assert not any([decision.surroundings.pause, node.is_switched_on(HOLD_ANNOTATION), node.leaving])
         assert now >= node.created + policy.min_node_age, decision
         assert not too_many_offend(decision.known, policy, now), decision
     if step.action is Action.START:
         check_start(decision, records, policy)
     if step.action is Action.UNCORDON:
-        assert not (policy.skip_uncordon or node.leaving), decision
+        assert not any([policy.skip_uncordon, node.leaving]), decision
         for rule in node.record.conditions:
             assert now >= node.condition(rule.type).since + policy.heal_delay, decision
 

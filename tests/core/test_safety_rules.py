@@ -339,7 +339,8 @@ class SafetyRules(RuleBasedStateMachine):
     @invariant()
     def no_pod_is_evicted_under_a_hold_or_a_pause(self):
         for node, _ in self.world.plan.draining:
-            assert not (self.world.surroundings.pause or node.is_switched_on(HOLD_ANNOTATION))
+            assert not (self.world.surroundings.pause)
+            assert not (node.is_switched_on(HOLD_ANNOTATION))
 
     @invariant()
     def a_node_that_waits_says_why(self):

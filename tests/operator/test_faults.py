@@ -266,3 +266,31 @@ def test_under_a_silent_watch_a_drain_spares_the_pods_of_a_new_node_with_its_nam
     cluster.create(builders.pod("new", node, owner=owner(cluster)))
     await_log(operator, "schedule is cancelled")
     assert proxy.requests("new/eviction") == []
+
+
+def test_a_gateways_404_deletes_no_node_and_no_pod(cluster, proxy, draino):
+    node = cluster.add_node("node", conditions={BROKEN: "True"})
+    add_pod(cluster, "web", node)
+    for pattern in ("PATCH /api/v1/nodes", "GET /api/v1/nodes/", "/eviction"):
+        proxy.add(Rule(pattern, status=404, times=1))
+    draino(BROKEN, via=proxy)
+    await_event(cluster, node, "DrainSucceeded", "evicted 1 pod")
+
+
+@pytest.mark.parametrize("status", [409, 500])
+def test_a_node_whose_writes_always_fail_is_reported_and_others_pass_it(cluster, proxy, draino, status):
+    cursed, other = cluster.add_nodes(2)
+    rule = proxy.add(Rule(f"PATCH .*/{cursed}", when=lambda seen: b"draining" in seen.body, status=status))
+    draino("--drain-buffer=1s", BROKEN, via=proxy)
+    break_in_order(cluster, cursed, other)
+    await_event(cluster, cursed, "DrainSchedulingFailed", "injected")
+    await_phase(cluster, other, "drained")
+    assert rule.hits < 20
+
+
+@pytest.mark.parametrize("resource", ["nodes", "configmaps"])
+def test_a_watch_that_ends_at_once_is_a_fault_and_no_reason_to_spin(cluster, proxy, draino, resource):
+    rule = proxy.add(Rule(rf"/{resource}\?.*watch=", status=204))
+    operator = draino(BROKEN, via=proxy, ready=False)
+    await_log(operator, FAILING)
+    assert rule.hits < 20

@@ -26,6 +26,7 @@ from tests.story import (
     let_stop,
     moment,
     pod_names,
+    record,
     terminating,
     unmarked,
     writes,
@@ -276,3 +277,27 @@ def test_a_bare_node_and_the_longest_name_are_handled(cluster, draino):
     cluster.set_condition(name, BROKEN)
     await_event(cluster, name, "DrainSucceeded")
     assert complaints(operator) == []
+
+
+def test_another_condition_must_last_its_own_duration_before_a_recovering_node_is_drained(cluster, draino):
+    node = cluster.add_node("node", conditions=[builders.condition(BROKEN, since=ago(hours=2))])
+    draino("--drain-delay=2s", f"{BROKEN}=True,1h", "MemoryPressure=True,1h")
+    await_phase(cluster, node, "scheduled")
+    cluster.set_condition(node, "MemoryPressure")
+    heal(cluster, node)
+    wait_for(lambda: moment(cluster, node, "cordonedAt") < ago(seconds=2))
+    catch_up(cluster)
+    assert record(cluster, node)["phase"] == "scheduled"
+    cluster.set_condition(node, "MemoryPressure", since=ago(hours=2))
+    await_phase(cluster, node, "drained")
+
+
+def test_a_cordon_that_another_tool_also_claims_stays(cluster, plane, draino):
+    node = cluster.add_node("node", conditions={BROKEN: "True"})
+    draino(BROKEN)
+    await_phase(cluster, node, "drained")
+    claim = "{apiVersion: v1, kind: Node, metadata: {name: node}, spec: {unschedulable: true}}"
+    plane.kubectl("apply", "--server-side", "--field-manager=maintenance", "-f", "-", input=f"---\n{claim}")
+    heal(cluster, node)
+    wait_for(lambda: unmarked(cluster, node))
+    assert cordoned(cluster, node)

@@ -99,7 +99,7 @@ def test_a_node_cordoned_for_a_dropped_condition_is_released_once_it_clears(clus
     assert pod_names(cluster) == ["web"]
 
 
-def left_by_go_draino(cluster, name, status="True", ending=None, ours=True, minutes=0):
+def left_by_go_draino(cluster, name, status="True", ending=None, ours=True, minutes=0, manager="draino"):
     conditions = [builders.condition(BROKEN, status, ago(hours=1))]
     if ending is not None:
         message = f"Drain activity scheduled {builders.timestamp(ago(minutes=minutes))}{ending}"
@@ -108,7 +108,7 @@ def left_by_go_draino(cluster, name, status="True", ending=None, ours=True, minu
         )
     marks = {"draino.planet.com/conditions": "KernelDeadlock=True,0s"} if ours else {}
     cluster.add_node(name, conditions=conditions, annotations=marks)
-    cluster.cordon(name)
+    cluster.api.patch(f"/api/v1/nodes/{name}?fieldManager={manager}", {"spec": {"unschedulable": True}})
     add_pod(cluster, f"on-{name}", name)
 
 
@@ -123,13 +123,19 @@ def test_it_takes_over_what_go_draino_left(cluster, draino):
     left_by_go_draino(cluster, "healed", "False", ending=f" | Completed: {now}", minutes=7)
     left_by_go_draino(cluster, "theirs", ending=f" | Completed: {now}", ours=False, minutes=6)
     left_by_go_draino(cluster, "stale", ending=f" | Completed: {now}", ours=False, minutes=600)
+    left_by_go_draino(cluster, "recordoned", "False", manager="kubectl")
+    left_by_go_draino(
+        cluster, "again", ending=f" | Completed: {builders.timestamp(ago(days=9))}", minutes=20000
+    )
     draino("--drain-buffer=500ms", BROKEN)
+    wait_for(lambda: unmarked(cluster, "recordoned"))
+    assert cordoned(cluster, "recordoned")
     await_healed(cluster, "healed")
-    for node in ("cordoned", "queued-a", "queued-b", "stale", "completed", "theirs"):
+    for node in ("cordoned", "queued-a", "queued-b", "stale", "again", "completed", "theirs"):
         await_phase(cluster, node, "drained")
     await_phase(cluster, "failed", "failed")
     assert moment(cluster, "queued-b", "startedAt") < moment(cluster, "queued-a", "startedAt")
-    assert pod_names(cluster) == ["on-completed", "on-failed", "on-healed", "on-theirs"]
+    assert pod_names(cluster) == ["on-completed", "on-failed", "on-healed", "on-recordoned", "on-theirs"]
     heal(cluster, "completed")
     heal(cluster, "theirs")
     await_healed(cluster, "completed")
