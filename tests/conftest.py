@@ -64,3 +64,15 @@ def draino(cluster, plane, token, tmp_path):
         print(process.output())  # Shown only if the test fails.
     assert forbidden_requests(plane, offset) == []
     assert not [process.output() for process in started if "Traceback" in process.output()]
+
+
+@pytest.fixture
+def grant(plane):
+    """Applies a subfolder of manifests/ for the length of the test."""
+    with ExitStack() as applied:
+
+        def apply(folder):
+            plane.kubectl("apply", "-f", MANIFESTS / folder / "rbac.yaml")
+            applied.callback(plane.kubectl, "delete", "-f", MANIFESTS / folder / "rbac.yaml")
+
+        yield apply

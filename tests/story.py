@@ -274,3 +274,54 @@ def pause(cluster, **data):
 
 def resume(cluster):
     cluster.api.delete("/api/v1/namespaces/kube-system/configmaps/draino-pause")
+
+
+def labels(cluster, node):
+    return cluster.node(node)["metadata"].get("labels", {})
+
+
+def add_lone_replica(cluster, name, **details):
+    """A Deployment of one pod, under a budget that can never let it be evicted. Returns its path."""
+    cluster.create(builders.deployment(name, 1, **details))
+    await_running(cluster, name, 1)
+    budget = add_budget(cluster, name, name, minAvailable=1)
+    path = f"/apis/apps/v1/namespaces/{cluster.namespace}/deployments/{name}"
+    wait_for(
+        lambda: (
+            cluster.api.get(budget)["status"]["currentHealthy"]
+            and cluster.api.get(path)["status"].get("availableReplicas")
+        )
+    )
+    return path
+
+
+def add_claim(cluster, name, mode="ReadWriteOnce", **volume_spec):
+    """A claim, bound to a volume named after the namespace and itself. Returns it as a pod's volume."""
+    spec = {"accessModes": [mode], "storageClassName": ""}
+    volume = f"{cluster.namespace}-{name}"
+    source = {"capacity": {"storage": "1Gi"}, "nfs": {"server": "simulated", "path": "/"}, **volume_spec}
+    cluster.create(
+        {"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": volume}, "spec": spec | source}
+    )
+    wish = {"resources": {"requests": {"storage": "1Gi"}}, "volumeName": volume}
+    cluster.create(
+        {"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": {"name": name}, "spec": spec | wish}
+    )
+    path = f"/api/v1/namespaces/{cluster.namespace}/persistentvolumeclaims/{name}"
+    wait_for(lambda: cluster.api.get(path)["status"]["phase"] == "Bound", f"{name} to be bound")
+    return {"name": name, "persistentVolumeClaim": {"claimName": name}}
+
+
+def attach(cluster, claim, node):
+    """Returns the path of the VolumeAttachment."""
+    volume = f"{cluster.namespace}-{claim}"
+    spec = {"attacher": "csi.example.com", "nodeName": node, "source": {"persistentVolumeName": volume}}
+    cluster.create(
+        {
+            "apiVersion": "storage.k8s.io/v1",
+            "kind": "VolumeAttachment",
+            "metadata": {"name": volume},
+            "spec": spec,
+        }
+    )
+    return f"/apis/storage.k8s.io/v1/volumeattachments/{volume}"

@@ -12,6 +12,7 @@ from draino_py.core.conditions import parse_condition
 from draino_py.core.durations import format_duration, parse_duration
 from draino_py.core.errors import UsageError
 from draino_py.core.expressions import parse_expression
+from draino_py.core.hand_over import LOAD_BALANCER_LABEL
 from draino_py.core.labels import (
     LabelFilter,
     is_dns_label,
@@ -20,12 +21,16 @@ from draino_py.core.labels import (
     parse_node_label,
     require_labels,
 )
+from draino_py.core.node import CONDITIONS_ANNOTATION
 from draino_py.core.policy import PodPolicy, Policy
+from draino_py.core.record import RECORD_ANNOTATION
+from draino_py.core.selectors import is_label_value, parse_selector
 from draino_py.core.text import nearest, quoted
 from draino_py.core.windows import parse_window
 from draino_py.operator.settings import Address, Election, Settings
 
 _ADDRESS = re.compile(r"(?:\[([\w:.%]{1,64})\]|([\w.-]{0,253})):([0-9]{1,5})", re.ASCII)
+_RESERVED_KEYS = (RECORD_ANNOTATION, CONDITIONS_ANNOTATION, LOAD_BALANCER_LABEL)
 _ELECTION_JITTER = 1.2  # client-go's JitterFactor.
 
 
@@ -58,6 +63,24 @@ def _parse_annotation(text: str) -> tuple[str, str | None]:
             f"{quoted(key)} is not an annotation key; write example.com/keep or example.com/keep=yes"
         )
     return key.strip(), value if equals else None
+
+
+def _parse_drained_annotation(text: str) -> tuple[str, str]:
+    key, equals, value = (part.strip() for part in text.partition("="))
+    if not equals or not is_qualified_name(key):
+        raise UsageError(f"{quoted(text)} is not a key and a value; write example.com/drained=true")
+    if key in _RESERVED_KEYS:
+        raise UsageError(f"{key} already has a meaning; write a key of your own, such as example.com/drained")
+    return key, value
+
+
+def _parse_drained_label(text: str) -> tuple[str, str]:
+    key, value = _parse_drained_annotation(text)
+    if not is_label_value(value):
+        raise UsageError(
+            f"{quoted(value)} is not a label's value; write up to 63 letters, digits, -, _ and ."
+        )
+    return key, value
 
 
 def _parse_optional_expression(text: str) -> LabelFilter | None:
@@ -152,6 +175,47 @@ POLICY_FLAGS = (
         str.strip,
         repeatable=True,
         field="urgent_conditions",
+    ),
+    Flag("pod-selector", "Evict only pods that match this label selector.", "SELECTOR", parse_selector),
+    Flag(
+        "protected-namespace",
+        "Never evict pods in this namespace.",
+        "NAME",
+        parse_namespace,
+        repeatable=True,
+        field="protected_namespaces",
+    ),
+    Flag(
+        "blocking-pod-selector",
+        "Wait for such pods to finish before the drain.",
+        "SELECTOR",
+        parse_selector,
+        field="blocking_selector",
+    ),
+    Flag(
+        "max-blocking-time", "Evict them after all, this long after the cordon.", "DURATION", parse_duration
+    ),
+    Flag(
+        "surge-deployments",
+        "Move a Deployment's only replica by a rollout, if its budget can never allow an eviction.",
+    ),
+    Flag("drain-retries", "How often to queue a failed drain again.", "N", parse_count, "0"),
+    Flag("exclude-from-load-balancers", "Take the node out of external load balancers with the cordon."),
+    Flag(
+        "drained-label",
+        "Set this once the node is really empty.",
+        "KEY=VALUE",
+        _parse_drained_label,
+        repeatable=True,
+        field="drained_labels",
+    ),
+    Flag(
+        "drained-annotation",
+        "The same, as an annotation.",
+        "KEY=VALUE",
+        _parse_drained_annotation,
+        repeatable=True,
+        field="drained_annotations",
     ),
     Flag(
         "leader-election-token-name",

@@ -8,10 +8,11 @@ from draino_py.cluster.errors import ApiError, Conflict, NotFound, Refused, Thro
 from draino_py.cluster.mirror import Mirror
 from draino_py.cluster.pod_view import budget_view, pod_view
 from draino_py.cluster.responses import BUDGET_CAUSE, OVERLAPPING_BUDGETS
-from draino_py.core.drain import Answer, Result
+from draino_py.core.attempts import Answer, Result
 from draino_py.core.pod import Budget, Controller, Pod
 
 PODS = resource_path("v1", "pods")
+RUNNING_ON_A_NODE = "spec.nodeName!=,status.phase!=Succeeded,status.phase!=Failed"
 
 
 def pods_on(api: Api, node: str) -> Mirror[Pod]:

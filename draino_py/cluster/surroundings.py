@@ -3,7 +3,7 @@
 from draino_py.cluster.api import Api, resource_path
 from draino_py.cluster.mirror import Mirror
 from draino_py.cluster.pod_view import condition_of
-from draino_py.cluster.pods import PODS
+from draino_py.cluster.pods import PODS, RUNNING_ON_A_NODE
 from draino_py.cluster.responses import Json
 from draino_py.core.moments import parse_moment
 from draino_py.core.scene import Pause
@@ -16,6 +16,15 @@ def pause_switch(api: Api, namespace: str, name: str) -> Mirror[Pause]:
 
 def unschedulable_pods(api: Api) -> Mirror[bool]:
     return Mirror(api, PODS, _if_unschedulable, {"fieldSelector": "spec.nodeName=,status.phase=Pending"})
+
+
+def unfinished_pods(api: Api, selector: str) -> Mirror[tuple[str, str]]:
+    """Each as its node and its name."""
+    return Mirror(api, PODS, _node_and_name, {"labelSelector": selector, "fieldSelector": RUNNING_ON_A_NODE})
+
+
+def _node_and_name(raw: Json) -> tuple[str, str]:
+    return raw["spec"]["nodeName"], f"{raw['metadata']['namespace']}/{raw['metadata']['name']}"
 
 
 def _pause_view(raw: Json) -> Pause:

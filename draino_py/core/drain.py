@@ -6,20 +6,20 @@ for, and reports each answer.
 
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
-from datetime import datetime, timedelta
-from enum import IntEnum, StrEnum
+from datetime import datetime
+from enum import IntEnum
 
 from draino_py.core import drain_report
-from draino_py.core.moments import doubling
+from draino_py.core.attempts import GOING, Answer, Attempt, Result
+from draino_py.core.hand_over import occupants
+from draino_py.core.moments import EARLIEST, format_exact_moment
 from draino_py.core.pod import Budget, Controller, Pod
 from draino_py.core.pod_rules import Left, Undecided, grace_seconds, is_daemon, judge
 from draino_py.core.policy import PodPolicy
 from draino_py.core.steps import Outcome
+from draino_py.core.surge import Deployment, surge_obstacle
 
 SYSTEM_CRITICAL_PRIORITY = 2_000_000_000
-FIRST_RETRY = timedelta(seconds=1)
-# Also the net under the watch on budgets.
-SLOW_RETRY = timedelta(seconds=15)
 
 
 class Wave(IntEnum):
@@ -31,31 +31,44 @@ class Wave(IntEnum):
     SELF = 3
 
 
-class Result(StrEnum):
-    EVICTED = "evicted"
-    GONE = "gone"
-    NAMESPACE_TERMINATING = "namespace-terminating"
-    BUDGET = "blocked-by-budget"
-    OVERLAPPING_BUDGETS = "overlapping-budgets"
-    THROTTLED = "throttled"
-    REFUSED = "refused"
-    ERROR = "error"
+@dataclass(frozen=True, slots=True)
+class Brief:
+    """What a drain needs to know besides the pod rules."""
+
+    started_at: datetime = EARLIEST
+    # Whether another process started it, so that what was evicted is not known.
+    resumed: bool = False
+    own_pod: str | None = None
+    blocking_ends: datetime = EARLIEST
+    hands_over: bool = False
 
 
-GOING = frozenset({Result.EVICTED, Result.GONE, Result.NAMESPACE_TERMINATING})
+FRESH = Brief()
 
 
 @dataclass(frozen=True, slots=True)
-class Answer:
-    result: Result
-    message: str = ""
-    retry_after: timedelta = timedelta()
+class Surge:
+    """A pod that a budget refuses, whose Deployment should be looked at."""
+
+    pod: Pod
+    replica_set: Controller
+    budget: Budget
+
+
+@dataclass(slots=True)
+class _Sorting:
+    present: list[Pod] = field(default_factory=list)
+    left: dict[str, Left] = field(default_factory=dict)
+    unconfirmed: list[str] = field(default_factory=list)
+    undecided: dict[str, Controller] = field(default_factory=dict)
+    waves: dict[Wave, list[Pod]] = field(default_factory=dict)
 
 
 @dataclass(slots=True)
 class Moves:
     evict: list[Pod] = field(default_factory=list)
     look_up: list[Controller] = field(default_factory=list)
+    surge: list[Surge] = field(default_factory=list)
     wake_at: datetime | None = None
     outcome: Outcome | None = None
 
@@ -63,52 +76,33 @@ class Moves:
         self.wake_at = min(moment, self.wake_at or moment)
 
 
-@dataclass(slots=True)
-class _Attempt:
-    """The requests made so far for one pod or one controller."""
-
-    in_flight: bool = False
-    answer: Answer | None = None
-    failures: int = 0
-    retry_at: datetime | None = None
-
-    def settle(self, answer: Answer, now: datetime) -> None:
-        self.in_flight, self.answer = False, answer
-        if answer.result is Result.BUDGET:
-            self.retry_at = now + SLOW_RETRY
-        elif answer.result not in GOING:
-            self.failures += 1
-            self.retry_at = now + max(answer.retry_after, doubling(FIRST_RETRY, self.failures, SLOW_RETRY))
-
-    def is_due(self, now: datetime) -> bool:
-        return not self.in_flight and (self.retry_at is None or self.retry_at <= now)
-
-    def was(self, *results: Result) -> bool:
-        return self.answer is not None and self.answer.result in results
-
-
 class Drain:
-    def __init__(
-        self, policy: PodPolicy, own_pod: str | None = None, resumed_from: datetime | None = None
-    ) -> None:
-        """`resumed_from` is when the drain started, if another process started it."""
-        self.policy = policy
-        self._own_pod = own_pod
-        self._resumed_from = resumed_from
+    def __init__(self, policy: PodPolicy, brief: Brief = FRESH) -> None:
+        self.policy, self._brief = policy, brief
+        # Whether nothing can confirm a deletion. The caller keeps it current.
+        self.unreachable = False
+        self.evicted: dict[str, Pod] = {}
         self._exists: dict[Controller, bool] = {}
-        self._lookups: dict[Controller, _Attempt] = {}
-        self._evictions: dict[str, _Attempt] = {}
+        # The requests about a controller: whether it exists, or what a surge could do.
+        self._inquiries: dict[Controller, Attempt] = {}
+        self._surge_notes: dict[Controller, str] = {}
+        self._surged: dict[Controller, Deployment] = {}
+        self._evictions: dict[str, Attempt] = {}
         self._is_replacement: dict[str, bool] = {}
         self._disturbed: set[Controller] = set()
         # The version of each budget that a request has already drawn on.
         self._spent: dict[str, str] = {}
         self._deadlines: dict[Wave, datetime] = {}
-        self.evicted: dict[str, Pod] = {}
+
+    @property
+    def surge_mark(self) -> str:
+        """Left on a surged Deployment, so that a successor does not surge it again."""
+        return format_exact_moment(self._brief.started_at)
 
     def resume(self) -> None:
         """After a break in which no request could be made, the pods get their full time again."""
         self._deadlines.clear()
-        for attempt in (*self._evictions.values(), *self._lookups.values()):
+        for attempt in (*self._evictions.values(), *self._inquiries.values()):
             attempt.in_flight = False
 
     def answered(self, pod: Pod, answer: Answer, now: datetime) -> None:
@@ -118,50 +112,90 @@ class Drain:
 
     def looked_up(self, controller: Controller, exists: bool | Answer, now: datetime) -> None:
         if isinstance(exists, Answer):
-            self._lookups[controller].settle(exists, now)
+            self._inquiries[controller].settle(exists, now)
         else:
             self._exists[controller] = exists
 
+    def should_surge(self, surge: Surge, deployment: Deployment | None) -> bool:
+        """If so, the caller restarts the Deployment and reports that with `surged`."""
+        if deployment and deployment.restarted_at == self.surge_mark:
+            self.surged(surge, deployment)
+        elif deployment is None or not surge.budget.never_allows:
+            self._surge_notes[surge.replica_set] = ""
+        elif obstacle := surge_obstacle(deployment, surge.pod):
+            self._surge_notes[surge.replica_set] = (
+                f"; the Deployment {deployment} was not surged, as {obstacle}"
+            )
+        else:
+            return True
+        return False
+
+    def surged(self, surge: Surge, deployment: Deployment) -> None:
+        self._surged[surge.replica_set] = deployment
+        self._surge_notes[surge.replica_set] = ""
+
+    def surge_failed(self, surge: Surge, answer: Answer, now: datetime) -> None:
+        self._inquiries[surge.replica_set].settle(answer, now)
+
     def decide(self, pods: Iterable[Pod], budgets: Collection[Budget], now: datetime) -> Moves:
-        moves = Moves()
-        left: dict[str, Left] = {}
-        undecided: dict[str, Controller] = {}
-        waves: dict[Wave, list[Pod]] = {}
+        moves, sorting = Moves(), _Sorting()
         for pod in pods:
-            match self._verdict(pod):
-                case Left() as verdict:
-                    left[str(pod)] = verdict
-                    continue
-                case Undecided(controller):
-                    undecided[pod.uid] = controller
-                    if self._claim(self._lookups.setdefault(controller, _Attempt()), moves, now):
-                        moves.look_up.append(controller)
-            waves.setdefault(self._wave(pod), []).append(pod)
-        if not waves:
+            self._sort(pod, sorting, moves, now)
+        if not sorting.waves:
             # The watch may show a pod gone before the answer to its eviction is in.
             if not any(attempt.in_flight for attempt in self._evictions.values()):
-                moves.outcome = Outcome(True, drain_report.success(len(self.evicted), left))
+                moves.outcome = Outcome(True, self._success(sorting))
             return moves
-        wave = min(waves)
+        wave = min(sorting.waves)
+        due = sorting.waves[wave]
         deadline = self._deadlines.setdefault(wave, now + self.policy.deadline)
-        asked = all(
-            pod.uid in self._evictions or pod.uid in undecided or self._is_going(pod) for pod in waves[wave]
-        )
-        if deadline <= now and asked:
-            stuck = {str(pod): self._obstacle(pod, budgets, undecided.get(pod.uid)) for pod in waves[wave]}
-            later = sum(len(others) for other, others in waves.items() if other > wave)
-            return Moves(outcome=Outcome(False, drain_report.failure(self.policy, stuck, later, left)))
+        ready = [pod for pod in due if pod.uid not in sorting.undecided and self._awaits_eviction(pod, now)]
         if deadline > now:
             moves.wake_by(deadline)
-        ready = [pod for pod in waves[wave] if pod.uid not in undecided and not self._is_going(pod)]
+        elif all(pod.uid in self._evictions for pod in ready):
+            stuck = {
+                str(pod): self._obstacle(pod, budgets, sorting.undecided.get(pod.uid), now) for pod in due
+            }
+            later = sum(len(others) for other, others in sorting.waves.items() if other > wave)
+            return Moves(
+                outcome=Outcome(False, drain_report.failure(self.policy, stuck, later, sorting.left))
+            )
         self._choose_evictions(ready, budgets, moves, now)
+        if self.policy.surge_deployments:
+            self._choose_surges(ready, budgets, moves, now)
         return moves
+
+    def _sort(self, pod: Pod, sorting: _Sorting, moves: Moves, now: datetime) -> None:
+        sorting.present.append(pod)
+        match self._verdict(pod):
+            case Left() as verdict:
+                sorting.left[str(pod)] = verdict
+                return
+            case Undecided(controller):
+                sorting.undecided[pod.uid] = controller
+                if self._claim(self._inquiries.setdefault(controller, Attempt()), moves, now):
+                    moves.look_up.append(controller)
+            case None if self.unreachable and pod.deletion_due:
+                if pod.deletion_due <= now:
+                    sorting.unconfirmed.append(str(pod))
+                    return
+                moves.wake_by(pod.deletion_due)
+        if self._must_finish(pod, now):
+            moves.wake_by(self._brief.blocking_ends)
+        sorting.waves.setdefault(self._wave(pod), []).append(pod)
+
+    def _success(self, sorting: _Sorting) -> str:
+        surged = sorted(map(str, self._surged.values()))
+        notes = drain_report.success_notes(surged, sorted(sorting.unconfirmed))
+        if self._brief.hands_over:
+            notes += drain_report.hand_over_note(
+                sorted(map(str, occupants(sorting.present))), self.unreachable
+            )
+        return drain_report.success(len(self.evicted), notes, sorting.left)
 
     def _verdict(self, pod: Pod) -> Left | Undecided | None:
         if pod.uid not in self._is_replacement:
-            came_back = (
-                self._resumed_from is not None and pod.created > self._resumed_from and pod.tolerates_cordon
-            )
+            came_back = self._brief.resumed and pod.created > self._brief.started_at and pod.tolerates_cordon
             self._is_replacement[pod.uid] = pod.controller is not None and (
                 came_back or pod.controller in self._disturbed
             )
@@ -172,8 +206,32 @@ class Drain:
             return Left("came back in place of an evicted pod")
         return verdict
 
+    def _must_finish(self, pod: Pod, now: datetime) -> bool:
+        """The planner halts the drain for such a pod; this covers the moment until it has seen it."""
+        selector = self.policy.blocking_selector
+        return bool(
+            selector and not pod.finished and now < self._brief.blocking_ends and selector.matches(pod.labels)
+        )
+
+    def _awaits_eviction(self, pod: Pod, now: datetime) -> bool:
+        awaits_rollout = pod.controller in self._surged and not pod.deletion_due
+        return not (self._is_going(pod) or awaits_rollout or self._must_finish(pod, now))
+
+    def _choose_surges(
+        self, pods: list[Pod], budgets: Collection[Budget], moves: Moves, now: datetime
+    ) -> None:
+        for pod in pods:
+            owner, attempt = pod.controller, self._evictions.get(pod.uid)
+            if not (owner and owner.is_builtin("ReplicaSet") and attempt and attempt.was(Result.BUDGET)):
+                continue
+            budget = next((budget for budget in budgets if budget.covers(pod)), None)
+            if not budget or owner in self._surge_notes:
+                continue
+            if self._claim(self._inquiries.setdefault(owner, Attempt()), moves, now):
+                moves.surge.append(Surge(pod, owner, budget))
+
     def _wave(self, pod: Pod) -> Wave:
-        if str(pod) == self._own_pod:
+        if str(pod) == self._brief.own_pod:
             return Wave.SELF
         if is_daemon(pod):
             return Wave.DAEMON
@@ -193,10 +251,10 @@ class Drain:
             covering = [budget for budget in budgets if budget.covers(pod)]
             if len(covering) == 1:
                 under.setdefault(covering[0], []).append(pod)
-            elif self._claim(self._evictions.setdefault(pod.uid, _Attempt()), moves, now):
+            elif self._claim(self._evictions.setdefault(pod.uid, Attempt()), moves, now):
                 self._evict(pod, moves)
         for budget, covered in under.items():
-            attempts = [(pod, self._evictions.get(pod.uid) or _Attempt()) for pod in covered]
+            attempts = [(pod, self._evictions.get(pod.uid) or Attempt()) for pod in covered]
             if any(attempt.in_flight for _, attempt in attempts):
                 continue
             opened = budget.disruptions_allowed > 0 and self._spent.get(str(budget)) != budget.version
@@ -209,7 +267,7 @@ class Drain:
                     self._evict(pod, moves)
                     break
 
-    def _claim(self, attempt: _Attempt, moves: Moves, now: datetime) -> bool:
+    def _claim(self, attempt: Attempt, moves: Moves, now: datetime) -> bool:
         if attempt.is_due(now):
             attempt.in_flight = True
             return True
@@ -222,19 +280,31 @@ class Drain:
         if pod.controller:
             self._disturbed.add(pod.controller)
 
-    def _obstacle(self, pod: Pod, budgets: Collection[Budget], undecided: Controller | None) -> str:
+    def _obstacle(
+        self, pod: Pod, budgets: Collection[Budget], undecided: Controller | None, now: datetime
+    ) -> str:
         if undecided:
-            answer = self._lookups[undecided].answer
+            answer = self._inquiries[undecided].answer
             return f"its {undecided.kind} could not be read: {answer.message if answer else 'no answer'}"
         if self._is_going(pod):
             return drain_report.still_terminating(pod)
+        if self._must_finish(pod, now):
+            return "has not finished, and matches --blocking-pod-selector"
+        if pod.controller and (deployment := self._surged.get(pod.controller)):
+            return f"the Deployment {deployment} was surged, but the replacement did not become available"
         answer = self._evictions[pod.uid].answer
         covering = [budget for budget in budgets if budget.covers(pod)]
         match answer:
             case None:
                 return "its eviction got no answer"
             case Answer(Result.BUDGET, message):
-                return drain_report.blocked(pod, covering, message)
+                return drain_report.blocked(pod, covering, message) + self._surge_note(pod.controller)
             case Answer(Result.OVERLAPPING_BUDGETS):
                 return drain_report.overlapping(covering)
         return f"its eviction was refused: {answer.message}"
+
+    def _surge_note(self, controller: Controller | None) -> str:
+        if controller is None or controller in self._surge_notes:
+            return self._surge_notes[controller] if controller else ""
+        failure = self._inquiries[controller].answer if controller in self._inquiries else None
+        return f"; the surge failed: {failure.message}" if failure else ""

@@ -13,8 +13,21 @@ NAMES_PER_REASON = 10
 LONGEST_SUMMARY = 3000
 
 
-def success(evicted: int, left: Mapping[str, Left]) -> str:
-    return plain(f"evicted {count(evicted, 'pod')}{_left_behind(left)}", LONGEST_SUMMARY)
+def success(evicted: int, notes: str, left: Mapping[str, Left]) -> str:
+    return plain(f"evicted {count(evicted, 'pod')}{notes}{_left_behind(left)}", LONGEST_SUMMARY)
+
+
+def success_notes(surged: Sequence[str], unconfirmed: Sequence[str]) -> str:
+    notes = f". Surged: {some(surged)}" if surged else ""
+    if unconfirmed:
+        notes += f". Past their grace period, but unconfirmed as the node is unreachable: {some(unconfirmed)}"
+    return notes
+
+
+def hand_over_note(occupants: Sequence[str], unreachable: bool) -> str:
+    if unreachable:
+        return ". Not handed over while it is unreachable"
+    return f". Not handed over while it has {some(occupants)}" if occupants else ""
 
 
 def failure(policy: PodPolicy, stuck: Mapping[str, str], later: int, left: Mapping[str, Left]) -> str:

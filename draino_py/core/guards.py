@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from draino_py.core.diagnosis import Diagnosis
-from draino_py.core.drain_report import count
+from draino_py.core.drain_report import count, some
 from draino_py.core.durations import format_duration
 from draino_py.core.holds import Hold, HoldReason
 from draino_py.core.moments import format_moment
@@ -128,6 +128,24 @@ def outside_the_windows(case: Case, scene: Scene) -> Hold | None:
     return None
 
 
+def pods_must_finish(case: Case, scene: Scene) -> Hold | None:
+    pods, rules = (scene.surroundings.blocking_pods or {}).get(case.node.name), scene.policy.pods
+    if not pods or case.record is None or scene.now >= (ends := rules.blocking_ends(case.record.cordoned_at)):
+        return None
+    detail = f"--blocking-pod-selector waits for {some(sorted(pods))} to finish"
+    if rules.max_blocking_time is None:
+        return Hold(HoldReason.BLOCKING_PODS, detail)
+    return Hold(
+        HoldReason.BLOCKING_PODS, f"{detail}, until --max-blocking-time ends at {format_moment(ends)}", ends
+    )
+
+
+def blocking_pods_unknown(case: Case, scene: Scene) -> Hold | None:
+    if scene.policy.pods.blocking_selector and scene.surroundings.blocking_pods is None:
+        return Hold(HoldReason.CHECKING, "the blocking pods have not been listed yet")
+    return None
+
+
 def too_many_pending_pods(case: Case, scene: Scene) -> Hold | None:
     limit, pending = scene.policy.max_pending_pods, scene.surroundings.pending_pods
     if limit is None:
@@ -155,8 +173,8 @@ def only_people_uncordon(case: Case, scene: Scene) -> Hold | None:
     return None
 
 
-# These also halt a drain that is under way.
 HALTING: tuple[Guard, ...] = (being_removed, paused, held_by_hand, not_offending_yet)
+DURING_DRAIN: tuple[Guard, ...] = (*HALTING, pods_must_finish)
 BEFORE_CORDON: tuple[Guard, ...] = (*HALTING, too_young, too_many_unhealthy, too_many_in_hand)
 BEFORE_DRAIN: tuple[Guard, ...] = (
     *HALTING,
@@ -165,6 +183,8 @@ BEFORE_DRAIN: tuple[Guard, ...] = (
     too_many_taken_out,
     cordoned_too_lately,
     outside_the_windows,
+    blocking_pods_unknown,
+    pods_must_finish,
     too_many_pending_pods,
     too_many_drains,
 )

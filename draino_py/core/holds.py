@@ -25,6 +25,7 @@ class HoldReason(StrEnum):
     DRAIN_WINDOW = "drain-window"
     PENDING_PODS = "max-pending-pods"
     CONCURRENT_DRAINS = "max-concurrent-drains"
+    BLOCKING_PODS = "blocking-pods"
     SKIP_UNCORDON = "skip-uncordon"
 
 

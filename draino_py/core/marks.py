@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from draino_py.core.moments import format_moment
 from draino_py.core.node import CONDITIONS_ANNOTATION, DRAIN_CONDITION, FIELD_MANAGER, Condition, Node
-from draino_py.core.record import RECORD_ANNOTATION, Phase, Record, encode_record
+from draino_py.core.record import RECORD_ANNOTATION, Phase, Record, StampKind, encode_record
 from draino_py.core.steps import Action, Step
 
 SCHEDULED_PREFIX = "Drain activity scheduled "
@@ -28,7 +28,26 @@ def node_change(step: Step) -> NodeChange:
         RECORD_ANNOTATION: encode_record(record) if record else None,
         CONDITIONS_ANNOTATION: ";".join(map(str, record.conditions)) if record and ours else None,
     }
-    return NodeChange({Action.CORDON: True, Action.UNCORDON: False}.get(step.action), {}, annotations)
+    unschedulable = {Action.CORDON: True, Action.UNCORDON: False}.get(step.action)
+    labels = _stamp_changes(step, StampKind.LABEL, step.node.labels)
+    return NodeChange(
+        unschedulable, labels, _stamp_changes(step, StampKind.ANNOTATION, step.node.annotations) | annotations
+    )
+
+
+def _stamp_changes(step: Step, kind: StampKind, present: Mapping[str, str]) -> dict[str, str | None]:
+    """A stamp that someone has changed since is theirs, and stays."""
+    before = step.node.record
+    old = before.stamps if isinstance(before, Record) and before.uid == step.node.uid else ()
+    new = step.record.stamps if step.record else ()
+    changes = {
+        stamp.key: stamp.previous
+        for stamp in old
+        if stamp.kind is kind and stamp not in new and present.get(stamp.key) == stamp.value
+    }
+    # A fresh cordon sets its stamps again, in case someone removed them with the old one.
+    fresh = new if step.action is Action.CORDON else [stamp for stamp in new if stamp not in old]
+    return changes | {stamp.key: stamp.value for stamp in fresh if stamp.kind is kind}
 
 
 def drain_condition(record: Record | None) -> Condition | None:

@@ -25,9 +25,23 @@ def _allow(verbs: str, group: str, resource: str, namespace: str = "", name: str
     return [Permission(verb, group, resource, namespace, name) for verb in verbs.split()]
 
 
+# By their folders under manifests/.
+OPTIONAL_ROLES = {
+    "surge": [
+        *_allow("get", "apps", "replicasets"),
+        *_allow("get patch", "apps", "deployments"),
+        *_allow("get", "", "persistentvolumeclaims"),
+    ],
+    "hand-over": [
+        *_allow("list watch", "storage.k8s.io", "volumeattachments"),
+        *_allow("get", "", "persistentvolumeclaims"),
+    ],
+}
+
+
 def required_permissions(policy: Policy, namespace: str, lease: str) -> list[Permission]:
     """A dry run asks for the same, so that dropping --dry-run holds no surprise."""
-    return [
+    needed = [
         *_allow("get list watch patch", "", "nodes"),
         *_allow("patch", "", "nodes/status"),
         *_allow("list watch", "", "pods"),
@@ -40,3 +54,17 @@ def required_permissions(policy: Policy, namespace: str, lease: str) -> list[Per
         *_allow("create", "coordination.k8s.io", "leases", namespace),
         *_allow("list watch", "", "configmaps", namespace, policy.pause_name),
     ]
+    for folder in optional_roles(policy):
+        needed += OPTIONAL_ROLES[folder]
+    return list(dict.fromkeys(needed))
+
+
+def optional_roles(policy: Policy) -> list[str]:
+    wanted = {"surge": policy.pods.surge_deployments, "hand-over": policy.hands_over}
+    return [folder for folder, is_on in wanted.items() if is_on]
+
+
+def role_folders(policy: Policy) -> str:
+    return " and ".join(
+        ["manifests/rbac.yaml", *(f"manifests/{folder}/" for folder in optional_roles(policy))]
+    )

@@ -15,6 +15,7 @@ from draino_py.core import guards
 from draino_py.core.diagnosis import diagnose
 from draino_py.core.durations import format_duration
 from draino_py.core.guards import Case, first_hold
+from draino_py.core.hand_over import cordon_stamps, hand_over_stamps, without_hand_over
 from draino_py.core.holds import Hold, HoldReason
 from draino_py.core.ledger import Ledger
 from draino_py.core.legacy import legacy_record
@@ -152,6 +153,9 @@ class _Planner:
             hold = self.release(node, Action.RELEASE, "it has healed, and the cordon is someone else's")
         elif record.phase is Phase.DRAINING:
             self.halt(node, record, "the node is recovering")
+        elif hold.reason is HoldReason.SKIP_UNCORDON and record.handed_over_at:
+            stamps = without_hand_over(record.stamps)
+            self.step(Action.TAKE_BACK, node, replace(record, stamps=stamps, handed_over_at=None))
         else:
             self.kept.append((node, record))
         self.stand(node, State.RECOVERING, hold)
@@ -169,14 +173,16 @@ class _Planner:
             case Phase.SKIPPED | Phase.SCHEDULED:
                 self.queue.append((case, record))
             case Phase.DRAINING:
-                if hold := first_hold(guards.HALTING, case, self.scene):
+                if hold := first_hold(guards.DURING_DRAIN, case, self.scene):
                     self.halt(node, record, hold.detail)
                     self.stand(node, State.SCHEDULED, hold, record.queued_at)
                 else:
                     self.plan.draining.append((node, record))
                     self.stand(node, State.DRAINING)
-            case Phase.FAILED if not skip and node.is_switched_on(RETRY_ANNOTATION):
+            case Phase.FAILED if not skip and self.may_retry(node, record):
                 self.retry(case, record)
+            case Phase.DRAINED if not skip and self.policy.hands_over and not record.handed_over_at:
+                self.stand(node, State.DRAINED, self.hand_over(case, record))
             case _:
                 self.stand(node, State(record.phase))
 
@@ -188,6 +194,21 @@ class _Planner:
         if case.diagnosis.offends_at is None:
             return "the condition that it was cordoned for is no longer listed"
         return ""
+
+    def hand_over(self, case: Case, record: Record) -> Hold | None:
+        node = case.node
+        if (hold := first_hold(guards.HALTING, case, self.scene)) or node.unreachable:
+            return hold
+        self.plan.vacating.append(node)
+        if not (vacancy := self.schedule.entries[node.name].vacancy):
+            return None
+        stamps = record.stamps + hand_over_stamps(node, self.policy)
+        return self.step(
+            Action.HAND_OVER, node, replace(record, stamps=stamps, handed_over_at=self.now), vacancy
+        )
+
+    def may_retry(self, node: Node, record: Record) -> bool:
+        return record.failures <= self.policy.drain_retries or node.is_switched_on(RETRY_ANNOTATION)
 
     def retry(self, case: Case, record: Record) -> None:
         due = (record.ended_at or record.queued_at) + doubling(FIRST_RETRY, record.failures, LONGEST_RETRY)
@@ -257,6 +278,7 @@ class _Planner:
             queued_at=old.queued_at if old and keeps_place else self.now,
             expected_at=self.now,
             started_at=old.started_at if old else None,
+            stamps=cordon_stamps(case.node, old.stamps if old else (), self.policy),
         )
         if skip := self.reason_to_skip(case):
             return _skipped(record, skip, self.now)

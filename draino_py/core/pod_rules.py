@@ -48,6 +48,18 @@ def protected(pod: Pod, policy: PodPolicy) -> Left | None:
     return None
 
 
+def in_protected_namespace(pod: Pod, policy: PodPolicy) -> Left | None:
+    if pod.namespace in policy.protected_namespaces:
+        return Left(f"protected by --protected-namespace={pod.namespace}")
+    return None
+
+
+def not_selected(pod: Pod, policy: PodPolicy) -> Left | None:
+    if policy.pod_selector and not policy.pod_selector.matches(pod.labels):
+        return Left("does not match --pod-selector")
+    return None
+
+
 def uses_empty_dir(pod: Pod, policy: PodPolicy) -> Left | None:
     if pod.has_empty_dir and not policy.evict_emptydir_pods:
         return Left("has an emptyDir volume (use --evict-emptydir-pods)")
@@ -64,6 +76,8 @@ RULES: tuple[Callable[[Pod, PodPolicy], Left | None], ...] = (
     mirror,
     unsafe_to_evict,
     protected,
+    in_protected_namespace,
+    not_selected,
     uses_empty_dir,
     unreplicated,
 )

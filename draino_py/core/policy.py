@@ -2,11 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from draino_py.core.amounts import Amount
 from draino_py.core.conditions import ConditionRule
 from draino_py.core.labels import EVERY_NODE, LabelFilter
+from draino_py.core.moments import LATEST
+from draino_py.core.selectors import Selector
 from draino_py.core.windows import Window
 
 DEFAULT_MAX_CORDONED = Amount("20", is_percentage=True)
@@ -24,6 +26,14 @@ class PodPolicy:
     evict_unreplicated_pods: bool = False
     # (key, value); a value of None protects any pod that has the key.
     protected_annotations: tuple[tuple[str, str | None], ...] = ()
+    pod_selector: Selector | None = None
+    protected_namespaces: tuple[str, ...] = ()
+    blocking_selector: Selector | None = None
+    max_blocking_time: timedelta | None = None
+    surge_deployments: bool = False
+
+    def blocking_ends(self, cordoned_at: datetime) -> datetime:
+        return LATEST if self.max_blocking_time is None else cordoned_at + self.max_blocking_time
 
     @property
     def deadline(self) -> timedelta:
@@ -50,6 +60,14 @@ class Policy:
     skip_uncordon: bool = False
     drain_windows: tuple[Window, ...] = ()
     urgent_conditions: tuple[str, ...] = ()
+    drain_retries: int = 0
+    exclude_from_load_balancers: bool = False
+    drained_labels: tuple[tuple[str, str], ...] = ()
+    drained_annotations: tuple[tuple[str, str], ...] = ()
+
+    @property
+    def hands_over(self) -> bool:
+        return bool(self.drained_labels or self.drained_annotations)
 
     @property
     def pause_name(self) -> str:

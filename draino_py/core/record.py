@@ -5,7 +5,7 @@ docs/stored-state.md describes the format. Every later release must read what th
 
 import json
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from datetime import datetime
 from enum import StrEnum
 from typing import Any, TypeVar
@@ -28,6 +28,21 @@ class Phase(StrEnum):
     SKIPPED = "skipped"
 
 
+class StampKind(StrEnum):
+    LABEL = "label"
+    ANNOTATION = "annotation"
+
+
+@dataclass(frozen=True, slots=True)
+class Stamp:
+    """A label or an annotation that we set, and what it replaced."""
+
+    kind: StampKind
+    key: str
+    value: str
+    previous: str | None = None
+
+
 @dataclass(frozen=True, slots=True)
 class Record:
     owner: str
@@ -45,6 +60,8 @@ class Record:
     failures: int = 0
     # Why the drain failed or was skipped.
     note: str = ""
+    stamps: tuple[Stamp, ...] = ()
+    handed_over_at: datetime | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,6 +89,8 @@ def encode_record(record: Record) -> str:
         "endedAt": moment(record.ended_at),
         "failures": record.failures,
         "note": record.note,
+        "stamps": [asdict(stamp) for stamp in record.stamps],
+        "handedOverAt": moment(record.handed_over_at),
     }
     return json.dumps({key: value for key, value in fields.items() if value}, separators=(",", ":"))
 
@@ -118,7 +137,14 @@ def _read_fields(fields: dict[str, Any]) -> Record:
         ended_at=optional("endedAt", _moment),
         failures=optional("failures", _count) or 0,
         note=optional("note", _text) or "",
+        stamps=optional("stamps", _each(_stamp)) or (),
+        handed_over_at=optional("handedOverAt", _moment),
     )
+
+
+def _stamp(value: Any) -> Stamp:
+    previous = None if value["previous"] is None else _text(value["previous"])
+    return Stamp(StampKind(value["kind"]), _text(value["key"]), _text(value["value"]), previous)
 
 
 def _text(value: object) -> str:

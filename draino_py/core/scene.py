@@ -1,6 +1,7 @@
 """All that the guards see besides the node itself."""
 
 from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -32,6 +33,8 @@ class Surroundings:
 
     pause: Pause | None = None
     pending_pods: int | None = None
+    # The unfinished pods that match --blocking-pod-selector, by node.
+    blocking_pods: Mapping[str, Sequence[str]] | None = None
 
 
 class Tally:

@@ -31,6 +31,8 @@ class Entry:
     seen_schedulable: bool = False
     # The end of the drain, until it is on record.
     outcome: Outcome | None = None
+    # Set while a drained node is known to be ready for its hand-over.
+    vacancy: str | None = None
     # Until the write has surely landed or surely failed, the node keeps its slot under the limits.
     writing: Step | None = None
     refusals: dict[Action, Refusal] = field(default_factory=dict)
@@ -106,6 +108,10 @@ class ScheduleStore:
         entry = self.entries.get(name)
         if entry and entry.record and (entry.uid, entry.record.started_at) == (drain.uid, drain.started_at):
             entry.outcome = outcome
+
+    def note_vacancy(self, node: Node, vacancy: str | None) -> None:
+        if (entry := self.entries.get(node.name)) and entry.uid == node.uid:
+            entry.vacancy = vacancy
 
     def begin(self, step: Step) -> None:
         self._entry(step.node).writing = step

@@ -1,7 +1,21 @@
 """Kubernetes' label selectors."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+
+from draino_py.core.errors import UsageError
+from draino_py.core.labels import is_qualified_name
+from draino_py.core.text import quoted
+
+LONGEST_SELECTOR = 4096
+_WORD = r"[^\s,()!=<>]"
+_TERM = re.compile(
+    rf"!\s*(?P<absent>{_WORD}+)"
+    rf"|(?P<key>{_WORD}+)(?:\s*(?P<sign>==|!=|=|<|>)\s*(?P<value>{_WORD}*)|\s+(?P<word>in|notin)\s*\((?P<set>[^()]*)\))?"
+)
+_OPERATORS = {"=": "In", "==": "In", "in": "In", "!=": "NotIn", "notin": "NotIn", ">": "Gt", "<": "Lt"}
+_INTEGER = re.compile(r"[+-]?[0-9]{1,18}")
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,6 +35,9 @@ class Requirement:
                 return value is not None
             case "DoesNotExist":
                 return value is None
+            case "Gt" | "Lt" if value and all(map(_INTEGER.fullmatch, (value, *self.values))):
+                bound = int(self.values[0])
+                return int(value) > bound if self.operator == "Gt" else int(value) < bound
         return False
 
 
@@ -29,6 +46,33 @@ class Selector:
     """With no requirements it matches everything."""
 
     requirements: tuple[Requirement, ...] = ()
+    # As the user wrote it, for the API server and for messages.
+    text: str = ""
 
     def matches(self, labels: Mapping[str, str]) -> bool:
         return all(requirement.matches(labels) for requirement in self.requirements)
+
+
+def is_label_value(text: str) -> bool:
+    return not text or ("/" not in text and is_qualified_name(text))
+
+
+def parse_selector(text: str) -> Selector:
+    terms = re.split(r",(?![^()]*\))", text) if len(text) <= LONGEST_SELECTOR else [""]
+    requirements = [_parse_term(term.strip()) for term in terms]
+    if None in requirements:
+        form = "app=web,tier in (a,b),!canary"
+        raise UsageError(f"{quoted(text)} is not a label selector; write one such as {form}")
+    return Selector(tuple(filter(None, requirements)), " ".join(text.split()))
+
+
+def _parse_term(text: str) -> Requirement | None:
+    term = _TERM.fullmatch(text)
+    if not term or not is_qualified_name(key := term["absent"] or term["key"]):
+        return None
+    if not (spelling := term["sign"] or term["word"]):
+        return Requirement(key, "DoesNotExist" if term["absent"] else "Exists")
+    values = tuple(map(str.strip, term["set"].split(","))) if term["word"] else (term["value"],)
+    if not all(map(is_label_value, values)) or (spelling in "<>" and not _INTEGER.fullmatch(values[0])):
+        return None
+    return Requirement(key, _OPERATORS[spelling], values)

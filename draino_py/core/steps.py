@@ -18,6 +18,8 @@ class Action(Enum):
     HALT = auto()  # Stop evicting; the node keeps its place in the queue.
     SKIP = auto()
     FINISH = auto()
+    HAND_OVER = auto()  # Set --drained-label and --drained-annotation.
+    TAKE_BACK = auto()  # Remove them from a healed node that stays cordoned.
     UNCORDON = auto()  # Lift our cordon and clear our marks.
     RELEASE = auto()  # Clear our marks only.
     SHOW = auto()  # Make the DrainScheduled condition agree with the record.
@@ -69,6 +71,8 @@ class Plan:
     steps: list[Step] = field(default_factory=list)
     # The nodes whose pods may be evicted right now.
     draining: list[tuple[Node, Record]] = field(default_factory=list)
+    # The drained nodes to hand over once they are really empty.
+    vacating: list[Node] = field(default_factory=list)
     standings: list[Standing] = field(default_factory=list)
     healthy: int = 0
     wake_at: datetime | None = None

@@ -61,6 +61,8 @@ class Announcer:
             case Action.FINISH, Record() as record:
                 self._say(node, "DrainFailed", f"Draining failed{why}", logging.WARNING)
                 self._count_drain(record, FAILED)
+            case Action.HAND_OVER, _:
+                self._say(node, "DrainHandedOver", f"Handed node over{why}")
             case Action.UNCORDON, _:
                 self._say(node, "UncordonStarting", "Uncordoning node", logging.DEBUG)
                 self._say(node, "UncordonSucceeded", f"Uncordoned node{why}")

@@ -6,9 +6,12 @@ from collections.abc import Awaitable, Callable
 from datetime import timedelta
 
 from draino_py.cluster.api import Api
+from draino_py.cluster.errors import ApiError
 from draino_py.cluster.mirror import Mirror
-from draino_py.cluster.pods import all_budgets, controller_exists, evict, pods_on
-from draino_py.core.drain import Drain, Moves, Result
+from draino_py.cluster.pods import all_budgets, controller_exists, evict, failure_answer, pods_on
+from draino_py.cluster.workloads import deployment_of, restart
+from draino_py.core.attempts import Result
+from draino_py.core.drain import Drain, Moves, Surge
 from draino_py.core.pod import Controller, Pod
 from draino_py.core.pod_rules import grace_seconds
 from draino_py.core.steps import Outcome
@@ -28,6 +31,11 @@ class Drainer:
     def __init__(self, api: Api, count_eviction: Callable[[Result], None]) -> None:
         self.api, self.count_eviction = api, count_eviction
         self.budgets = all_budgets(api)
+
+    def reconsider(self) -> None:
+        """Makes every running drain decide again."""
+        for listener in self.budgets.listeners:
+            listener()
 
     async def drain(self, node: str, drain: Drain, vouch: Vouch) -> Outcome:
         """Cancelling it stops the evictions at once; the same `drain` can be run again later."""
@@ -64,7 +72,11 @@ class _Run:
                 if any(pod.uid not in self._vouched_for for pod in moves.evict):
                     self._vouched_for = set(pods.items)
                     await self._vouch()
-                requests = [*map(self._evict, moves.evict), *map(self._look_up, moves.look_up)]
+                requests = [
+                    *map(self._evict, moves.evict),
+                    *map(self._look_up, moves.look_up),
+                    *map(self._surge, moves.surge),
+                ]
                 for task in map(tasks.create_task, requests):
                     running.add(task)
                     task.add_done_callback(running.discard)
@@ -99,4 +111,15 @@ class _Run:
 
     async def _look_up(self, controller: Controller) -> None:
         self._drain.looked_up(controller, await controller_exists(self._api, controller), now())
+        self._alarm.ring()
+
+    async def _surge(self, surge: Surge) -> None:
+        try:
+            deployment = await deployment_of(self._api, surge.replica_set)
+            if self._drain.should_surge(surge, deployment) and deployment:
+                await restart(self._api, deployment, self._drain.surge_mark)
+                self._drain.surged(surge, deployment)
+                log.info("Surged Deployment", extra={"node": self._node, "deployment": str(deployment)})
+        except ApiError as error:
+            self._drain.surge_failed(surge, failure_answer(error), now())
         self._alarm.ring()

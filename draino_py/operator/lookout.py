@@ -1,7 +1,7 @@
 """The leader's watches on everything but nodes, each running only while a rule needs it."""
 
 from draino_py.cluster.api import Api
-from draino_py.cluster.surroundings import pause_switch, unschedulable_pods
+from draino_py.cluster.surroundings import pause_switch, unfinished_pods, unschedulable_pods
 from draino_py.core.policy import Policy
 from draino_py.core.scene import Pause, Surroundings
 from draino_py.operator.alarm import Alarm
@@ -13,7 +13,9 @@ class Lookout:
         self._policy = policy
         self._pause = pause_switch(api, namespace, policy.pause_name)
         self._pending = unschedulable_pods(api)
-        for mirror in (self._pause, self._pending):
+        selector = policy.pods.blocking_selector
+        self._blocking = unfinished_pods(api, selector.text if selector else "")
+        for mirror in (self._pause, self._pending, self._blocking):
             mirror.listeners.add(alarm.ring)
 
     @property
@@ -30,10 +32,19 @@ class Lookout:
         return next(iter(self._pause.items.values()), None)
 
     def surroundings(self) -> Surroundings:
-        return Surroundings(self.pause, len(self._pending.items) if self._pending.synced else None)
+        blocking: dict[str, list[str]] = {}
+        for node, pod in self._blocking.items.values():
+            blocking.setdefault(node, []).append(pod)
+        return Surroundings(
+            pause=self.pause,
+            pending_pods=len(self._pending.items) if self._pending.synced else None,
+            blocking_pods=blocking if self._blocking.synced else None,
+        )
 
     def jobs(self) -> dict[object, Job]:
         jobs: dict[object, Job] = {"pause": self._pause.run}
         if self._policy.max_pending_pods is not None:
             jobs["pending"] = self._pending.run
+        if self._policy.pods.blocking_selector:
+            jobs["blocking"] = self._blocking.run
         return jobs

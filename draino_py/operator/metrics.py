@@ -13,7 +13,7 @@ from prometheus_client import (
     disable_created_metrics,
 )
 
-from draino_py.core.drain import Result
+from draino_py.core.attempts import Result
 from draino_py.core.holds import GUARDED
 from draino_py.core.steps import Plan, State
 from draino_py.operator.alarm import now

@@ -8,13 +8,14 @@ from dataclasses import replace
 from draino_py.cluster.credentials import load_credentials
 from draino_py.core import lease_notes
 from draino_py.core.ledger import Ledger
-from draino_py.core.permissions import required_permissions
+from draino_py.core.permissions import required_permissions, role_folders
 from draino_py.core.rehearsal import Rehearsal
 from draino_py.operator.alarm import Alarm, now
 from draino_py.operator.announcer import Announcer
 from draino_py.operator.drainer import Drainer
 from draino_py.operator.lookout import Lookout
 from draino_py.operator.metrics import Metrics
+from draino_py.operator.node_jobs import NodeJobs
 from draino_py.operator.node_watch import NodeWatch
 from draino_py.operator.process import Connection, connected, operate, own_pod, run_until_signalled
 from draino_py.operator.reconciler import Reconciler
@@ -44,7 +45,7 @@ async def _main(settings: Settings) -> None:
             registry,
             settings.listen,
             listen_flag="--listen",
-            roles="manifests/",
+            roles=role_folders(settings.policy),
         )
 
 
@@ -63,17 +64,8 @@ class Operator:
         self._watch = watch = NodeWatch(connection.credentials, ledger, rehearsal, connection.outage, alarm)
         writer = Writer(connection.api, ledger, rehearsal, connection.elector, announcer, watch.node_deleted)
         drainer = Drainer(connection.api, self.metrics.count_eviction)
-        self._reconciler = Reconciler(
-            ledger,
-            watch,
-            lookout,
-            writer,
-            drainer,
-            announcer,
-            alarm,
-            own_pod=own_pod(),
-            dry_run=settings.dry_run,
-        )
+        jobs = NodeJobs(ledger, writer, drainer, alarm, own_pod=own_pod(), dry_run=settings.dry_run)
+        self._reconciler = Reconciler(ledger, watch, lookout, writer, jobs, announcer, alarm)
 
     def is_ready(self) -> bool:
         return self._watch.ready and not (self._is_leading() and self._lookout.failing)

@@ -3,6 +3,7 @@
 import argparse
 import json
 import shlex
+import sys
 import time
 from pathlib import Path
 

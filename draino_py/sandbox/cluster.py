@@ -26,6 +26,7 @@ _WORKLOADS = (
     ("/api/v1", "replicationcontrollers"),
     ("/api/v1", "pods"),
     ("/api/v1", "nodes"),
+    ("/apis/storage.k8s.io/v1", "volumeattachments"),
 )
 _OPERATOR_STATE = (
     "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases",

@@ -2,7 +2,8 @@ from datetime import timedelta
 
 import pytest
 
-from draino_py.core.drain import SYSTEM_CRITICAL_PRIORITY, Answer, Drain, Result
+from draino_py.core.attempts import Answer, Result
+from draino_py.core.drain import SYSTEM_CRITICAL_PRIORITY, Brief, Drain
 from draino_py.core.policy import PodPolicy
 from draino_py.core.steps import Outcome
 from tests.core.values import NOW, at, budget, controller, pod
@@ -121,7 +122,7 @@ def test_after_a_break_lost_requests_are_made_again_with_the_full_time(drain):
 
 
 def test_each_wave_waits_for_the_one_before_and_has_its_own_deadline():
-    drain = Drain(PodPolicy(evict_daemonset_pods=True), own_pod="ns/self")
+    drain = Drain(PodPolicy(evict_daemonset_pods=True), Brief(own_pod="ns/self"))
     pods = [pod("self"), DAEMON, pod("critical", priority=SYSTEM_CRITICAL_PRIORITY), A]
     for clock in (0, 500, 1000, 1500):
         moves = drain.decide(pods, [], at(clock))
@@ -151,7 +152,9 @@ def test_a_pod_that_comes_back_is_left_and_a_stranger_is_evicted(drain):
 )
 def test_a_resumed_drain_recognises_a_pod_that_came_back(created, tolerates, asked):
     found = pod(created=at(created), tolerates_cordon=tolerates)
-    assert Drain(PodPolicy(), resumed_from=NOW).decide([found], [], at(5)).evict == ([found] if asked else [])
+    assert Drain(PodPolicy(), Brief(NOW, resumed=True)).decide([found], [], at(5)).evict == (
+        [found] if asked else []
+    )
 
 
 @pytest.mark.parametrize("exists", [True, False])

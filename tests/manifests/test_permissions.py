@@ -1,27 +1,40 @@
 """The roles grant what the code asks for, and the operator uses all of it."""
 
+import pytest
 import yaml
 
 from draino_py.cli.draino_flags import parse_settings
-from draino_py.core.permissions import Permission, required_permissions
+from draino_py.core.permissions import OPTIONAL_ROLES, Permission, required_permissions
 from draino_py.sandbox import builders
 from draino_py.sandbox.proxy import Rule
 from draino_py.sandbox.waiting import wait_for
 from tests.story import (
     BROKEN,
     MANIFESTS,
-    add_budget,
+    add_claim,
+    add_lone_replica,
+    attach,
     await_healed,
     await_phase,
     await_running,
-    evictions,
     forbidden_requests,
     heal,
     operator_requests,
 )
 
 ACCOUNT = {"kind": "ServiceAccount", "name": "draino", "namespace": "kube-system"}
-RBAC = list(yaml.safe_load_all((MANIFESTS / "rbac.yaml").read_text()))
+OPTIONAL = {"surge": "--surge-deployments", "hand-over": "--drained-label=a=b"}
+
+
+def roles_in(*folders):
+    return [
+        each
+        for folder in folders
+        for each in yaml.safe_load_all((MANIFESTS / folder / "rbac.yaml").read_text())
+    ]
+
+
+RBAC = roles_in(".", *OPTIONAL)
 
 
 def role_of(binding):
@@ -36,14 +49,14 @@ def role_of(binding):
     return role
 
 
-def bindings():
-    return [each for each in RBAC if each["kind"].endswith("RoleBinding")]
+def bindings(objects=RBAC):
+    return [each for each in objects if each["kind"].endswith("RoleBinding")]
 
 
-def granted():
+def granted(objects=RBAC):
     return {
         Permission(verb, group, resource, binding["metadata"].get("namespace", ""))
-        for binding in bindings()
+        for binding in bindings(objects)
         for rule in role_of(binding)["rules"]
         for group in rule["apiGroups"]
         for resource in rule["resources"]
@@ -61,10 +74,11 @@ def unused(plane, offset):
     return sorted(map(str, granted() - used))
 
 
-def test_the_roles_grant_exactly_the_permissions_that_the_code_requires():
-    settings = parse_settings([BROKEN], {})
+@pytest.mark.parametrize("folders", [[], *([folder] for folder in OPTIONAL_ROLES)])
+def test_the_roles_grant_exactly_the_permissions_that_the_code_requires(folders):
+    settings = parse_settings([BROKEN, *map(OPTIONAL.get, folders)], {})
     required = required_permissions(settings.policy, settings.election.namespace, settings.election.name)
-    assert sorted(map(str, granted())) == sorted(map(str, required))
+    assert sorted(map(str, granted(roles_in(".", *folders)))) == sorted(map(str, required))
 
 
 def test_every_role_is_bound_and_to_our_account_alone():
@@ -73,26 +87,33 @@ def test_every_role_is_bound_and_to_our_account_alone():
     assert [each for each in RBAC if each["kind"].endswith("Role") and each not in bound] == []
 
 
-def test_one_story_uses_every_granted_verb_and_is_forbidden_nothing(cluster, plane, proxy, draino):
+def test_one_story_uses_every_granted_verb_and_is_forbidden_nothing(cluster, plane, proxy, draino, grant):
     """A new permission needs a scene here, under a comment that names it."""
     node = cluster.add_node("node")
-    for workload in (builders.deployment("web", 1), builders.daemonset("agent"), builders.statefulset("db")):
+    for workload in (builders.daemonset("agent"), builders.statefulset("db")):
         cluster.create(workload)
         await_running(cluster, workload["metadata"]["name"], 1)
-    budget = add_budget(cluster, "web", "web", minAvailable=1)
+    add_lone_replica(cluster, "lone", volumes=[add_claim(cluster, "shared", "ReadWriteMany")])
+    cluster.add_node("spare")
+    for folder in OPTIONAL:
+        grant(folder)
     offset = plane.audit_offset()
 
     # nodes: list, watch. leases: get, create, update.
-    draino(BROKEN, via=proxy)
+    draino(BROKEN, *OPTIONAL.values(), via=proxy)
 
     # nodes: patch, and get after a conflict. nodes/status: patch. events: create.
     proxy.add(Rule("PATCH /api/v1/nodes/", times=1, before=lambda: cluster.label(node, "raced", "yes")))
     cluster.set_condition(node, BROKEN)
 
     # pods and budgets: list, watch. daemonsets and statefulsets: get. pods/eviction: create.
-    wait_for(lambda: evictions(plane, offset), "the budget to refuse an eviction")
-    cluster.api.patch(budget, {"spec": {"minAvailable": 0}}, "merge")
+    # replicasets and claims: get. deployments: get, patch.
     await_phase(cluster, node, "drained")
+
+    # volumeattachments: list, watch.
+    attach(cluster, "slow", node)
+    cluster.api.delete(f"/apis/apps/v1/namespaces/{cluster.namespace}/statefulsets/db")
+    wait_for(lambda: proxy.requests("volumeattachments.*watch"))
 
     # events: patch, as they repeat.
     heal(cluster, node)

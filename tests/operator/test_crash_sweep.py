@@ -11,11 +11,13 @@ from tests.story import (
     BROKEN,
     NEVER_STOPS,
     SHORT_LEASE,
+    add_lone_replica,
     add_pod,
     condition,
     cordoned,
     evictions,
     heal,
+    labels,
     let_stop,
     pod_names,
     terminating,
@@ -31,12 +33,14 @@ WRITES = [
     "record draining",
     "condition True",
     "eviction",
+    "surge",
     "record drained",
+    "hand over",
     "condition False",
     "condition removed",
     "uncordon",
 ]
-FLAGS = (BROKEN,)
+FLAGS = ("--surge-deployments", "--exclude-from-load-balancers", "--drained-label=reboot=now", BROKEN)
 
 
 def kind_of(seen):
@@ -50,6 +54,10 @@ def kind_of(seen):
         return "event"
     if "/eviction" in seen.url:
         return "eviction"
+    if "/deployments" in seen.url:
+        return "surge"
+    if "handedOverAt" in (notes.get("draino/record") or ""):
+        return "hand over"
     if "/status" in seen.url:
         return "condition " + body["status"]["conditions"][0].get("status", "removed")
     if "unschedulable" in body.get("spec", {}):
@@ -57,8 +65,13 @@ def kind_of(seen):
     return "record " + json.loads(notes["draino/record"])["phase"]
 
 
-def set_the_scene(cluster):
+@pytest.fixture
+def node(cluster, grant):
+    grant("surge")
+    grant("hand-over")
     node = cluster.add_node("node", conditions={BROKEN: "True"})
+    add_lone_replica(cluster, "lone")
+    cluster.add_node("spare")
     add_pod(cluster, "web", node, annotations=NEVER_STOPS)
     return node
 
@@ -68,21 +81,21 @@ def play(cluster, node, until):
     let_stop(cluster, "web")
     until(lambda: "Completed" in condition(cluster, node)["message"])
     assert pod_names(cluster, node) == []
+    until(lambda: "reboot" in labels(cluster, node))
     heal(cluster, node)
     until(lambda: not cordoned(cluster, node))
     assert unmarked(cluster, node)
+    assert list(labels(cluster, node)) == ["kubernetes.io/hostname"]
 
 
-def test_the_sweep_covers_every_write(cluster, proxy, draino):
-    node = set_the_scene(cluster)
+def test_the_sweep_covers_every_write(cluster, proxy, draino, node):
     draino(*FLAGS, via=proxy)
     play(cluster, node, wait_for)
     assert {kind_of(seen) for seen in proxy.seen} - {None} == set(WRITES)
 
 
 @pytest.mark.parametrize("write", WRITES)
-def test_a_successor_finishes_the_story_and_repeats_nothing(cluster, plane, proxy, draino, write):
-    node = set_the_scene(cluster)
+def test_a_successor_finishes_the_story_and_repeats_nothing(cluster, plane, proxy, draino, node, write):
     offset = plane.audit_offset()
     killed = threading.Event()
     # The write lands, and the operator dies before it hears so.
@@ -110,5 +123,6 @@ def test_a_successor_finishes_the_story_and_repeats_nothing(cluster, plane, prox
         if e["responseStatus"]["code"] == 200
     ]
     records = [json.loads(patch["metadata"]["annotations"]["draino/record"] or "{}") for patch in landed]
-    assert [each.get("phase") for each in records] == ["scheduled", "draining", "drained", None]
-    assert [e["responseStatus"]["code"] for e in evictions(plane, offset)] == [201]
+    assert [each.get("phase") for each in records] == ["scheduled", "draining", "drained", "drained", None]
+    assert [e["responseStatus"]["code"] for e in evictions(plane, offset, "web")] == [201]
+    assert [e["responseStatus"]["code"] for e in writes(plane, offset, "deployments")].count(200) == 1

@@ -1,0 +1,107 @@
+import pytest
+
+from draino_py.sandbox import builders
+from draino_py.sandbox.waiting import wait_for
+from tests.story import (
+    BROKEN,
+    add_claim,
+    add_pod,
+    annotations,
+    attach,
+    await_event,
+    await_healed,
+    await_phase,
+    await_running,
+    catch_up,
+    cordoned,
+    heal,
+    labels,
+    pod_path,
+    terminating,
+    writes,
+)
+
+EXCLUDED = "node.kubernetes.io/exclude-from-external-load-balancers"
+FLAGS = ("--drained-label=reboot=now", "--drained-annotation=example.com/why=broken node")
+
+
+@pytest.fixture(autouse=True)
+def _role(grant):
+    grant("hand-over")
+
+
+def test_the_load_balancer_label_comes_with_the_cordon_and_goes_only_if_it_was_ours(cluster, plane, draino):
+    ours = cluster.add_node("ours", conditions={BROKEN: "True"})
+    theirs = cluster.add_node("theirs", conditions={BROKEN: "True"}, labels={EXCLUDED: "true"})
+    offset = plane.audit_offset()
+    draino("--exclude-from-load-balancers", BROKEN)
+    for node in (ours, theirs):
+        await_phase(cluster, node, "drained")
+        heal(cluster, node)
+        await_healed(cluster, node)
+    cordon = writes(plane, offset, "nodes", ours)[0]["requestObject"]
+    assert (cordon["spec"], cordon["metadata"]["labels"]) == ({"unschedulable": True}, {EXCLUDED: "true"})
+    assert (EXCLUDED in labels(cluster, ours), EXCLUDED in labels(cluster, theirs)) == (False, True)
+
+
+def test_a_node_is_handed_over_once_its_volumes_are_detached_and_healing_restores_it(cluster, proxy, draino):
+    node = cluster.add_node("node", labels={"reboot": "never"})
+    cluster.create(builders.daemonset("agent", volumes=[add_claim(cluster, "logs")]))
+    await_running(cluster, "agent", 1)
+    add_pod(cluster, "db", node, volumes=[add_claim(cluster, "data")])
+    attach(cluster, "logs", node)
+    attachment = attach(cluster, "data", node)
+    draino(*FLAGS, "--drained-label=edited=ours", BROKEN, via=proxy)
+    cluster.set_condition(node, BROKEN)
+    wait_for(lambda: proxy.requests("volumeattachments.*watch"))
+    catch_up(cluster)
+    assert labels(cluster, node)["reboot"] == "never"
+
+    cluster.api.delete(attachment)
+    assert await_event(cluster, node, "DrainHandedOver") == "Handed node over: it is empty"
+    assert (labels(cluster, node)["reboot"], annotations(cluster, node)["example.com/why"]) == (
+        "now",
+        "broken node",
+    )
+    cluster.label(node, "edited", "theirs")
+    heal(cluster, node)
+    await_healed(cluster, node)
+    assert (labels(cluster, node)["reboot"], labels(cluster, node)["edited"]) == ("never", "theirs")
+    assert "example.com/why" not in annotations(cluster, node)
+
+
+def test_a_volume_that_never_detaches_holds_the_hand_over_only_until_the_deadline(cluster, draino):
+    node = cluster.add_node("node", conditions={BROKEN: "True"})
+    attach(cluster, "stuck", node)
+    draino(*FLAGS, "--max-grace-period=1s", "--eviction-headroom=1s", "--skip-uncordon", BROKEN)
+    await_event(cluster, node, "DrainHandedOver", f"still attached to {cluster.namespace}-stuck")
+    heal(cluster, node)
+    wait_for(lambda: "reboot" not in labels(cluster, node))
+    assert cordoned(cluster, node)
+
+
+def test_a_protected_pod_holds_the_hand_over_until_it_goes(cluster, draino):
+    node = cluster.add_node("node", conditions={BROKEN: "True"})
+    add_pod(cluster, "kept", node, annotations={"keep": ""})
+    draino(*FLAGS, "--protected-pod-annotation=keep", BROKEN)
+    await_event(cluster, node, "DrainSucceeded", f"Not handed over while it has {cluster.namespace}/kept")
+    catch_up(cluster)
+    assert "reboot" not in labels(cluster, node)
+    cluster.api.delete(pod_path(cluster, "kept"))
+    wait_for(lambda: "reboot" in labels(cluster, node))
+
+
+@pytest.mark.main_scenario
+def test_on_an_unreachable_node_a_pod_past_its_grace_counts_as_done_but_nothing_is_handed_over(
+    cluster, draino
+):
+    node = cluster.add_node("node")
+    add_pod(cluster, "web", node, terminationGracePeriodSeconds=2)
+    draino(*FLAGS, "Ready=Unknown")
+    cluster.set_condition(node, "Ready", "Unknown")
+    message = await_event(cluster, node, "DrainSucceeded")
+    assert f"unconfirmed as the node is unreachable: {cluster.namespace}/web" in message
+    assert "Not handed over while it is unreachable" in message
+    catch_up(cluster)
+    assert terminating(cluster, "web")
+    assert "reboot" not in labels(cluster, node)
