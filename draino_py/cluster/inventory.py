@@ -1,0 +1,63 @@
+"""Watches everything that decides where a pod can go."""
+
+import asyncio
+from collections.abc import Callable, Collection, Iterable
+from functools import partial
+from typing import Any
+
+from draino_py.cluster import inventory_views as views
+from draino_py.cluster.api import Api, resource_path
+from draino_py.cluster.mirror import Mirror
+from draino_py.cluster.pods import PODS
+from draino_py.core.placement import Host, Snapshot
+from draino_py.core.pod_rules import MIRROR_ANNOTATION, SAFE_TO_EVICT_ANNOTATION
+
+_UNFINISHED = {"fieldSelector": "status.phase!=Succeeded,status.phase!=Failed"}
+
+
+class Inventory:
+    def __init__(self, api: Api, kept_annotations: Collection[str] = ()) -> None:
+        kept = (MIRROR_ANNOTATION, SAFE_TO_EVICT_ANNOTATION, *kept_annotations)
+        self._hosts = Mirror(api, resource_path("v1", "nodes"), views.host_view)
+        # In the order of Snapshot's arguments.
+        self._mirrors: tuple[Mirror[Any], ...] = (
+            self._hosts,
+            Mirror(api, PODS, partial(views.tenant_view, kept_annotations=kept), _UNFINISHED),
+            Mirror(api, resource_path("v1", "persistentvolumeclaims"), views.claim_view),
+            Mirror(api, resource_path("v1", "persistentvolumes"), views.volume_view),
+            Mirror(api, resource_path("v1", "namespaces"), views.namespace_view),
+            Mirror(api, resource_path("storage.k8s.io/v1", "csinodes"), views.attach_limits_view),
+        )
+        self.listeners: set[Callable[[], None]] = set()
+        for mirror in self._mirrors:
+            mirror.listeners.add(self._notify)
+
+    async def run(self) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            for mirror in self._mirrors:
+                tasks.create_task(mirror.run())
+
+    async def load(self) -> None:
+        """List once, and watch nothing."""
+        for mirror in self._mirrors:
+            await mirror.load()
+
+    @property
+    def synced(self) -> bool:
+        """While this is false, a snapshot says nothing about the cluster."""
+        return all(mirror.synced for mirror in self._mirrors)
+
+    @property
+    def problem(self) -> str:
+        return next((mirror.problem for mirror in self._mirrors if mirror.problem), "")
+
+    def hosts(self) -> Iterable[Host]:
+        return self._hosts.items.values()
+
+    def snapshot(self) -> Snapshot:
+        """Later changes leave it alone, so another thread may read it."""
+        return Snapshot(*(list(mirror.items.values()) for mirror in self._mirrors))
+
+    def _notify(self) -> None:
+        for listener in self.listeners:
+            listener()

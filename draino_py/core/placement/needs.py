@@ -1,0 +1,81 @@
+"""What a pod's spec demands of a node. Preferences are left out, since they never keep a pod pending."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from draino_py.core.placement.requests import Resources
+from draino_py.core.selectors import Selector
+
+ANY_ADDRESS = "0.0.0.0"
+
+
+@dataclass(frozen=True, slots=True)
+class Toleration:
+    key: str = ""
+    value: str | None = None  # None tolerates any.
+    effect: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class HostPort:
+    number: int
+    protocol: str = "TCP"
+    address: str = ANY_ADDRESS
+
+    def clashes_with(self, other: "HostPort") -> bool:
+        return (self.number, self.protocol) == (other.number, other.protocol) and (
+            self.address == other.address or ANY_ADDRESS in (self.address, other.address)
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class NodeTerm:
+    labels: Selector
+    fields: Selector
+
+    def matches(self, name: str, labels: Mapping[str, str]) -> bool:
+        """An empty term matches no node."""
+        if self.fields.requirements:
+            return self.fields.matches({"metadata.name": name}) and self.labels.matches(labels)
+        return bool(self.labels.requirements) and self.labels.matches(labels)
+
+
+@dataclass(frozen=True, slots=True)
+class PodQuery:
+    selector: Selector | None  # None matches no pod.
+    namespaces: tuple[str, ...]
+    namespace_selector: Selector | None = None
+    counts_terminating: bool = True
+
+
+@dataclass(frozen=True, slots=True)
+class PodTerm:
+    pods: PodQuery
+    topology_key: str
+
+
+@dataclass(frozen=True, slots=True)
+class Spread:
+    pods: PodQuery
+    topology_key: str
+    max_skew: int = 1
+    min_domains: int = 1
+    honours_affinity: bool = True
+    honours_taints: bool = False
+
+
+# Replicas share one, so it is compared by identity.
+@dataclass(frozen=True, slots=True, weakref_slot=True, eq=False)
+class Needs:
+    requests: Resources = field(default_factory=dict)
+    node_selector: Selector = field(default_factory=Selector)
+    # Any one will do; with none, any node will.
+    node_terms: tuple[NodeTerm, ...] = ()
+    tolerations: tuple[Toleration, ...] = ()
+    ports: tuple[HostPort, ...] = ()
+    affinity: tuple[PodTerm, ...] = ()
+    anti_affinity: tuple[PodTerm, ...] = ()
+    spreads: tuple[Spread, ...] = ()
+    may_preempt: bool = True
+    # What the spec asks for that is not modelled.
+    unknowns: tuple[str, ...] = ()

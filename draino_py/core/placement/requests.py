@@ -1,0 +1,66 @@
+"""Quantities, and a pod's requests as the scheduler sums them."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from fractions import Fraction
+from functools import lru_cache
+
+# By resource name: millicores of CPU, and whole units of all else.
+Resources = Mapping[str, int]
+Quantities = Mapping[str, str]
+
+_QUANTITY = re.compile(r"([+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+))(?:[eE]([+-]?[0-9]+)|([KMGTPE]i|[numkMGTPE]|))")
+_SUFFIXES = {
+    **{suffix: Fraction(1000) ** power for power, suffix in enumerate([*"num", "", *"kMGTPE"], -3)},
+    **{f"{letter}i": Fraction(1024) ** power for power, letter in enumerate("KMGTPE", 1)},
+}
+# Far beyond any node. The API server accepts exponents that would take minutes to work out.
+_LARGEST_EXPONENT = 100
+
+
+@dataclass(frozen=True, slots=True)
+class Container:
+    requests: Counter[str]  # In thousandths.
+    is_sidecar: bool = False
+
+
+@lru_cache(maxsize=1024)
+def parse_quantity(text: str) -> int:
+    """In thousandths, rounded up."""
+    if not (parts := _QUANTITY.fullmatch(text)):
+        raise ValueError(f"{text!r} is not a quantity")
+    number, exponent, suffix = parts.groups()
+    power = max(-_LARGEST_EXPONENT, min(int(exponent or 0), _LARGEST_EXPONENT))
+    return math.ceil(Fraction(number) * Fraction(10) ** power * _SUFFIXES[suffix or ""] * 1000)
+
+
+def thousandths(quantities: Quantities) -> Counter[str]:
+    return Counter({name: parse_quantity(text) for name, text in quantities.items()})
+
+
+def in_units(amounts: Counter[str]) -> dict[str, int]:
+    return {name: each if name == "cpu" else -(-each // 1000) for name, each in amounts.items() if each > 0}
+
+
+def pod_requests(
+    containers: Iterable[Container],
+    init_containers: Iterable[Container],
+    pod_level: Quantities,
+    overhead: Quantities,
+) -> Resources:
+    """The most that runs at once: each init container runs beside the sidecars that started before it."""
+    running: Counter[str] = Counter()
+    peak: Counter[str] = Counter()
+    for container in init_containers:
+        peak |= running + container.requests
+        if container.is_sidecar:
+            running += container.requests
+    for container in containers:
+        running += container.requests
+    peak |= running
+    for name, amount in thousandths(pod_level).items():
+        peak[name] = amount
+    return in_units(peak + thousandths(overhead))

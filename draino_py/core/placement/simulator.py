@@ -1,0 +1,164 @@
+"""Places pods one after another, each on the first node that passes every filter."""
+
+from bisect import insort
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, replace
+from enum import Enum
+
+from draino_py.core.placement import node_filters, topology_filters, volume_filters
+from draino_py.core.placement.node_filters import Check
+from draino_py.core.placement.occupancy import Occupancy
+from draino_py.core.placement.room import Room, without
+from draino_py.core.placement.snapshot import Snapshot
+from draino_py.core.placement.things import Tenant
+
+# In the scheduler's order, since a node is counted under the first that refuses it.
+FILTERS = (
+    node_filters.named_nodes,
+    node_filters.cordon,
+    node_filters.taints,
+    node_filters.node_affinity,
+    node_filters.host_ports,
+    node_filters.resources,
+    volume_filters.attach_limits,
+    volume_filters.volume_affinity,
+    volume_filters.volume_zones,
+    topology_filters.topology_spread,
+    topology_filters.pod_affinity,
+    topology_filters.pod_anti_affinity,
+    topology_filters.others_anti_affinity,
+)
+
+
+class Fit(Enum):
+    YES = "yes"
+    NO = "no"
+    UNKNOWN = "unknown"
+
+
+@dataclass(frozen=True, slots=True)
+class Placement:
+    tenant: Tenant
+    fit: Fit
+    node: str = ""
+    reason: str = ""
+
+
+class Simulator:
+    """Only `targets` receive pods; the other nodes still count for topology."""
+
+    def __init__(self, snapshot: Snapshot, targets: Collection[str], *, fullest_first: bool = False) -> None:
+        self._snapshot, self._targets, self._fullest_first = snapshot, targets, fullest_first
+        self._kept: Occupancy | None = None
+
+    def place(
+        self,
+        tenants: Iterable[Tenant],
+        *,
+        leaving: Collection[str] = (),
+        keep: bool = False,
+        stop_at_first_miss: bool = False,
+    ) -> list[Placement]:
+        """Where the tenants' replacements would go, with the `leaving` nodes cordoned.
+
+        A miss is a NO. An UNKNOWN stops nothing and takes no room.
+        """
+        cluster = self._kept.fork() if self._kept else Occupancy(self._snapshot, dict(self._snapshot.rooms))
+        cluster.cordon(leaving)
+        queue = sorted(tenants, key=_turn)
+        for tenant in queue:
+            cluster.remove(tenant)
+        targets = (cluster.rooms.keys() & self._targets) - cluster.leaving
+        placements = _Round(cluster, targets, self._fullest_first).place_all(queue, stop_at_first_miss)
+        if keep:
+            self._kept = cluster
+        return placements
+
+
+class _Round:
+    def __init__(self, cluster: Occupancy, targets: Collection[str], fullest_first: bool) -> None:
+        self._cluster, self._sign = cluster, -1 if fullest_first else 1
+        self._targets = sorted(targets, key=self._rank)
+
+    def place_all(self, queue: Sequence[Tenant], stop_at_first_miss: bool) -> list[Placement]:
+        """A pod that depends on where others are gets another try once they have moved."""
+        settled: list[Placement] = []
+        while True:
+            waiting: list[Placement] = []
+            worth_retrying = False
+            for placement in map(self._place, queue):
+                needs = placement.tenant.needs
+                if placement.fit is Fit.NO and (needs.affinity or needs.spreads):
+                    waiting.append(placement)
+                    continue
+                settled.append(placement)
+                if placement.fit is Fit.NO and stop_at_first_miss:
+                    return settled
+                worth_retrying |= bool(waiting) and placement.fit is Fit.YES
+            if not worth_retrying:
+                return settled + (waiting[:1] if stop_at_first_miss else waiting)
+            queue = [placement.tenant for placement in waiting]
+
+    def _place(self, tenant: Tenant) -> Placement:
+        cluster = self._cluster
+        if unknowns := [*tenant.needs.unknowns, *volume_filters.unknown_claims(tenant.pod, cluster.snapshot)]:
+            return Placement(tenant, Fit.UNKNOWN, reason="; ".join(unknowns))
+        replacement = replace(tenant, pod=replace(tenant.pod, deletion_due=None))
+        checks = [check for make in FILTERS for check in make(replacement, cluster)]
+        refusals: dict[str, Sequence[str]] = {}
+        for name in self._targets:
+            refusals[name] = _refusal(checks, cluster.rooms[name])
+            if not refusals[name]:
+                self._settle(replacement, name)
+                return Placement(tenant, Fit.YES, name)
+        for name in self._targets if tenant.needs.may_preempt else ():
+            if victims := _victims(tenant, checks, cluster.rooms[name]):
+                self._settle(replacement, name, victims)
+                return Placement(tenant, Fit.YES, name)
+        for name in cluster.rooms.keys() - refusals.keys():
+            refusals[name] = _refusal(checks, cluster.rooms[name]) or ("node(s) were not eligible",)
+        return Placement(tenant, Fit.NO, reason=_summary(refusals.values()))
+
+    def _settle(self, tenant: Tenant, name: str, victims: Sequence[Tenant] = ()) -> None:
+        self._targets.remove(name)
+        for victim in victims:
+            self._cluster.remove(victim)
+        self._cluster.add(tenant, name)
+        insort(self._targets, name, key=self._rank)
+
+    def _rank(self, name: str) -> tuple[float, str]:
+        return self._sign * self._cluster.rooms[name].fullness, name
+
+
+def _turn(tenant: Tenant) -> tuple[int, int, int, str]:
+    """Largest first, but placeholders last, so that no pod preempts one that was placed with it."""
+    memory = tenant.needs.requests.get("memory", 0)
+    return -min(tenant.pod.priority, 0), -tenant.cpu, -memory, str(tenant.pod)
+
+
+def _refusal(checks: Sequence[Check], room: Room) -> Sequence[str]:
+    for check in checks:
+        if reasons := check(room):
+            return reasons
+    return ()
+
+
+def _victims(tenant: Tenant, checks: Sequence[Check], room: Room) -> Sequence[Tenant]:
+    """The placeholders that must go for the pod to fit; none if that would not help."""
+    victims = [each for each in room.placeholders if each.pod.priority < tenant.pod.priority]
+    if not victims or _refusal(checks, without(room, victims)):
+        return ()
+    for spared in sorted(victims, key=_turn):
+        others = [each for each in victims if each is not spared]
+        if not _refusal(checks, without(room, others)):
+            victims = others
+    return victims
+
+
+def _summary(refusals: Collection[Sequence[str]]) -> str:
+    if not refusals:
+        return "no nodes available to schedule pods"
+    counts = Counter(reason for reasons in refusals for reason in reasons)
+    listed = ", ".join(sorted(f"{count} {reason}" for reason, count in counts.items()))
+    return f"0/{len(refusals)} nodes are available: {listed}."
