@@ -42,7 +42,7 @@ class Occupancy:
         name = (replacement or tenant).node
         if room := self.rooms.get(name):
             if not replacement:
-                self._gone |= {uid: each for each in room.tenants if each.pod.uid == uid}
+                self._gone |= {each.pod.uid: each for each in room.tenants if each.pod.uid == uid}
             self.rooms[name] = room_of(room.host, [each for each in room.tenants if each.pod.uid != uid])
 
     def add(self, tenant: Tenant, name: str) -> None:

@@ -78,7 +78,7 @@ class Simulator:
 
 class _Round:
     def __init__(self, cluster: Occupancy, targets: Collection[str], fullest_first: bool) -> None:
-        self._cluster, self._sign = cluster, -1 if fullest_first else 1
+        self._cluster, self._fullest_first = cluster, fullest_first
         self._targets = sorted(targets, key=self._rank)
 
     def place_all(self, queue: Sequence[Tenant], stop_at_first_miss: bool) -> list[Placement]:
@@ -128,7 +128,9 @@ class _Round:
         insort(self._targets, name, key=self._rank)
 
     def _rank(self, name: str) -> tuple[float, str]:
-        return self._sign * self._cluster.rooms[name].fullness, name
+        """Fullest is as k8s-spot-rescheduler had it, and emptiest as the scheduler scores it."""
+        room = self._cluster.rooms[name]
+        return -room.used.get("cpu", 0) if self._fullest_first else room.fullness, name
 
 
 def _turn(tenant: Tenant) -> tuple[int, int, int, str]:

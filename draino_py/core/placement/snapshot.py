@@ -104,8 +104,9 @@ class Snapshot:
         found: list[Tenant] = []
         for namespace in self._by_namespace if query.namespace_selector else set(query.namespaces):
             if self._covers(query, namespace):
-                lists = (self._labelled(namespace, requirement) for requirement in _narrowing(query))
-                found += min(lists, key=len, default=self._by_namespace.get(namespace, []))
+                lists = [self._labelled(namespace, requirement) for requirement in _narrowing(query)]
+                lists.sort(key=len)
+                found += lists[0] if lists else self._by_namespace.get(namespace, ())
         return found
 
     def _labelled(self, namespace: str, requirement: Requirement) -> list[Tenant]:
