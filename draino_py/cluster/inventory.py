@@ -7,6 +7,7 @@ from typing import Any
 
 from draino_py.cluster import inventory_views as views
 from draino_py.cluster.api import Api, resource_path
+from draino_py.cluster.heap import short_collections
 from draino_py.cluster.mirror import Mirror
 from draino_py.cluster.pods import PODS
 from draino_py.core.placement import Host, Snapshot
@@ -33,9 +34,10 @@ class Inventory:
             mirror.listeners.add(self._notify)
 
     async def run(self) -> None:
-        async with asyncio.TaskGroup() as tasks:
-            for mirror in self._mirrors:
-                tasks.create_task(mirror.run())
+        with short_collections():
+            async with asyncio.TaskGroup() as tasks:
+                for mirror in self._mirrors:
+                    tasks.create_task(mirror.run())
 
     async def load(self) -> None:
         """List once, and watch nothing."""

@@ -56,11 +56,7 @@ def cordon(tenant: Tenant, cluster: Occupancy) -> Iterator[Check]:
 
 
 def taints(tenant: Tenant, cluster: Occupancy) -> Iterator[Check]:
-    def check(room: Room) -> Sequence[str]:
-        taint = untolerated(tenant.needs, room.host)
-        return (f"node(s) had untolerated taint {{{taint.key}: {taint.value}}}",) if taint else ()
-
-    yield check
+    yield refuse("node(s) had untolerated taint(s)", lambda room: untolerated(tenant.needs, room.host))
 
 
 def node_affinity(tenant: Tenant, cluster: Occupancy) -> Iterator[Check]:
