@@ -18,7 +18,10 @@ FROM python:3.11.13-slim-bookworm
 COPY --from=build /opt/draino /opt/draino
 # The base image ships no bytecode, and under a read-only root Python would compile it at every start.
 RUN python -m compileall -q -x '/(tests?|site-packages)/' /usr/local/lib/python3.11 \
-    && ln -s /opt/draino/bin/draino /draino
+    && ln -s /opt/draino/bin/draino /draino \
+    && ln -s /opt/draino/bin/k8s-spot-rescheduler /rescheduler \
+    && ln -s /opt/draino/bin/k8s-spot-rescheduler /usr/local/bin/rescheduler
+ENV PATH=/opt/draino/bin:$PATH
 USER 100:101
 EXPOSE 10002
 # Not an ENTRYPOINT: a pod that passes "/draino" in its args would have it read as a condition.

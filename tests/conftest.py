@@ -51,11 +51,11 @@ def draino(cluster, plane, token, tmp_path):
     started = []
     with ExitStack() as running:
 
-        def start(*args, via=None, env=None, ready=True, token=token, command=None):
+        def start(*args, via=None, env=None, ready=True, token=token, **options):
             kubeconfig = plane.write_kubeconfig(
                 tmp_path / f"kubeconfig-{len(started)}", token, via and via.url
             )
-            process = OperatorProcess(args, kubeconfig, DEFAULTS | (env or {}), command)
+            process = OperatorProcess(args, kubeconfig, DEFAULTS | (env or {}), **options)
             started.append(running.enter_context(process))
             return process.wait_ready() if ready else process
 

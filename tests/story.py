@@ -203,14 +203,14 @@ def evictions(plane, offset, name=None):
 
 
 @contextmanager
-def admission_webhook(cluster, resource, operation, deny):
+def admission_webhook(cluster, resource, operation, deny, user="draino"):
     """A real validating webhook for the operator's requests. `deny(request)` returns a message or None."""
     consulted = []
 
     async def handle(http):
         request = (await http.json())["request"]
         consulted.append(request)
-        message = deny(request) if request["userInfo"]["username"].endswith(":draino") else None
+        message = deny(request) if request["userInfo"]["username"].endswith(f":{user}") else None
         answer = {"uid": request["uid"], "allowed": not message, "status": {"message": message or ""}}
         return web.json_response(
             {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": answer}
@@ -325,3 +325,9 @@ def attach(cluster, claim, node):
         }
     )
     return f"/apis/storage.k8s.io/v1/volumeattachments/{volume}"
+
+
+def asking(**requests):
+    """The part of a pod's spec that requests these resources."""
+    resources = {"requests": {name: str(amount) for name, amount in requests.items()}}
+    return {"containers": [{"name": "main", "image": "simulated", "resources": resources}]}

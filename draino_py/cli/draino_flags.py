@@ -1,108 +1,37 @@
 """draino's flags. To add one, declare it here and give the settings or the policy a field of its name."""
 
-import re
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
 from datetime import timedelta
-from urllib.parse import urlsplit
 
 from draino_py.cli.flags import Command, Flag, Parsed
+from draino_py.cli.values import (
+    duration_flag,
+    parse_address,
+    parse_annotation,
+    parse_drained_annotation,
+    parse_drained_label,
+    parse_namespace,
+    parse_optional_expression,
+    parse_optional_text,
+    parse_token_name,
+    parse_webhook_url,
+)
 from draino_py.core.amounts import parse_amount, parse_count, parse_label_amount
 from draino_py.core.conditions import parse_condition
 from draino_py.core.durations import format_duration, parse_duration
 from draino_py.core.errors import UsageError
-from draino_py.core.expressions import parse_expression
-from draino_py.core.hand_over import LOAD_BALANCER_LABEL
 from draino_py.core.labels import (
     LabelFilter,
-    is_dns_label,
-    is_dns_subdomain,
-    is_qualified_name,
     parse_node_label,
     require_labels,
 )
-from draino_py.core.node import CONDITIONS_ANNOTATION
 from draino_py.core.policy import PodPolicy, Policy
-from draino_py.core.record import RECORD_ANNOTATION
-from draino_py.core.selectors import is_label_value, parse_selector
+from draino_py.core.selectors import parse_selector
 from draino_py.core.text import nearest, quoted
 from draino_py.core.windows import parse_window
-from draino_py.operator.settings import Address, Election, Settings
+from draino_py.operator.settings import Election, Settings
 
-_ADDRESS = re.compile(r"(?:\[([\w:.%]{1,64})\]|([\w.-]{0,253})):([0-9]{1,5})", re.ASCII)
-_RESERVED_KEYS = (RECORD_ANNOTATION, CONDITIONS_ANNOTATION, LOAD_BALANCER_LABEL)
 _ELECTION_JITTER = 1.2  # client-go's JitterFactor.
-
-
-def parse_address(text: str) -> Address:
-    match = _ADDRESS.fullmatch(text.strip())
-    if not match or int(match[3]) > 65535:
-        raise UsageError(f"{quoted(text)} is not an address; write :10002, 127.0.0.1:10002 or [::1]:10002")
-    return Address(match[1] or match[2], int(match[3]))
-
-
-def parse_namespace(text: str) -> str:
-    if not is_dns_label(text):
-        raise UsageError(
-            f"{quoted(text)} is not a namespace; write up to 63 of a-z, 0-9 and -, as in kube-system"
-        )
-    return text
-
-
-def _parse_token_name(text: str) -> str:
-    if not is_dns_subdomain(text):
-        raise UsageError(f"{quoted(text)} cannot name a Lease; write a-z, 0-9, - and ., as in draino-gpu")
-    return text
-
-
-def _parse_annotation(text: str) -> tuple[str, str | None]:
-    key, equals, value = text.partition("=")
-    # A key that no pod can have would protect nothing, in silence.
-    if not is_qualified_name(key.strip().lower()):
-        raise UsageError(
-            f"{quoted(key)} is not an annotation key; write example.com/keep or example.com/keep=yes"
-        )
-    return key.strip(), value if equals else None
-
-
-def _parse_drained_annotation(text: str) -> tuple[str, str]:
-    key, equals, value = (part.strip() for part in text.partition("="))
-    if not equals or not is_qualified_name(key):
-        raise UsageError(f"{quoted(text)} is not a key and a value; write example.com/drained=true")
-    if key in _RESERVED_KEYS:
-        raise UsageError(f"{key} already has a meaning; write a key of your own, such as example.com/drained")
-    return key, value
-
-
-def _parse_drained_label(text: str) -> tuple[str, str]:
-    key, value = _parse_drained_annotation(text)
-    if not is_label_value(value):
-        raise UsageError(
-            f"{quoted(value)} is not a label's value; write up to 63 letters, digits, -, _ and ."
-        )
-    return key, value
-
-
-def _parse_optional_expression(text: str) -> LabelFilter | None:
-    return parse_expression(text) if text.strip() else None
-
-
-def _parse_optional_text(text: str) -> str | None:
-    return text or None
-
-
-def _parse_webhook_url(text: str) -> str | None:
-    with suppress(ValueError):
-        url = urlsplit(text.strip())
-        if not text.strip() or (url.scheme in ("http", "https") and url.hostname and url.port != 0):
-            return text.strip() or None
-    # Not echoed: it is a secret.
-    raise UsageError("the value is not a URL; write one such as https://hooks.example.com/path")
-
-
-def _duration(name: str, default: str, help: str, field: str = "") -> Flag:
-    return Flag(name, help, "DURATION", parse_duration, default, field=field)
-
 
 # What decides the fate of nodes and pods. These are published for others to read: no secret belongs here.
 POLICY_FLAGS = (
@@ -117,14 +46,16 @@ POLICY_FLAGS = (
         "node-label-expr",
         "Look after only nodes for which this is true, such as `metadata.labels['pool'] == 'gpu'`.",
         "EXPRESSION",
-        _parse_optional_expression,
+        parse_optional_expression,
     ),
-    _duration(
+    duration_flag(
         "drain-buffer", "10m", "Least time between the starts of two drains. Cordons do not wait for it."
     ),
     Flag("skip-drain", "Cordon, and evict nothing."),
-    _duration("max-grace-period", "8m", "A pod gets the smaller of this and its own grace period."),
-    _duration("eviction-headroom", "30s", "A wave of evictions fails after the max grace period plus this."),
+    duration_flag("max-grace-period", "8m", "A pod gets the smaller of this and its own grace period."),
+    duration_flag(
+        "eviction-headroom", "30s", "A wave of evictions fails after the max grace period plus this."
+    ),
     Flag("evict-daemonset-pods", "Also evict pods of a DaemonSet that still exists."),
     Flag("evict-statefulset-pods", "Also evict pods of a StatefulSet that still exists."),
     Flag("evict-emptydir-pods", "Also evict pods with an `emptyDir` volume, whose data is then lost."),
@@ -133,7 +64,7 @@ POLICY_FLAGS = (
         "protected-pod-annotation",
         "Never evict pods with this annotation.",
         "KEY[=VALUE]",
-        _parse_annotation,
+        parse_annotation,
         repeatable=True,
         field="protected_annotations",
     ),
@@ -156,9 +87,9 @@ POLICY_FLAGS = (
     ),
     Flag("max-concurrent-drains", "Most drains under way at once.", "N", parse_count),
     Flag("max-pending-pods", "Start no drain while more pods than this are unschedulable.", "N", parse_count),
-    _duration("min-node-age", "0s", "Leave younger nodes alone."),
-    _duration("drain-delay", "0s", "Least time from a node's cordon to its drain."),
-    _duration("heal-delay", "0s", "Least time that a node stays recovering before it counts as healed."),
+    duration_flag("min-node-age", "0s", "Leave younger nodes alone."),
+    duration_flag("drain-delay", "0s", "Least time from a node's cordon to its drain."),
+    duration_flag("heal-delay", "0s", "Least time that a node stays recovering before it counts as healed."),
     Flag("skip-uncordon", "Only a person puts a node back in service."),
     Flag(
         "drain-window",
@@ -199,13 +130,14 @@ POLICY_FLAGS = (
         "surge-deployments",
         "Move a Deployment's only replica by a rollout, if its budget can never allow an eviction.",
     ),
+    Flag("require-capacity", "Hold a drain until its pods fit on other nodes."),
     Flag("drain-retries", "How often to queue a failed drain again.", "N", parse_count, "0"),
     Flag("exclude-from-load-balancers", "Take the node out of external load balancers with the cordon."),
     Flag(
         "drained-label",
         "Set this once the node is really empty.",
         "KEY=VALUE",
-        _parse_drained_label,
+        parse_drained_label,
         repeatable=True,
         field="drained_labels",
     ),
@@ -213,7 +145,7 @@ POLICY_FLAGS = (
         "drained-annotation",
         "The same, as an annotation.",
         "KEY=VALUE",
-        _parse_drained_annotation,
+        parse_drained_annotation,
         repeatable=True,
         field="drained_annotations",
     ),
@@ -221,7 +153,7 @@ POLICY_FLAGS = (
         "leader-election-token-name",
         "Name of the leader lock. Give instances with different settings different names.",
         "NAME",
-        _parse_token_name,
+        parse_token_name,
         "draino",
         field="owner",
     ),
@@ -237,25 +169,23 @@ PROCESS_FLAGS = (
         parse_address,
         ":10002",
     ),
-    Flag("kubeconfig", "Kubeconfig file to use. Not needed in a cluster.", "PATH", _parse_optional_text),
-    Flag("master", "Address of the API server, in place of the configured one.", "URL", _parse_optional_text),
-    Flag(
-        "webhook-url", "Post cordons, holds, drains and uncordons here, as JSON.", "URL", _parse_webhook_url
-    ),
+    Flag("kubeconfig", "Kubeconfig file to use. Not needed in a cluster.", "PATH", parse_optional_text),
+    Flag("master", "Address of the API server, in place of the configured one.", "URL", parse_optional_text),
+    Flag("webhook-url", "Post cordons, holds, drains and uncordons here, as JSON.", "URL", parse_webhook_url),
     Flag("namespace", "Namespace of the leader lock and the pause.", "NAME", parse_namespace, "kube-system"),
-    _duration(
+    duration_flag(
         "leader-election-lease-duration",
         "15s",
         "How long a standby waits for a silent leader.",
         "lease_duration",
     ),
-    _duration(
+    duration_flag(
         "leader-election-renew-deadline",
         "10s",
         "How long the leader tries to renew its lock.",
         "renew_deadline",
     ),
-    _duration(
+    duration_flag(
         "leader-election-retry-period", "2s", "Time between tries to take or renew it.", "retry_period"
     ),
 )
@@ -296,6 +226,10 @@ def build_policy(parsed: Parsed) -> Policy:
         node_filter=_node_filter(parsed),
         pods=parsed.build(PodPolicy),
     )
+    if policy.pods.max_blocking_time is not None and not policy.pods.blocking_selector:
+        raise UsageError(
+            "--max-blocking-time has no pods to wait for; add one such as --blocking-pod-selector=job-name"
+        )
     listed = [rule.type for rule in policy.conditions]
     for urgent in policy.urgent_conditions:
         if urgent not in listed:

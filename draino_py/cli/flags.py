@@ -199,6 +199,7 @@ class Command:
         for flag in self.flags:
             default = f"`{flag.default}`" if flag.default else "off" if flag.is_switch else ""
             forms = f"`-{flag.short}`, `{flag.form}`" if flag.short else f"`{flag.form}`"
+            forms = f"`-{flag.short} {flag.placeholder}`" if flag.name == flag.short else forms
             rows.append([forms, f"`{self.variable(flag)}`", default, flag.description.replace("|", r"\|")])
         return "\n".join(f"| {' | '.join(row if self.env_prefix else [row[0], *row[2:]])} |" for row in rows)
 

@@ -41,6 +41,8 @@ class Brief:
     own_pod: str | None = None
     blocking_ends: datetime = EARLIEST
     hands_over: bool = False
+    # If set, the UIDs of the only pods that concern this drain.
+    only: frozenset[str] | None = None
 
 
 FRESH = Brief()
@@ -59,6 +61,7 @@ class Surge:
 class _Sorting:
     present: list[Pod] = field(default_factory=list)
     left: dict[str, Left] = field(default_factory=dict)
+    unfinished: list[str] = field(default_factory=list)
     unconfirmed: list[str] = field(default_factory=list)
     undecided: dict[str, Controller] = field(default_factory=dict)
     waves: dict[Wave, list[Pod]] = field(default_factory=dict)
@@ -85,14 +88,15 @@ class Drain:
         self._exists: dict[Controller, bool] = {}
         # The requests about a controller: whether it exists, or what a surge could do.
         self._inquiries: dict[Controller, Attempt] = {}
-        self._surge_notes: dict[Controller, str] = {}
         self._surged: dict[Controller, Deployment] = {}
         self._evictions: dict[str, Attempt] = {}
         self._is_replacement: dict[str, bool] = {}
-        self._disturbed: set[Controller] = set()
+        # For each controller, its pods that we may have caused to go.
+        self._disturbed: dict[Controller | None, set[str]] = {}
         # The version of each budget that a request has already drawn on.
         self._spent: dict[str, str] = {}
-        self._deadlines: dict[Wave, datetime] = {}
+        self._wave_under_way: Wave | None = None
+        self._deadline = EARLIEST
 
     @property
     def surge_mark(self) -> str:
@@ -101,7 +105,7 @@ class Drain:
 
     def resume(self) -> None:
         """After a break in which no request could be made, the pods get their full time again."""
-        self._deadlines.clear()
+        self._wave_under_way = None
         for attempt in (*self._evictions.values(), *self._inquiries.values()):
             attempt.in_flight = False
 
@@ -109,6 +113,8 @@ class Drain:
         self._evictions[pod.uid].settle(answer, now)
         if answer.result is Result.EVICTED:
             self.evicted[pod.uid] = pod
+        elif answer.result not in (*GOING, Result.ERROR):
+            self._disturbed[pod.controller].discard(pod.uid)
 
     def looked_up(self, controller: Controller, exists: bool | Answer, now: datetime) -> None:
         if isinstance(exists, Answer):
@@ -116,23 +122,22 @@ class Drain:
         else:
             self._exists[controller] = exists
 
-    def should_surge(self, surge: Surge, deployment: Deployment | None) -> bool:
+    def should_surge(self, surge: Surge, deployment: Deployment | None, now: datetime) -> bool:
         """If so, the caller restarts the Deployment and reports that with `surged`."""
         if deployment and deployment.restarted_at == self.surge_mark:
             self.surged(surge, deployment)
-        elif deployment is None or not surge.budget.never_allows:
-            self._surge_notes[surge.replica_set] = ""
-        elif obstacle := surge_obstacle(deployment, surge.pod):
-            self._surge_notes[surge.replica_set] = (
-                f"; the Deployment {deployment} was not surged, as {obstacle}"
-            )
-        else:
-            return True
+            return False
+        note = ""
+        if deployment and surge.budget.never_allows:
+            if not (obstacle := surge_obstacle(deployment, surge.pod)):
+                return True
+            note = f"the Deployment {deployment} was not surged, as {obstacle}"
+        # Looked at again at the slow retry: a rollout ends, a pause is lifted.
+        self._inquiries[surge.replica_set].settle(Answer(Result.BUDGET, note), now)
         return False
 
     def surged(self, surge: Surge, deployment: Deployment) -> None:
         self._surged[surge.replica_set] = deployment
-        self._surge_notes[surge.replica_set] = ""
 
     def surge_failed(self, surge: Surge, answer: Answer, now: datetime) -> None:
         self._inquiries[surge.replica_set].settle(answer, now)
@@ -140,7 +145,8 @@ class Drain:
     def decide(self, pods: Iterable[Pod], budgets: Collection[Budget], now: datetime) -> Moves:
         moves, sorting = Moves(), _Sorting()
         for pod in pods:
-            self._sort(pod, sorting, moves, now)
+            if self._brief.only is None or pod.uid in self._brief.only:
+                self._sort(pod, sorting, moves, now)
         if not sorting.waves:
             # The watch may show a pod gone before the answer to its eviction is in.
             if not any(attempt.in_flight for attempt in self._evictions.values()):
@@ -148,14 +154,19 @@ class Drain:
             return moves
         wave = min(sorting.waves)
         due = sorting.waves[wave]
-        deadline = self._deadlines.setdefault(wave, now + self.policy.deadline)
-        ready = [pod for pod in due if pod.uid not in sorting.undecided and self._awaits_eviction(pod, now)]
+        if self._wave_under_way is not wave:
+            self._wave_under_way, self._deadline = wave, now + self.policy.deadline
+        deadline = self._deadline
+        ready = [
+            pod for pod in due if pod.uid not in sorting.undecided and self._awaits_eviction(pod, budgets)
+        ]
+        if sorting.unfinished:
+            ready = []
+            moves.wake_by(self._brief.blocking_ends)
         if deadline > now:
             moves.wake_by(deadline)
         elif all(pod.uid in self._evictions for pod in ready):
-            stuck = {
-                str(pod): self._obstacle(pod, budgets, sorting.undecided.get(pod.uid), now) for pod in due
-            }
+            stuck = {str(pod): self._obstacle(pod, budgets, sorting) for pod in due}
             later = sum(len(others) for other, others in sorting.waves.items() if other > wave)
             return Moves(
                 outcome=Outcome(False, drain_report.failure(self.policy, stuck, later, sorting.left))
@@ -167,6 +178,8 @@ class Drain:
 
     def _sort(self, pod: Pod, sorting: _Sorting, moves: Moves, now: datetime) -> None:
         sorting.present.append(pod)
+        if self._must_finish(pod, now):
+            sorting.unfinished.append(str(pod))
         match self._verdict(pod):
             case Left() as verdict:
                 sorting.left[str(pod)] = verdict
@@ -180,8 +193,6 @@ class Drain:
                     sorting.unconfirmed.append(str(pod))
                     return
                 moves.wake_by(pod.deletion_due)
-        if self._must_finish(pod, now):
-            moves.wake_by(self._brief.blocking_ends)
         sorting.waves.setdefault(self._wave(pod), []).append(pod)
 
     def _success(self, sorting: _Sorting) -> str:
@@ -197,7 +208,7 @@ class Drain:
         if pod.uid not in self._is_replacement:
             came_back = self._brief.resumed and pod.created > self._brief.started_at and pod.tolerates_cordon
             self._is_replacement[pod.uid] = pod.controller is not None and (
-                came_back or pod.controller in self._disturbed
+                came_back or bool(self._disturbed.get(pod.controller))
             )
         if pod.uid in self._evictions and self._is_going(pod):
             return None
@@ -213,9 +224,11 @@ class Drain:
             selector and not pod.finished and now < self._brief.blocking_ends and selector.matches(pod.labels)
         )
 
-    def _awaits_eviction(self, pod: Pod, now: datetime) -> bool:
-        awaits_rollout = pod.controller in self._surged and not pod.deletion_due
-        return not (self._is_going(pod) or awaits_rollout or self._must_finish(pod, now))
+    def _awaits_eviction(self, pod: Pod, budgets: Collection[Budget]) -> bool:
+        if pod.controller in self._surged and not pod.deletion_due:
+            # The rollout removes it, unless someone has since lifted the budget to let it go.
+            return not any(budget.covers(pod) and budget.desired_healthy for budget in budgets)
+        return not self._is_going(pod)
 
     def _choose_surges(
         self, pods: list[Pod], budgets: Collection[Budget], moves: Moves, now: datetime
@@ -225,7 +238,7 @@ class Drain:
             if not (owner and owner.is_builtin("ReplicaSet") and attempt and attempt.was(Result.BUDGET)):
                 continue
             budget = next((budget for budget in budgets if budget.covers(pod)), None)
-            if not budget or owner in self._surge_notes:
+            if not budget or owner in self._surged:
                 continue
             if self._claim(self._inquiries.setdefault(owner, Attempt()), moves, now):
                 moves.surge.append(Surge(pod, owner, budget))
@@ -277,19 +290,16 @@ class Drain:
 
     def _evict(self, pod: Pod, moves: Moves) -> None:
         moves.evict.append(pod)
-        if pod.controller:
-            self._disturbed.add(pod.controller)
+        self._disturbed.setdefault(pod.controller, set()).add(pod.uid)
 
-    def _obstacle(
-        self, pod: Pod, budgets: Collection[Budget], undecided: Controller | None, now: datetime
-    ) -> str:
-        if undecided:
+    def _obstacle(self, pod: Pod, budgets: Collection[Budget], sorting: _Sorting) -> str:
+        if undecided := sorting.undecided.get(pod.uid):
             answer = self._inquiries[undecided].answer
             return f"its {undecided.kind} could not be read: {answer.message if answer else 'no answer'}"
         if self._is_going(pod):
             return drain_report.still_terminating(pod)
-        if self._must_finish(pod, now):
-            return "has not finished, and matches --blocking-pod-selector"
+        if sorting.unfinished:
+            return f"waits for {drain_report.some(sorting.unfinished)} to finish (--blocking-pod-selector)"
         if pod.controller and (deployment := self._surged.get(pod.controller)):
             return f"the Deployment {deployment} was surged, but the replacement did not become available"
         answer = self._evictions[pod.uid].answer
@@ -304,7 +314,11 @@ class Drain:
         return f"its eviction was refused: {answer.message}"
 
     def _surge_note(self, controller: Controller | None) -> str:
-        if controller is None or controller in self._surge_notes:
-            return self._surge_notes[controller] if controller else ""
-        failure = self._inquiries[controller].answer if controller in self._inquiries else None
-        return f"; the surge failed: {failure.message}" if failure else ""
+        answer = self._inquiries[controller].answer if controller and controller in self._inquiries else None
+        if answer is None or not answer.message:
+            return ""
+        return (
+            f"; {answer.message}"
+            if answer.result is Result.BUDGET
+            else f"; the surge failed: {answer.message}"
+        )

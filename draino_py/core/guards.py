@@ -55,8 +55,9 @@ def paused(case: Case, scene: Scene) -> Hold | None:
 
 
 def held_by_hand(case: Case, scene: Scene) -> Hold | None:
-    if case.node.is_switched_on(HOLD_ANNOTATION):
-        return Hold(HoldReason.HOLD, f"the node has the annotation {HOLD_ANNOTATION}=true")
+    # A safety switch: any slip in the value holds the node.
+    if (value := case.node.annotations.get(HOLD_ANNOTATION, "false")).strip().lower() != "false":
+        return Hold(HoldReason.HOLD, f"the node has the annotation {HOLD_ANNOTATION}={plain(value, 100)}")
     return None
 
 
@@ -73,11 +74,9 @@ def too_young(case: Case, scene: Scene) -> Hold | None:
 def too_many_unhealthy(case: Case, scene: Scene) -> Hold | None:
     """When so many nodes offend, the detector or the cluster is at fault."""
     amount = scene.policy.max_unhealthy
-    if amount and scene.offending > (limit := amount.of(scene.selected)):
-        detail = (
-            f"{scene.offending} of {scene.selected} nodes offend, and --max-unhealthy={amount} allows {limit}"
-        )
-        return Hold(HoldReason.MAX_UNHEALTHY, detail)
+    if amount and len(scene.offending) > (limit := amount.of(scene.selected)):
+        share = f"{len(scene.offending)} of {scene.selected} nodes offend"
+        return Hold(HoldReason.MAX_UNHEALTHY, f"{share}, and --max-unhealthy={amount} allows {limit}")
     return None
 
 
@@ -167,6 +166,23 @@ def too_many_drains(case: Case, scene: Scene) -> Hold | None:
     return None
 
 
+def no_room(case: Case, scene: Scene) -> Hold | None:
+    room = scene.surroundings.rooms.get(case.node.name)
+    return (
+        Hold(HoldReason.NO_ROOM, f"--require-capacity finds {room.shortage}")
+        if room and room.shortage
+        else None
+    )
+
+
+def room_unknown(case: Case, scene: Scene) -> Hold | None:
+    """Asked last, of a node whose turn has come: the answer is costly and does not keep."""
+    room = scene.surroundings.rooms.get(case.node.name)
+    if scene.policy.require_capacity and not (room and room.allows(scene.emptying, scene.now)):
+        return Hold(HoldReason.CHECKING, "--require-capacity is looking for room for its pods")
+    return None
+
+
 def only_people_uncordon(case: Case, scene: Scene) -> Hold | None:
     if scene.policy.skip_uncordon:
         return Hold(HoldReason.SKIP_UNCORDON, "it has healed, and --skip-uncordon leaves the uncordon to you")
@@ -187,7 +203,10 @@ BEFORE_DRAIN: tuple[Guard, ...] = (
     pods_must_finish,
     too_many_pending_pods,
     too_many_drains,
+    no_room,
 )
+# It sets off a reboot or a replacement, perhaps long after the drain.
+BEFORE_HAND_OVER: tuple[Guard, ...] = (*HALTING, too_many_unhealthy)
 BEFORE_UNCORDON: tuple[Guard, ...] = (being_removed, only_people_uncordon)
 
 

@@ -26,6 +26,7 @@ class HoldReason(StrEnum):
     PENDING_PODS = "max-pending-pods"
     CONCURRENT_DRAINS = "max-concurrent-drains"
     BLOCKING_PODS = "blocking-pods"
+    NO_ROOM = "require-capacity"
     SKIP_UNCORDON = "skip-uncordon"
 
 

@@ -32,6 +32,12 @@ OPTIONAL_ROLES = {
         *_allow("get patch", "apps", "deployments"),
         *_allow("get", "", "persistentvolumeclaims"),
     ],
+    "capacity": [
+        *_allow("list watch", "", "persistentvolumeclaims"),
+        *_allow("list watch", "", "persistentvolumes"),
+        *_allow("list watch", "", "namespaces"),
+        *_allow("list watch", "storage.k8s.io", "csinodes"),
+    ],
     "hand-over": [
         *_allow("list watch", "storage.k8s.io", "volumeattachments"),
         *_allow("get", "", "persistentvolumeclaims"),
@@ -39,20 +45,30 @@ OPTIONAL_ROLES = {
 }
 
 
-def required_permissions(policy: Policy, namespace: str, lease: str) -> list[Permission]:
-    """A dry run asks for the same, so that dropping --dry-run holds no surprise."""
-    needed = [
+def _shared(namespace: str, lease: str, pause_namespace: str, pause: str) -> list[Permission]:
+    return [
         *_allow("get list watch patch", "", "nodes"),
-        *_allow("patch", "", "nodes/status"),
         *_allow("list watch", "", "pods"),
         *_allow("create", "", "pods/eviction"),
-        *_allow("get", "apps", "daemonsets"),
-        *_allow("get", "apps", "statefulsets"),
         *_allow("list watch", "policy", "poddisruptionbudgets"),
         *_allow("create patch", "", "events", EVENT_NAMESPACE),
         *_allow("get update", "coordination.k8s.io", "leases", namespace, lease),
         *_allow("create", "coordination.k8s.io", "leases", namespace),
-        *_allow("list watch", "", "configmaps", namespace, policy.pause_name),
+        *_allow("list watch", "", "configmaps", pause_namespace, pause),
+    ]
+
+
+def rescheduler_permissions(namespace: str, lease: str, pause_namespace: str, pause: str) -> list[Permission]:
+    return _shared(namespace, lease, pause_namespace, pause) + OPTIONAL_ROLES["capacity"]
+
+
+def required_permissions(policy: Policy, namespace: str, lease: str) -> list[Permission]:
+    """A dry run asks for the same, so that dropping --dry-run holds no surprise."""
+    needed = [
+        *_shared(namespace, lease, namespace, policy.pause_name),
+        *_allow("patch", "", "nodes/status"),
+        *_allow("get", "apps", "daemonsets"),
+        *_allow("get", "apps", "statefulsets"),
     ]
     for folder in optional_roles(policy):
         needed += OPTIONAL_ROLES[folder]
@@ -60,7 +76,11 @@ def required_permissions(policy: Policy, namespace: str, lease: str) -> list[Per
 
 
 def optional_roles(policy: Policy) -> list[str]:
-    wanted = {"surge": policy.pods.surge_deployments, "hand-over": policy.hands_over}
+    wanted = {
+        "surge": policy.pods.surge_deployments,
+        "hand-over": policy.hands_over,
+        "capacity": policy.require_capacity,
+    }
     return [folder for folder, is_on in wanted.items() if is_on]
 
 

@@ -23,6 +23,7 @@ from draino_py.core.marks import shows
 from draino_py.core.moments import LATEST, doubling, format_moment
 from draino_py.core.node import CONDITIONS_ANNOTATION, FIELD_MANAGER, RETRY_ANNOTATION, Node
 from draino_py.core.record import RECORD_ANNOTATION, Phase, Record, UnreadableRecord
+from draino_py.core.room import RoomQuestion
 from draino_py.core.scene import Scene, Surroundings
 from draino_py.core.schedule import Entry
 from draino_py.core.steps import Action, Plan, Standing, State, Step
@@ -70,7 +71,8 @@ class _Planner:
         entry = self.schedule.entries.get(node.name)
         record = entry.record if entry else None
         diagnosis = diagnose(node, record, self.policy, self.now)
-        self.scene.offending += selected and diagnosis.offending
+        if selected and diagnosis.offending:
+            self.scene.offending.add(node.name)
         self.wake_at(diagnosis.changes_at)
         match node.record:
             case Record(owner=owner, uid=node.uid) | UnreadableRecord(owner=str(owner)) if (
@@ -197,7 +199,7 @@ class _Planner:
 
     def hand_over(self, case: Case, record: Record) -> Hold | None:
         node = case.node
-        if (hold := first_hold(guards.HALTING, case, self.scene)) or node.unreachable:
+        if (hold := first_hold(guards.BEFORE_HAND_OVER, case, self.scene)) or node.unreachable:
             return hold
         self.plan.vacating.append(node)
         if not (vacancy := self.schedule.entries[node.name].vacancy):
@@ -224,6 +226,8 @@ class _Planner:
         starting = {name for name, entry in self.schedule.entries.items() if entry.starting}
         if starting:
             self.next_start = max(self.next_start, self.now + self.policy.drain_buffer)
+        emptying, unsure = frozenset(self.scene.emptying), list[str]()
+        may_start = not self.adopting
         for case, record in sorted(self.queue, key=_place_in_queue):
             node = case.node
             if node.name in starting:
@@ -235,16 +239,27 @@ class _Planner:
             if record.phase is not Phase.SCHEDULED:
                 queued = replace(record, phase=Phase.SCHEDULED, expected_at=expected, ended_at=None, note="")
                 hold = self.step(Action.SCHEDULE, node, queued) or hold
-            elif turn == self.now and not self.adopting:
+            elif turn == self.now and (hold := guards.room_unknown(case, self.scene)):
+                unsure += [node.name] if may_start else []
+                may_start = False  # It keeps its turn meanwhile.
+            elif turn == self.now and may_start:
+                room = self.scene.surroundings.rooms.get(node.name)
                 started = replace(record, phase=Phase.DRAINING, started_at=self.now, expected_at=self.now)
-                self.step(Action.START, node, started)
+                self.step(Action.START, node, started, room.unknown if room else "")
             elif turn and turn > self.now:
                 buffer = format_duration(self.policy.drain_buffer)
                 hold = Hold(HoldReason.BUFFER, f"drains start --drain-buffer={buffer} apart", turn)
+            if hold and hold.reason is HoldReason.NO_ROOM:
+                unsure.append(node.name)
             if turn == self.now:
                 self.scene.start_drain(node)
             self.stand(
                 node, State.SCHEDULED, hold, record.queued_at, expected if turn or _ends(hold) else None
+            )
+        self.plan.has_queue = bool(self.queue)
+        if unsure:
+            self.plan.room_question = RoomQuestion(
+                frozenset(unsure), emptying, frozenset(self.scene.offending)
             )
 
     def admit_offenders(self) -> None:

@@ -60,6 +60,7 @@ class Policy:
     skip_uncordon: bool = False
     drain_windows: tuple[Window, ...] = ()
     urgent_conditions: tuple[str, ...] = ()
+    require_capacity: bool = False
     drain_retries: int = 0
     exclude_from_load_balancers: bool = False
     drained_labels: tuple[tuple[str, str], ...] = ()

@@ -2,13 +2,14 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 
 from draino_py.core.ledger import Ledger
 from draino_py.core.node import Node
 from draino_py.core.policy import Policy
 from draino_py.core.record import Phase
+from draino_py.core.room import Room
 from draino_py.core.text import plain
 from draino_py.core.windows import next_open
 
@@ -35,6 +36,8 @@ class Surroundings:
     pending_pods: int | None = None
     # The unfinished pods that match --blocking-pod-selector, by node.
     blocking_pods: Mapping[str, Sequence[str]] | None = None
+    # By node, for those that the last plan asked about.
+    rooms: Mapping[str, Room] = field(default_factory=dict)
 
 
 class Tally:
@@ -65,11 +68,13 @@ class Scene:
         self.policy, self.surroundings, self.now = ledger.policy, surroundings, now
         self.selected, self.group_sizes = len(ledger.fleet.selected), ledger.fleet.group_sizes
         self.window_opens = next_open(self.policy.drain_windows, now)
-        self.offending = 0
+        self.offending: set[str] = set()
         self.in_hand = Tally(self.policy)
         # Those of them whose drain has ever started.
         self.taken_out = Tally(self.policy)
-        self.draining: dict[str, Node] = {}
+        self.draining: set[str] = set()
+        # Draining or drained: in a dry run, a drained node still has its pods.
+        self.emptying: set[str] = set()
         for name, entry in ledger.schedule.entries.items():
             node, record = ledger.fleet.nodes[name], entry.starting or entry.record
             if entry.has_slot:
@@ -77,8 +82,11 @@ class Scene:
             if record and record.started_at:
                 self.taken_out.add(node)
             if record and record.phase is Phase.DRAINING:
-                self.draining[name] = node
+                self.draining.add(name)
+            if record and record.phase in (Phase.DRAINING, Phase.DRAINED):
+                self.emptying.add(name)
 
     def start_drain(self, node: Node) -> None:
         self.taken_out.add(node)
-        self.draining[node.name] = node
+        self.draining.add(node.name)
+        self.emptying.add(node.name)

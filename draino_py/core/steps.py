@@ -7,6 +7,7 @@ from enum import Enum, StrEnum, auto
 from draino_py.core.holds import Hold
 from draino_py.core.node import Node
 from draino_py.core.record import Record
+from draino_py.core.room import RoomQuestion
 
 
 class Action(Enum):
@@ -73,6 +74,9 @@ class Plan:
     draining: list[tuple[Node, Record]] = field(default_factory=list)
     # The drained nodes to hand over once they are really empty.
     vacating: list[Node] = field(default_factory=list)
+    # Whether any drain is queued, and which of them need to know where their pods would land.
+    has_queue: bool = False
+    room_question: RoomQuestion | None = None
     standings: list[Standing] = field(default_factory=list)
     healthy: int = 0
     wake_at: datetime | None = None

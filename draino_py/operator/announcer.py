@@ -52,7 +52,7 @@ class Announcer:
             case Action.DISOWN, _:
                 log.info("The cordon is now someone else's, and will stay", extra={"node": node.name})
             case Action.START, _:
-                self._say(node, "DrainStarting", "Draining node")
+                self._say(node, "DrainStarting", f"Draining node{why}")
             case Action.HALT, _:
                 self._say(node, "DrainHalted", f"Stopped evicting{why}")
             case Action.FINISH, Record(phase=Phase.DRAINED) as record:

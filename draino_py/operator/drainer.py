@@ -37,14 +37,14 @@ class Drainer:
         for listener in self.budgets.listeners:
             listener()
 
-    async def drain(self, node: str, drain: Drain, vouch: Vouch) -> Outcome:
+    async def drain(self, node: str, drain: Drain, vouch: Vouch | None = None) -> Outcome:
         """Cancelling it stops the evictions at once; the same `drain` can be run again later."""
         drain.resume()
         return await _Run(self, node, drain, vouch).finish()
 
 
 class _Run:
-    def __init__(self, drainer: Drainer, node: str, drain: Drain, vouch: Vouch) -> None:
+    def __init__(self, drainer: Drainer, node: str, drain: Drain, vouch: Vouch | None) -> None:
         self._drainer, self._node, self._drain = drainer, node, drain
         self._api, self._budgets = drainer.api, drainer.budgets
         self._vouch, self._vouched_for = vouch, set[str]()
@@ -69,7 +69,7 @@ class _Run:
             running = {tasks.create_task(pods.run())}
             while not (moves := await self._decide(pods)).outcome:
                 at_first_sight = False
-                if any(pod.uid not in self._vouched_for for pod in moves.evict):
+                if self._vouch and any(pod.uid not in self._vouched_for for pod in moves.evict):
                     self._vouched_for = set(pods.items)
                     await self._vouch()
                 requests = [
@@ -116,7 +116,7 @@ class _Run:
     async def _surge(self, surge: Surge) -> None:
         try:
             deployment = await deployment_of(self._api, surge.replica_set)
-            if self._drain.should_surge(surge, deployment) and deployment:
+            if self._drain.should_surge(surge, deployment, now()) and deployment:
                 await restart(self._api, deployment, self._drain.surge_mark)
                 self._drain.surged(surge, deployment)
                 log.info("Surged Deployment", extra={"node": self._node, "deployment": str(deployment)})

@@ -48,6 +48,8 @@ class KopfRun:
         self._credentials, self._listener = credentials, listener
         self._operator_loop = asyncio.get_running_loop()
         self._loop = asyncio.new_event_loop()
+        # Stopped in mid-stream, Kopf leaves generators that complain as they close.
+        self._loop.set_exception_handler(lambda _, context: log.debug(context["message"]))
         self._stop_flag = asyncio.Event()
         self._stopped = False
         self.ended = asyncio.Event()

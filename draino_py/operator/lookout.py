@@ -4,8 +4,10 @@ from draino_py.cluster.api import Api
 from draino_py.cluster.surroundings import pause_switch, unfinished_pods, unschedulable_pods
 from draino_py.core.policy import Policy
 from draino_py.core.scene import Pause, Surroundings
+from draino_py.core.steps import Plan
 from draino_py.operator.alarm import Alarm
 from draino_py.operator.crew import Job
+from draino_py.operator.surveyor import Surveyor
 
 
 class Lookout:
@@ -15,6 +17,7 @@ class Lookout:
         self._pending = unschedulable_pods(api)
         selector = policy.pods.blocking_selector
         self._blocking = unfinished_pods(api, selector.text if selector else "")
+        self._surveyor = Surveyor(api, policy.pods, alarm) if policy.require_capacity else None
         for mirror in (self._pause, self._pending, self._blocking):
             mirror.listeners.add(alarm.ring)
 
@@ -39,12 +42,16 @@ class Lookout:
             pause=self.pause,
             pending_pods=len(self._pending.items) if self._pending.synced else None,
             blocking_pods=blocking if self._blocking.synced else None,
+            rooms=self._surveyor.rooms if self._surveyor else {},
         )
 
-    def jobs(self) -> dict[object, Job]:
+    def jobs(self, plan: Plan) -> dict[object, Job]:
         jobs: dict[object, Job] = {"pause": self._pause.run}
         if self._policy.max_pending_pods is not None:
             jobs["pending"] = self._pending.run
         if self._policy.pods.blocking_selector:
             jobs["blocking"] = self._blocking.run
+        if self._surveyor and plan.has_queue:
+            self._surveyor.ask(plan.room_question)
+            jobs["room"] = self._surveyor.run
         return jobs

@@ -45,21 +45,25 @@ class NodeWatch:
         self.ready = False
 
     async def run(self) -> None:
-        while True:
-            self._failure = None
-            self._run = run = KopfRun(self._credentials, self)
-            run.start()
-            try:
-                while self._run is run:
-                    await self._interrupted.nap(LONGEST_SILENCE / 4)
-                    if self._run is run and time.monotonic() - run.last_request > LONGEST_SILENCE:
-                        self.watch_failed(Unavailable("the node watch is stuck"))
-            finally:
-                run.stop()
-            # A thread that will not end fails this task, and with it the process: only a restart helps.
-            await asyncio.wait_for(run.ended.wait(), STOP_SECONDS)
-            if self._failure:
-                await self._backoff.wait(self._failure)
+        async with asyncio.TaskGroup() as tasks:
+            while True:
+                self._failure = None
+                self._run = run = KopfRun(self._credentials, self)
+                run.start()
+                try:
+                    await self._supervise(run)
+                finally:
+                    run.stop()
+                # Kopf may take seconds to wind down. If it never does, only a restart helps.
+                tasks.create_task(asyncio.wait_for(run.ended.wait(), STOP_SECONDS))
+                if self._failure:
+                    await self._backoff.wait(self._failure)
+
+    async def _supervise(self, run: KopfRun) -> None:
+        while self._run is run:
+            await self._interrupted.nap(LONGEST_SILENCE / 4)
+            if self._run is run and time.monotonic() - run.last_request > LONGEST_SILENCE:
+                self.watch_failed(Unavailable("the node watch is stuck"))
 
     def list_again(self) -> None:
         self.fresh = False

@@ -47,14 +47,14 @@ class Reconciler:
             crew = Crew(tasks)
             while True:
                 if not (self._watch.fresh and self._lookout.fresh):
-                    crew.keep(self._lookout.jobs())
+                    crew.keep(self._lookout.jobs(Plan()))
                     await self._alarm.sleep()
                     continue
                 began = time.thread_time()
                 current = plan(self._ledger, self._lookout.surroundings(), now())
                 for step in current.steps[: MOST_STEPS_UNDER_WAY - self._steps_under_way]:
                     self._launch(step, tasks)
-                crew.keep(self._lookout.jobs() | self._node_jobs.wanted(current))
+                crew.keep(self._lookout.jobs(current) | self._node_jobs.wanted(current))
                 self._announcer.planned(current)
                 if (spent := time.thread_time() - began) > QUICK_PLAN_SECONDS:
                     await asyncio.sleep(4 * spent)

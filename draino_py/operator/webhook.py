@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import time
-from collections import Counter
 from contextlib import suppress
 
 import aiohttp
@@ -63,10 +62,9 @@ class Webhook:
             self._hold_came.clear()
             holds, self._holds = self._holds, {}
             nodes = sorted(holds)
-            details = {hold.reason: hold.detail for hold in holds.values()}
-            numbers = Counter(hold.reason for hold in holds.values())
             message = "; ".join(
-                f"Holding {count(numbers[each], 'node')}: {details[each]}" for each in details
+                _summary([node for node in nodes if holds[node].reason is reason], holds)
+                for reason in dict.fromkeys(hold.reason for hold in holds.values())
             )
             self._put("DrainHeld", nodes, some(nodes, 5), message + (" (dry run)" if self._dry_run else ""))
 
@@ -110,6 +108,11 @@ class Webhook:
         if problem != self._last_problem:
             self._last_problem = problem
             log.warning("Dropping messages for --webhook-url", extra={"error": problem})
+
+
+def _summary(nodes: list[str], holds: dict[str, Hold]) -> str:
+    example = "" if len({holds[node].detail for node in nodes}) == 1 else f", such as {nodes[0]}"
+    return f"Holding {count(len(nodes), 'node')}{example}: {holds[nodes[0]].detail}"
 
 
 def _literal(text: str) -> str:

@@ -35,6 +35,7 @@ class OperatorProcess:
         env: Mapping[str, str] | None = None,
         command: Sequence[str | Path] | None = None,
         directory: Path | None = None,
+        listen_flag: str = "--listen",
     ) -> None:
         directory = directory or (kubeconfig.parent if kubeconfig else None)
         if directory is None:
@@ -46,14 +47,14 @@ class OperatorProcess:
         self._command = list(command or [sys.executable, "-m", "draino_py"])
         if kubeconfig:
             self._command.append(f"--kubeconfig={kubeconfig}")
-        self._args = list(args)
+        self._args, self._listen_flag = list(args), listen_flag
 
     def start(self) -> Self:
         words = [word for arg in self._args for word in arg.split("=", 1)]
         chosen = words[words.index("--listen") + 1] if "--listen" in words else self._env.get("DRAINO_LISTEN")
         self._reserved = None if chosen else reserve_port()
         self.address = chosen or f"127.0.0.1:{self._reserved}"
-        listen = [] if chosen else [f"--listen={self.address}"]
+        listen = [] if chosen else [f"{self._listen_flag}={self.address}"]
         self._process = spawn([*self._command, *listen, *self._args], self._log, self._env)
         return self
 

@@ -24,6 +24,7 @@ SWITCHES = {
     "skip-uncordon": "policy.skip_uncordon",
     "surge-deployments": "policy.pods.surge_deployments",
     "exclude-from-load-balancers": "policy.exclude_from_load_balancers",
+    "require-capacity": "policy.require_capacity",
     "skip-drain": "policy.skip_drain",
     "evict-daemonset-pods": "policy.pods.evict_daemonset_pods",
     "evict-statefulset-pods": "policy.pods.evict_statefulset_pods",
@@ -67,6 +68,8 @@ OPTIONS = {
 
 
 def parse(*argv, **environ):
+    if "blocking-time" in str(argv) or "DRAINO_MAX_BLOCKING_TIME" in environ:  # It is refused alone.
+        environ["DRAINO_BLOCKING_POD_SELECTOR"] = "job-name"
     parsed = parse_settings([*argv, "KernelDeadlock"], environ)
     assert parse_policy(parsed.policy_arguments) == parsed.policy
     return parsed
@@ -190,3 +193,19 @@ def test_any_command_line_gives_settings_or_a_usage_error(argv):
         assert outcome.isprintable()
     else:
         assert parse_policy(outcome.policy_arguments) == outcome.policy
+
+
+@pytest.mark.parametrize(
+    ("argument", "advice"),
+    [
+        ("--max-blocking-time=1h", "--blocking-pod-selector"),
+        ("--urgent-condition=KernelDedlock", "--urgent-condition=KernelDeadlock"),
+        ("--drained-label=a=b c", "is not a label's value"),
+        ("--drained-annotation=draino/record=x", "already has a meaning"),
+        ("--webhook-url=hooks.example.com/s3cr3t", "the value is not a URL"),
+    ],
+)
+def test_a_flag_that_could_do_no_good_is_refused(argument, advice):
+    with pytest.raises(UsageError, match=advice) as refusal:
+        parse_settings([argument, "KernelDeadlock"], {})
+    assert "s3cr3t" not in str(refusal.value)

@@ -61,6 +61,12 @@ def check_start(decision, records, policy):
     if not is_urgent(node, policy, now):
         assert now >= node.record.cordoned_at + policy.drain_delay, decision
         assert not policy.drain_windows or any(each.contains(now) for each in policy.drain_windows), decision
+    if not node.record.started_at:
+        taken_out = {uid for uid, record in records.items() if record.started_at}
+        assert has_room(node, decision.known, taken_out, policy), decision
+    if policy.pods.blocking_selector:
+        assert decision.surroundings.blocking_pods is not None, decision
+        assert node.name not in decision.surroundings.blocking_pods, decision
     if policy.max_pending_pods is not None:
         assert decision.surroundings.pending_pods == 0, decision
     if policy.max_concurrent_drains is not None:

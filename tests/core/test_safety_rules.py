@@ -12,14 +12,16 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, ru
 
 from draino_py.core.amounts import Amount, parse_amount
 from draino_py.core.conditions import ConditionRule
+from draino_py.core.ledger import Ledger
 from draino_py.core.node import DRAIN_CONDITION, HOLD_ANNOTATION, RETRY_ANNOTATION
-from draino_py.core.policy import Policy
+from draino_py.core.policy import PodPolicy, Policy
 from draino_py.core.record import Phase
 from draino_py.core.scene import Pause
+from draino_py.core.selectors import parse_selector
 from draino_py.core.steps import Action, State
 from draino_py.core.windows import parse_window
 from tests.core.guard_rules import LASTING_HOLDS, check_guards, check_lasting_hold, is_urgent
-from tests.core.world import World, drain_key, own_record
+from tests.core.world import Replica, World, drain_key, own_record
 
 NAMES = ("a", "b", "c")
 TYPES = ("KernelDeadlock", "ReadonlyFilesystem")
@@ -52,6 +54,7 @@ policies = st.builds(
     min_node_age=seconds(0, 0, 20),
     drain_delay=seconds(0, 0, 20),
     heal_delay=seconds(0, 0, 40),
+    pods=sometimes(PodPolicy(blocking_selector=parse_selector("job")), otherwise=PodPolicy()),
     skip_uncordon=sometimes(True, otherwise=False),
     drain_windows=sometimes((parse_window("00:05-00:25"),), otherwise=()),
     urgent_conditions=sometimes(TYPES[1:], otherwise=()),
@@ -101,6 +104,17 @@ def the_surroundings_change(world, dice):
     world.surround(
         pause=dice.choice([None, None, None, Pause("pause")]), pending_pods=dice.choice([0, 0, 1, None])
     )
+
+
+def blocking_pods_come_or_go(world, dice):
+    if world.policy.pods.blocking_selector:
+        world.surround(blocking_pods=dice.choice([{}, {}, None, {dice.choice(NAMES): ["ns/job"]}]))
+
+
+def the_limit_is_changed(world, dice):
+    world.policy = replace(world.policy, max_cordoned=Amount(dice.choice("13")))
+    world.standby = Replica(Ledger(world.policy))
+    world.end_term(crash=True, fail_over=False)
 
 
 def time_passes(world, dice):
@@ -164,6 +178,8 @@ WEIGHTS = {
     someone_annotates: 1,
     an_autoscaler_comes_or_goes: 1,
     the_surroundings_change: 1,
+    blocking_pods_come_or_go: 1,
+    the_limit_is_changed: 0.5,
     time_passes: 4,
     a_drain_ends: 3,
     the_watch_delivers: 5,
@@ -334,7 +350,7 @@ class SafetyRules(RuleBasedStateMachine):
     @invariant()
     def no_step_passes_a_guard(self):
         for decision in self.world.decisions[self.checked_decisions :]:
-            check_guards(decision, self.world.policy)
+            check_guards(decision, decision.policy)
 
     @invariant()
     def no_pod_is_evicted_under_a_hold_or_a_pause(self):
@@ -363,7 +379,7 @@ class SafetyRules(RuleBasedStateMachine):
         for name in NAMES:
             self.world.edit(name, leaving="")
             self.world.annotate(name, HOLD_ANNOTATION, "false")
-        self.world.surround(pause=None, pending_pods=0)
+        self.world.surround(pause=None, pending_pods=0, blocking_pods={})
 
     def check_at_rest(self, node):
         world, record = self.world, own_record(node)

@@ -12,6 +12,7 @@ from draino_py.core.ledger import Ledger
 from draino_py.core.marks import after, has_landed
 from draino_py.core.node import Condition, Node
 from draino_py.core.planner import plan
+from draino_py.core.policy import Policy
 from draino_py.core.record import Record, decode_record, encode_record
 from draino_py.core.scene import Surroundings
 from draino_py.core.steps import Action, Outcome, Plan, Step
@@ -73,12 +74,13 @@ class Decision:
     surroundings: Surroundings
     known: list[Node]
     asked: list[Step]
+    policy: Policy
 
     @classmethod
     def of(cls, step, world):
         asked = [request.step for request in world.requests if request.sender is world.leader]
         known = list(world.leader.ledger.fleet.nodes.values())
-        return cls(step, world.now, world.surroundings, known, asked)
+        return cls(step, world.now, world.surroundings, known, asked, world.policy)
 
 
 def own_record(node):
@@ -102,7 +104,7 @@ class World:
         # Each time that a plan let pods be evicted: the node, its record, and whether the drain had ended.
         self.evictions: list[tuple[Node, Record, bool]] = []
         self.plan = Plan()
-        self.surroundings = Surroundings(pending_pods=0)
+        self.surroundings = Surroundings(pending_pods=0, blocking_pods={})
         self._version = 0
         self._schedulable_since: dict[str, int] = {}
         self.leader, self.standby = Replica(Ledger(policy)), Replica(Ledger(policy))

@@ -4,7 +4,12 @@ import pytest
 import yaml
 
 from draino_py.cli.draino_flags import parse_settings
-from draino_py.core.permissions import OPTIONAL_ROLES, Permission, required_permissions
+from draino_py.core.permissions import (
+    OPTIONAL_ROLES,
+    Permission,
+    required_permissions,
+    rescheduler_permissions,
+)
 from draino_py.sandbox import builders
 from draino_py.sandbox.proxy import Rule
 from draino_py.sandbox.waiting import wait_for
@@ -23,7 +28,11 @@ from tests.story import (
 )
 
 ACCOUNT = {"kind": "ServiceAccount", "name": "draino", "namespace": "kube-system"}
-OPTIONAL = {"surge": "--surge-deployments", "hand-over": "--drained-label=a=b"}
+OPTIONAL = {
+    "surge": "--surge-deployments",
+    "hand-over": "--drained-label=a=b",
+    "capacity": "--require-capacity",
+}
 
 
 def roles_in(*folders):
@@ -37,12 +46,12 @@ def roles_in(*folders):
 RBAC = roles_in(".", *OPTIONAL)
 
 
-def role_of(binding):
+def role_of(binding, objects=RBAC):
     kind, name = binding["roleRef"]["kind"], binding["roleRef"]["name"]
     namespace = binding["metadata"]["namespace"] if kind == "Role" else None
     [role] = (
         each
-        for each in RBAC
+        for each in objects
         if (each["kind"], each["metadata"]["name"], each["metadata"].get("namespace"))
         == (kind, name, namespace)
     )
@@ -57,7 +66,7 @@ def granted(objects=RBAC):
     return {
         Permission(verb, group, resource, binding["metadata"].get("namespace", ""))
         for binding in bindings(objects)
-        for rule in role_of(binding)["rules"]
+        for rule in role_of(binding, objects)["rules"]
         for group in rule["apiGroups"]
         for resource in rule["resources"]
         for verb in rule["verbs"]
@@ -79,6 +88,11 @@ def test_the_roles_grant_exactly_the_permissions_that_the_code_requires(folders)
     settings = parse_settings([BROKEN, *map(OPTIONAL.get, folders)], {})
     required = required_permissions(settings.policy, settings.election.namespace, settings.election.name)
     assert sorted(map(str, granted(roles_in(".", *folders)))) == sorted(map(str, required))
+
+
+def test_the_reschedulers_roles_grant_exactly_what_it_requires():
+    required = rescheduler_permissions("kube-system", "k8s-spot-rescheduler", "kube-system", "draino-pause")
+    assert sorted(map(str, granted(roles_in("rescheduler")))) == sorted(map(str, required))
 
 
 def test_every_role_is_bound_and_to_our_account_alone():

@@ -105,3 +105,18 @@ def test_on_an_unreachable_node_a_pod_past_its_grace_counts_as_done_but_nothing_
     catch_up(cluster)
     assert terminating(cluster, "web")
     assert "reboot" not in labels(cluster, node)
+
+
+def test_no_node_is_handed_over_while_the_breaker_is_open(cluster, draino):
+    node, other = cluster.add_nodes(2)
+    add_pod(cluster, "bare", node, owner=None)
+    draino(*FLAGS, "--max-unhealthy=1", BROKEN)
+    cluster.set_condition(node, BROKEN)
+    await_phase(cluster, node, "drained")
+    cluster.set_condition(other, BROKEN)
+    await_event(cluster, node, "DrainHeld", "--max-unhealthy=1")
+    cluster.api.delete(pod_path(cluster, "bare"), gracePeriodSeconds=0)
+    catch_up(cluster)
+    assert "reboot" not in labels(cluster, node)
+    heal(cluster, other)
+    await_event(cluster, node, "DrainHandedOver")

@@ -1,0 +1,191 @@
+"""The rescheduler's rounds."""
+
+import asyncio
+import logging
+import os
+from collections.abc import Mapping
+from dataclasses import replace
+from datetime import datetime
+
+from draino_py.cluster.credentials import load_credentials
+from draino_py.cluster.inventory import Inventory
+from draino_py.cluster.surroundings import pause_switch
+from draino_py.cluster.taints import TAINT_KEY
+from draino_py.core import lease_notes, rescheduling
+from draino_py.core.permissions import rescheduler_permissions
+from draino_py.core.placement import Snapshot
+from draino_py.core.pod import Budget
+from draino_py.core.rescheduling import Setbacks, Verdict
+from draino_py.operator.alarm import Alarm, now
+from draino_py.operator.drainer import Drainer
+from draino_py.operator.process import Connection, connected, operate, run_until_signalled
+from draino_py.operator.rescheduler.metrics import Metrics
+from draino_py.operator.rescheduler.mover import Mover
+from draino_py.operator.rescheduler.settings import Settings
+
+log = logging.getLogger(__name__)
+
+
+def run(settings: Settings) -> int:
+    return run_until_signalled(lambda: _main(settings))
+
+
+async def _main(settings: Settings) -> None:
+    environ = dict(os.environ)
+    if not settings.running_in_cluster:
+        environ.pop("KUBERNETES_SERVICE_HOST", None)
+    credentials = load_credentials(settings.kubeconfig, None, environ=environ)
+    lease = lease_notes.lease_name(settings.election.name, dry_run=settings.dry_run)
+    election = replace(settings.election, name=lease)
+    async with connected(credentials, election, "rescheduler") as connection:
+        rescheduler = Rescheduler(settings, connection)
+        await operate(
+            rescheduler,
+            connection,
+            rescheduler_permissions(election.namespace, lease, *settings.pause),
+            rescheduler.metrics.registry,
+            settings.listen_address,
+            listen_flag="--listen-address",
+            roles="manifests/rescheduler/",
+        )
+
+
+class Rescheduler:
+    def __init__(self, settings: Settings, connection: Connection) -> None:
+        self._rules, self._dry_run, self._elector = settings.rules, settings.dry_run, connection.elector
+        self.metrics = Metrics(settings.rules)
+        self._inventory = Inventory(connection.api)
+        self._pause = pause_switch(connection.api, *settings.pause)
+        drainer = Drainer(connection.api, self.metrics.count_eviction)
+        self._budgets = drainer.budgets
+        self._mover = Mover(
+            drainer, connection.events, settings.rules.pods, settings.election.name, dry_run=settings.dry_run
+        )
+        self._changed = Alarm()
+        self._sources = (self._inventory, self._pause, self._budgets)
+        for source in self._sources:
+            source.listeners.add(self._changed.ring)
+        self._setbacks = Setbacks()
+        self._last_drain: datetime | None = None
+        # What was last said, of each node's UID and of the whole, so that it is said once.
+        self._said: dict[str, str] = {}
+        self._waiting_for = ""
+        self._started = False
+
+    def is_ready(self) -> bool:
+        return self._started and (self._is_synced() or not self._elector.is_leading())
+
+    def read_notes(self, notes: Mapping[str, str]) -> None:
+        if last := lease_notes.read_last_start(notes):
+            self._last_drain = min(max(last, self._last_drain or last), now())
+
+    def write_notes(self) -> Mapping[str, str]:
+        return lease_notes.start_note(self._last_drain)
+
+    async def observe(self) -> None:
+        self._started = True
+
+    async def lead(self) -> None:
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                for source in self._sources:
+                    tasks.create_task(source.run())
+                await self._until_synced()
+                self._warn_of_idle_labels()
+                while True:
+                    await self._round()
+                    await asyncio.sleep(self._rules.interval.total_seconds())
+                    await self._until_synced()
+        finally:
+            self.metrics.show({})
+
+    def _is_synced(self) -> bool:
+        return all(source.synced for source in self._sources)
+
+    async def _until_synced(self) -> None:
+        while not self._is_synced():
+            await self._changed.sleep()
+
+    def _warn_of_idle_labels(self) -> None:
+        found = {self._rules.type_of(host) for host in self._inventory.hosts()}
+        for flag, type_ in (("on-demand", self._rules.on_demand), ("spot", self._rules.spot)):
+            if type_ not in found:
+                log.warning(f"--{flag}-node-label={type_.flag} selects no node")
+
+    async def _round(self) -> None:
+        snapshot, budgets = self._inventory.snapshot(), list(self._budgets.items.values())
+        await self._sweep_taints(snapshot)
+        self.metrics.show(await asyncio.to_thread(self._census, snapshot))
+        waiting_for = self._objection() or self._delay()
+        waiting_for, verdicts = await asyncio.to_thread(self._judge, snapshot, budgets, waiting_for)
+        if waiting_for and waiting_for != self._waiting_for:
+            log.info(f"Waiting: {waiting_for}")
+        self._waiting_for = waiting_for
+        uids = {host.node.uid for host in snapshot.hosts.values()}
+        self._said = {uid: words for uid, words in self._said.items() if uid in uids}
+        for verdict in verdicts:
+            if verdict.obstacle or self._dry_run:
+                self._pass_over(verdict)
+            elif not self._objection():
+                await self._empty(verdict, snapshot)
+
+    async def _sweep_taints(self, snapshot: Snapshot) -> None:
+        """Between drains, any taint of ours was left by a crash."""
+        ours = (TAINT_KEY, self._mover.taint_value)
+        for host in snapshot.hosts.values():
+            if not self._dry_run and any((taint.key, taint.value) == ours for taint in host.taints):
+                await self._mover.untaint(host.node)
+
+    def _census(self, snapshot: Snapshot) -> dict[str, tuple[str, int]]:
+        return {
+            name: (type_.flag, sum(map(rescheduling.counts, snapshot.tenants_on(name))))
+            for name, host in snapshot.hosts.items()
+            if (type_ := self._rules.type_of(host))
+        }
+
+    def _judge(
+        self, snapshot: Snapshot, budgets: list[Budget], waiting_for: str
+    ) -> tuple[str, list[Verdict]]:
+        """The nodes that cannot be emptied, and then the first that can."""
+        self._setbacks.review(snapshot, self._rules, now())
+        if waiting_for := waiting_for or rescheduling.a_pod_is_unschedulable(snapshot):
+            return waiting_for, []
+        verdicts = []
+        for verdict in rescheduling.survey(snapshot, budgets, self._setbacks, self._rules, now()):
+            verdicts.append(verdict)
+            if not verdict.obstacle:
+                break
+        return "", verdicts
+
+    def _objection(self) -> str:
+        """A reason to start nothing, and to stop what is under way."""
+        if not self._is_synced():
+            return "the view of the cluster is stale"
+        for pause in self._pause.items.values():
+            return f"draino is paused{pause.explanation}"
+        return rescheduling.draino_is_draining(self._inventory.hosts())
+
+    def _delay(self) -> str:
+        too_soon = self._last_drain and now() < self._last_drain + self._rules.drain_delay
+        return "--node-drain-delay has not passed since the last drain" if too_soon else ""
+
+    def _pass_over(self, verdict: Verdict) -> None:
+        words = verdict.obstacle or str([(str(move.tenant.pod), move.node) for move in verdict.moves])
+        if self._said.get(verdict.host.node.uid) != words:
+            self._said[verdict.host.node.uid] = words
+            self._mover.announce(verdict)
+        self._setbacks.node_failed(verdict.host, self._rules, now())
+
+    async def _empty(self, verdict: Verdict, snapshot: Snapshot) -> None:
+        node = verdict.host.node
+        self._last_drain = now()
+        await self._elector.publish()
+        await asyncio.to_thread(self._setbacks.note_move, verdict, snapshot, self._rules, now())
+        self._said.pop(node.uid, None)
+        self._mover.announce(verdict)
+        outcome = await self._mover.empty(verdict, self._objection, self._changed)
+        self._last_drain = now()
+        if outcome:
+            self.metrics.count_drain(node.name, succeeded=outcome.succeeded)
+        if outcome and not outcome.succeeded:
+            self._setbacks.node_failed(verdict.host, self._rules, now() + self._rules.drain_delay)
