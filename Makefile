@@ -7,7 +7,7 @@ SEED ?= 1
 DURATION ?= 20m
 VERSIONS ?= 1.25 1.29
 
-.PHONY: test test-versions chaos lint demo sandbox lock
+.PHONY: test test-versions chaos placement lint demo sandbox lock
 
 test: lint
 	$(BIN)/pytest -n 3
@@ -20,6 +20,9 @@ test-versions: .venv/.dev
 
 chaos: .venv/.dev
 	@$(BIN)/python -m tests.chaos --seed=$(SEED) --duration=$(DURATION)
+
+placement: .venv/.dev
+	@$(BIN)/python -m tests.placement --seed=$(SEED)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

@@ -1,0 +1,80 @@
+"""Snapshots from the API's own JSON, so that the tables test the views too."""
+
+from draino_py.cluster import inventory_views as views
+from draino_py.core.placement import Fit, Simulator, Snapshot
+from draino_py.sandbox import builders
+
+REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+HOSTNAME = "kubernetes.io/hostname"
+
+
+def host(name, labels=None, cpu="4", cordoned=False, extras=None, **details):
+    raw = builders.node(name, labels, cpu=cpu, **details)
+    raw["metadata"] |= {"uid": name, "resourceVersion": "1"}
+    raw["spec"]["unschedulable"] = cordoned
+    raw["status"]["allocatable"] |= extras or {}
+    return views.host_view(raw)
+
+
+def container(**requests):
+    return {"name": "main", "resources": {"requests": requests}}
+
+
+def tenant(name="mover", node=None, cpu="0", labels=None, metadata=None, status=None, **spec):
+    raw = builders.pod(name, node, labels, **{"containers": [container(cpu=cpu)], **spec})
+    raw["metadata"] |= {"uid": name, "namespace": "default", **(metadata or {})}
+    return views.tenant_view(raw | {"status": status})
+
+
+def term(app, key=HOSTNAME, **details):
+    return {"labelSelector": {"matchLabels": {"app": app}}, "topologyKey": key, **details}
+
+
+def seeks(*terms):
+    return {"podAffinity": {REQUIRED: list(terms)}}
+
+
+def shuns(*terms):
+    return {"podAntiAffinity": {REQUIRED: list(terms)}}
+
+
+def spread(app, key="zone", **details):
+    return [term(app, key, **{"maxSkew": 1, "whenUnsatisfiable": "DoNotSchedule", **details})]
+
+
+def node_terms(*terms):
+    return {"nodeSelectorTerms": list(terms)}
+
+
+def expression(key, operator, *values, part="matchExpressions"):
+    return {part: [{"key": key, "operator": operator, "values": list(values)}]}
+
+
+def mounts(*claims):
+    return [{"name": name, "persistentVolumeClaim": {"claimName": name}} for name in claims]
+
+
+def claim(name, phase="Bound", mode="ReadWriteOnce", **metadata):
+    spec = {"volumeName": name, "accessModes": [mode]}
+    metadata |= {"name": name, "namespace": "default"}
+    return views.claim_view({"metadata": metadata, "spec": spec, "status": {"phase": phase}})
+
+
+def volume(name, labels=None, **spec):
+    return views.volume_view({"metadata": {"name": name, "labels": labels}, "spec": spec})
+
+
+def simulator(hosts, tenants=(), fullest_first=False, **others):
+    snapshot = Snapshot(hosts, tenants, **others)
+    return Simulator(snapshot, snapshot.hosts, fullest_first=fullest_first)
+
+
+def allowed(mover, hosts, tenants=(), **others):
+    """The names of the nodes that would take it, run together."""
+    snapshot = Snapshot(hosts, tenants, **others)
+    fits = {name: Simulator(snapshot, [name]).place([mover])[0].fit for name in snapshot.hosts}
+    return "".join(name for name, fit in fits.items() if fit is Fit.YES)
+
+
+def landings(placements):
+    return {each.tenant.pod.name: each.node for each in placements}
