@@ -2,15 +2,30 @@
 
 import asyncio
 from collections.abc import Iterable
+from dataclasses import dataclass
 
 from draino_py.cluster.api import Api, resource_path
 from draino_py.core.permissions import Permission
 
 
-async def missing_permissions(api: Api, permissions: Iterable[Permission]) -> list[Permission]:
+@dataclass(frozen=True, slots=True)
+class Subject:
+    user: str
+    groups: tuple[str, ...] = ()
+
+
+def service_account(namespace: str, name: str) -> Subject:
+    groups = ("system:serviceaccounts", f"system:serviceaccounts:{namespace}")
+    return Subject(f"system:serviceaccount:{namespace}:{name}", groups)
+
+
+async def missing_permissions(
+    api: Api, permissions: Iterable[Permission], subject: Subject | None = None
+) -> list[Permission]:
+    """The caller's own, unless a subject is given."""
     asked = list(permissions)
     answers = await asyncio.gather(
-        *(_allowed(api, permission) for permission in asked), return_exceptions=True
+        *(_allowed(api, permission, subject) for permission in asked), return_exceptions=True
     )
     for answer in answers:
         if isinstance(answer, BaseException):
@@ -18,7 +33,7 @@ async def missing_permissions(api: Api, permissions: Iterable[Permission]) -> li
     return [permission for permission, allowed in zip(asked, answers, strict=True) if not allowed]
 
 
-async def _allowed(api: Api, permission: Permission) -> bool:
+async def _allowed(api: Api, permission: Permission, subject: Subject | None) -> bool:
     resource, _, subresource = permission.resource.partition("/")
     attributes = {
         "verb": permission.verb,
@@ -28,6 +43,7 @@ async def _allowed(api: Api, permission: Permission) -> bool:
         "namespace": permission.namespace,
         "name": permission.name,
     }
-    path = resource_path("authorization.k8s.io/v1", "selfsubjectaccessreviews")
-    review = await api.request("POST", path, {"spec": {"resourceAttributes": attributes}})
+    path = resource_path("authorization.k8s.io/v1", f"{'' if subject else 'self'}subjectaccessreviews")
+    who = {"user": subject.user, "groups": ["system:authenticated", *subject.groups]} if subject else {}
+    review = await api.request("POST", path, {"spec": {"resourceAttributes": attributes, **who}})
     return bool(review["status"]["allowed"])

@@ -40,17 +40,22 @@ class Mirror(Generic[T]):
         self._notify()
         return since
 
-    async def run(self) -> None:
+    async def fetch(self) -> list[T]:
+        await self.load()
+        return list(self.items.values())
+
+    async def run(self, since: str | None = None) -> None:
+        """`since` goes on from a `load`."""
         backoff, self.problem = Backoff(), ""
         while True:
             try:
                 try:
-                    since = await self.load()
+                    since = since or await self.load()
                     while True:
                         since = await self._follow(since)
                         backoff.reset()
                 finally:
-                    self.items, self.synced = {}, False
+                    self.items, self.synced, since = {}, False, None
             except ApiError as error:
                 if not isinstance(error, Unavailable | Expired) and str(error) != self.problem:
                     log.warning("Cannot watch; retrying", extra={"path": self._path, "error": str(error)})

@@ -5,7 +5,7 @@ from sys import intern
 from typing import Any
 
 from draino_py.core.moments import EARLIEST, parse_moment
-from draino_py.core.node import Condition, Node
+from draino_py.core.node import REQUEST_ANNOTATION, REQUESTED, Condition, Node
 from draino_py.core.record import RECORD_ANNOTATION, decode_record
 
 REMOVAL_TAINTS = frozenset(
@@ -21,6 +21,9 @@ def node_view(raw: Mapping[str, Any]) -> Node:
     record = annotations.get(RECORD_ANNOTATION)
     if record is None and not unschedulable:
         annotations = {key: value for key, value in annotations.items() if key.startswith("draino")}
+    conditions = tuple(map(_condition, (raw.get("status") or {}).get("conditions") or ()))
+    if REQUEST_ANNOTATION in annotations:
+        conditions += (_request(annotations[REQUEST_ANNOTATION]),)
     return Node(
         name=metadata["name"],
         uid=metadata["uid"],
@@ -28,7 +31,7 @@ def node_view(raw: Mapping[str, Any]) -> Node:
         created=parse_moment(metadata.get("creationTimestamp")) or EARLIEST,
         labels=interned(metadata.get("labels")),
         annotations=annotations,
-        conditions=tuple(map(_condition, (raw.get("status") or {}).get("conditions") or ())),
+        conditions=conditions,
         unschedulable=unschedulable,
         cordon_managers=_cordon_managers(metadata) if unschedulable else (),
         leaving=_leaving(metadata, spec),
@@ -48,6 +51,12 @@ def _condition(raw: Mapping[str, Any]) -> Condition:
         parse_moment(raw.get("lastTransitionTime")),
         intern((raw.get("message") or "")[:LONGEST_MESSAGE]),
     )
+
+
+def _request(text: str) -> Condition:
+    first, _, rest = text.partition(" ")
+    asked = parse_moment(first)
+    return Condition(REQUESTED.type, REQUESTED.status, asked, (rest if asked else text)[:LONGEST_MESSAGE])
 
 
 def _cordon_managers(metadata: Mapping[str, Any]) -> tuple[str, ...]:

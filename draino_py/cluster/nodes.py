@@ -1,8 +1,12 @@
 """Reads and conditional writes of single nodes."""
 
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
 from datetime import UTC, datetime
 
 from draino_py.cluster.api import MERGE_PATCH, STRATEGIC_PATCH, Api, resource_path
+from draino_py.cluster.mirror import Mirror
 from draino_py.cluster.node_view import node_view
 from draino_py.cluster.responses import Json
 from draino_py.core.marks import drain_condition, node_change
@@ -13,6 +17,25 @@ from draino_py.core.steps import Action, Step
 
 def node_path(name: str = "") -> str:
     return resource_path("v1", "nodes", name=name)
+
+
+def all_nodes(api: Api) -> Mirror[Node]:
+    return Mirror(api, node_path(), node_view)
+
+
+@asynccontextmanager
+async def following(api: Api) -> AsyncIterator[Callable[[], Awaitable[list[Node]]]]:
+    """For a caller that asks for the nodes again and again, and wants an error if the server is away."""
+    nodes = all_nodes(api)
+    watching = asyncio.create_task(nodes.run(await nodes.load()))
+
+    async def current() -> list[Node]:
+        return list(nodes.items.values()) if nodes.synced else await all_nodes(api).fetch()
+
+    try:
+        yield current
+    finally:
+        watching.cancel()
 
 
 async def read_node(api: Api, name: str) -> Node:

@@ -26,6 +26,7 @@ def pod_view(raw: Json) -> Pod:
         claims=claims_of(raw),
         finalizers=tuple(metadata.get("finalizers") or ()),
         finished=status.get("phase") in ("Succeeded", "Failed"),
+        pending=status.get("phase") == "Pending",
         ready=condition_of(raw, "Ready").get("status") == "True",
         deletion_due=parse_moment(metadata.get("deletionTimestamp")),
         deletion_grace_seconds=metadata.get("deletionGracePeriodSeconds") or 0,
@@ -67,6 +68,7 @@ def budget_view(raw: Json) -> Budget:
         disruptions_allowed=status.get("disruptionsAllowed", 0),
         expected_pods=status.get("expectedPods", 0),
         desired_healthy=status.get("desiredHealthy", 0),
+        current_healthy=status.get("currentHealthy", 0),
         evicts_unready_pods=spec.get("unhealthyPodEvictionPolicy") == "AlwaysAllow",
     )
 

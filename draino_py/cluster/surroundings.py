@@ -1,5 +1,7 @@
 """Watches what the guards read besides nodes."""
 
+from collections.abc import Iterable
+
 from draino_py.cluster.api import Api, resource_path
 from draino_py.cluster.mirror import Mirror
 from draino_py.cluster.pod_view import condition_of
@@ -21,6 +23,13 @@ def unschedulable_pods(api: Api) -> Mirror[bool]:
 def unfinished_pods(api: Api, selector: str) -> Mirror[tuple[str, str]]:
     """Each as its node and its name."""
     return Mirror(api, PODS, _node_and_name, {"labelSelector": selector, "fieldSelector": RUNNING_ON_A_NODE})
+
+
+def by_node(pods: Iterable[tuple[str, str]]) -> dict[str, list[str]]:
+    names: dict[str, list[str]] = {}
+    for node, pod in pods:
+        names.setdefault(node, []).append(pod)
+    return names
 
 
 def _node_and_name(raw: Json) -> tuple[str, str]:

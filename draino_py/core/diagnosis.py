@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from draino_py.core.conditions import ConditionRule
-from draino_py.core.node import Node
+from draino_py.core.node import REQUESTED, Node
 from draino_py.core.policy import Policy
 from draino_py.core.record import Record
 from draino_py.core.text import plain
@@ -30,7 +30,7 @@ class Diagnosis:
 def diagnose(node: Node, record: Record | None, policy: Policy, now: datetime) -> Diagnosis:
     due = {
         rule: condition.since + rule.duration
-        for rule in policy.conditions
+        for rule in policy.rules
         if (condition := node.condition(rule.type)) and condition.status == rule.status
     }
     offences = tuple(rule for rule, moment in due.items() if moment <= now)
@@ -46,7 +46,7 @@ def diagnose(node: Node, record: Record | None, policy: Policy, now: datetime) -
 def _healed_at(node: Node, record: Record, policy: Policy) -> datetime | None:
     if any(node.has_status(rule.type, rule.status) for rule in record.conditions):
         return None
-    watched = (node.condition(rule.type) for rule in (*record.conditions, *policy.conditions))
+    watched = (node.condition(rule.type) for rule in (*record.conditions, *policy.rules))
     clear_since = max((condition.since for condition in watched if condition), default=record.cordoned_at)
     return clear_since + max([policy.heal_delay, *(rule.duration for rule in record.conditions)])
 
@@ -57,6 +57,8 @@ def describe_cause(node: Node, rules: tuple[ConditionRule, ...]) -> str:
     def describe(rule: ConditionRule) -> str:
         condition = node.condition(rule.type)
         message = condition.message if condition and condition.status == rule.status else ""
+        if rule == REQUESTED:
+            return f"a request {plain(message, 200)}".rstrip()
         return plain(f"{rule.type}={rule.status}") + (f" ({plain(message, 200)})" if message else "")
 
     return ", ".join(dict.fromkeys(map(describe, rules)))

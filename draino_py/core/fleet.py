@@ -60,7 +60,7 @@ class Fleet:
 
     def _needs_a_look(self, node: Node) -> bool:
         return CONDITIONS_ANNOTATION in node.annotations or any(
-            node.has_status(rule.type, rule.status) for rule in self._policy.conditions
+            node.has_status(rule.type, rule.status) for rule in self._policy.rules
         )
 
     def _dated_conditions(self, node: Node, old: Node | None, now: datetime) -> tuple[Condition, ...]:
@@ -68,7 +68,7 @@ class Fleet:
         conditions = list(node.conditions)
         if isinstance(node.record, Record):
             awaited = {rule.type for rule in node.record.conditions}
-            awaited |= {rule.type for rule in self._policy.conditions if old and old.condition(rule.type)}
+            awaited |= {rule.type for rule in self._policy.rules if old and old.condition(rule.type)}
             conditions += [
                 Condition(type_, VANISHED) for type_ in sorted(awaited) if not node.condition(type_)
             ]

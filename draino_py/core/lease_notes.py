@@ -8,6 +8,8 @@ from draino_py.core.moments import format_exact_moment, parse_moment
 
 LAST_START = "draino/last-drain-start"
 POLICY = "draino/policy"
+# The UID of the pause ConfigMap that the leader obeys, or empty.
+PAUSE_SEEN = "draino/pause-seen"
 POLICY_VERSION = 1
 
 

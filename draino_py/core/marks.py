@@ -4,7 +4,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from draino_py.core.moments import format_moment
-from draino_py.core.node import CONDITIONS_ANNOTATION, DRAIN_CONDITION, FIELD_MANAGER, Condition, Node
+from draino_py.core.node import (
+    CONDITIONS_ANNOTATION,
+    DRAIN_CONDITION,
+    FIELD_MANAGER,
+    RETRY_ONCE_ANNOTATION,
+    Condition,
+    Node,
+)
 from draino_py.core.record import RECORD_ANNOTATION, Phase, Record, StampKind, encode_record
 from draino_py.core.steps import Action, Step
 
@@ -28,6 +35,8 @@ def node_change(step: Step) -> NodeChange:
         RECORD_ANNOTATION: encode_record(record) if record else None,
         CONDITIONS_ANNOTATION: ";".join(map(str, record.conditions)) if record and ours else None,
     }
+    if RETRY_ONCE_ANNOTATION in step.node.annotations and not (record and record.phase is Phase.FAILED):
+        annotations[RETRY_ONCE_ANNOTATION] = None
     unschedulable = {Action.CORDON: True, Action.UNCORDON: False}.get(step.action)
     labels = _stamp_changes(step, StampKind.LABEL, step.node.labels)
     return NodeChange(

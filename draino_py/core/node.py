@@ -2,8 +2,9 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
 
+from draino_py.core.conditions import ConditionRule
 from draino_py.core.moments import EARLIEST
 from draino_py.core.record import Record, UnreadableRecord
 
@@ -14,6 +15,11 @@ DRAIN_CONDITION = "DrainScheduled"
 FIELD_MANAGER = "draino"
 
 HOLD_ANNOTATION = "draino/hold"
+# Its value is the `queuedAt` of the failed drain, so that it works once.
+RETRY_ONCE_ANNOTATION = "draino/retry-once"
+# A drain asked for by hand. The view shows it as a condition, and from there it is like any other.
+REQUEST_ANNOTATION = "draino/drain-request"
+REQUESTED = ConditionRule(REQUEST_ANNOTATION, "True", timedelta())
 
 # The status of a condition that the node reported earlier and no longer does.
 VANISHED = ""

@@ -20,8 +20,14 @@ from draino_py.core.holds import Hold, HoldReason
 from draino_py.core.ledger import Ledger
 from draino_py.core.legacy import legacy_record
 from draino_py.core.marks import shows
-from draino_py.core.moments import LATEST, doubling, format_moment
-from draino_py.core.node import CONDITIONS_ANNOTATION, FIELD_MANAGER, RETRY_ANNOTATION, Node
+from draino_py.core.moments import LATEST, doubling, format_exact_moment, format_moment
+from draino_py.core.node import (
+    CONDITIONS_ANNOTATION,
+    FIELD_MANAGER,
+    RETRY_ANNOTATION,
+    RETRY_ONCE_ANNOTATION,
+    Node,
+)
 from draino_py.core.record import RECORD_ANNOTATION, Phase, Record, UnreadableRecord
 from draino_py.core.room import RoomQuestion
 from draino_py.core.scene import Scene, Surroundings
@@ -63,6 +69,7 @@ class _Planner:
         for node, record in self.kept:
             if not shows(node, record):
                 self.step(Action.SHOW, node, record)
+        self.plan.offending = frozenset(self.scene.offending)
         return self.plan
 
     def examine(self, node: Node) -> Case | None:
@@ -181,8 +188,8 @@ class _Planner:
                 else:
                     self.plan.draining.append((node, record))
                     self.stand(node, State.DRAINING)
-            case Phase.FAILED if not skip and self.may_retry(node, record):
-                self.retry(case, record)
+            case Phase.FAILED if not skip and (due := self.retry_due(node, record)):
+                self.retry(case, record, due)
             case Phase.DRAINED if not skip and self.policy.hands_over and not record.handed_over_at:
                 self.stand(node, State.DRAINED, self.hand_over(case, record))
             case _:
@@ -209,11 +216,14 @@ class _Planner:
             Action.HAND_OVER, node, replace(record, stamps=stamps, handed_over_at=self.now), vacancy
         )
 
-    def may_retry(self, node: Node, record: Record) -> bool:
-        return record.failures <= self.policy.drain_retries or node.is_switched_on(RETRY_ANNOTATION)
+    def retry_due(self, node: Node, record: Record) -> datetime | None:
+        if node.annotations.get(RETRY_ONCE_ANNOTATION) == format_exact_moment(record.queued_at):
+            return self.now
+        if record.failures > self.policy.drain_retries and not node.is_switched_on(RETRY_ANNOTATION):
+            return None
+        return (record.ended_at or record.queued_at) + doubling(FIRST_RETRY, record.failures, LONGEST_RETRY)
 
-    def retry(self, case: Case, record: Record) -> None:
-        due = (record.ended_at or record.queued_at) + doubling(FIRST_RETRY, record.failures, LONGEST_RETRY)
+    def retry(self, case: Case, record: Record, due: datetime) -> None:
         if self.now < due:
             hold = Hold(HoldReason.RETRY, f"it will be queued again at {format_moment(due)}", due)
             self.stand(case.node, State.FAILED, hold)

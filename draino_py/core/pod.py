@@ -36,6 +36,7 @@ class Pod:
     claims: tuple[str, ...] = ()
     finalizers: tuple[str, ...] = ()
     finished: bool = False
+    pending: bool = False
     ready: bool = True
     # Set once the pod is terminating: when its grace period ends, and how long that is.
     deletion_due: datetime | None = None
@@ -55,6 +56,7 @@ class Budget:
     disruptions_allowed: int = 0
     expected_pods: int = 0
     desired_healthy: int = 0
+    current_healthy: int = 0
     evicts_unready_pods: bool = False
 
     def __str__(self) -> str:
@@ -66,6 +68,12 @@ class Budget:
             and self.selector is not None
             and self.selector.matches(pod.labels)
         )
+
+    def refuses(self, pod: Pod) -> bool:
+        """A forecast by the Eviction API's rules, for a pod that it covers."""
+        if pod.finished or pod.pending or pod.deletion_due or self.disruptions_allowed > 0:
+            return False
+        return pod.ready or not (self.evicts_unready_pods or 0 < self.desired_healthy <= self.current_healthy)
 
     @property
     def never_allows(self) -> bool:

@@ -8,6 +8,7 @@ from draino_py.core.amounts import Amount
 from draino_py.core.conditions import ConditionRule
 from draino_py.core.labels import EVERY_NODE, LabelFilter
 from draino_py.core.moments import LATEST
+from draino_py.core.node import REQUESTED
 from draino_py.core.selectors import Selector
 from draino_py.core.windows import Window
 
@@ -65,6 +66,10 @@ class Policy:
     exclude_from_load_balancers: bool = False
     drained_labels: tuple[tuple[str, str], ...] = ()
     drained_annotations: tuple[tuple[str, str], ...] = ()
+
+    @property
+    def rules(self) -> tuple[ConditionRule, ...]:
+        return (*self.conditions, REQUESTED)
 
     @property
     def hands_over(self) -> bool:

@@ -79,4 +79,5 @@ class Plan:
     room_question: RoomQuestion | None = None
     standings: list[Standing] = field(default_factory=list)
     healthy: int = 0
+    offending: frozenset[str] = frozenset()
     wake_at: datetime | None = None

@@ -64,9 +64,6 @@ class Elector:
                 term.cancel()
             log.warning("Lost the leader Lease; standing by", extra={"identity": self.identity})
 
-    def publish_soon(self) -> None:
-        self._renew_now.ring()
-
     async def publish(self) -> None:
         """Returns once the present notes are on the Lease, which also proves that we still lead."""
         renewed = asyncio.Event()

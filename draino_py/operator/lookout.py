@@ -1,7 +1,7 @@
 """The leader's watches on everything but nodes, each running only while a rule needs it."""
 
 from draino_py.cluster.api import Api
-from draino_py.cluster.surroundings import pause_switch, unfinished_pods, unschedulable_pods
+from draino_py.cluster.surroundings import by_node, pause_switch, unfinished_pods, unschedulable_pods
 from draino_py.core.policy import Policy
 from draino_py.core.scene import Pause, Surroundings
 from draino_py.core.steps import Plan
@@ -35,13 +35,10 @@ class Lookout:
         return next(iter(self._pause.items.values()), None)
 
     def surroundings(self) -> Surroundings:
-        blocking: dict[str, list[str]] = {}
-        for node, pod in self._blocking.items.values():
-            blocking.setdefault(node, []).append(pod)
         return Surroundings(
             pause=self.pause,
             pending_pods=len(self._pending.items) if self._pending.synced else None,
-            blocking_pods=blocking if self._blocking.synced else None,
+            blocking_pods=by_node(self._blocking.items.values()) if self._blocking.synced else None,
             rooms=self._surveyor.rooms if self._surveyor else {},
         )
 

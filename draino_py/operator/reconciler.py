@@ -34,18 +34,23 @@ class Reconciler:
         self._ledger, self._watch, self._lookout, self._writer = ledger, watch, lookout, writer
         self._node_jobs, self._announcer, self._alarm = node_jobs, announcer, alarm
         self._steps_under_way = 0
+        # The UID of the pause that is being obeyed, or empty; None until that is known.
+        self.pause_seen: str | None = None
 
     async def lead(self) -> None:
         self._watch.list_again()
         try:
             await self._reconcile()
         finally:
+            self.pause_seen = None
             self._announcer.planned(Plan())
 
     async def _reconcile(self) -> None:
         async with asyncio.TaskGroup() as tasks:
             crew = Crew(tasks)
             while True:
+                if self._lookout.fresh:
+                    self.pause_seen = pause.uid if (pause := self._lookout.pause) else ""
                 if not (self._watch.fresh and self._lookout.fresh):
                     crew.keep(self._lookout.jobs(Plan()))
                     await self._alarm.sleep()

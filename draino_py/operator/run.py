@@ -74,8 +74,10 @@ class Operator:
         self._ledger.schedule.note_start(lease_notes.read_last_start(notes), now())
 
     def write_notes(self) -> Mapping[str, str]:
-        last_start = lease_notes.start_note(self._ledger.schedule.last_claim())
-        return last_start | lease_notes.policy_note(self._settings.policy_arguments)
+        notes = lease_notes.start_note(self._ledger.schedule.last_claim())
+        if self._reconciler.pause_seen is not None:
+            notes[lease_notes.PAUSE_SEEN] = self._reconciler.pause_seen
+        return notes | lease_notes.policy_note(self._settings.policy_arguments)
 
     async def observe(self) -> None:
         log.info(

@@ -1,11 +1,14 @@
 """The demo: the real operator, under the shipped roles, meets three broken nodes. It checks its own story."""
 
+import subprocess
 import sys
+import textwrap
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
 from draino_py.sandbox import builders
+from draino_py.sandbox.children import isolated_environment
 from draino_py.sandbox.cluster import Cluster
 from draino_py.sandbox.command import run_command
 from draino_py.sandbox.control_plane import ControlPlane
@@ -45,6 +48,9 @@ class _Story:
         spared = _uids(cluster, healed)
         lines_before = len(self.operator.logs())
 
+        self._kubectl_draino("status", expect=healed)
+        self._kubectl_draino("explain", healed, expect="log-agent")
+
         heading(f"{deleted} is deleted while queued. Its drain is dropped, and nothing fails.")
         cluster.delete_node(deleted)
 
@@ -61,6 +67,22 @@ class _Story:
         print()
         for action, expected in (("cordoned", 3), ("drained", 1), ("uncordoned", 1)):
             self._show_counter(f"draino_{action}_nodes_total", expected)
+
+    def _kubectl_draino(self, *arguments: str, expect: str) -> None:
+        self.narrator.heading(f"$ kubectl draino {' '.join(arguments)}")
+        plane = self.cluster.plane
+        command = [
+            sys.executable,
+            "-m",
+            "draino_py.cli.plugin",
+            f"--kubeconfig={plane.kubeconfig}",
+            *arguments,
+        ]
+        done = subprocess.run(
+            command, capture_output=True, text=True, env=isolated_environment(plane.directory)
+        )
+        print(textwrap.indent(done.stdout + done.stderr, "  "), end="", flush=True)
+        self._expect(done.returncode == 0 and expect in done.stdout, f"the plugin to show {expect}")
 
     def _await(self, node: str, reason: str) -> None:
         try:

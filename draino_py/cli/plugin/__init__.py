@@ -1,0 +1,1 @@
+"""`kubectl draino`: the operator's planner and pod rules, run with the caller's own credentials."""

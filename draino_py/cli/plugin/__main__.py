@@ -1,0 +1,3 @@
+from draino_py.cli.plugin.main import main
+
+main()

@@ -1,0 +1,178 @@
+"""The commands that write: pause, resume, hold, release, retry, drain and cancel."""
+
+import asyncio
+import time
+from contextlib import suppress
+
+from draino_py.cli.plugin.session import Failure, Instance, Session
+from draino_py.cli.plugin.survey import describe, survey_instance, waits_for
+from draino_py.cluster.controls import annotate, create_pause, delete_pause, who_am_i
+from draino_py.cluster.errors import Conflict
+from draino_py.cluster.nodes import following
+from draino_py.cluster.surroundings import pause_switch
+from draino_py.core import lease_notes
+from draino_py.core.diagnosis import describe_cause
+from draino_py.core.moments import format_exact_moment, format_moment
+from draino_py.core.node import HOLD_ANNOTATION, REQUEST_ANNOTATION, REQUESTED, RETRY_ONCE_ANNOTATION, Node
+from draino_py.core.policy import pause_name
+from draino_py.core.record import Phase, Record
+from draino_py.core.steps import State
+from draino_py.operator.alarm import now
+
+LEADER_PATIENCE_SECONDS = 30
+POLL_SECONDS = 0.2
+PROGRESS_SECONDS = 1
+
+
+async def pause(session: Session) -> None:
+    # Written first: a pause must work even when all else is broken.
+    name, by = pause_name(session.owner), await who_am_i(session.api)
+    is_new = await create_pause(session.api, session.namespace, name, by, session.parsed.values["reason"])
+    for standing in await pause_switch(session.api, session.namespace, name).fetch():
+        await _until_leader_sees(session, standing.uid, f"the pause {standing.name} is set")
+        words = "Paused" if is_new else f"Already paused{standing.explanation}"
+        session.output.done(f"{words}. The leader has seen it; healing goes on.")
+
+
+async def resume(session: Session) -> None:
+    if not await delete_pause(session.api, session.namespace, pause_name(session.owner)):
+        await session.instance()
+        session.output.done("It was not paused.")
+        return
+    await _until_leader_sees(session, "", "the pause is lifted")
+    session.output.done("Resumed. The leader has seen it.")
+
+
+async def _until_leader_sees(session: Session, uid: str, done: str) -> None:
+    instance, deadline = await session.find_instance(), time.monotonic() + LEADER_PATIENCE_SECONDS
+    while instance and instance.leader and time.monotonic() < deadline:
+        lease = await session.lease(dry_run=instance.dry_run)
+        if lease and lease.annotations.get(lease_notes.PAUSE_SEEN) == uid:
+            return
+        await asyncio.sleep(POLL_SECONDS)
+    raise Failure(
+        f"{done}, but no leader has confirmed it; check -n and --instance, or try `kubectl draino doctor`"
+    )
+
+
+async def hold(session: Session) -> None:
+    node = await session.node()
+    await annotate(session.api, node, {HOLD_ANNOTATION: "true"})
+    then = f" To put it back in service: kubectl uncordon {node.name}" if node.unschedulable else ""
+    session.output.done(f"node/{node.name} held.{then}", node=node.name)
+
+
+async def release(session: Session) -> None:
+    node = await session.node()
+    await annotate(session.api, node, {HOLD_ANNOTATION: None})
+    was_held = node.is_switched_on(HOLD_ANNOTATION)
+    session.output.done(f"node/{node.name} {'released' if was_held else 'was not held'}.", node=node.name)
+
+
+async def retry(session: Session) -> None:
+    node = await session.node()
+    record = node.record
+    if not (isinstance(record, Record) and record.phase is Phase.FAILED):
+        raise Failure(f"node {node.name} has no failed drain; see `kubectl draino explain {node.name}`")
+    await _live_instance(session)
+    await annotate(session.api, node, {RETRY_ONCE_ANNOTATION: format_exact_moment(record.queued_at)})
+    session.output.done(f"node/{node.name} will be queued once more.", node=node.name)
+
+
+async def drain(session: Session) -> None:
+    node, instance = await session.node(), await _live_instance(session)
+    policy = instance.policy
+    if node.record and node.record.owner not in (None, policy.owner):
+        raise Failure(
+            f"node {node.name} is in the hands of another instance; use --instance={node.record.owner}"
+        )
+    if not policy.node_filter.matches(node.labels):
+        raise Failure(
+            f"the label filter ({policy.node_filter}) leaves out node {node.name}; use another --instance"
+        )
+    if REQUEST_ANNOTATION not in node.annotations:
+        by, reason = await who_am_i(session.api), session.parsed.values["reason"]
+        request = f"{format_moment(now())} by {by or 'someone'}" + (f": {reason}" if reason else "")
+        await annotate(session.api, node, {REQUEST_ANNOTATION: request})
+    if session.parsed.values["wait"]:
+        await _follow(session, node)
+    else:
+        session.output.done(f"node/{node.name} queued. See `kubectl draino status`.", node=node.name)
+
+
+async def _follow(session: Session, known: Node) -> None:
+    most = 0
+    async with following(session.api) as current_nodes:
+        try:
+            while True:
+                nodes = await current_nodes()
+                node = next((each for each in nodes if each.uid == known.uid), None)
+                if node is None or not node.condition(REQUESTED.type):
+                    raise Failure(f"the drain of node {known.name} was cancelled, or the node deleted")
+                found = await survey_instance(session, await session.instance(), nodes)
+                standings = [each for each in found.plan.standings if each.node.uid == known.uid]
+                if not standings:
+                    raise Failure(
+                        f"this instance no longer looks after node {known.name}; see `kubectl draino explain`"
+                    )
+                [row] = await describe(session, found, standings, progress=True)
+                if row["state"] is State.DRAINED:
+                    break
+                if row["state"] in (State.FAILED, State.SKIPPED) and not row["nextStep"]:
+                    ending = "failed" if row["failure"] else "is skipped"
+                    raise Failure(f"the drain of node {known.name} {ending}: {waits_for(row)}")
+                remaining = row["evictions"]["remaining"] if row["evictions"] else most
+                most = max(most, remaining)
+                session.output.progress(
+                    f"{row['state']}: {waits_for(row)}", 1 - remaining / most if most else 0
+                )
+                await asyncio.sleep(PROGRESS_SECONDS)
+            session.output.progress("drained", 1)
+        finally:
+            session.output.end_progress()
+    session.output.done(
+        f"node/{known.name} drained. To put it back: kubectl draino cancel {known.name}", node=known.name
+    )
+
+
+async def cancel(session: Session) -> None:
+    while True:
+        node = await session.node()
+        if REQUEST_ANNOTATION not in node.annotations:
+            advice = f"to stop its drain, run `kubectl draino hold {node.name}`"
+            raise Failure(f"node {node.name} was not queued by hand; {advice}")
+        stays = await _reason_to_stay_cordoned(session, node)
+        with suppress(Conflict):
+            await annotate(session.api, node, {REQUEST_ANNOTATION: None}, uncordon=not stays)
+            ending = f", but stays cordoned: {stays}" if stays else " and is schedulable"
+            session.output.done(f"node/{node.name} is taken back{ending}.", node=node.name)
+            return
+        await asyncio.sleep(POLL_SECONDS)
+
+
+async def _reason_to_stay_cordoned(session: Session, node: Node) -> str:
+    record = node.record
+    if not node.unschedulable:
+        return ""
+    if not (
+        isinstance(record, Record) and record.cordoned_by and node.is_cordoned_only_by(record.cordoned_by)
+    ):
+        return "someone else cordoned it"
+    session.owner = record.owner
+    rules = (*record.conditions, *(await session.instance()).policy.conditions)
+    if present := tuple(
+        rule for rule in rules if rule != REQUESTED and node.has_status(rule.type, rule.status)
+    ):
+        return f"it has {describe_cause(node, present)}"
+    return node.leaving
+
+
+async def _live_instance(session: Session) -> Instance:
+    instance = await session.instance()
+    if instance.dry_run:
+        raise Failure(
+            "only a dry run is running, and it drains nothing; drop its --dry-run, or use `kubectl drain`"
+        )
+    if not instance.leader:
+        raise Failure("draino has no leader, so nothing would happen; try `kubectl draino doctor`")
+    return instance

@@ -1,0 +1,54 @@
+"""Connects, runs one command, and turns any failure into one line."""
+
+import asyncio
+import sys
+from collections.abc import Awaitable, Callable
+
+from draino_py.cli.flags import Parsed
+from draino_py.cli.plugin import control, doctor, explain, plan, status
+from draino_py.cli.plugin.output import Output
+from draino_py.cli.plugin.session import Failure, Session
+from draino_py.cluster.api import Api
+from draino_py.cluster.credentials import CredentialsError, load_credentials
+from draino_py.cluster.errors import ApiError, Forbidden, Unavailable, Untrusted
+from draino_py.core.text import plain
+
+HANDLERS: dict[str, Callable[[Session], Awaitable[int | None]]] = {
+    "status": status.status,
+    "explain": explain.explain,
+    "plan": plan.plan,
+    "pause": control.pause,
+    "resume": control.resume,
+    "hold": control.hold,
+    "release": control.release,
+    "retry": control.retry,
+    "drain": control.drain,
+    "cancel": control.cancel,
+    "doctor": doctor.doctor,
+}
+
+
+def run(name: str, parsed: Parsed) -> int:
+    try:
+        return asyncio.run(_run(name, parsed)) or 0
+    except (Failure, CredentialsError) as error:
+        print(f"error: {plain(str(error))}", file=sys.stderr)
+        return 1
+
+
+async def _run(name: str, parsed: Parsed) -> int | None:
+    values = parsed.values
+    credentials = load_credentials(values["kubeconfig"], values.get("master"), values["context"])
+    async with Api(credentials) as api:
+        try:
+            return await HANDLERS[name](Session(api, parsed, Output(as_json=bool(values["output"]))))
+        except Untrusted as error:
+            raise Failure(f"cannot log in to {credentials.server}: {error}; check your credentials") from None
+        except Unavailable as error:
+            raise Failure(
+                f"cannot reach {credentials.server}: {error}; check --context and your network"
+            ) from None
+        except Forbidden as error:
+            raise Failure(f"{error}; ask for that permission, or use another --context") from None
+        except ApiError as error:
+            raise Failure(str(error)) from None

@@ -1,0 +1,192 @@
+"""`kubectl draino doctor`: each check gives its problems, and each problem its fix."""
+
+from collections import Counter
+from collections.abc import AsyncIterator, Callable
+from dataclasses import dataclass
+from datetime import timedelta
+
+from draino_py.cli.draino_flags import parse_settings
+from draino_py.cli.plugin.session import Instance, Session
+from draino_py.cluster.access import Subject, missing_permissions, service_account
+from draino_py.cluster.checkup import Installation, every_pod, go_lock_renewed, installations
+from draino_py.cluster.errors import Forbidden
+from draino_py.cluster.nodes import all_nodes
+from draino_py.cluster.pods import all_budgets
+from draino_py.core import lease_notes
+from draino_py.core.conditions import unreported_warnings
+from draino_py.core.drain_report import count, some
+from draino_py.core.errors import UsageError
+from draino_py.core.permissions import Permission, required_permissions, role_folders
+from draino_py.core.pod import Budget, Pod
+from draino_py.core.policy import Policy
+from draino_py.operator.alarm import now
+
+GO_IMAGE = "planetlabs/draino"
+GO_LOCK_LIFE = timedelta(minutes=1)
+SCHEDULER = Subject("system:kube-scheduler")
+
+
+@dataclass(frozen=True, slots=True)
+class Problem:
+    what: str
+    fix: str
+
+
+async def doctor(session: Session) -> int:
+    exam = _Exam(session, await session.find_instance())
+    checks: dict[str, Callable[[], AsyncIterator[Problem]]] = {
+        "installation": exam.installation,
+        "leader": exam.leader,
+        "permissions": exam.permissions,
+        "conditions and filter": exam.conditions_and_filter,
+        "disruption budgets": exam.budgets,
+        "Go draino": exam.go_draino,
+        "scheduler": exam.scheduler,
+    }
+    results: dict[str, list[Problem]] = {}
+    for name, check in checks.items():
+        try:
+            results[name] = [problem async for problem in check()]
+        except Forbidden as error:
+            results[name] = [Problem(f"could not check: {error}", "run this with more permissions")]
+    rows: list[tuple[str, str, str]] = []
+    for name, problems in results.items():
+        rows += [(name, "problem", f"{each.what}. Fix: {each.fix}") for each in problems] or [
+            (name, "ok", "")
+        ]
+    data = [
+        {"name": name, "problems": [{"what": each.what, "fix": each.fix} for each in problems]}
+        for name, problems in results.items()
+    ]
+    healthy = not any(results.values())
+    session.output.show(
+        {"ok": healthy, "checks": data}, session.output.table(("CHECK", "RESULT", "DETAIL"), rows)
+    )
+    return 0 if healthy else 1
+
+
+class _Exam:
+    def __init__(self, session: Session, instance: Instance | None) -> None:
+        self._session, self._api, self._instance = session, session.api, instance
+        self._policy = instance.policy if instance else None
+        self._account = (session.namespace, "draino")
+        self._installed: list[Installation] = []
+        self._pods: list[tuple[Pod, bool]] | None = None
+
+    async def installation(self) -> AsyncIterator[Problem]:
+        """An operator that cannot start has no Lease, so its Deployment says what it was meant to do."""
+        self._installed = await installations(self._api)
+        for each in self._installed:
+            if GO_IMAGE in each.image:
+                continue
+            try:
+                settings = parse_settings(each.arguments, dict(each.environment))
+            except UsageError as error:
+                if not any(
+                    "$(" in argument for argument in each.arguments
+                ):  # Only the kubelet can expand those.
+                    yield Problem(
+                        f"the Deployment {each.namespace}/{each.name} cannot start: {error}",
+                        "edit its command",
+                    )
+                continue
+            if (settings.election.namespace, settings.election.name) == (
+                self._session.namespace,
+                self._session.owner,
+            ):
+                self._account = (each.namespace, each.account)
+                if not (self._instance and self._instance.leader):
+                    self._policy = settings.policy
+
+    async def leader(self) -> AsyncIterator[Problem]:
+        session = self._session
+        if self._instance is None:
+            what = f"there is no Lease {session.namespace}/{session.owner}"
+            yield Problem(
+                what,
+                "install it with `kubectl apply -f manifests/`, or check -n, --instance and its pods' logs",
+            )
+        elif not self._instance.leader:
+            yield Problem("no replica renews the Lease", "look at the operator's pods and their logs")
+
+    async def permissions(self) -> AsyncIterator[Problem]:
+        policy = self._policy or Policy((), self._session.owner)
+        lease = lease_notes.lease_name(policy.owner, dry_run=bool(self._instance and self._instance.dry_run))
+        needed = required_permissions(policy, self._session.namespace, lease)
+        if missing := await missing_permissions(self._api, needed, service_account(*self._account)):
+            what = f"the account {'/'.join(self._account)} may not {', '.join(map(str, missing))}"
+            yield Problem(what, f"apply {role_folders(policy)}")
+
+    async def conditions_and_filter(self) -> AsyncIterator[Problem]:
+        if self._policy is None:
+            yield Problem(
+                "the policy is unknown",
+                "get the operator running, or try its flags with `kubectl draino plan`",
+            )
+            return
+        nodes = await all_nodes(self._api).fetch()
+        reported = {condition.type for node in nodes for condition in node.conditions}
+        for warning in unreported_warnings(self._policy.conditions, reported):
+            yield Problem(warning.rstrip("."), "correct the condition, or start the detector that sets it")
+        if not any(self._policy.node_filter.matches(node.labels) for node in nodes):
+            what = f"the label filter ({self._policy.node_filter}) selects none of the {len(nodes)} nodes"
+            yield Problem(what, "compare it with `kubectl get nodes --show-labels`")
+
+    async def budgets(self) -> AsyncIterator[Problem]:
+        by_namespace: dict[str, list[Budget]] = {}
+        surges = self._policy is not None and self._policy.pods.surge_deployments
+        pods = [pod for pod, _ in await self._every_pod()]
+        for budget in await all_budgets(self._api).fetch():
+            by_namespace.setdefault(budget.namespace, []).append(budget)
+            if budget.never_allows:
+                lone = (
+                    ""
+                    if budget.expected_pods > 1
+                    else "; --surge-deployments can move a Deployment's only replica"
+                )
+                if not (lone and surges):
+                    wanted = f"{budget.desired_healthy} of {count(budget.expected_pods, 'pod')}"
+                    what = f"{budget} can never allow an eviction: it wants {wanted}"
+                    yield Problem(what, f"loosen it, or add a replica{lone}")
+        overlaps = Counter(
+            covering
+            for pod in pods
+            if len(
+                covering := tuple(
+                    str(each) for each in by_namespace.get(pod.namespace, ()) if each.covers(pod)
+                )
+            )
+            > 1
+        )
+        for names, number in overlaps.items():
+            yield Problem(
+                f"{some(names)} overlap, so {count(number, 'pod')} cannot be evicted",
+                "narrow their selectors",
+            )
+
+    async def go_draino(self) -> AsyncIterator[Problem]:
+        running = [each for each in self._installed if GO_IMAGE in each.image and each.replicas]
+        for each in running:
+            scale = f"kubectl -n {each.namespace} scale deployment/{each.name} --replicas=0"
+            yield Problem(
+                f"the Deployment {each.namespace}/{each.name} still runs {each.image}", f"`{scale}`"
+            )
+        renewed = await go_lock_renewed(self._api, self._session.namespace, self._session.owner)
+        if not running and renewed and now() - renewed < GO_LOCK_LIFE:
+            yield Problem("something still renews Go draino's leader lock", "find it and stop it")
+
+    async def scheduler(self) -> AsyncIterator[Problem]:
+        claimant = next((pod for pod, uses_claims in await self._every_pod() if uses_claims), None)
+        if claimant and await missing_permissions(
+            self._api, [Permission("update", "", "pods/finalizers")], SCHEDULER
+        ):
+            yield Problem(
+                f"pods such as {claimant} use ResourceClaims, and the scheduler may not update "
+                "pods/finalizers, so under OwnerReferencesPermissionEnforcement they may stay pending",
+                f"bind a ClusterRole that allows `update` on `pods/finalizers` to the user {SCHEDULER.user}",
+            )
+
+    async def _every_pod(self) -> list[tuple[Pod, bool]]:
+        if self._pods is None:
+            self._pods = await every_pod(self._api)
+        return self._pods

@@ -1,0 +1,162 @@
+"""`kubectl draino explain NODE`."""
+
+from collections.abc import Sequence
+from datetime import datetime
+
+from draino_py.cli.plugin.output import relative
+from draino_py.cli.plugin.session import Session
+from draino_py.cli.plugin.survey import (
+    Row,
+    Survey,
+    describe,
+    load_snapshot,
+    start_of,
+    survey_instance,
+    waits_for,
+)
+from draino_py.cluster.errors import Forbidden
+from draino_py.cluster.nodes import all_nodes
+from draino_py.cluster.pods import all_budgets
+from draino_py.core import drain_report
+from draino_py.core.capacity import landings
+from draino_py.core.conditions import ConditionRule
+from draino_py.core.durations import format_duration
+from draino_py.core.node import REQUESTED, Node
+from draino_py.core.placement import Fit
+from draino_py.core.pod import Budget, Pod
+from draino_py.core.pod_rules import Left
+from draino_py.core.record import Record
+from draino_py.core.room import RoomQuestion
+from draino_py.core.steps import Standing, State
+
+
+async def explain(session: Session) -> None:
+    node, instance, output = await session.node(), await session.instance(), session.output
+    others = [each for each in await all_nodes(session.api).fetch() if each.name != node.name]
+    found = await survey_instance(session, instance, [*others, node])
+    policy, now = found.ledger.policy, found.scene.now
+    standing = next(
+        (each for each in found.plan.standings if each.node.name == node.name), Standing(node, State.HEALTHY)
+    )
+    [row] = await describe(session, found, [standing], progress=not instance.dry_run)
+    selected = node.name in found.ledger.fleet.selected
+    owner = node.record.owner if node.record else None
+    rules = [rule for rule in policy.rules if rule != REQUESTED or node.condition(rule.type)]
+    conditions = [_condition(found.ledger.fleet.nodes[node.name], rule, now) for rule in rules]
+    pods = await _pods(session, found, node)
+    heading = [
+        ("Node", node.name),
+        ("Selected", f"{'yes' if selected else 'no'}; the label filter is {policy.node_filter}"),
+        ("Cordoned", _cordon(node)),
+        (
+            "State",
+            f"in the hands of the instance {owner}" if owner not in (None, policy.owner) else row["state"],
+        ),
+        ("Cause", row["cause"]),
+        ("Waits for", waits_for(row)),
+        ("Start", start_of(row, now)),
+        ("Note", "a dry run, shown as if it had started just now" if instance.dry_run else ""),
+        ("Note", "" if instance.leader else "no leader, so nothing happens; try `kubectl draino doctor`"),
+    ]
+    condition_cells = [
+        (each["rule"], each["status"], relative(each["since"], now), each["verdict"]) for each in conditions
+    ]
+    pod_cells = [
+        (each["name"], each["action"], _landing_words(each["landing"]), each["why"]) for each in pods
+    ]
+    output.show(
+        {
+            "node": row,
+            "selected": selected,
+            "cordoned": node.unschedulable,
+            "owner": owner,
+            "conditions": conditions,
+            "pods": pods,
+        },
+        [
+            *output.fields((name, value) for name, value in heading if value),
+            "",
+            *output.table(("CONDITION", "STATUS", "SINCE", "VERDICT"), condition_cells),
+            "",
+            *(output.table(("POD", "ACTION", "LANDS ON", "WHY"), pod_cells) if pods else ["It has no pods."]),
+        ],
+    )
+
+
+def _cordon(node: Node) -> str:
+    if not node.unschedulable:
+        return "no"
+    if isinstance(node.record, Record) and node.record.cordoned_by:
+        return "yes, by draino"
+    return f"yes, by {', '.join(node.cordon_managers) or 'someone else'}"
+
+
+def _condition(node: Node, rule: ConditionRule, now: datetime) -> Row:
+    condition = node.condition(rule.type)
+    present = condition is not None and condition.status == rule.status
+    offends = condition is not None and present and condition.since + rule.duration <= now
+    verdict = (
+        "offends" if offends else f"not yet for {format_duration(rule.duration)}" if present else "clear"
+    )
+    return {
+        "rule": str(rule),
+        "status": (condition.status or None) if condition else None,
+        "since": condition.since if condition else None,
+        "offends": offends,
+        "verdict": verdict if condition else "not reported",
+    }
+
+
+async def _pods(session: Session, found: Survey, node: Node) -> list[Row]:
+    policy = found.ledger.policy
+    judged = await session.judged_pods(node.name, policy.pods)
+    if all(left for _, left in judged):
+        return [_pod(pod, left, [], None) for pod, left in judged]
+    budgets = await all_budgets(session.api).fetch()
+    try:
+        question = RoomQuestion(frozenset([node.name]), frozenset(found.scene.emptying), found.plan.offending)
+        placed = landings(await load_snapshot(session, policy), question, policy.pods)[node.name]
+        places: dict[str, Row] = {
+            each.tenant.pod.uid: {
+                "fits": {Fit.YES: True, Fit.NO: False}.get(each.fit),
+                "node": each.node or None,
+                "reason": each.reason,
+            }
+            for each in placed
+        }
+    except Forbidden as error:
+        places = {
+            pod.uid: {"fits": None, "node": None, "reason": str(error)} for pod, left in judged if not left
+        }
+    return [
+        _pod(pod, left, [each for each in budgets if each.covers(pod)], places.get(pod.uid))
+        for pod, left in judged
+    ]
+
+
+def _pod(pod: Pod, left: Left | None, budgets: Sequence[Budget], landing: Row | None) -> Row:
+    action, why, blocking = "evict", "", list[Budget]()
+    if left:
+        action, why = "leave", left.reason
+    elif pod.deletion_due:
+        why = drain_report.still_terminating(pod)
+    elif len(budgets) > 1 and not pod.finished:
+        action, why, blocking = "blocked", drain_report.overlapping(budgets), list(budgets)
+    elif budgets and budgets[0].refuses(pod):
+        lasting = "it can never allow an eviction" if budgets[0].never_allows else "it allows none just now"
+        action, why, blocking = "blocked", drain_report.blocked(pod, budgets, lasting), list(budgets)
+    elif pod.controller is None:
+        why = "nothing will make it again"
+    return {
+        "name": str(pod),
+        "action": action,
+        "why": why,
+        "blockingBudgets": [str(each) for each in blocking],
+        "landing": landing,
+    }
+
+
+def _landing_words(landing: Row | None) -> str:
+    if landing is None or landing["fits"]:
+        return landing["node"] if landing else ""
+    return f"{'unknown' if landing['fits'] is None else 'nowhere'} ({landing['reason']})"

@@ -1,0 +1,147 @@
+"""The `kubectl-draino` program: its commands and their flags. Light to import."""
+
+import os
+import sys
+from collections.abc import Sequence
+
+from draino_py.cli.draino_flags import POLICY_FLAGS, PROCESS_FLAGS
+from draino_py.cli.flags import Command, Flag, InfoRequested, Parsed
+from draino_py.cli.program import parse_or_exit
+from draino_py.cli.values import parse_namespace, parse_optional_text, parse_token_name
+from draino_py.core.errors import UsageError
+from draino_py.core.forecast import parse_assumption
+from draino_py.core.text import nearest, quoted
+
+PROGRAM = "kubectl draino"
+
+
+def _parse_output(text: str) -> str:
+    if text != "json":
+        raise UsageError(f"{quoted(text)} is not a format; write -o json, or leave it out for tables")
+    return text
+
+
+COMMON = (
+    Flag("kubeconfig", "Kubeconfig file to use.", "PATH", parse_optional_text),
+    Flag("context", "Kubeconfig context to use.", "NAME", parse_optional_text),
+    Flag("namespace", "The operator's `--namespace`.", "NAME", parse_namespace, "kube-system", short="n"),
+    Flag("output", "`json`, in place of tables.", "FORMAT", _parse_output, short="o"),
+)
+INSTANCE = Flag(
+    "instance",
+    "The operator's `--leader-election-token-name`.",
+    "NAME",
+    parse_token_name,
+    "draino",
+    field="owner",
+)
+DRY_RUN = Flag("dry-run", "Look at the dry run, even if a live instance runs beside it.")
+REASON = Flag("reason", "Why, for whoever looks next.", "TEXT", default="")
+ASSUME = Flag(
+    "assume",
+    "Try a failure that has not happened.",
+    "NODE=Type|SELECTOR:Type",
+    parse_assumption,
+    repeatable=True,
+)
+# Accepted by `plan`, so that a Deployment's whole command line can be pasted.
+_UNUSED = tuple(flag for flag in PROCESS_FLAGS if flag.name not in {each.name for each in COMMON})
+
+
+def _command(name: str, operands: str, summary: str, *flags: Flag) -> tuple[str, Command]:
+    return name, Command(f"{PROGRAM} {name}", summary, (*flags, *COMMON), operands, pflag=True)
+
+
+COMMANDS = dict(
+    [
+        _command(
+            "status",
+            "",
+            "Who leads, how much of each limit is used, and what each node waits for.",
+            Flag("watch", "Keep showing it.", short="w"),
+            DRY_RUN,
+            INSTANCE,
+        ),
+        _command(
+            "explain",
+            "NODE",
+            "Whether a node matches, what holds it, and what becomes of each pod.",
+            DRY_RUN,
+            INSTANCE,
+        ),
+        _command(
+            "plan",
+            "CONDITION...",
+            "What draino would do now with these flags. It writes nothing.",
+            ASSUME,
+            *POLICY_FLAGS,
+            *_UNUSED,
+        ),
+        _command("pause", "", "Stop all cordons and drains.", REASON, INSTANCE),
+        _command("resume", "", "End the pause.", INSTANCE),
+        _command("hold", "NODE", "Stop all steps on one node."),
+        _command("release", "NODE", "End the hold on a node."),
+        _command("retry", "NODE", "Try a failed drain once more.", INSTANCE),
+        _command(
+            "drain",
+            "NODE",
+            "Queue a node by hand, under all the guards.",
+            REASON,
+            Flag("wait", "Show its progress until it ends."),
+            INSTANCE,
+        ),
+        _command("cancel", "NODE", "Take back a drain that was queued by hand, and uncordon the node."),
+        _command(
+            "doctor", "", "Look for what would keep drains from working. Exits 1 on any problem.", INSTANCE
+        ),
+    ]
+)
+
+
+def overview() -> str:
+    rows = [f"  {f'{name} {command.operands}':22}{command.summary}" for name, command in COMMANDS.items()]
+    return "\n".join(
+        [f"usage: {PROGRAM} COMMAND [flags]", "", *rows, "", f"See also: {PROGRAM} COMMAND --help"]
+    )
+
+
+def parse(argv: Sequence[str]) -> tuple[str, Parsed]:
+    """As with kubectl, flags may come before the command."""
+    takes_value = {
+        spelling for flag in (*COMMON, INSTANCE) for spelling in (f"--{flag.name}", f"-{flag.short}")
+    }
+    at = next(
+        (at for at, word in enumerate(argv) if word[:1] != "-" and not (at and argv[at - 1] in takes_value)),
+        None,
+    )
+    if at is None or argv[at] == "help":
+        if "--version" in argv:
+            Command(PROGRAM, "", ()).parse(["--version"], {})
+        raise InfoRequested(overview())
+    name = argv[at]
+    if name not in COMMANDS:
+        close = nearest(name, COMMANDS)
+        advice = f"did you mean {close}?" if close else f"see {PROGRAM} --help"
+        raise UsageError(f"unknown command {quoted(name)}; {advice}")
+    parsed = COMMANDS[name].parse([*argv[:at], *argv[at + 1 :]], {})
+    if COMMANDS[name].operands == "NODE" and (
+        len(parsed.operands) != 1 or not parsed.operands[0].removeprefix("node/")
+    ):
+        raise UsageError(f"{name} takes one node; write {PROGRAM} {name} NODE")
+    return name, parsed
+
+
+def main() -> None:
+    name, parsed = parse_or_exit(PROGRAM, lambda: parse(sys.argv[1:]))
+
+    from draino_py.cli.plugin.dispatch import run  # Slow to import.
+
+    try:
+        code = parse_or_exit(PROGRAM, lambda: run(name, parsed))
+        sys.stdout.flush()
+    except KeyboardInterrupt:
+        code = 130
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Or the exit's own flush complains.
+        code = 141
+    sys.exit(code)

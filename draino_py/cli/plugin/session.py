@@ -1,0 +1,113 @@
+"""One run of a command: the operator that it is about, and what it reads of the cluster."""
+
+import asyncio
+from dataclasses import dataclass
+from datetime import timedelta
+
+from draino_py.cli.draino_flags import parse_policy
+from draino_py.cli.flags import Parsed
+from draino_py.cli.plugin.output import Output
+from draino_py.cluster.api import Api
+from draino_py.cluster.errors import NotFound
+from draino_py.cluster.lease import Lease, LeaseLock
+from draino_py.cluster.node_view import node_view
+from draino_py.cluster.nodes import node_path
+from draino_py.cluster.pods import controller_exists, pods_on
+from draino_py.core import lease_notes
+from draino_py.core.errors import UsageError
+from draino_py.core.node import Node
+from draino_py.core.pod import Controller, Pod
+from draino_py.core.pod_rules import Left, Undecided, judge
+from draino_py.core.policy import PodPolicy, Policy
+from draino_py.core.text import quoted
+from draino_py.operator.alarm import now
+
+# Longer than the default retry period, so that a leader renews meanwhile.
+SECOND_LOOK_SECONDS = 2.5
+
+
+class Failure(Exception):
+    """The message is one line: the cause and the fix."""
+
+
+@dataclass(frozen=True, slots=True)
+class Instance:
+    lease: Lease
+    dry_run: bool
+    leader: str | None
+
+    @property
+    def arguments(self) -> list[str]:
+        arguments = lease_notes.read_policy(self.lease.annotations)
+        if arguments is None:
+            raise Failure(
+                "the Lease holds no policy that this release can read; use the operator's own release"
+            )
+        return arguments
+
+    @property
+    def policy(self) -> Policy:
+        try:
+            return parse_policy(self.arguments)
+        except UsageError as error:
+            raise Failure(
+                f"cannot read the operator's policy ({error}); use the operator's own release"
+            ) from None
+
+
+class Session:
+    def __init__(self, api: Api, parsed: Parsed, output: Output) -> None:
+        self.api, self.parsed, self.output = api, parsed, output
+        self.namespace: str = parsed.values["namespace"]
+        self.owner: str = parsed.values.get("owner", "")
+
+    async def lease(self, *, dry_run: bool) -> Lease | None:
+        name = lease_notes.lease_name(self.owner, dry_run=dry_run)
+        return await LeaseLock(self.api, self.namespace, name).read()
+
+    async def find_instance(self) -> Instance | None:
+        """The live instance, unless only a dry run has a leader or the dry run is asked for."""
+        found = []
+        for dry_run in (True,) if self.parsed.values.get("dry_run") else (False, True):
+            if lease := await self.lease(dry_run=dry_run):
+                found.append(Instance(lease, dry_run, await self._leader(lease, dry_run)))
+                if found[-1].leader:
+                    return found[-1]
+        return next(iter(found), None)
+
+    async def instance(self) -> Instance:
+        if instance := await self.find_instance():
+            return instance
+        name = lease_notes.lease_name(self.owner, dry_run=bool(self.parsed.values.get("dry_run")))
+        raise Failure(
+            f"no draino has run here: there is no Lease {self.namespace}/{name}; "
+            "check -n and --instance, or try `kubectl draino doctor`"
+        )
+
+    async def _leader(self, lease: Lease, dry_run: bool) -> str | None:
+        if not lease.holder:
+            return None
+        if lease.renewed and now() < lease.renewed + timedelta(seconds=lease.seconds):
+            return lease.holder
+        await asyncio.sleep(SECOND_LOOK_SECONDS)  # Our clock may only be ahead of the leader's.
+        again = await self.lease(dry_run=dry_run)
+        return (again.holder or None) if again and again != lease else None
+
+    async def node(self) -> Node:
+        name = self.parsed.operands[0].removeprefix("node/")
+        try:
+            return node_view(await self.api.request("GET", node_path(name)))
+        except NotFound:
+            raise Failure(f"there is no node {quoted(name)}; see `kubectl get nodes`") from None
+
+    async def judged_pods(self, node: str, policy: PodPolicy) -> list[tuple[Pod, Left | None]]:
+        exists: dict[Controller, bool] = {}
+        judged = []
+        for pod in sorted(await pods_on(self.api, node).fetch(), key=str):
+            while isinstance(verdict := judge(pod, policy, exists), Undecided):
+                # One that the caller may not read is taken to exist, as nearly all do.
+                exists[verdict.controller] = (
+                    await controller_exists(self.api, verdict.controller) is not False
+                )
+            judged.append((pod, verdict))
+        return judged

@@ -1,0 +1,101 @@
+"""`kubectl draino status`."""
+
+import asyncio
+from collections.abc import Iterable, Iterator
+
+from draino_py.cli.plugin.output import Output, relative
+from draino_py.cli.plugin.session import Session
+from draino_py.cli.plugin.survey import Row, Survey, describe, start_of, survey_instance, waits_for
+from draino_py.cluster.nodes import all_nodes, following
+from draino_py.core.forecast import in_order
+from draino_py.core.node import Node
+from draino_py.core.text import plain
+
+WATCH_SECONDS = 2
+
+
+async def status(session: Session) -> None:
+    await session.instance()  # Fails before the long listing.
+    if not session.parsed.values["watch"]:
+        await _show(session, await all_nodes(session.api).fetch(), None)
+        return
+    shown = None
+    async with following(session.api) as current_nodes:
+        while True:
+            shown = await _show(session, await current_nodes(), shown)
+            await asyncio.sleep(WATCH_SECONDS)
+
+
+async def _show(session: Session, nodes: Iterable[Node], shown: object) -> object:
+    """Returns what it showed, apart from forecasts that move with the clock."""
+    instance = await session.instance()
+    found = await survey_instance(session, instance, nodes)
+    pause, output, now = found.scene.surroundings.pause, session.output, found.scene.now
+    rows = await describe(session, found, in_order(found.plan.standings), progress=not instance.dry_run)
+    data = {
+        "instance": session.owner,
+        "dryRun": instance.dry_run,
+        "leader": instance.leader,
+        "pause": {"by": pause.by, "reason": pause.reason, "since": pause.since} if pause else None,
+        "policy": instance.arguments,
+        "selectedNodes": found.scene.selected,
+        "limits": list(limits(found)),
+        "nodes": rows,
+    }
+    gist = {**data, "nodes": [(row["name"], row["state"], waits_for(row)) for row in rows]}
+    if gist == shown and not output.is_terminal:
+        return gist
+    leader = instance.leader or "none, so nothing happens; try `kubectl draino doctor`"
+    heading = [
+        (
+            "Leader",
+            leader + (" (a dry run, shown as if it had started just now)" if instance.dry_run else ""),
+        ),
+        ("Paused", f"{relative(pause.since, now)}{pause.explanation}" if pause else "no"),
+        ("Policy", " ".join(instance.arguments)),
+    ]
+    cells = [
+        (row["name"], row["state"], plain(row["cause"], 60), start_of(row, now), waits_for(row))
+        for row in rows
+    ]
+    nodes_table = output.table(("NODE", "STATE", "CAUSE", "START", "WAITS FOR"), cells)
+    if session.parsed.values["watch"]:
+        output.clear()
+    quiet = [f"None of the {found.scene.selected} nodes that it looks after offends."]
+    output.show(
+        data,
+        [*output.fields(heading), "", *limits_table(output, found), "", *(nodes_table if rows else quiet)],
+    )
+    return gist
+
+
+def limits(found: Survey) -> Iterator[Row]:
+    scene, policy = found.scene, found.ledger.policy
+
+    def limit(flag: str, setting: object, used: int | None, allowed: int, group: str | None = None) -> Row:
+        return {"flag": f"--{flag}={setting}", "group": group, "used": used, "allowed": allowed}
+
+    yield limit(
+        "max-cordoned", policy.max_cordoned, len(scene.in_hand), policy.max_cordoned.of(scene.selected)
+    )
+    for label, amount in policy.max_cordoned_per:
+        for value in sorted({value for key, value in scene.group_sizes if key == label}, key=str):
+            used, allowed = scene.in_hand.groups[label, value], amount.of(scene.group_sizes[label, value])
+            yield limit(
+                "max-cordoned-per", f"{label}={amount}", used, allowed, "<none>" if value is None else value
+            )
+    if policy.max_unhealthy:
+        allowed = policy.max_unhealthy.of(scene.selected)
+        yield limit("max-unhealthy", policy.max_unhealthy, len(found.plan.offending), allowed)
+    if (most := policy.max_concurrent_drains) is not None:
+        yield limit("max-concurrent-drains", most, len(scene.draining), most)
+    if (most := policy.max_pending_pods) is not None:
+        yield limit("max-pending-pods", most, scene.surroundings.pending_pods, most)
+
+
+def limits_table(output: Output, found: Survey) -> list[str]:
+    rows = [
+        (row["flag"] + (f" in {row['group']}" if row["group"] else ""), row["used"], row["allowed"])
+        for row in limits(found)
+    ]
+    return output.table(("LIMIT", "USED", "ALLOWED"), rows)

@@ -1,0 +1,47 @@
+"""The docs name exactly the metrics, hold reasons and commands that the code has."""
+
+import re
+
+import pytest
+
+from draino_py.cli.plugin.main import COMMANDS
+from draino_py.cli.rescheduler import parse_settings
+from draino_py.core.attempts import Result
+from draino_py.core.holds import GUARDED, ORDINARY
+from draino_py.core.steps import State
+from draino_py.operator.metrics import Metrics
+from draino_py.operator.rescheduler.metrics import Metrics as ReschedulerMetrics
+from tests.story import ROOT
+
+
+def page(name):
+    return (ROOT / "docs" / name).read_text()
+
+
+@pytest.mark.parametrize(
+    ("name", "prefix", "metrics"),
+    [
+        ("metrics.md", "draino_", Metrics(bool, bool, dry_run=False)),
+        ("rescheduler.md", "spot_rescheduler_", ReschedulerMetrics(parse_settings([]).rules)),
+    ],
+)
+def test_the_metric_reference_is_whole_and_true(name, prefix, metrics):
+    families = [each for each in metrics.registry.collect() if each.name.startswith(prefix)]
+    served = {each.name + ("_total" if each.type == "counter" else "") for each in families}
+    assert set(re.findall(rf"^\| `({prefix}\w+)` \|", page(name), re.MULTILINE)) == served
+
+
+@pytest.mark.parametrize(
+    ("name", "words"),
+    [
+        ("limits.md", [f"`{reason}`" for reason in GUARDED]),
+        (
+            "kubectl-draino.md",
+            [f"`{reason}`" for reason in ORDINARY] + [f"`{command}" for command in COMMANDS],
+        ),
+        ("metrics.md", [f"`{result}`" for result in Result]),
+        ("behaviour.md", [f"| {state} |" for state in State]),
+    ],
+)
+def test_every_value_that_users_meet_is_explained(name, words):
+    assert [word for word in sorted(words) if word not in page(name)] == []
