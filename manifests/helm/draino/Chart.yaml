@@ -1,0 +1,7 @@
+apiVersion: v2
+# The name of planetlabs/draino's chart, from which the selector and every object's name follow.
+name: draino
+description: Cordons and drains Kubernetes nodes whose conditions say they are broken
+type: application
+version: 0.2.0
+appVersion: 0.1.0

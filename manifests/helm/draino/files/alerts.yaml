@@ -1,0 +1,64 @@
+# A Prometheus rule file. manifests/helm/draino/files/alerts.yaml is a copy, which a test keeps equal.
+#
+# To watch one installation of several, put its labels in place of each matcher on `job`.
+# A standby's gauges are 0, hence `max`. The 2m ranges keep a change of leader from restarting `for`.
+# A dry run counts what it would have done, so it is left out.
+groups:
+  - name: draino
+    rules:
+      - alert: DrainoNoLeader
+        expr: |
+          max by (cluster, namespace, job) (draino_leader{job!=""} unless draino_dry_run{job!=""} == 1) == 0
+          or absent(draino_leader{job!=""})
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: No replica of draino leads, so broken nodes stay in service.
+          runbook_url: docs/runbooks.md#drainonoleader
+      - alert: DrainoDrainFailed
+        expr: |
+          max by (cluster, namespace, job) (
+            max_over_time(draino_nodes{job!="", state="failed"}[2m])
+            unless ignoring (state) max_over_time(draino_dry_run{job!=""}[2m]) == 1
+          ) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The drain of {{ $value }} node(s) failed, and pods remain there."
+          runbook_url: docs/runbooks.md#drainodrainfailed
+      - alert: DrainoBreakerOpen
+        expr: |
+          max by (cluster, namespace, job) (
+            max_over_time(draino_held_nodes{job!="", reason="max-unhealthy"}[2m])
+            unless ignoring (reason) max_over_time(draino_dry_run{job!=""}[2m]) == 1
+          ) > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "More nodes are broken than --max-unhealthy allows, so draino holds {{ $value }}."
+          runbook_url: docs/runbooks.md#drainobreakeropen
+      - alert: DrainoNodeHeldTooLong
+        # Without the reasons that end by the clock, the one that never ends, and the breaker's.
+        expr: |
+          max by (cluster, namespace, job, reason) (
+            max_over_time(
+              draino_held_nodes{job!="", reason!~"drain-window|drain-delay|min-node-age|skip-uncordon|max-unhealthy"}[2m]
+            )
+            unless ignoring (reason) max_over_time(draino_dry_run{job!=""}[2m]) == 1
+          ) > 0
+        for: 2h
+        labels: {severity: warning}
+        annotations:
+          summary: "Nodes have been held for two hours ({{ $labels.reason }}); {{ $value }} now."
+          runbook_url: docs/runbooks.md#drainonodeheldtoolong
+      - alert: DrainoDrainedNodeNotReplaced
+        expr: |
+          max by (cluster, namespace, job) (
+            max_over_time(draino_nodes{job!="", state="drained"}[2m])
+            unless ignoring (state) max_over_time(draino_dry_run{job!=""}[2m]) == 1
+          ) > 0
+        for: 6h
+        labels: {severity: warning}
+        annotations:
+          summary: "Drained nodes have waited six hours to be repaired or removed; {{ $value }} now."
+          runbook_url: docs/runbooks.md#drainodrainednodenotreplaced

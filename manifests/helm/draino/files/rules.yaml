@@ -1,0 +1,25 @@
+# The RBAC rules from which the chart puts its roles together.
+shared:
+  - {apiGroups: [""], resources: [nodes], verbs: [get, list, watch, patch]}
+  - {apiGroups: [""], resources: [pods], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
+  - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
+operator:
+  - {apiGroups: [""], resources: [nodes/status], verbs: [patch]}
+  - {apiGroups: [apps], resources: [daemonsets, statefulsets], verbs: [get]}
+surge:
+  - {apiGroups: [apps], resources: [replicasets], verbs: [get]}
+  - {apiGroups: [apps], resources: [deployments], verbs: [get, patch]}
+  - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [get]}
+capacity:
+  - {apiGroups: [""], resources: [persistentvolumeclaims, persistentvolumes, namespaces], verbs: [list, watch]}
+  - {apiGroups: [storage.k8s.io], resources: [csinodes], verbs: [list, watch]}
+hand-over:
+  - {apiGroups: [storage.k8s.io], resources: [volumeattachments], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [get]}
+events:
+  - {apiGroups: [""], resources: [events], verbs: [create, patch]}
+lease:
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, create, update]}
+pause:
+  - {apiGroups: [""], resources: [configmaps], verbs: [list, watch]}

@@ -1,0 +1,116 @@
+{{/*
+What the operator and the rescheduler both have. Takes a map: root, name, app, container, command, port,
+replicas, resources, account, env, clusterRules, leaseNamespace and pauseNamespace.
+*/}}
+{{- define "draino.program" -}}
+{{- $root := .root }}
+{{- $values := $root.Values }}
+{{- $labels := include "draino.labels" (list $root .app) }}
+{{- $selector := include "draino.selector" (list $root .app) }}
+{{- if regexMatch "(^|/)planetlabs/draino$" $values.image.repository }}
+  {{- fail (printf "image.repository: %s is the Go program, which this chart cannot run; set image.repository and image.tag to your build of draino-py" $values.image.repository) }}
+{{- end }}
+{{- if $values.rbac.create }}
+{{ include "draino.rbac" . }}
+{{- end }}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: {{ .name }}
+  namespace: {{ $root.Release.Namespace | quote }}
+  labels: {{- $labels | nindent 4 }}
+spec:
+  replicas: {{ .replicas }}
+  # Go draino uses another leader lock, so in a rolling update from it both would act.
+  strategy: {type: Recreate}
+  selector:
+    matchLabels: {{- $selector | nindent 6 }}
+  template:
+    metadata:
+      labels: {{- merge (fromYaml $selector) ($values.podLabels | default dict) | toYaml | nindent 8 }}
+      {{- with $values.podAnnotations }}
+      annotations: {{- toYaml . | nindent 8 }}
+      {{- end }}
+    spec:
+      serviceAccountName: {{ $values.rbac.create | default false | ternary .name (.account | default "default") | quote }}
+      {{- $critical := and (eq .container "draino") (eq $root.Release.Namespace "kube-system") }}
+      {{- with hasKey $values "priorityClassName" | ternary $values.priorityClassName ($critical | ternary "system-cluster-critical" "") }}
+      priorityClassName: {{ quote . }}
+      {{- end }}
+      {{- range $field := list "imagePullSecrets" "nodeSelector" "tolerations" "affinity" }}
+      {{- with get $values $field }}
+      {{ $field }}: {{- toYaml . | nindent 8 }}
+      {{- end }}
+      {{- end }}
+      {{- if and (not $values.affinity) (eq .container "draino") }}
+      affinity:
+        podAntiAffinity:
+          preferredDuringSchedulingIgnoredDuringExecution:
+            - weight: 100
+              podAffinityTerm:
+                topologyKey: kubernetes.io/hostname
+                labelSelector:
+                  matchLabels: {{- $selector | nindent 20 }}
+      {{- end }}
+      {{- /* Early versions of draino's values had these two here, where a pod has no such fields. */}}
+      securityContext: {{- omit ($values.securityContext | default dict) "privileged" "readOnlyRootFilesystem" | toYaml | nindent 8 }}
+      containers:
+        - name: {{ .container }}
+          image: {{ print $values.image.repository ":" (include "draino.text" ($values.image.tag | default $root.Chart.AppVersion)) | quote }}
+          imagePullPolicy: {{ $values.image.pullPolicy }}
+          command: {{- toYaml .command | nindent 12 }}
+          env:
+            - name: POD_NAME
+              valueFrom:
+                fieldRef: {fieldPath: metadata.name}
+            - name: POD_NAMESPACE
+              valueFrom:
+                fieldRef: {fieldPath: metadata.namespace}
+            {{- with .env }}
+            {{- toYaml . | nindent 12 }}
+            {{- end }}
+          ports:
+            - {name: http, containerPort: {{ .port }}}
+          startupProbe:
+            httpGet: {path: /healthz, port: {{ .port }}}
+            periodSeconds: 2
+            timeoutSeconds: 2
+            failureThreshold: 60
+          livenessProbe:
+            httpGet: {path: /healthz, port: {{ .port }}}
+            timeoutSeconds: 5
+          readinessProbe:
+            httpGet: {path: /readyz, port: {{ .port }}}
+            periodSeconds: 5
+            timeoutSeconds: 5
+          resources: {{- .resources | default dict | toYaml | nindent 12 }}
+          securityContext: {{- $values.containerSecurityContext | default dict | toYaml | nindent 12 }}
+{{- /* The brackets allow a missing map: `helm upgrade --reuse-values` leaves out this chart's defaults. */}}
+{{- if ($values.serviceMonitor).enabled }}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: {{ .name }}
+  namespace: {{ $root.Release.Namespace | quote }}
+  labels: {{- $labels | nindent 4 }}
+spec:
+  clusterIP: None
+  selector: {{- $selector | nindent 4 }}
+  ports:
+    - {name: http, port: {{ .port }}, targetPort: http}
+---
+apiVersion: monitoring.coreos.com/v1
+kind: ServiceMonitor
+metadata:
+  name: {{ .name }}
+  namespace: {{ $root.Release.Namespace | quote }}
+  labels: {{- merge dict ($values.serviceMonitor.labels | default dict) (fromYaml $labels) | toYaml | nindent 4 }}
+spec:
+  selector:
+    matchLabels: {{- $selector | nindent 6 }}
+  endpoints:
+    - {port: http, interval: {{ $values.serviceMonitor.interval | default "30s" }}}
+{{- end }}
+{{- end }}

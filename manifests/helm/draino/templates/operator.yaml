@@ -1,0 +1,44 @@
+{{- $arguments := include "draino.arguments" . | fromJsonArray }}
+{{- $given := include "draino.given" $arguments | fromJson }}
+{{- $namespace := $given.namespace | default "kube-system" }}
+{{- $app := include "draino.name" . }}
+
+{{- $rules := list "shared" "operator" }}
+{{- range $flag, $set := dict "surge-deployments" "surge" "require-capacity" "capacity" "drained-label" "hand-over" "drained-annotation" "hand-over" }}
+  {{- if hasKey $given $flag }}{{ $rules = append $rules $set }}{{ end }}
+{{- end }}
+
+{{- $env := list }}
+{{- with (.Values.webhook).secretName }}
+  {{- $secret := dict "name" . "key" ($.Values.webhook.secretKey | default "url") }}
+  {{- $env = list (dict "name" "DRAINO_WEBHOOK_URL" "valueFrom" (dict "secretKeyRef" $secret)) }}
+{{- end }}
+
+{{- include "draino.program" (dict
+  "root" .
+  "name" (include "draino.fullname" .)
+  "app" $app
+  "container" "draino"
+  "command" (prepend $arguments "/draino")
+  "port" (include "draino.port" ($given.listen | default ":10002"))
+  "replicas" .Values.replicaCount
+  "resources" .Values.resources
+  "account" .Values.rbac.serviceAccountName
+  "env" $env
+  "clusterRules" $rules
+  "leaseNamespace" $namespace
+  "pauseNamespace" $namespace
+) }}
+{{- if (.Values.podDisruptionBudget).enabled }}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: {{ include "draino.fullname" . }}
+  namespace: {{ .Release.Namespace | quote }}
+  labels: {{- include "draino.labels" (list . $app) | nindent 4 }}
+spec:
+  maxUnavailable: 1
+  selector:
+    matchLabels: {{- include "draino.selector" (list . $app) | nindent 6 }}
+{{- end }}

@@ -1,0 +1,76 @@
+# docs/helm.md explains each value.
+
+# At least one is required, such as [KernelDeadlock, "Ready=Unknown,10m"].
+conditions: []
+dryRun: false
+
+# Flags, without their dashes. For example:
+#   evict-emptydir-pods:
+#   drain-buffer: 5m
+#   protected-namespace: [vault, storage]
+extraArgs: {}
+
+# A Secret in the release's namespace that holds the webhook's URL.
+webhook:
+  secretName: ""
+  secretKey: url
+
+# One leads and one stands by, to finish the drain of the leader's own node.
+replicaCount: 2
+
+image:
+  repository: draino-py
+  tag: ""  # The chart's appVersion.
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+resources:
+  requests: {cpu: 100m, memory: 128Mi}
+  limits: {memory: 128Mi}
+
+rbac:
+  create: true
+  serviceAccountName: ""  # Read only when create is false.
+
+podAnnotations: {}
+podLabels: {}
+nodeSelector: {}
+tolerations: []
+affinity: {}  # When empty, the replicas prefer different nodes.
+# priorityClassName: system-cluster-critical in kube-system, and none elsewhere.
+
+securityContext:
+  runAsNonRoot: true
+  runAsUser: 100
+  runAsGroup: 101
+  seccompProfile: {type: RuntimeDefault}
+containerSecurityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities:
+    drop: [ALL]
+
+podDisruptionBudget:
+  enabled: true
+
+# These two need the Prometheus Operator.
+serviceMonitor:
+  enabled: false
+  interval: 30s
+  labels: {}
+prometheusRule:
+  enabled: false
+  labels: {}
+  runbookUrl: ""  # Where docs/runbooks.md can be read.
+
+rescheduler:
+  enabled: false
+  dryRun: true
+  # For example:
+  #   on-demand-node-label: kubernetes.io/role=worker
+  #   spot-node-label: kubernetes.io/role=spot-worker
+  extraArgs: {}
+  serviceAccountName: ""  # Read only when rbac.create is false.
+  resources:
+    requests: {cpu: 100m, memory: 128Mi}
+    limits: {memory: 512Mi}

@@ -1,0 +1,218 @@
+"""What the chart makes of its values, and that it keeps in step with the plain manifests."""
+
+import json
+import tomllib
+
+import pytest
+import yaml
+
+from draino_py.cli import rescheduler
+from draino_py.cli.draino_flags import parse_settings
+from draino_py.core.errors import UsageError
+from draino_py.core.permissions import Permission, required_permissions, rescheduler_permissions
+from tests.helm.chart import CHART, OLD_VALUES, Helm, Refused, container, one
+from tests.story import BROKEN, MANIFESTS, ROOT
+
+RESCHEDULER, PLAIN_RESCHEDULER = "draino-rescheduler", "k8s-spot-rescheduler"
+ON = {"enabled": True}
+
+
+@pytest.fixture
+def helm(tmp_path):
+    return Helm(tmp_path)
+
+
+def plain(*folders):
+    paths = [path for folder in folders for path in (MANIFESTS / folder).glob("*.yaml")]
+    return [each for path in paths for each in yaml.safe_load_all(path.read_text())]
+
+
+def granted(objects, account="draino", namespace="kube-system"):
+    def key(kind, name, metadata):
+        return kind, name, metadata.get("namespace", "")
+
+    roles = [each for each in objects if each["kind"].endswith("Role")]
+    rules = {key(role["kind"], role["metadata"]["name"], role["metadata"]): role["rules"] for role in roles}
+    assert len(rules) == len(roles)
+    return {
+        Permission(verb, group, resource, each["metadata"].get("namespace", ""))
+        for each in objects
+        if each.get("subjects") == [{"kind": "ServiceAccount", "name": account, "namespace": namespace}]
+        for rule in rules[key(each["roleRef"]["kind"], each["roleRef"]["name"], each["metadata"])]
+        for group in rule["apiGroups"]
+        for resource in rule["resources"]
+        for verb in rule["verbs"]
+    }
+
+
+def comparable(objects, name):
+    """A Deployment's spec, without its names, its selector and the two defaults that the chart spells out."""
+    spec = one(objects, "Deployment", name)["spec"]
+    spec = json.loads(json.dumps(spec).replace(json.dumps(spec["selector"]["matchLabels"]), '"selector"'))
+    pod = spec["template"]["spec"]
+    assert pod.pop("serviceAccountName") == name
+    pod["containers"][0].pop("imagePullPolicy", None)
+    return spec["replicas"], pod
+
+
+def test_the_chart_passes_lint_and_names_this_version(helm):
+    helm("lint", "--strict", CHART, conditions=[BROKEN], rescheduler=ON, serviceMonitor=ON, prometheusRule=ON)
+    version = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
+    assert container(helm.render())["image"] == f"draino-py:{version}"
+
+
+def test_the_operator_is_that_of_the_plain_manifests(helm):
+    rendered, shipped = helm.render(dryRun=True), plain(".")
+    assert sorted(each["kind"] for each in rendered) == sorted(each["kind"] for each in shipped)
+    assert comparable(rendered, "draino") == comparable(shipped, "draino")
+    selector = one(rendered, "Deployment")["spec"]["selector"]
+    budget = one(shipped, "PodDisruptionBudget")["spec"] | {"selector": selector}
+    assert one(rendered, "PodDisruptionBudget")["spec"] == budget
+
+
+def test_the_rescheduler_is_that_of_the_plain_manifests(helm):
+    rendered, shipped = helm.render(rescheduler=ON), plain("rescheduler")
+    assert granted(rendered, RESCHEDULER) == granted(shipped, PLAIN_RESCHEDULER)
+    ours, theirs = comparable(rendered, RESCHEDULER), comparable(shipped, PLAIN_RESCHEDULER)
+    our_command, their_command = (pod["containers"][0].pop("command") for _, pod in (ours, theirs))
+    assert ours == theirs
+    assert our_command[0] == their_command[0]
+    assert rescheduler.parse_settings(our_command[1:]) == rescheduler.parse_settings(their_command[1:])
+
+
+@pytest.mark.parametrize(
+    ("values", "folders"),
+    [
+        ({}, []),
+        ({"extraArgs": {"surge-deployments": None}}, ["surge"]),
+        ({"extraArgs": {"require-capacity": True}}, ["capacity"]),
+        ({"extraArgs": {"drained-label": ["a=b", "c=d"]}}, ["hand-over"]),
+        ({"extraArgs": {"drained-annotation=a=b": ""}}, ["hand-over"]),
+        ({"extraArgs": {"drained-label": [], "no-surge-deployments": ""}}, []),
+        ({"conditions": ["--surge-deployments", "--require-capacity", BROKEN]}, ["surge", "capacity"]),
+    ],
+)
+def test_optional_permissions_come_with_their_flags(helm, values, folders):
+    rendered = helm.render(**values)
+    policy = parse_settings(container(rendered)["command"][1:], {}).policy
+    assert granted(rendered) == granted(plain(".", *folders))
+    assert granted(rendered) == set(required_permissions(policy, "kube-system", "draino"))
+
+
+@pytest.mark.parametrize("namespace", ["locks", "default"])
+def test_roles_and_the_rescheduler_follow_the_namespace_flag(helm, namespace):
+    flags = {"namespace": namespace, "leader-election-token-name": "gpu"}
+    rendered = helm.render(namespace="tools", extraArgs=flags, rescheduler=ON)
+    policy = parse_settings(container(rendered)["command"][1:], {}).policy
+    assert granted(rendered, "draino", "tools") == set(required_permissions(policy, namespace, "gpu"))
+    pause = rescheduler.parse_settings(container(rendered, RESCHEDULER)["command"][1:]).pause
+    assert pause == (namespace, policy.pause_name)
+    assert granted(rendered, RESCHEDULER, "tools") == set(rescheduler_permissions(namespace, "", *pause))
+    assert "priorityClassName" not in one(rendered, "Deployment")["spec"]["template"]["spec"]
+
+
+def test_values_written_for_the_old_chart_give_the_same_flags(helm):
+    assert container(helm.render(f"--values={OLD_VALUES}"))["command"] == [
+        "/draino",
+        BROKEN,
+        "Ready=Unknown,10m",
+        "--drain-buffer=0",
+        "--evict-daemonset-pods=true",
+        "--evict-emptydir-pods",
+        "--evict-unreplicated-pods",
+        "--node-label-expr=metadata.labels['pool'] == 'workers'",
+    ]
+
+
+def test_a_flag_left_without_its_value_swallows_no_condition(helm):
+    rendered = helm.render(conditions=[BROKEN, "Other"], extraArgs={"protected-pod-annotation": ""})
+    with pytest.raises(UsageError, match="needs a value"):
+        parse_settings(container(rendered)["command"][1:], {})
+
+
+def test_lists_repeat_numbers_stay_whole_and_the_port_follows(helm):
+    flags = {"listen": ":8080", "max-pending-pods": 1000000, "protected-pod-annotation": ["a=b: #c", "d"]}
+    rendered = container(helm.render(extraArgs=flags, image={"tag": 4508531}))
+    assert rendered["command"][3:] == [
+        "--max-pending-pods=1000000",
+        "--protected-pod-annotation=a=b: #c",
+        "--protected-pod-annotation=d",
+    ]
+    assert rendered["image"] == "draino-py:4508531"
+    assert rendered["ports"][0]["containerPort"] == rendered["livenessProbe"]["httpGet"]["port"] == 8080
+
+
+@pytest.mark.parametrize(
+    ("values", "message"),
+    [
+        ({"conditions": {}}, "at least one is required"),
+        ({"conditions": ["Ready=Unknown", "10m"]}, "quote a condition that has a comma"),
+        ({"extraArgs": {"skip-drain": False}}, "extraArgs.skip-drain: false is refused"),
+        ({"extraArgs": {"--skip-drain": ""}}, "without its leading dashes"),
+        ({"extraArgs": {"listen": "localhost"}}, "needs a port"),
+        ({"image": {"repository": "planetlabs/draino"}}, "is the Go program"),
+        ({"securityContext": {"fsGroup": "101"}}, "(?s)schema.*fsGroup"),
+        ({"dryrun": True}, "write dryRun"),
+        ({"dryRun": "false"}, "(?s)schema.*dryRun"),
+        ({"rescheduler": {"enable": True}}, "(?s)schema.*enable"),
+    ],
+)
+def test_bad_values_are_refused_with_the_cause(helm, values, message):
+    with pytest.raises(Refused, match=message):
+        helm.render(**values)
+
+
+@pytest.mark.parametrize(
+    ("values", "name", "app"),
+    [
+        ({"release": "nodes"}, "nodes-draino", "draino"),
+        ({"release": "draino-gpu"}, "draino-gpu", "draino"),
+        ({"release": "nodes", "nameOverride": "medic"}, "nodes-medic", "medic"),
+        ({"release": "nodes", "fullnameOverride": "medic"}, "medic", "draino"),
+    ],
+)
+def test_names_and_the_selector_are_those_of_the_old_chart(helm, values, name, app):
+    rendered = helm.render(**values)
+    assert {each["metadata"]["name"] for each in rendered} == {name}
+    selector = {"app.kubernetes.io/name": app, "app.kubernetes.io/instance": values["release"]}
+    assert one(rendered, "Deployment", name)["spec"]["selector"] == {"matchLabels": selector}
+
+
+def test_your_own_account_and_a_webhook_from_a_secret(helm):
+    [deployment] = helm.render(
+        rbac={"create": False, "serviceAccountName": "mine"},
+        podDisruptionBudget={"enabled": False},
+        webhook={"secretName": "chat"},
+    )
+    assert deployment["spec"]["template"]["spec"]["serviceAccountName"] == "mine"
+    variable = container([deployment])["env"][-1]
+    assert variable["valueFrom"] == {"secretKeyRef": {"name": "chat", "key": "url"}}
+    assert parse_settings([BROKEN], {variable["name"]: "http://127.0.0.1/hook"}).webhook_url
+
+
+def test_each_service_monitor_leads_to_its_own_pods(helm):
+    rendered = helm.render(rescheduler=ON, serviceMonitor=ON | {"labels": {"release": "prometheus"}})
+    for name in ("draino", RESCHEDULER):
+        monitor, service = one(rendered, "ServiceMonitor", name), one(rendered, "Service", name)
+        assert monitor["metadata"]["labels"]["release"] == "prometheus"
+        assert monitor["spec"]["selector"]["matchLabels"].items() <= service["metadata"]["labels"].items()
+        [port] = service["spec"]["ports"]
+        assert monitor["spec"]["endpoints"][0]["port"] == port["name"]
+        assert port["targetPort"] == container(rendered, name)["ports"][0]["name"]
+        assert [name] == [
+            each["metadata"]["name"]
+            for each in rendered
+            if each["kind"] == "Deployment"
+            and service["spec"]["selector"].items() <= each["spec"]["template"]["metadata"]["labels"].items()
+        ]
+
+
+def test_the_alert_rules_are_those_of_the_plain_manifests(helm):
+    shipped = (MANIFESTS / "monitoring" / "alerts.yaml").read_text()
+    assert one(helm.render(prometheusRule=ON), "PrometheusRule")["spec"] == yaml.safe_load(shipped)
+    url = "https://example.com/runbooks?a=b&c=d"
+    narrowed = helm.render(prometheusRule=ON | {"runbookUrl": url}, serviceMonitor=ON)
+    expected = shipped.replace('job!=""', 'job="draino", namespace="kube-system"')
+    assert one(narrowed, "PrometheusRule")["spec"] == yaml.safe_load(
+        expected.replace("docs/runbooks.md", url)
+    )

@@ -1,0 +1,167 @@
+"""The alert rules and the dashboard's queries, in a real Prometheus that scrapes real operators."""
+
+import json
+import math
+import re
+from contextlib import ExitStack, closing, suppress
+from http.client import HTTPConnection
+from urllib.parse import urlencode
+
+import pytest
+import yaml
+
+from draino_py.core.holds import GUARDED
+from draino_py.sandbox.binaries import fetch
+from draino_py.sandbox.children import isolated_environment, spawn
+from draino_py.sandbox.ports import release_port, reserve_port
+from draino_py.sandbox.waiting import wait_for
+from tests.story import BROKEN, MANIFESTS, NEVER_STOPS, ROOT, add_pod, await_phase
+
+ALERTS = MANIFESTS / "monitoring" / "alerts.yaml"
+RULES = yaml.safe_load(ALERTS.read_text())["groups"][0]["rules"]
+DASHBOARD = json.loads((MANIFESTS / "monitoring" / "dashboard.json").read_text())
+VARIABLES = {"$job": "real", "$namespace": ".*", "$__rate_interval": "5m"}
+
+
+class Prometheus:
+    def __init__(self, port):
+        self.port = port
+
+    def get(self, path, **query):
+        with closing(HTTPConnection("127.0.0.1", self.port, timeout=10)) as connection:
+            connection.request("GET", f"/api/v1/{path}?{urlencode(query)}")
+            answer = json.load(connection.getresponse())
+        assert answer["status"] == "success", answer
+        return answer["data"]
+
+    def is_up(self):
+        with suppress(OSError, ValueError):
+            return self.get("rules")["groups"]
+
+    def values(self, query):
+        return [float(each["value"][1]) for each in self.get("query", query=query)["result"]]
+
+    def alerts(self, state):
+        return [each for each in self.get("alerts")["alerts"] if each["state"] == state]
+
+    def await_alerts(self, *names):
+        """These and no others: pending as shipped, and firing in the copy that has no `for`."""
+
+        def shown(state):
+            return sorted(each["labels"]["alertname"] for each in self.alerts(state))
+
+        with suppress(TimeoutError):
+            wait_for(lambda: shown("pending") == shown("firing") == sorted(names), timeout=15)
+        assert shown("pending") == shown("firing") == sorted(names)
+
+
+@pytest.fixture
+def prometheus(tmp_path):
+    """Starts one that scrapes the operators given for each job."""
+    program = fetch("prometheus", "2.34", "prometheus")["prometheus"]
+    with ExitStack() as running:
+
+        def start(**jobs):
+            eager = [rule | {"for": "0s", "labels": {"copy": "eager"}} for rule in RULES]
+            (tmp_path / "eager.yaml").write_text(json.dumps({"groups": [{"name": "eager", "rules": eager}]}))
+            config = {
+                "global": {"scrape_interval": "1s", "evaluation_interval": "250ms"},
+                "rule_files": [str(ALERTS), "eager.yaml"],
+                "scrape_configs": [
+                    {"job_name": job, "static_configs": [{"targets": [each.address for each in operators]}]}
+                    for job, operators in jobs.items()
+                ],
+            }
+            (tmp_path / "prometheus.yaml").write_text(json.dumps(config))
+            server = Prometheus(reserve_port())
+            running.callback(release_port, server.port)
+            flags = [
+                f"--config.file={tmp_path / 'prometheus.yaml'}",
+                f"--storage.tsdb.path={tmp_path / 'data'}",
+                f"--web.listen-address=127.0.0.1:{server.port}",
+            ]
+            log = tmp_path / "prometheus.log"
+            process = spawn([program, *flags], log, isolated_environment(tmp_path))
+            running.callback(process.wait)
+            running.callback(process.kill)
+            wait_for(lambda: process.poll() is not None or server.is_up(), "Prometheus")
+            assert process.poll() is None, log.read_text()
+            return server
+
+        yield start
+
+
+def test_each_alert_links_to_a_runbook_and_names_real_reasons():
+    for rule in RULES:
+        page, anchor = rule["annotations"]["runbook_url"].split("#")
+        assert anchor == rule["alert"].lower()
+        assert f"\n## {rule['alert']}\n" in (ROOT / page).read_text()
+    named = "|".join(re.findall(r'reason(?:=|!~)"(.*?)"', ALERTS.read_text()))
+    assert set(named.split("|")) <= set(GUARDED)
+
+
+def test_each_alert_is_quiet_then_fires_and_each_panel_has_data(cluster, draino, prometheus):
+    flags = (BROKEN, "--max-unhealthy=3", "--max-grace-period=1s", "--eviction-headroom=1s")
+    leader = draino(*flags)
+    wait_for(lambda: leader.metric("draino_leader"), "a leader")
+    standby = draino(*flags, "--leader-election-lease-duration=5m")
+    trial = draino("Trial", "--dry-run", "--max-unhealthy=2", "--leader-election-token-name=draino-trial")
+    server = prometheus(real=[leader, standby], trial=[trial])
+    wait_for(lambda: sorted(server.values("draino_leader")) == [0, 1, 1], "a scrape of all three")
+
+    def break_node(name, type=BROKEN, **details):
+        cluster.add_node(name, conditions={type: "True"}, **details)
+
+    def await_trial(metric, label):
+        wait_for(lambda: server.values(f'{metric}{{job="trial", {label}}} > 0'), f"{label} in the dry run")
+
+    # All this would raise three alerts, were it not a dry run.
+    break_node("trial-drained", "Trial")
+    await_trial("draino_nodes", 'state="drained"')
+    break_node("trial-held", "Trial", annotations={"draino/hold": "true"})
+    await_trial("draino_held_nodes", 'reason="hold"')
+    break_node("trial-third", "Trial")
+    await_trial("draino_held_nodes", 'reason="max-unhealthy"')
+    assert [rule["alert"] for rule in RULES if server.values(rule["expr"])] == []
+    server.await_alerts()
+
+    add_pod(cluster, "work", cluster.add_node("drained"))
+    cluster.set_condition("drained", BROKEN)
+    raised = ["DrainoDrainedNodeNotReplaced"]
+    server.await_alerts(*raised)
+
+    add_pod(cluster, "stuck", cluster.add_node("failed"), annotations=NEVER_STOPS)
+    cluster.set_condition("failed", BROKEN)
+    await_phase(cluster, "failed", "failed")
+    raised.append("DrainoDrainFailed")
+    server.await_alerts(*raised)
+
+    break_node("held", annotations={"draino/hold": "true"})
+    raised.append("DrainoNodeHeldTooLong")
+    server.await_alerts(*raised)
+
+    break_node("fourth")
+    raised.append("DrainoBreakerOpen")
+    server.await_alerts(*raised)
+    for alert in server.alerts("firing"):
+        assert alert["labels"]["job"] == "real"
+        assert not re.search(r"\{\{|<|\(\)", alert["annotations"]["summary"])
+
+    for panel in DASHBOARD["panels"]:
+        for target in panel["targets"]:
+            values = server.values(re.sub(r"\$\w+", lambda name: VARIABLES[name[0]], target["expr"]))
+            assert values, target
+            assert not any(map(math.isnan, values)), target
+    for variable in DASHBOARD["templating"]["list"][1:]:
+        series = re.fullmatch(r"label_values\((.*), \w+\)", variable["query"])[1]
+        assert server.values(series.replace("$job", "real"))
+
+    # The other alerts outlive the leader. First only a standby is left, then nothing answers.
+    leader.kill()
+    raised.append("DrainoNoLeader")
+    server.await_alerts(*raised)
+    assert sorted(raised) == sorted(rule["alert"] for rule in RULES)
+    standby.kill()
+    trial.kill()
+    wait_for(lambda: not server.values("draino_leader"), "every replica to be gone")
+    assert server.values(RULES[0]["expr"]) == [1]
