@@ -5,9 +5,10 @@ COMPILE := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-
 
 SEED ?= 1
 DURATION ?= 20m
+SIZE ?= full
 VERSIONS ?= 1.25 1.29
 
-.PHONY: test test-versions chaos placement lint demo sandbox lock
+.PHONY: test test-versions chaos placement bench soak lint demo sandbox lock
 
 test: lint
 	$(BIN)/pytest -n 3
@@ -23,6 +24,13 @@ chaos: .venv/.dev
 
 placement: .venv/.dev
 	@$(BIN)/python -m tests.placement --seed=$(SEED)
+
+# ONLY=latency,storm runs some measures again. PUBLISH=1 puts the figures in docs/.
+bench: .venv/.dev
+	@$(BIN)/python -m tests.bench --size=$(SIZE) --only=$(ONLY) $(if $(filter 1,$(PUBLISH)),--publish)
+
+soak: .venv/.dev
+	@$(BIN)/python -m tests.bench.soak --duration=$(DURATION)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

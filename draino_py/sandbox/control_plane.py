@@ -25,11 +25,18 @@ _QPS = 2000
 
 
 class ControlPlane:
-    """Runs for the length of a `with` block. `audit` is a switch, or an audit policy of your own."""
+    """Runs for the length of a `with` block. `audit` is a switch, or an audit policy of your own.
+
+    With `kubelet_namespace`, the simulated kubelet looks after the pods of that namespace alone.
+    """
 
     api: Api
 
-    def __init__(self, version: str | None = None, audit: bool | Json = True) -> None:
+    def __init__(
+        self, version: str | None = None, audit: bool | Json = True, kubelet_namespace: str = ""
+    ) -> None:
+        self._kubelet_namespace = kubelet_namespace
+        self._wants_controllers = True
         self.version = kubernetes_version(version)
         self.admin_token = secrets.token_hex(16)
         self._audit_policy = DEFAULT_POLICY if audit is True else audit
@@ -58,7 +65,7 @@ class ControlPlane:
             self.start_api_server()
             cleanup.callback(self.api.close)
             kubelet = [sys.executable, "-m", "draino_py.sandbox.kubelet", self.url, str(self.ca_file)]
-            self._spawn("kubelet", kubelet, SANDBOX_TOKEN=self.admin_token)
+            self._spawn("kubelet", [*kubelet, self._kubelet_namespace], SANDBOX_TOKEN=self.admin_token)
             self._await("the controllers", lambda: self.api.get("/api/v1/serviceaccounts")["items"])
             self._cleanup = cleanup.pop_all()
         return self
@@ -115,12 +122,18 @@ class ControlPlane:
         if not hasattr(self, "api"):
             self.api = wait_for(self._first_client, "the API server's certificate", 120)
         self._await("the API server", lambda: self.api.get("/readyz"))
-        self._start_controllers()
+        if self._wants_controllers:
+            self._start_controllers()
+
+    def stop_controllers(self) -> None:
+        """Go on without the controller-manager and the scheduler, for good."""
+        self._wants_controllers = False
+        self._stop("kube-scheduler", "kube-controller-manager")
 
     def compact(self) -> None:
         """Drop etcd's history: once the API server restarts, older resource versions get 410 Gone."""
-        written = self._etcd("put", {"key": "c2FuZGJveA=="})  # a new revision, so that all others are old
-        self._etcd("compaction", {"revision": written["header"]["revision"], "physical": True})
+        written = self.etcd("put", {"key": "c2FuZGJveA=="})  # a new revision, so that all others are old
+        self.etcd("compaction", {"revision": written["header"]["revision"], "physical": True})
 
     def check_running(self) -> None:
         """Raise, quoting its log, if any part has died."""
@@ -144,7 +157,7 @@ class ControlPlane:
             "--heartbeat-interval=20",
             "--election-timeout=100",
         )
-        self._await("etcd", lambda: self._etcd("range", {"key": "AA=="}))
+        self._await("etcd", lambda: self.etcd("range", {"key": "AA=="}))
 
     def _api_server_flags(self) -> list[str]:
         tokens = self._write("tokens.csv", f"{self.admin_token},admin,admin,system:masters\n")
@@ -200,7 +213,8 @@ class ControlPlane:
         config_file = self._write("scheduler.json", json.dumps(config))
         self._run("kube-scheduler", f"--config={config_file}", "--secure-port=0")
 
-    def _etcd(self, call: str, body: Json) -> Json:
+    def etcd(self, call: str, body: Json) -> Json:
+        """One call of etcd's key-value API, whose keys and values are in base64."""
         with closing(HTTPConnection("127.0.0.1", self._etcd_port, timeout=30)) as connection:
             connection.request("POST", f"/v3/kv/{call}", json.dumps(body))
             response = connection.getresponse()

@@ -29,8 +29,9 @@ class _Chore:
 
 
 class Kubelet:
-    def __init__(self, api: Api) -> None:
+    def __init__(self, api: Api, namespace: str = "") -> None:
         self._api = api
+        self._pods = f"/api/v1/namespaces/{namespace}/pods" if namespace else "/api/v1/pods"
         self._chores: dict[str, _Chore] = {}
         self._unreachable: set[str] = set()
         self._changed = threading.Condition()
@@ -38,7 +39,7 @@ class Kubelet:
     def run(self) -> None:
         for path, selector, forget, see in (
             ("/api/v1/nodes", None, self._unreachable.clear, self._see_node),
-            ("/api/v1/pods", "spec.nodeName!=", self._chores.clear, self._see_pod),
+            (self._pods, "spec.nodeName!=", self._chores.clear, self._see_pod),
         ):
             listed = threading.Event()
             args = (path, selector, forget, see, listed)
@@ -140,4 +141,4 @@ def _running() -> Json:
 
 
 if __name__ == "__main__":
-    Kubelet(Api(sys.argv[1], Path(sys.argv[2]), os.environ["SANDBOX_TOKEN"])).run()
+    Kubelet(Api(sys.argv[1], Path(sys.argv[2]), os.environ["SANDBOX_TOKEN"]), *sys.argv[3:]).run()

@@ -1,0 +1,93 @@
+"""Measures the operator beside its baselines, on one control plane that grows."""
+
+import argparse
+import sys
+import time
+import traceback
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from draino_py.sandbox.control_plane import ControlPlane
+from tests.bench import cordons, drains, figures, footprint, report, watching
+from tests.bench.programs.heartbeats import LONGEST_SECONDS
+from tests.bench.rig import PLANE, Rig, say
+from tests.bench.sizes import SIZES
+from tests.story import ROOT
+
+WITH_CONTROLLERS = (drains.drain, drains.budget, watching.requests)
+WITH_NODES = (watching.startup, watching.status, cordons.latency, cordons.storm)
+WITH_PODS = (footprint.memory, footprint.rescheduler, footprint.capacity)
+NAMES = [measure.__name__ for measure in (*WITH_CONTROLLERS, *WITH_NODES, *WITH_PODS)]
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m tests.bench", description=__doc__)
+    parser.add_argument("--size", choices=SIZES, default="full")
+    parser.add_argument("--only", default="", help=f"some of {','.join(NAMES)}")
+    parser.add_argument("--repeats", type=int, help="in place of the size's own number")
+    parser.add_argument("--largest", action="store_true", help="leave out the smaller fleet")
+    parser.add_argument("--results", type=Path, help="default: build/bench/SIZE.json")
+    parser.add_argument("--publish", action="store_true", help="write the table and the chart in docs/")
+    parser.add_argument("--report-only", action="store_true", help="measure nothing; read the results")
+    parser.add_argument("--hold", action="store_true", help="measure nothing; keep the largest cluster up")
+    options = parser.parse_args()
+    chosen = options.only.split(",") if options.only else NAMES
+    if unknown := set(chosen) - set(NAMES):
+        parser.error(f"no measure is called {', '.join(sorted(unknown))}; choose from {', '.join(NAMES)}")
+    size = SIZES[options.size]
+    size = replace(size, repeats=options.repeats or size.repeats, fleets=size.fleets[options.largest :])
+    path = options.results or ROOT / "build" / "bench" / f"{options.size}.json"
+
+    failed = []
+    if not options.report_only:
+        with ControlPlane(**PLANE) as plane:
+            if options.hold:
+                return hold(Rig(plane, size))
+            failed = run(Rig(plane, size), chosen, path)
+    if not (results := figures.load(path)):
+        return f"There are no figures in {path}"
+    print(f"\n{report.table(results)}")
+    if failed:
+        return f"Failed, so any figures for them are older: {', '.join(failed)}"
+    if options.publish:
+        report.publish(results, ROOT / "docs")
+    return 0
+
+
+def run(rig, chosen, path):
+    """Returns the measures that failed."""
+    stages = [(rig.size.first_nodes, WITH_CONTROLLERS)]
+    stages += [(nodes, measures) for nodes in rig.size.fleets for measures in (WITH_NODES, WITH_PODS)]
+    failed, hardware = [], figures.hardware(rig.plane.version)
+    for nodes, measures in stages:
+        if measures is not WITH_CONTROLLERS:
+            rig.plane.stop_controllers()
+        for measure in (each for each in measures if each.__name__ in chosen):
+            name = f"{measure.__name__} at {nodes} nodes"
+            try:
+                rig.grow(nodes, with_pods=measures is WITH_PODS)
+                say(name)
+                with rig.heartbeats():
+                    for figure in measure(rig):
+                        figures.merge(path, replace(figure, nodes=nodes, hardware=hardware))
+            except Exception:
+                say(f"{name} failed:\n{traceback.format_exc()}")
+                failed.append(name)
+    return failed
+
+
+def hold(rig):
+    rig.plane.stop_controllers()
+    rig.grow(rig.size.fleets[-1], with_pods=True)
+    with rig.full_node(rig.size.drained_pods) as node, rig.heartbeats(), suppress(KeyboardInterrupt):
+        say(f"The operator's kubeconfig: {rig.kubeconfig}")
+        say(f"The rescheduler's: {rig.rescheduler_kubeconfig}")
+        say(f"The administrator's: {rig.plane.kubeconfig}, for {rig.plane.kubectl_path}")
+        say(f"The node to drain is {node!r}. This lasts {LONGEST_SECONDS // 60} minutes, or until Ctrl-C")
+        time.sleep(LONGEST_SECONDS)
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,100 @@
+"""Fills the cluster quickly: the API server stores one object, and copies of it go straight into etcd.
+
+A copy differs only in strings of the same length, so the stored encoding stays valid.
+"""
+
+import uuid
+from base64 import b64decode, b64encode
+from itertools import islice
+
+from draino_py.sandbox import builders
+from tests.bench import specimens
+from tests.bench.sizes import PODS_A_NODE
+
+BATCH = 100
+NAMESPACES = 50
+PODS_AN_APP = 10
+
+
+def node_name(number):
+    return f"node-{number:05}"
+
+
+def node_writer(plane, conditions=None):
+    """Returns a function that creates nodes by number, or puts them back as new under the same UID."""
+    body = specimens.node("node-xxxxx", zone="zone-x", conditions=conditions)
+    stored, uid = _mould(plane, "/api/v1/nodes", "/registry/minions", body)
+
+    def copy(number):
+        name = node_name(number)
+        changes = {"node-xxxxx": name, "zone-x": f"zone-{number % 3}", uid: _uid(name)}
+        return f"/registry/minions/{name}", _replaced(stored, changes)
+
+    return lambda numbers: _put(plane, map(copy, numbers))
+
+
+def write_pods(plane, nodes):
+    """Restarts the API server, which is quicker than having it follow the writes."""
+    for name in ("team-xx", *(f"team-{number:02}" for number in range(NAMESPACES))):
+        if not plane.api.find(f"/api/v1/namespaces/{name}"):
+            plane.api.create("/api/v1/namespaces", {"metadata": {"name": name}})
+            plane.api.create(f"/api/v1/namespaces/{name}/serviceaccounts", {"metadata": {"name": "default"}})
+    body = specimens.pod("pod-xxxxxx", "node-xxxxx", "app-xxxxx", _uid("app-xxxxx"))
+    running = {"phase": "Running", "conditions": [builders.condition("Ready")]}
+    stored, uid = _mould(plane, "/api/v1/namespaces/team-xx/pods", "/registry/pods/team-xx", body, running)
+
+    def copy(number):
+        name, group = f"pod-{number:06}", number // PODS_AN_APP
+        app, namespace = f"app-{group:05}", f"team-{group % NAMESPACES:02}"
+        changes = {
+            "pod-xxxxxx": name,
+            "node-xxxxx": node_name(number % nodes),
+            "app-xxxxx": app,
+            "team-xx": namespace,
+            uid: _uid(name),
+            body["metadata"]["ownerReferences"][0]["uid"]: _uid(app),
+        }
+        return f"/registry/pods/{namespace}/{name}", _replaced(stored, changes)
+
+    plane.stop_api_server()
+    _put(plane, map(copy, range(nodes * PODS_A_NODE)))
+    plane.start_api_server()
+
+
+def erase_pods(plane):
+    plane.stop_api_server()
+    plane.etcd(
+        "deleterange", {"key": _text(b"/registry/pods/team-"), "range_end": _text(b"/registry/pods/team.")}
+    )
+    plane.start_api_server()
+
+
+def _mould(plane, path, prefix, body, status=None):
+    """The object as it is stored, and its UID. Nothing is left of it."""
+    metadata = plane.api.create(path, body)["metadata"]
+    if status:
+        plane.api.patch(f"{path}/{metadata['name']}/status", {"status": status})
+    key = _text(f"{prefix}/{metadata['name']}".encode())
+    stored = plane.etcd("deleterange", {"key": key, "prev_kv": True})["prev_kvs"][0]["value"]
+    return b64decode(stored), metadata["uid"]
+
+
+def _put(plane, pairs):
+    while batch := list(islice(pairs, BATCH)):
+        puts = [{"requestPut": {"key": _text(key.encode()), "value": _text(value)}} for key, value in batch]
+        plane.etcd("txn", {"success": puts})
+
+
+def _replaced(stored, changes):
+    for old, new in changes.items():
+        assert len(old) == len(new)
+        stored = stored.replace(old.encode(), new.encode())
+    return stored
+
+
+def _uid(name):
+    return str(uuid.uuid5(uuid.NAMESPACE_DNS, name))
+
+
+def _text(raw):
+    return b64encode(raw).decode()

@@ -1,0 +1,126 @@
+"""How soon one broken node is cordoned, and how soon very many are."""
+
+import statistics
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+from draino_py.sandbox.api import UNREACHABLE
+from tests.bench import bulk, observe
+from tests.bench.figures import Figure, repeat
+from tests.story import BROKEN, await_phase, heal
+
+NODES = "/api/v1/nodes"
+QUIET_SECONDS = 0.05
+WARM_UP_SAMPLES = 3
+# One node in so many breaks in the storm.
+STORM_SHARE = 5
+# A kubelet's default for a liveness probe.
+PROBE_SECONDS = 1
+
+
+def latency(rig):
+    def sample(name, is_floor):
+        with observe.Observer(rig.api, NODES, f"metadata.name={name}") as seen:
+            time.sleep(QUIET_SECONDS)
+            began = time.monotonic()
+            rig.cluster.set_condition(name, BROKEN)
+            taken = seen.until(lambda nodes: nodes[name]["spec"].get("unschedulable")) - began
+            if is_floor:
+                rig.cluster.uncordon(name)
+            else:
+                seen.until(lambda nodes: _is_scheduled(nodes[name]))
+            heal(rig.cluster, name)
+            seen.until(lambda nodes: _is_as_new(nodes[name]))
+        return taken * 1000
+
+    def samples(is_floor):
+        count = WARM_UP_SAMPLES + rig.size.latency_samples
+        names = (bulk.node_name(1 + number * 37 % (rig.nodes - 1)) for number in range(count))
+        taken = [sample(name, is_floor) for name in names][WARM_UP_SAMPLES:]
+        return statistics.median(taken), statistics.quantiles(taken, n=100, method="inclusive")[98]
+
+    def once():
+        try:
+            with rig.operator("--drain-buffer=1h"):
+                _use_up_the_buffer(rig)
+                ours = samples(is_floor=False)
+        finally:
+            rig.write_nodes([0])
+        with rig.floor("cordon"):
+            return *ours, *samples(is_floor=True)
+
+    median, p99, floor_median, floor_p99 = repeat(rig, once)
+    yield Figure("latency-median", "Condition to cordon, median", "ms", median, 1.3, "floor", floor_median)
+    yield Figure("latency-p99", "Condition to cordon, p99", "ms", p99, 2, "floor", floor_p99)
+
+
+def storm(rig):
+    numbers = range(0, rig.nodes, STORM_SHARE)
+
+    def timed():
+        time.sleep(1)
+        with observe.Observer(rig.api, NODES, "spec.unschedulable=true") as seen:
+            seen.until(lambda nodes: not nodes)
+            began = time.monotonic()
+            # Through the API server, the writes would take as long as the cordons, and hide the difference.
+            rig.write_broken_nodes(numbers)
+            return seen.until(lambda nodes: len(nodes) == len(numbers)) - began
+
+    def mend():
+        with observe.Observer(rig.api, NODES, "spec.unschedulable=true") as seen:
+            time.sleep(0.5)  # For the requests that were in flight.
+            rig.write_nodes(numbers)
+            seen.until(lambda nodes: not nodes)
+
+    def once():
+        try:
+            with rig.operator("--drain-buffer=1h") as operator, ThreadPoolExecutor(1) as prober:
+                over = threading.Event()
+                probes = prober.submit(_failed_probes, operator, over)
+                try:
+                    ours = timed()
+                finally:
+                    over.set()
+                failed, peak = probes.result(), observe.mebibytes(operator)
+                lost = operator.output().count("Lost the leader Lease")
+        finally:
+            mend()
+        try:
+            with rig.floor("cordon"):
+                return ours, timed(), lost, failed, peak
+        finally:
+            mend()
+
+    ours, floor, lost, failed, peak = repeat(rig, once)
+    title = f"Storm of one node in {STORM_SHARE}"
+    yield Figure("storm", f"{title}: until all are cordoned", "s", ours, 2, "floor", floor)
+    yield Figure("storm-lease", f"{title}: Leases lost, in all", "", [sum(lost)], 0)
+    yield Figure("storm-health", f"{title}: /healthz probes failed, in all", "", [sum(failed)], 0)
+    yield Figure("storm-memory", f"{title}: peak memory", "MiB", peak, 128)
+
+
+def _use_up_the_buffer(rig):
+    """The first drain starts at once; those after it wait for the hour."""
+    rig.cluster.set_condition(bulk.node_name(0), BROKEN)
+    await_phase(rig.cluster, bulk.node_name(0), "drained")
+
+
+def _failed_probes(operator, over):
+    failed = 0
+    while not over.wait(0.1):
+        began = time.monotonic()
+        try:
+            failed += operator.get("/healthz")[0] != 200 or time.monotonic() - began > PROBE_SECONDS
+        except UNREACHABLE:
+            failed += 1
+    return failed
+
+
+def _is_scheduled(node):
+    return any(each["type"] == "DrainScheduled" for each in node["status"]["conditions"])
+
+
+def _is_as_new(node):
+    marked = "draino/record" in node["metadata"].get("annotations", {})
+    return not (node["spec"].get("unschedulable") or marked or _is_scheduled(node))

@@ -1,0 +1,57 @@
+"""Memory and event-loop stalls, with every node full of pods."""
+
+from tests.bench import observe
+from tests.bench.figures import Figure, repeat
+from tests.story import LEASES, MANIFESTS
+
+
+def memory(rig):
+    def once():
+        with rig.full_node(rig.size.drained_pods) as node, rig.operator() as operator:
+            # A new leader lists again.
+            taken = {"spec": {"holderIdentity": "another", "leaseDurationSeconds": 1}}
+            rig.api.patch(f"{LEASES}/draino", taken, "merge")
+            observe.await_output(operator, "Listed the nodes", times=2)
+            rig.time_drain(node)
+            observe.await_output(operator, "DrainSucceeded")
+            return (observe.mebibytes(operator),)
+
+    (peak,) = repeat(rig, once)
+    yield Figure("memory", "Peak memory: start-up, a second listing and a drain", "MiB", peak, 128)
+
+
+def rescheduler(rig):
+    pods = rig.size.drained_pods
+
+    def once():
+        with rig.rescheduler() as process:
+            observe.await_output(process, f"Would move {pods} pods")
+            return _signs(process)
+
+    with rig.full_node(pods):
+        yield from _figures("rescheduler", "A rescheduler round", *repeat(rig, once))
+
+
+def capacity(rig):
+    pods = rig.size.drained_pods
+
+    def once():
+        with rig.full_node(pods) as node, rig.operator("--require-capacity", ticker=True) as process:
+            rig.time_drain(node)
+            return _signs(process)
+
+    role = MANIFESTS / "capacity" / "rbac.yaml"
+    rig.plane.kubectl("apply", "-f", role)
+    try:
+        yield from _figures("capacity", f"Placing {pods} pods for --require-capacity", *repeat(rig, once))
+    finally:
+        rig.plane.kubectl("delete", "-f", role)
+
+
+def _signs(process):
+    return 1000 * observe.vitals(process)["stall"], observe.mebibytes(process)
+
+
+def _figures(key, title, stall, peak):
+    yield Figure(f"{key}-stall", f"{title}: worst stall", "ms", stall, 100)
+    yield Figure(f"{key}-memory", f"{title}: peak memory", "MiB", peak, 512)

@@ -1,0 +1,159 @@
+"""One control plane that grows, and the processes that are measured on it."""
+
+import subprocess
+import sys
+import time
+import uuid
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+
+from draino_py.sandbox.api import UNREACHABLE, ApiFailure
+from draino_py.sandbox.children import isolated_environment
+from draino_py.sandbox.cluster import Cluster
+from draino_py.sandbox.operator_process import OperatorProcess
+from draino_py.sandbox.waiting import wait_for
+from tests.bench import bulk, observe, specimens
+from tests.story import BROKEN, LEASES, MANIFESTS, ROOT, is_ready
+
+PODS = "/api/v1/namespaces/default/pods"
+# The simulated kubelet looks after this namespace alone.
+PLANE = {"audit": False, "kubelet_namespace": "default"}
+_BEGAN = time.monotonic()
+
+
+def say(text):
+    print(f"{time.monotonic() - _BEGAN:5.0f}s {text}", flush=True)
+
+
+class Rig:
+    def __init__(self, plane, size=None):
+        self.plane, self.api, self.size = plane, plane.api, size
+        self.cluster = Cluster(plane)
+        self.cluster.namespace = "default"
+        self.nodes, self._has_pods = 0, False
+        for folder in (".", "rescheduler"):
+            plane.kubectl("apply", "-f", MANIFESTS / folder / "rbac.yaml")
+        self.kubeconfig, self.rescheduler_kubeconfig = map(self._login, ("draino", "k8s-spot-rescheduler"))
+        self.write_nodes = bulk.node_writer(plane)
+        self.write_broken_nodes = bulk.node_writer(plane, {BROKEN: "True"})
+
+    def grow(self, nodes, with_pods=False):
+        if self._has_pods and (nodes, with_pods) != (self.nodes, True):
+            bulk.erase_pods(self.plane)
+            self._has_pods = False
+        if nodes > self.nodes:
+            say(f"Growing to {nodes} nodes")
+            self.write_nodes(range(self.nodes, nodes))
+            self.nodes = nodes
+        if with_pods and not self._has_pods:
+            say("Writing their pods")
+            bulk.write_pods(self.plane, nodes)
+            self._has_pods = True
+            self._await_cached("/api/v1/pods", f"spec.nodeName={bulk.node_name(0)}")
+        self._await_cached("/api/v1/nodes", f"metadata.name={bulk.node_name(nodes - 1)}")
+
+    def operator(self, *flags, ticker=False, kubeconfig=None):
+        command = _program("ticker", "draino_py.cli.draino") if ticker else None
+        env = {"DRAINO_DRAIN_BUFFER": "0s", "DRAINO_MAX_CORDONED": "100%"}
+        return self._running([*flags, BROKEN], kubeconfig or self.kubeconfig, command, env)
+
+    def rescheduler(self):
+        command = _program("ticker", "draino_py.cli.rescheduler")
+        return self._running(
+            ["--dry-run"], self.rescheduler_kubeconfig, command, listen_flag="--listen-address"
+        )
+
+    def program(self, name, *words):
+        return self._running(list(map(str, words)), self.kubeconfig, _program(name))
+
+    def floor(self, step):
+        return self.program("floor", BROKEN, step)
+
+    @contextmanager
+    def heartbeats(self):
+        names = [bulk.node_name(number) for number in range(self.nodes)]
+        command, env = _program("heartbeats"), {"PYTHONPATH": str(ROOT)}
+        with OperatorProcess(names, self.plane.kubeconfig, env, command) as process:
+            observe.await_ready(process)
+            self.updates = lambda: len(process.output())
+            yield
+            if process.returncode:
+                raise RuntimeError(f"the status updates stopped:\n{process.output()[-2000:]}")
+
+    @contextmanager
+    def kubectl(self, *args):
+        env = isolated_environment(self.plane.directory) | {"KUBECONFIG": str(self.plane.kubeconfig)}
+        env["PATH"] = f"{sys.prefix}/bin:{env['PATH']}"
+        command = [self.plane.kubectl_path, *args]
+        with subprocess.Popen(
+            command, env=env, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+        ) as child:
+            try:
+                yield child
+            finally:
+                child.kill()
+
+    @contextmanager
+    def full_node(self, pods, name="full"):
+        """An on-demand node with running pods that stop at once."""
+        self.cluster.create(specimens.node(name, "worker"))
+        try:
+            uid = str(uuid.uuid4())
+            bodies = [specimens.pod(f"{name}-{number}", name, name, uid) for number in range(pods)]
+            with observe.pods_on(self.api, name) as seen, ThreadPoolExecutor(4) as workers:
+                list(workers.map(self.cluster.create, bodies))
+                seen.until(lambda items: sum(map(is_ready, items.values())) == pods)
+            yield name
+        finally:
+            self.remove_node(name)
+
+    def remove_node(self, name):
+        for pod in self.api.get(PODS, fieldSelector=f"spec.nodeName={name}", resourceVersion="0")["items"]:
+            self.api.delete(f"{PODS}/{pod['metadata']['name']}", gracePeriodSeconds=0)
+        self.api.delete(f"/api/v1/nodes/{name}")
+
+    def time_drain(self, node):
+        """From the condition's write until the last pod is gone."""
+        with observe.pods_on(self.api, node) as seen:
+            began = time.monotonic()
+            self.cluster.set_condition(node, BROKEN)
+            return seen.until(lambda pods: not pods) - began
+
+    def time_kubectl_drain(self, node):
+        """From its launch until the last pod is gone."""
+        with observe.pods_on(self.api, node) as seen:
+            began = time.monotonic()
+            with self.kubectl("drain", node):
+                return seen.until(lambda pods: not pods) - began
+
+    @contextmanager
+    def _running(self, args, kubeconfig, command, env=None, **details):
+        """Ready, with the time that this took as `start_seconds`."""
+        for lease in self.api.get(LEASES)["items"]:
+            if (name := lease["metadata"]["name"]).startswith(("draino", "k8s-spot-rescheduler")):
+                self.api.delete(f"{LEASES}/{name}")
+        env, began = {"PYTHONPATH": str(ROOT), **(env or {})}, time.monotonic()
+        with OperatorProcess(args, kubeconfig, env, command, **details) as process:
+            observe.await_ready(process)
+            process.start_seconds = time.monotonic() - began
+            try:
+                yield process
+            except Exception as error:
+                error.add_note(f"The end of the process's log:\n{process.output()[-1500:]}")
+                raise
+
+    def _login(self, account):
+        token = self.plane.service_account_token("kube-system", account)
+        return self.plane.write_kubeconfig(self.plane.directory / f"{account}.kubeconfig", token)
+
+    def _await_cached(self, path, selector):
+        def cached():
+            with suppress(ApiFailure, *UNREACHABLE):
+                return self.api.get(path, fieldSelector=selector, resourceVersion="0")["items"]
+            return None
+
+        wait_for(cached, f"the API server to load {path}", observe.PATIENCE)
+
+
+def _program(name, *words):
+    return [sys.executable, "-m", f"tests.bench.programs.{name}", *words]

@@ -1,0 +1,23 @@
+"""How large a run is."""
+
+from dataclasses import dataclass
+
+PODS_A_NODE = 30
+
+
+@dataclass(frozen=True)
+class Size:
+    repeats: int
+    # The fleet during the drains, and then at the two sizes that are compared.
+    first_nodes: int
+    fleets: tuple[int, int]
+    drained_pods: int
+    replicas: int
+    latency_samples: int
+    idle_seconds: float
+
+
+SIZES = {
+    "full": Size(3, 50, (500, 5000), drained_pods=110, replicas=20, latency_samples=100, idle_seconds=6),
+    "quick": Size(1, 20, (40, 200), drained_pods=20, replicas=2, latency_samples=10, idle_seconds=2),
+}
