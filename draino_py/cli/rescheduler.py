@@ -100,6 +100,7 @@ RESCHEDULER = Command(
         ),
         Flag("kubeconfig", "Kubeconfig file to use. Not needed in a cluster.", "PATH", parse_optional_text),
         Flag("running-in-cluster", "If false, never use the pod's service account.", default="true"),
+        Flag("logtostderr", "Accepted and ignored: it always logs there."),
         Flag("kube-api-content-type", "Accepted and ignored: it always speaks JSON.", "TYPE"),
         Flag(
             "v",

@@ -1,5 +1,7 @@
 """The rescheduler's own taint. Taints are one list, so every write is conditional and keeps the others."""
 
+import asyncio
+
 from draino_py.cluster.api import MERGE_PATCH, Api
 from draino_py.cluster.backoff import Backoff
 from draino_py.cluster.errors import Conflict, NotFound, Unavailable
@@ -7,10 +9,20 @@ from draino_py.cluster.nodes import node_path
 from draino_py.core.node import Node
 
 TAINT_KEY = "draino/rescheduling"
+# Short, since the pods were placed on a view from before.
+PATIENCE_SECONDS = 20
 
 
 async def set_taint(api: Api, node: Node, value: str, *, present: bool) -> bool:
-    """Tries until the node is as asked. False if it is gone; raises if the server refuses."""
+    """False if the node is gone. Raises if the server refuses, or keeps failing."""
+    try:
+        async with asyncio.timeout(PATIENCE_SECONDS):
+            return await _set_taint(api, node, value, present)
+    except TimeoutError:
+        raise Unavailable(f"no write succeeded in {PATIENCE_SECONDS} s") from None
+
+
+async def _set_taint(api: Api, node: Node, value: str, present: bool) -> bool:
     ours, backoff = {"key": TAINT_KEY, "value": value, "effect": "NoSchedule"}, Backoff()
     while True:
         try:

@@ -8,7 +8,7 @@ from draino_py.core.drain_report import count, some
 from draino_py.core.durations import format_duration
 from draino_py.core.holds import Hold, HoldReason
 from draino_py.core.moments import format_moment
-from draino_py.core.node import HOLD_ANNOTATION, Node
+from draino_py.core.node import Node
 from draino_py.core.record import Record
 from draino_py.core.scene import Scene, Tally
 from draino_py.core.text import plain
@@ -55,10 +55,7 @@ def paused(case: Case, scene: Scene) -> Hold | None:
 
 
 def held_by_hand(case: Case, scene: Scene) -> Hold | None:
-    # A safety switch: any slip in the value holds the node.
-    if (value := case.node.annotations.get(HOLD_ANNOTATION, "false")).strip().lower() != "false":
-        return Hold(HoldReason.HOLD, f"the node has the annotation {HOLD_ANNOTATION}={plain(value, 100)}")
-    return None
+    return Hold(HoldReason.HOLD, f"the node has the annotation {case.node.hold}") if case.node.hold else None
 
 
 def too_young(case: Case, scene: Scene) -> Hold | None:

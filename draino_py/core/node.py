@@ -7,6 +7,7 @@ from datetime import datetime, timedelta
 from draino_py.core.conditions import ConditionRule
 from draino_py.core.moments import EARLIEST
 from draino_py.core.record import Record, UnreadableRecord
+from draino_py.core.text import plain
 
 # planetlabs/draino's names, which alerts and runbooks rely on.
 CONDITIONS_ANNOTATION = "draino.planet.com/conditions"
@@ -73,6 +74,12 @@ class Node:
 
     def is_switched_on(self, annotation: str) -> bool:
         return self.annotations.get(annotation, "").strip().lower() == "true"
+
+    @property
+    def hold(self) -> str:
+        """The annotation that holds the node, if any. A safety switch: every value but `false` counts."""
+        value = self.annotations.get(HOLD_ANNOTATION, "false")
+        return "" if value.strip().lower() == "false" else f"{HOLD_ANNOTATION}={plain(value, 200)}"
 
     @property
     def unreachable(self) -> bool:

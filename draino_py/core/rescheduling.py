@@ -34,6 +34,8 @@ class Rules:
     pods: PodPolicy
     interval: timedelta
     drain_delay: timedelta
+    # It stays: moving it would lose the memory of bounces, and so could go on for ever.
+    own_pod: str | None = None
 
     def type_of(self, host: Host) -> NodeType | None:
         """A node with both labels is a spot node."""
@@ -114,10 +116,12 @@ def counts(tenant: Tenant) -> bool:
     return not (is_daemon(tenant.pod) or is_mirror(tenant.pod))
 
 
-def draino_is_draining(hosts: Iterable[Host]) -> str:
-    for host in hosts:
-        if isinstance(host.node.record, Record) and host.node.record.phase is Phase.DRAINING:
-            return f"draino is draining {host.node.name}"
+def draino_objects(hosts: Iterable[Host], emptying: str = "") -> str:
+    for node in (host.node for host in hosts):
+        if isinstance(node.record, Record) and node.record.phase is Phase.DRAINING:
+            return f"draino is draining {node.name}"
+        if node.name == emptying and node.hold:
+            return f"the node has the annotation {node.hold}"
     return ""
 
 
@@ -143,9 +147,9 @@ def survey(
     by_namespace: dict[str, list[Budget]] = {}
     for budget in budgets:
         by_namespace.setdefault(budget.namespace, []).append(budget)
-    sources = [host for host in usable if rules.type_of(host) is rules.on_demand]
+    sources = [host for host in usable if rules.type_of(host) is rules.on_demand and not host.node.hold]
     for host in sorted(sources, key=lambda host: (snapshot.requested_cpu(host.node.name), host.node.name)):
-        tenants = [each for each in snapshot.tenants_on(host.node.name) if _is_to_move(each, rules.pods)]
+        tenants = [each for each in snapshot.tenants_on(host.node.name) if _is_to_move(each, rules)]
         if not tenants or _lasts(setbacks.nodes.get(host.node.uid), now):
             continue
         obstacle = _pod_obstacle(tenants, setbacks, rules.pods, now) or _budget_obstacle(
@@ -158,9 +162,10 @@ def survey(
         yield Verdict(host, obstacle=plain(obstacle, 1000)) if obstacle else Verdict(host, tuple(moves))
 
 
-def _is_to_move(tenant: Tenant, policy: PodPolicy) -> bool:
-    selected = policy.pod_selector is None or policy.pod_selector.matches(tenant.pod.labels)
-    return selected and counts(tenant) and not tenant.pod.deletion_due
+def _is_to_move(tenant: Tenant, rules: Rules) -> bool:
+    selector = rules.pods.pod_selector
+    selected = selector is None or selector.matches(tenant.pod.labels)
+    return selected and counts(tenant) and not tenant.pod.deletion_due and str(tenant.pod) != rules.own_pod
 
 
 def _pod_obstacle(tenants: list[Tenant], setbacks: Setbacks, policy: PodPolicy, now: datetime) -> str:

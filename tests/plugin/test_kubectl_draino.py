@@ -133,7 +133,7 @@ def test_explain_says_what_becomes_of_each_pod_under_a_dry_runs_policy(cluster, 
     assert (free["action"], free["landing"]["node"]) == ("evict", spare)
     assert (guarded["action"], guarded["blockingBudgets"]) == ("blocked", [f"{cluster.namespace}/strict"])
     assert (huge["landing"]["fits"], "Insufficient cpu" in huge["landing"]["reason"]) == (False, True)
-    assert "no; the label filter is pool=a" in plugin("explain", f"node/{outsider}").stdout
+    assert "no (label filter: pool=a)" in plugin("explain", f"node/{outsider}").stdout
     assert "only a dry run is running" in plugin.error("drain", node)
 
 
@@ -192,9 +192,10 @@ def test_hold_release_and_one_more_try(cluster, draino, plugin):
     add_pod(cluster, "web", node)
     add_budget(cluster, "web", "web", minAvailable=1)
     started(cluster, draino, "--max-grace-period=0", "--eviction-headroom=300ms")
-    plugin("hold", node)
+    plugin("hold", node, "--reason=bad disk")
+    assert plugin.json("status")["onHold"] == [node]
     cluster.set_condition(node, BROKEN)
-    await_event(cluster, node, "DrainHeld", "draino/hold")
+    await_event(cluster, node, "DrainHeld", "draino/hold=true, by admin: bad disk")
     assert "has no failed drain" in plugin.error("retry", node)
     plugin("release", node)
     await_phase(cluster, node, "failed")
@@ -203,7 +204,8 @@ def test_hold_release_and_one_more_try(cluster, draino, plugin):
     catch_up(cluster)
     assert (record(cluster, node)["phase"], record(cluster, node)["failures"]) == ("failed", 2)
     assert "draino/retry-once" not in annotations(cluster, node)
-    assert "disruption budget" in plugin.error("drain", node, "--wait")
+    assert "disruption budget" in plugin("drain", node, "--wait", code=1).stderr.splitlines()[-1]
+    assert record(cluster, node)["failures"] == 3
     assert "stays cordoned: it has KernelDeadlock=True" in plugin("cancel", node).stdout
     assert "was not queued by hand" in plugin.error("cancel", node)
 
@@ -211,12 +213,14 @@ def test_hold_release_and_one_more_try(cluster, draino, plugin):
 def test_a_node_queued_by_hand_obeys_the_guards_and_can_be_taken_back(cluster, draino, plugin):
     node, other = cluster.add_nodes(2)
     add_pod(cluster, "web", node, annotations=NEVER_STOPS)
+    add_pod(cluster, "bare", node, owner=None)
     started(cluster, draino, "--max-cordoned=1", "--skip-uncordon", "--heal-delay=1h")
     with plugin.start([*COMMAND, "drain", node, "--wait", "--reason=new disk"]) as waiting:
         assert any("draining: 1 to go" in line for line in waiting.stderr)
         let_stop(cluster, "web")
         assert waiting.wait(30) == 0
         assert f"[{'#' * 30}] drained" in waiting.stderr.read()
+        assert f"drained, but still runs {cluster.namespace}/bare" in waiting.stdout.read()
     await_event(cluster, node, "CordonSucceeded", "for a request by admin: new disk")
     plugin("drain", other)
     await_event(cluster, other, "DrainHeld", "--max-cordoned=1")
@@ -268,11 +272,12 @@ def test_doctor_is_content_with_a_sound_cluster_and_names_each_problem_with_its_
 
 
 def test_each_failure_is_one_clear_line(cluster, plane, proxy, plugin, tmp_path):
-    assert 'there is no node "nope"' in plugin.error("explain", "nope")
+    assert 'there is no node "nope"' in plugin.error("explain", "nodes/nope")
     assert "there is no Lease kube-system/draino" in plugin.error("status")
     assert "is set, but no leader has confirmed it" in plugin.error("pause")
     assert "did you mean status?" in plugin.error("stauts", code=2)
     assert "takes one node" in plugin.error("hold", code=2)
+    assert "takes one node" in plugin.error("explain", "..", code=2)
     assert "nope" in plugin.error("status", "--context=nope")
     powerless = plane.write_kubeconfig(
         tmp_path / "powerless", plane.service_account_token(cluster.namespace, "default")

@@ -346,3 +346,17 @@ def test_its_manifests_install_and_its_command_line_is_valid(cluster, plane):
         timedelta(minutes=2),
         timedelta(minutes=10),
     )
+
+
+def test_a_held_node_and_its_own_pod_stay_and_a_hold_stops_a_move(cluster, rescheduler):
+    held, home = on_demand(cluster, "held", annotations={"draino/hold": "true"}), on_demand(cluster, "home")
+    spot(cluster)
+    add_pod(cluster, "kept", held)
+    add_pod(cluster, "itself", home, **asking(cpu=1))
+    add_pod(cluster, "slow", home, annotations=NEVER_STOPS)
+    rescheduler(env={"POD_NAME": "itself", "POD_NAMESPACE": cluster.namespace})
+    await_event(cluster, home, "Rescheduler", "Moving 1 pod")
+    wait_for(lambda: terminating(cluster, "slow"))
+    cluster.annotate(home, "draino/hold", "true")
+    await_event(cluster, home, "ReschedulerFailed", "stopped, as the node has the annotation draino/hold")
+    assert (taints(cluster, home), cluster.events(held)) == ([], [])

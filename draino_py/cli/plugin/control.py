@@ -12,9 +12,11 @@ from draino_py.cluster.nodes import following
 from draino_py.cluster.surroundings import pause_switch
 from draino_py.core import lease_notes
 from draino_py.core.diagnosis import describe_cause
+from draino_py.core.drain_report import some
+from draino_py.core.hand_over import occupants
 from draino_py.core.moments import format_exact_moment, format_moment
 from draino_py.core.node import HOLD_ANNOTATION, REQUEST_ANNOTATION, REQUESTED, RETRY_ONCE_ANNOTATION, Node
-from draino_py.core.policy import pause_name
+from draino_py.core.policy import Policy, pause_name
 from draino_py.core.record import Phase, Record
 from draino_py.core.steps import State
 from draino_py.operator.alarm import now
@@ -57,16 +59,17 @@ async def _until_leader_sees(session: Session, uid: str, done: str) -> None:
 
 async def hold(session: Session) -> None:
     node = await session.node()
-    await annotate(session.api, node, {HOLD_ANNOTATION: "true"})
+    reason = session.parsed.values["reason"]
+    value = f"true, by {await who_am_i(session.api)}: {reason}" if reason else "true"
+    await annotate(session.api, node, {HOLD_ANNOTATION: value})
     then = f" To put it back in service: kubectl uncordon {node.name}" if node.unschedulable else ""
-    session.output.done(f"node/{node.name} held.{then}", node=node.name)
+    session.output.done(f"node/{node.name} held; healing goes on.{then}", node=node.name)
 
 
 async def release(session: Session) -> None:
     node = await session.node()
     await annotate(session.api, node, {HOLD_ANNOTATION: None})
-    was_held = node.is_switched_on(HOLD_ANNOTATION)
-    session.output.done(f"node/{node.name} {'released' if was_held else 'was not held'}.", node=node.name)
+    session.output.done(f"node/{node.name} {'released' if node.hold else 'was not held'}.", node=node.name)
 
 
 async def retry(session: Session) -> None:
@@ -94,13 +97,18 @@ async def drain(session: Session) -> None:
         by, reason = await who_am_i(session.api), session.parsed.values["reason"]
         request = f"{format_moment(now())} by {by or 'someone'}" + (f": {reason}" if reason else "")
         await annotate(session.api, node, {REQUEST_ANNOTATION: request})
+    if isinstance(node.record, Record) and node.record.phase is Phase.FAILED:
+        await annotate(session.api, node, {RETRY_ONCE_ANNOTATION: format_exact_moment(node.record.queued_at)})
     if session.parsed.values["wait"]:
-        await _follow(session, node)
+        await _follow(session, node, instance.policy)
     else:
-        session.output.done(f"node/{node.name} queued. See `kubectl draino status`.", node=node.name)
+        session.output.done(
+            f"node/{node.name} will be drained as the guards allow; `kubectl draino status` says when.",
+            node=node.name,
+        )
 
 
-async def _follow(session: Session, known: Node) -> None:
+async def _follow(session: Session, known: Node, policy: Policy) -> None:
     most = 0
     async with following(session.api) as current_nodes:
         try:
@@ -130,9 +138,12 @@ async def _follow(session: Session, known: Node) -> None:
             session.output.progress("drained", 1)
         finally:
             session.output.end_progress()
-    session.output.done(
-        f"node/{known.name} drained. To put it back: kubectl draino cancel {known.name}", node=known.name
-    )
+    left = [
+        str(pod) for pod in occupants(pod for pod, _ in await session.judged_pods(known.name, policy.pods))
+    ]
+    warning = f", but still runs {some(left)}; see `kubectl draino explain {known.name}`" if left else ""
+    back = f"To put it back: kubectl draino cancel {known.name}"
+    session.output.done(f"node/{known.name} drained{warning}. {back}", node=known.name, podsLeft=left)
 
 
 async def cancel(session: Session) -> None:

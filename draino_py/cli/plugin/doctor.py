@@ -69,7 +69,7 @@ class _Exam:
     def __init__(self, session: Session, instance: Instance | None) -> None:
         self._session, self._api, self._instance = session, session.api, instance
         self._policy = instance.policy if instance else None
-        self._account = (session.namespace, "draino")
+        self._account: tuple[str, str] | None = None
         self._installed: list[Installation] = []
         self._pods: list[tuple[Pod, bool]] | None = None
 
@@ -110,11 +110,14 @@ class _Exam:
             yield Problem("no replica renews the Lease", "look at the operator's pods and their logs")
 
     async def permissions(self) -> AsyncIterator[Problem]:
+        if self._account is None and self._instance and self._instance.leader:
+            return  # It runs outside any Deployment, and has passed its own check at start.
+        account = self._account or (self._session.namespace, "draino")
         policy = self._policy or Policy((), self._session.owner)
         lease = lease_notes.lease_name(policy.owner, dry_run=bool(self._instance and self._instance.dry_run))
         needed = required_permissions(policy, self._session.namespace, lease)
-        if missing := await missing_permissions(self._api, needed, service_account(*self._account)):
-            what = f"the account {'/'.join(self._account)} may not {', '.join(map(str, missing))}"
+        if missing := await missing_permissions(self._api, needed, service_account(*account)):
+            what = f"the account {'/'.join(account)} may not {', '.join(map(str, missing))}"
             yield Problem(what, f"apply {role_folders(policy)}")
 
     async def conditions_and_filter(self) -> AsyncIterator[Problem]:

@@ -46,12 +46,13 @@ async def explain(session: Session) -> None:
     pods = await _pods(session, found, node)
     heading = [
         ("Node", node.name),
-        ("Selected", f"{'yes' if selected else 'no'}; the label filter is {policy.node_filter}"),
+        ("Selected", f"{'yes' if selected else 'no'} (label filter: {policy.node_filter})"),
         ("Cordoned", _cordon(node)),
         (
             "State",
             f"in the hands of the instance {owner}" if owner not in (None, policy.owner) else row["state"],
         ),
+        ("On hold", node.hold),
         ("Cause", row["cause"]),
         ("Waits for", waits_for(row)),
         ("Start", start_of(row, now)),
@@ -61,9 +62,7 @@ async def explain(session: Session) -> None:
     condition_cells = [
         (each["rule"], each["status"], relative(each["since"], now), each["verdict"]) for each in conditions
     ]
-    pod_cells = [
-        (each["name"], each["action"], _landing_words(each["landing"]), each["why"]) for each in pods
-    ]
+    pod_cells = [(each["name"], each["action"], *_landing_and_why(each)) for each in pods]
     output.show(
         {
             "node": row,
@@ -156,7 +155,9 @@ def _pod(pod: Pod, left: Left | None, budgets: Sequence[Budget], landing: Row | 
     }
 
 
-def _landing_words(landing: Row | None) -> str:
+def _landing_and_why(pod: Row) -> tuple[str, str]:
+    landing = pod["landing"]
     if landing is None or landing["fits"]:
-        return landing["node"] if landing else ""
-    return f"{'unknown' if landing['fits'] is None else 'nowhere'} ({landing['reason']})"
+        return (landing["node"] if landing else ""), pod["why"]
+    why = "; ".join(filter(None, [pod["why"], landing["reason"]]))
+    return ("unknown" if landing["fits"] is None else "nowhere"), why

@@ -1,8 +1,10 @@
 """The `kubectl-draino` program: its commands and their flags. Light to import."""
 
 import os
+import re
 import sys
 from collections.abc import Sequence
+from dataclasses import replace
 
 from draino_py.cli.draino_flags import POLICY_FLAGS, PROCESS_FLAGS
 from draino_py.cli.flags import Command, Flag, InfoRequested, Parsed
@@ -10,6 +12,7 @@ from draino_py.cli.program import parse_or_exit
 from draino_py.cli.values import parse_namespace, parse_optional_text, parse_token_name
 from draino_py.core.errors import UsageError
 from draino_py.core.forecast import parse_assumption
+from draino_py.core.labels import is_dns_subdomain
 from draino_py.core.text import nearest, quoted
 
 PROGRAM = "kubectl draino"
@@ -79,8 +82,10 @@ COMMANDS = dict(
         ),
         _command("pause", "", "Stop all cordons and drains.", REASON, INSTANCE),
         _command("resume", "", "End the pause.", INSTANCE),
-        _command("hold", "NODE", "Stop all steps on one node."),
-        _command("release", "NODE", "End the hold on a node."),
+        _command(
+            "hold", "NODE", "Stop the cordon and the drain of one node. Healing goes on.", REASON, INSTANCE
+        ),
+        _command("release", "NODE", "End the hold on a node.", INSTANCE),
         _command("retry", "NODE", "Try a failed drain once more.", INSTANCE),
         _command(
             "drain",
@@ -90,7 +95,9 @@ COMMANDS = dict(
             Flag("wait", "Show its progress until it ends."),
             INSTANCE,
         ),
-        _command("cancel", "NODE", "Take back a drain that was queued by hand, and uncordon the node."),
+        _command(
+            "cancel", "NODE", "Take back a drain that was queued by hand, and uncordon the node.", INSTANCE
+        ),
         _command(
             "doctor", "", "Look for what would keep drains from working. Exits 1 on any problem.", INSTANCE
         ),
@@ -124,11 +131,12 @@ def parse(argv: Sequence[str]) -> tuple[str, Parsed]:
         advice = f"did you mean {close}?" if close else f"see {PROGRAM} --help"
         raise UsageError(f"unknown command {quoted(name)}; {advice}")
     parsed = COMMANDS[name].parse([*argv[:at], *argv[at + 1 :]], {})
-    if COMMANDS[name].operands == "NODE" and (
-        len(parsed.operands) != 1 or not parsed.operands[0].removeprefix("node/")
-    ):
-        raise UsageError(f"{name} takes one node; write {PROGRAM} {name} NODE")
-    return name, parsed
+    if COMMANDS[name].operands != "NODE":
+        return name, parsed
+    nodes = tuple(re.sub(r"^(nodes?|no)/", "", operand) for operand in parsed.operands)
+    if len(nodes) != 1 or not is_dns_subdomain(nodes[0]):
+        raise UsageError(f"{name} takes one node's name; write {PROGRAM} {name} NODE")
+    return name, replace(parsed, operands=nodes)
 
 
 def main() -> None:

@@ -94,7 +94,7 @@ class Session:
         return (again.holder or None) if again and again != lease else None
 
     async def node(self) -> Node:
-        name = self.parsed.operands[0].removeprefix("node/")
+        name = self.parsed.operands[0]
         try:
             return node_view(await self.api.request("GET", node_path(name)))
         except NotFound:

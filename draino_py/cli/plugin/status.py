@@ -7,6 +7,7 @@ from draino_py.cli.plugin.output import Output, relative
 from draino_py.cli.plugin.session import Session
 from draino_py.cli.plugin.survey import Row, Survey, describe, start_of, survey_instance, waits_for
 from draino_py.cluster.nodes import all_nodes, following
+from draino_py.core.drain_report import some
 from draino_py.core.forecast import in_order
 from draino_py.core.node import Node
 from draino_py.core.text import plain
@@ -32,11 +33,13 @@ async def _show(session: Session, nodes: Iterable[Node], shown: object) -> objec
     found = await survey_instance(session, instance, nodes)
     pause, output, now = found.scene.surroundings.pause, session.output, found.scene.now
     rows = await describe(session, found, in_order(found.plan.standings), progress=not instance.dry_run)
+    on_hold = sorted(name for name, node in found.ledger.fleet.nodes.items() if node.hold)
     data = {
         "instance": session.owner,
         "dryRun": instance.dry_run,
         "leader": instance.leader,
         "pause": {"by": pause.by, "reason": pause.reason, "since": pause.since} if pause else None,
+        "onHold": on_hold,
         "policy": instance.arguments,
         "selectedNodes": found.scene.selected,
         "limits": list(limits(found)),
@@ -52,6 +55,7 @@ async def _show(session: Session, nodes: Iterable[Node], shown: object) -> objec
             leader + (" (a dry run, shown as if it had started just now)" if instance.dry_run else ""),
         ),
         ("Paused", f"{relative(pause.since, now)}{pause.explanation}" if pause else "no"),
+        *([("On hold", some(on_hold))] if on_hold else []),
         ("Policy", " ".join(instance.arguments)),
     ]
     cells = [

@@ -16,7 +16,6 @@ from draino_py.core.rescheduling import Verdict
 from draino_py.core.steps import Outcome
 from draino_py.operator.alarm import Alarm, now
 from draino_py.operator.drainer import Drainer
-from draino_py.operator.process import own_pod
 
 log = logging.getLogger(__name__)
 
@@ -70,7 +69,7 @@ class Mover:
 
     async def _evict(self, verdict: Verdict, objection: Callable[[], str], changed: Alarm) -> Outcome:
         chosen = frozenset(move.tenant.pod.uid for move in verdict.moves)
-        drain = Drain(self._policy, Brief(started_at=now(), own_pod=own_pod(), only=chosen))
+        drain = Drain(self._policy, Brief(started_at=now(), only=chosen))
         async with asyncio.TaskGroup() as tasks:
             draining = tasks.create_task(self._drainer.drain(verdict.host.node.name, drain))
             draining.add_done_callback(lambda _: changed.ring())

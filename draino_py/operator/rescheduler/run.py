@@ -18,7 +18,7 @@ from draino_py.core.pod import Budget
 from draino_py.core.rescheduling import Setbacks, Verdict
 from draino_py.operator.alarm import Alarm, now
 from draino_py.operator.drainer import Drainer
-from draino_py.operator.process import Connection, connected, operate, run_until_signalled
+from draino_py.operator.process import Connection, connected, operate, own_pod, run_until_signalled
 from draino_py.operator.rescheduler.metrics import Metrics
 from draino_py.operator.rescheduler.mover import Mover
 from draino_py.operator.rescheduler.settings import Settings
@@ -52,7 +52,8 @@ async def _main(settings: Settings) -> None:
 
 class Rescheduler:
     def __init__(self, settings: Settings, connection: Connection) -> None:
-        self._rules, self._dry_run, self._elector = settings.rules, settings.dry_run, connection.elector
+        self._rules = replace(settings.rules, own_pod=own_pod())
+        self._dry_run, self._elector = settings.dry_run, connection.elector
         self.metrics = Metrics(settings.rules)
         self._inventory = Inventory(connection.api)
         self._pause = pause_switch(connection.api, *settings.pause)
@@ -157,13 +158,13 @@ class Rescheduler:
                 break
         return "", verdicts
 
-    def _objection(self) -> str:
+    def _objection(self, emptying: str = "") -> str:
         """A reason to start nothing, and to stop what is under way."""
         if not self._is_synced():
             return "the view of the cluster is stale"
         for pause in self._pause.items.values():
             return f"draino is paused{pause.explanation}"
-        return rescheduling.draino_is_draining(self._inventory.hosts())
+        return rescheduling.draino_objects(self._inventory.hosts(), emptying)
 
     def _delay(self) -> str:
         too_soon = self._last_drain and now() < self._last_drain + self._rules.drain_delay
@@ -183,7 +184,7 @@ class Rescheduler:
         await asyncio.to_thread(self._setbacks.note_move, verdict, snapshot, self._rules, now())
         self._said.pop(node.uid, None)
         self._mover.announce(verdict)
-        outcome = await self._mover.empty(verdict, self._objection, self._changed)
+        outcome = await self._mover.empty(verdict, lambda: self._objection(node.name), self._changed)
         self._last_drain = now()
         if outcome:
             self.metrics.count_drain(node.name, succeeded=outcome.succeeded)
