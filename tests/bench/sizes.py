@@ -19,5 +19,5 @@ class Size:
 
 SIZES = {
     "full": Size(3, 50, (500, 5000), drained_pods=110, replicas=20, latency_samples=100, idle_seconds=6),
-    "quick": Size(1, 20, (40, 200), drained_pods=20, replicas=2, latency_samples=10, idle_seconds=2),
+    "quick": Size(1, 20, (40, 200), drained_pods=20, replicas=3, latency_samples=10, idle_seconds=2),
 }

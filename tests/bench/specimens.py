@@ -12,7 +12,7 @@ def node(name, role="spot-worker", zone="zone-0", conditions=None, **labels):
     calm = dict.fromkeys(("MemoryPressure", "DiskPressure", "PIDPressure", "KernelDeadlock"), "False")
     body = builders.node(name, labels, conditions=calm | (conditions or {}))
     body["status"]["addresses"] = [{"type": "Hostname", "address": name}]
-    body["status"]["images"] = [_image(f"example.com/app-{number}") for number in range(40)]
+    body["status"]["images"] = [_image(f"registry.example.com/team/app-{number}") for number in range(40)]
     return body
 
 
