@@ -27,6 +27,7 @@ placement: .venv/.dev
 
 # ONLY=latency,storm runs some measures again. PUBLISH=1 puts the figures in docs/.
 bench: .venv/.dev
+	@$(BIN)/python -m compileall -q draino_py # as in the image
 	@$(BIN)/python -m tests.bench --size=$(SIZE) --only=$(ONLY) $(if $(filter 1,$(PUBLISH)),--publish)
 
 soak: .venv/.dev

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 import time
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
@@ -30,6 +31,8 @@ SLACK_SECONDS = 2
 # A watch that ends sooner is a fault, and opening it again at once would spin.
 SHORTEST_WATCH_SECONDS = 1
 PAGE_SIZE = 250
+# The token for the next page, from the first bytes of a list.
+_CONTINUE = re.compile(rb'[^\[]{0,300}"continue":"([\w=-]+)"')
 
 Query = Mapping[str, str | int]
 
@@ -57,11 +60,15 @@ class Api:
         self._may_write = may_write
         self._slots = asyncio.Semaphore(most_in_flight)
         self._connector = aiohttp.TCPConnector(limit=0, ssl=credentials.ssl_context)
+        fence = aiohttp.TraceConfig()
+        fence.on_request_headers_sent.append(self._fence)
         configuration = Configuration(host=credentials.server)
         configuration.proxy = credentials.proxy_url
         configuration.client_session_kwargs = {
             "connector": self._connector,
-            "middlewares": (credentials.authorize, self._fence),
+            "middlewares": (credentials.authorize,),
+            "trace_configs": [fence],
+            "trust_env": False,
             "read_bufsize": 2**16,
         }
         self._client = ApiClient(configuration)
@@ -81,11 +88,10 @@ class Api:
         *,
         query: Query | None = None,
         headers: Mapping[str, str] | None = None,
-        seconds: int = REQUEST_SECONDS,
     ) -> Json:
         """One try. The server is told the timeout too, which bounds how late a write can land."""
-        query = {**(query or {}), "timeout": f"{seconds}s"}
-        async with self._slots, self._open(method, path, query, body, headers, seconds) as response:
+        query = {**(query or {}), "timeout": f"{REQUEST_SECONDS}s"}
+        async with self._slots, self._open(method, path, query, body, headers, REQUEST_SECONDS) as response:
             return _decode(await response.read())
 
     async def read(self, path: str) -> Json:
@@ -97,15 +103,30 @@ class Api:
             except Unavailable as error:
                 await backoff.wait(error)
 
-    async def pages(self, path: str, query: Query | None = None, accept: str = "") -> AsyncIterator[Json]:
-        query = {"limit": PAGE_SIZE, **(query or {})}
-        headers = {"Accept": accept} if accept else None
+    async def pages(self, path: str, query: Query) -> AsyncGenerator[Json]:
+        """The server prepares each page while the one before is being decoded."""
+
+        async def fetch(token: str) -> bytes:
+            asked = {"limit": PAGE_SIZE, **query, "timeout": f"{LIST_SECONDS}s"} | (
+                {"continue": token} if token else {}
+            )
+            async with self._slots, self._open("GET", path, asked, None, None, LIST_SECONDS) as response:
+                return await response.read()
+
+        body = await fetch("")
         while True:
-            page = await self.request("GET", path, query=query, headers=headers, seconds=LIST_SECONDS)
-            yield page
-            if not (token := page["metadata"].get("continue")):
-                return
-            query = {**query, "continue": token}
+            guess = match[1].decode() if (match := _CONTINUE.match(body)) else ""
+            ahead = asyncio.create_task(fetch(guess)) if guess else None
+            try:
+                await asyncio.sleep(0)  # Lets that request go out.
+                page = _decode(body)
+                yield page
+                if not (token := page["metadata"].get("continue")):
+                    return
+                body = await (ahead if ahead and token == guess else fetch(token))
+            finally:
+                if ahead:
+                    ahead.cancel()
 
     async def watch(self, path: str, query: Query, since: str) -> AsyncGenerator[Json]:
         """Events until the server ends the watch in good order; any other end raises."""
@@ -169,13 +190,10 @@ class Api:
         if self._outage:
             self._outage.succeeded()
 
-    async def _fence(
-        self, request: aiohttp.ClientRequest, handler: aiohttp.ClientHandlerType
-    ) -> aiohttp.ClientResponse:
-        """Checked last, after any wait for a slot or a credential."""
+    async def _fence(self, _: object, __: object, request: aiohttp.TraceRequestHeadersSentParams) -> None:
+        """Called just before the first byte goes, after any wait for a slot, a credential or a socket."""
         if request.method != "GET" and not self._may_write():
             raise NotLeading("this replica is not the leader")
-        return await handler(request)
 
 
 def _decode(body: bytes) -> Json:

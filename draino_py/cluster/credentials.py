@@ -11,6 +11,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from urllib.parse import urlsplit
+from urllib.request import getproxies, proxy_bypass
 
 from aiohttp import ClientHandlerType, ClientRequest, ClientResponse
 from yarl import URL
@@ -101,7 +102,7 @@ def load_credentials(
     return Credentials(
         server,
         cluster.text("tls-server-name") or None,
-        _proxy_url(cluster),
+        _proxy_url(cluster) or _ambient_proxy(server),
         tls,
         _source(user, cluster, tls, environ),
         _impersonation(user),
@@ -163,6 +164,12 @@ def _proxy_url(cluster: Section) -> str | None:
             "proxy-url must be an HTTP proxy, such as http://proxy:3128; SOCKS is not supported"
         )
     return url or None
+
+
+def _ambient_proxy(server: str) -> str | None:
+    """HTTPS_PROXY and NO_PROXY, read once: aiohttp would do it in a thread for every request."""
+    url = URL(server)
+    return None if proxy_bypass(url.host or "") else getproxies().get(url.scheme)
 
 
 def _is_http_url(text: str) -> bool:

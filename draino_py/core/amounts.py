@@ -4,6 +4,7 @@ import math
 import re
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import lru_cache
 
 from draino_py.core.errors import UsageError
 from draino_py.core.labels import is_qualified_name
@@ -22,7 +23,12 @@ class Amount:
         return f"{self.number}%" if self.is_percentage else self.number
 
     def of(self, total: int) -> int:
-        return math.ceil(Fraction(self.number) * total / 100) if self.is_percentage else int(self.number)
+        return _share(self.number, total) if self.is_percentage else int(self.number)
+
+
+@lru_cache(maxsize=256)  # Asked for each node that waits, at each plan.
+def _share(percentage: str, total: int) -> int:
+    return math.ceil(Fraction(percentage) * total / 100)
 
 
 def parse_count(text: str) -> int:

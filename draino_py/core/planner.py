@@ -8,6 +8,7 @@
 It is level-triggered, so a missed or repeated event does no harm, and it changes nothing itself.
 """
 
+import sys
 from dataclasses import replace
 from datetime import datetime, timedelta
 
@@ -39,12 +40,13 @@ FIRST_RETRY = timedelta(seconds=5)
 LONGEST_RETRY = timedelta(minutes=30)
 
 
-def plan(ledger: Ledger, surroundings: Surroundings, now: datetime) -> Plan:
-    return _Planner(ledger, surroundings, now).run()
+def plan(ledger: Ledger, surroundings: Surroundings, now: datetime, most_steps: int = sys.maxsize) -> Plan:
+    return _Planner(ledger, surroundings, now, most_steps).run()
 
 
 class _Planner:
-    def __init__(self, ledger: Ledger, surroundings: Surroundings, now: datetime) -> None:
+    def __init__(self, ledger: Ledger, surroundings: Surroundings, now: datetime, most_steps: int) -> None:
+        self.most_steps = most_steps
         self.fleet, self.schedule, self.policy, self.now = ledger.fleet, ledger.schedule, ledger.policy, now
         self.scene = Scene(ledger, surroundings, now)
         self.plan = Plan(healthy=self.fleet.count_healthy())
@@ -66,10 +68,13 @@ class _Planner:
                 self.consider(case)
         self.start_drains()
         self.admit_offenders()
-        for node, record in self.kept:
-            if not shows(node, record):
+        # In a storm the cordons go first; the condition only repeats what the record says.
+        is_cordoning = any(step.action is Action.CORDON for step in self.plan.steps)
+        for node, record in self.kept if not is_cordoning else ():
+            if len(self.plan.steps) < self.most_steps and not shows(node, record):
                 self.step(Action.SHOW, node, record)
         self.plan.offending = frozenset(self.scene.offending)
+        del self.plan.steps[self.most_steps :]
         return self.plan
 
     def examine(self, node: Node) -> Case | None:
@@ -285,7 +290,8 @@ class _Planner:
             elif not (hold := self.refusal(action, node)):
                 self.scene.in_hand.add(node)
                 why = "someone uncordoned it while it still offends" if case.record else ""
-                self.step(action, node, self.new_record(case), why)
+                if len(self.plan.steps) < self.most_steps:
+                    self.step(action, node, self.new_record(case), why)
             state = State.HELD if hold else State.SCHEDULED
             self.stand(node, state, hold, case.diagnosis.offends_at)
 

@@ -130,7 +130,6 @@ class KopfRun:
             headers={"User-Agent": USER_AGENT},
             middlewares=(self._observe, self._credentials.authorize),
             proxy=self._credentials.proxy_url,
-            trust_env=True,
             response_class=Response,
         )
         return kopf.AiohttpSession(server=self._credentials.server, aiohttp_session=session)
@@ -187,10 +186,24 @@ def _ended_well(watch: aiohttp.ClientResponse, opened: float) -> bool:
     return watch.content.is_eof() and time.monotonic() - opened >= SHORTEST_WATCH_SECONDS
 
 
+class _NoDiffs(kopf.DiffBaseStorage):
+    """Kopf deep-copies every object for a diff that `on.event` never uses: half its cost for an event."""
+
+    def build(self, **_: Any) -> kopf.BodyEssence:
+        return {}
+
+    def fetch(self, **_: Any) -> None:
+        return None
+
+    def store(self, **_: Any) -> None:
+        """Nothing is ever written to a node."""
+
+
 def kopf_settings() -> kopf.OperatorSettings:
     settings = kopf.OperatorSettings()
     settings.scanning.disabled = True
     settings.posting.enabled = False
+    settings.persistence.diffbase_storage = _NoDiffs()
     settings.process.ultimate_exiting_timeout = None  # Kopf would SIGKILL the process after a crash.
     settings.networking.error_backoffs = ()
     settings.networking.request_timeout = LIST_SECONDS + SLACK_SECONDS

@@ -115,10 +115,15 @@ async def operate(
 
 async def _take_part(controller: Controller, connection: Connection) -> None:
     elector = connection.elector
-    try:
+
+    async def term() -> None:
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(connection.events.run())
-            tasks.create_task(elector.run(controller.lead, controller.read_notes, controller.write_notes))
+            await controller.lead()
+
+    try:
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(elector.run(term, controller.read_notes, controller.write_notes))
             await elector.has_tried.wait()  # A new leader lists again, which a sole replica is spared.
             tasks.create_task(controller.observe())
     finally:

@@ -15,9 +15,11 @@ from draino_py.operator.node_watch import NodeWatch
 from draino_py.operator.writer import Writer
 
 # Few enough that a step is sent soon after it was planned.
-MOST_STEPS_UNDER_WAY = 64
+MOST_STEPS_UNDER_WAY = 128
 # Planning that takes longer than this is spaced out, so that it never starves the requests it makes.
 QUICK_PLAN_SECONDS = 0.005
+REST_PER_SECOND_SPENT = 10
+LONGEST_REST_SECONDS = 0.5
 
 
 class Reconciler:
@@ -56,13 +58,14 @@ class Reconciler:
                     await self._alarm.sleep()
                     continue
                 began = time.thread_time()
-                current = plan(self._ledger, self._lookout.surroundings(), now())
-                for step in current.steps[: MOST_STEPS_UNDER_WAY - self._steps_under_way]:
+                room = MOST_STEPS_UNDER_WAY - self._steps_under_way
+                current = plan(self._ledger, self._lookout.surroundings(), now(), room)
+                for step in current.steps:
                     self._launch(step, tasks)
                 crew.keep(self._lookout.jobs(current) | self._node_jobs.wanted(current))
                 self._announcer.planned(current)
                 if (spent := time.thread_time() - began) > QUICK_PLAN_SECONDS:
-                    await asyncio.sleep(4 * spent)
+                    await asyncio.sleep(min(REST_PER_SECOND_SPENT * spent, LONGEST_REST_SECONDS))
                 await self._alarm.sleep(current.wake_at)
 
     def _launch(self, step: Step, tasks: asyncio.TaskGroup) -> None:

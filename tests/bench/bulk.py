@@ -20,7 +20,7 @@ def node_name(number):
     return f"node-{number:05}"
 
 
-def node_writer(plane, conditions=None):
+def node_writer(plane, conditions=None, batch=BATCH):
     """Returns a function that creates nodes by number, or puts them back as new under the same UID."""
     body = specimens.node("node-xxxxx", zone="zone-x", conditions=conditions)
     stored, uid = _mould(plane, "/api/v1/nodes", "/registry/minions", body)
@@ -30,7 +30,7 @@ def node_writer(plane, conditions=None):
         changes = {"node-xxxxx": name, "zone-x": f"zone-{number % 3}", uid: _uid(name)}
         return f"/registry/minions/{name}", _replaced(stored, changes)
 
-    return lambda numbers: _put(plane, map(copy, numbers))
+    return lambda numbers: _put(plane, map(copy, numbers), batch)
 
 
 def write_pods(plane, nodes):
@@ -79,8 +79,8 @@ def _mould(plane, path, prefix, body, status=None):
     return b64decode(stored), metadata["uid"]
 
 
-def _put(plane, pairs):
-    while batch := list(islice(pairs, BATCH)):
+def _put(plane, pairs, size=BATCH):
+    while batch := list(islice(pairs, size)):
         puts = [{"requestPut": {"key": _text(key.encode()), "value": _text(value)}} for key, value in batch]
         plane.etcd("txn", {"success": puts})
 

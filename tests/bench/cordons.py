@@ -70,7 +70,7 @@ def storm(rig):
     def mend():
         with observe.Observer(rig.api, NODES, "spec.unschedulable=true") as seen:
             time.sleep(0.5)  # For the requests that were in flight.
-            rig.write_nodes(numbers)
+            rig.rewrite_nodes(numbers)
             seen.until(lambda nodes: not nodes)
 
     def once():

@@ -35,7 +35,9 @@ class Rig:
             plane.kubectl("apply", "-f", MANIFESTS / folder / "rbac.yaml")
         self.kubeconfig, self.rescheduler_kubeconfig = map(self._login, ("draino", "k8s-spot-rescheduler"))
         self.write_nodes = bulk.node_writer(plane)
-        self.write_broken_nodes = bulk.node_writer(plane, {BROKEN: "True"})
+        # A batch shares one version, so a watcher that resumes in its middle would miss the rest.
+        self.rewrite_nodes = bulk.node_writer(plane, batch=1)
+        self.write_broken_nodes = bulk.node_writer(plane, {BROKEN: "True"}, batch=1)
 
     def grow(self, nodes, with_pods=False):
         if self._has_pods and (nodes, with_pods) != (self.nodes, True):

@@ -1,5 +1,6 @@
 """The `kubectl-draino` program: its commands and their flags. Light to import."""
 
+import gc
 import os
 import re
 import sys
@@ -16,6 +17,8 @@ from draino_py.core.labels import is_dns_subdomain
 from draino_py.core.text import nearest, quoted
 
 PROGRAM = "kubectl draino"
+# Decoded JSON has no cycles, and at the default the collector scans each page of it many times.
+GC_THRESHOLD = 200_000
 
 
 def _parse_output(text: str) -> str:
@@ -141,6 +144,8 @@ def parse(argv: Sequence[str]) -> tuple[str, Parsed]:
 
 def main() -> None:
     name, parsed = parse_or_exit(PROGRAM, lambda: parse(sys.argv[1:]))
+
+    gc.set_threshold(GC_THRESHOLD)
 
     from draino_py.cli.plugin.dispatch import run  # Slow to import.
 
