@@ -63,6 +63,9 @@ class Api:
         fence = aiohttp.TraceConfig()
         fence.on_request_headers_sent.append(self._fence)
         configuration = Configuration(host=credentials.server)
+        # The client builds a TLS context that our connector makes unused. Given no authority, it would
+        # spend 30 ms loading the system's.
+        configuration.ca_cert_data = next(iter(credentials.ssl_context.get_ca_certs(binary_form=True)), None)
         configuration.proxy = credentials.proxy_url
         configuration.client_session_kwargs = {
             "connector": self._connector,
@@ -131,7 +134,7 @@ class Api:
     async def watch(self, path: str, query: Query, since: str) -> AsyncGenerator[Json]:
         """Events until the server ends the watch in good order; any other end raises."""
         query = {
-            **query,
+            **{key: value for key, value in query.items() if key != "limit"},
             "watch": "true",
             "resourceVersion": since,
             "allowWatchBookmarks": "true",

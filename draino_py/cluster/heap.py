@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
-LONGEST_COLLECTION_SECONDS = 0.02
+LONGEST_COLLECTION_SECONDS = 0.008
 _OLDEST_GENERATION = 2
 
 

@@ -13,13 +13,15 @@ from draino_py.cluster.pods import PODS
 from draino_py.core.placement import Host, Snapshot
 from draino_py.core.pod_rules import MIRROR_ANNOTATION, SAFE_TO_EVICT_ANNOTATION
 
+# Nodes are large, and a page is decoded in one go.
+NODES_A_PAGE = 100
 _UNFINISHED = {"fieldSelector": "status.phase!=Succeeded,status.phase!=Failed"}
 
 
 class Inventory:
     def __init__(self, api: Api, kept_annotations: Collection[str] = ()) -> None:
         kept = (MIRROR_ANNOTATION, SAFE_TO_EVICT_ANNOTATION, *kept_annotations)
-        self._hosts = Mirror(api, resource_path("v1", "nodes"), views.host_view)
+        self._hosts = Mirror(api, resource_path("v1", "nodes"), views.host_view, {"limit": NODES_A_PAGE})
         # In the order of Snapshot's arguments.
         self._mirrors: tuple[Mirror[Any], ...] = (
             self._hosts,

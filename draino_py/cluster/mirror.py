@@ -1,5 +1,6 @@
 """A local copy of a set of objects, kept true by listing once and then watching."""
 
+import asyncio
 import logging
 from collections.abc import Callable
 from contextlib import aclosing
@@ -11,6 +12,8 @@ from draino_py.cluster.errors import ApiError, Expired, Unavailable
 from draino_py.cluster.responses import Json
 
 log = logging.getLogger(__name__)
+
+VIEWS_AT_A_TIME = 50
 
 T = TypeVar("T")
 
@@ -33,7 +36,9 @@ class Mirror(Generic[T]):
         items: dict[str, T] = {}
         async for page in self._api.pages(self._path, self._query):
             since: str = page["metadata"]["resourceVersion"]
-            for raw in page["items"]:
+            for number, raw in enumerate(page["items"]):
+                if number % VIEWS_AT_A_TIME == 0:
+                    await asyncio.sleep(0)  # A long listing must not keep the Lease waiting.
                 if (item := self._view(raw)) is not None:
                     items[raw["metadata"]["uid"]] = item
         self.items, self.synced, self.problem = items, True, ""

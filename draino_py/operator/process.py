@@ -1,6 +1,7 @@
 """What any of our controllers does around its work: check, serve, elect, and stop in good order."""
 
 import asyncio
+import gc
 import logging
 import os
 import signal
@@ -69,6 +70,7 @@ def run_until_signalled(main: Callable[[], Coroutine[Any, Any, None]]) -> int:
         with suppress(asyncio.CancelledError):
             await task
 
+    gc.freeze()  # The imported modules would add 50 ms to every full collection.
     try:
         asyncio.run(supervise())
     except (CannotRun, CredentialsError) as error:
