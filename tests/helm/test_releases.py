@@ -65,7 +65,7 @@ def test_an_installation_is_admitted_as_restricted_and_drains_a_node(cluster, pl
     installed = helm("install", "draino", CHART, "--namespace=tools", **values)
 
     assert installed.stderr == ""
-    assert "kubectl draino -n tools status" in installed.stdout
+    assert "kubectl draino -n tools --instance draino status" in installed.stdout
     run_as(await_pods(plane, "tools", "draino", 2)[0], plane, draino)
     [mover] = await_pods(plane, "tools", "draino-rescheduler", 1)
     run_as(mover, plane, draino, command=RESCHEDULER, listen_flag="--listen-address")

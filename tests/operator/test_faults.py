@@ -70,8 +70,11 @@ def test_after_a_restart_of_the_api_server_a_new_node_is_not_taken_for_an_old_on
     try:
         await_stale(operator)
     finally:
+        # Like a load balancer, the proxy waits until it is ready: it starts by forbidding everything.
+        proxy.down()
         plane.compact()
         plane.start_api_server()
+        proxy.up()
     await_phase(cluster, draining, "drained", 60)
     assert {line["node"] for line in logged(operator, "schedule is cancelled")} == {reused, vanished}
     assert [e for e in writes(plane, offset, "nodes", reused) if e["responseStatus"]["code"] == 200] == []
