@@ -20,6 +20,7 @@ from draino_py.operator.alarm import Alarm, now
 log = logging.getLogger(__name__)
 
 LEAST_PATIENCE = timedelta(minutes=2)
+REST_SECONDS_A_POD = 0.0003
 
 # Pods name their node, and names are reused. This returns only while the node is still the one to drain.
 Vouch = Callable[[], Awaitable[None]]
@@ -80,6 +81,8 @@ class _Run:
                 for task in map(tasks.create_task, requests):
                     running.add(task)
                     task.add_done_callback(running.discard)
+                # Every answer and every pod event rings the alarm, and one decision can serve many.
+                await asyncio.sleep(REST_SECONDS_A_POD * len(pods.items))
                 await self._alarm.sleep(moves.wake_at)
             for task in running:
                 task.cancel()
