@@ -8,7 +8,7 @@ from draino_py.cluster.api import Api, resource_path
 from draino_py.cluster.errors import NotFound
 from draino_py.cluster.mirror import Mirror
 from draino_py.cluster.node_view import interned
-from draino_py.cluster.pods import PODS
+from draino_py.cluster.pods import PODS, UNFINISHED
 from draino_py.cluster.responses import Json
 from draino_py.core.moments import parse_moment
 from draino_py.core.pod import Pod
@@ -69,6 +69,4 @@ async def every_pod(api: Api) -> list[tuple[Pod, bool]]:
         pod = Pod(metadata["namespace"], metadata["name"], "", labels=interned(metadata.get("labels")))
         return pod, bool(raw["spec"].get("resourceClaims"))
 
-    return await Mirror(
-        api, PODS, view, {"fieldSelector": "status.phase!=Succeeded,status.phase!=Failed"}
-    ).fetch()
+    return await Mirror(api, PODS, view, {"fieldSelector": UNFINISHED}).fetch()

@@ -9,13 +9,12 @@ from draino_py.cluster import inventory_views as views
 from draino_py.cluster.api import Api, resource_path
 from draino_py.cluster.heap import short_collections
 from draino_py.cluster.mirror import Mirror
-from draino_py.cluster.pods import PODS
+from draino_py.cluster.pods import PODS, UNFINISHED
 from draino_py.core.placement import Host, Snapshot
 from draino_py.core.pod_rules import MIRROR_ANNOTATION, SAFE_TO_EVICT_ANNOTATION
 
 # Nodes are large, and a page is decoded in one go.
 NODES_A_PAGE = 100
-_UNFINISHED = {"fieldSelector": "status.phase!=Succeeded,status.phase!=Failed"}
 
 
 class Inventory:
@@ -25,7 +24,9 @@ class Inventory:
         # In the order of Snapshot's arguments.
         self._mirrors: tuple[Mirror[Any], ...] = (
             self._hosts,
-            Mirror(api, PODS, partial(views.tenant_view, kept_annotations=kept), _UNFINISHED),
+            Mirror(
+                api, PODS, partial(views.tenant_view, kept_annotations=kept), {"fieldSelector": UNFINISHED}
+            ),
             Mirror(api, resource_path("v1", "persistentvolumeclaims"), views.claim_view),
             Mirror(api, resource_path("v1", "persistentvolumes"), views.volume_view),
             Mirror(api, resource_path("v1", "namespaces"), views.namespace_view),

@@ -12,7 +12,8 @@ from draino_py.core.attempts import Answer, Result
 from draino_py.core.pod import Budget, Controller, Pod
 
 PODS = resource_path("v1", "pods")
-RUNNING_ON_A_NODE = "spec.nodeName!=,status.phase!=Succeeded,status.phase!=Failed"
+UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
+RUNNING_ON_A_NODE = f"spec.nodeName!=,{UNFINISHED}"
 
 
 def pods_on(api: Api, node: str) -> Mirror[Pod]:

@@ -37,6 +37,10 @@ class PodPolicy:
         return LATEST if self.max_blocking_time is None else cordoned_at + self.max_blocking_time
 
     @property
+    def protected_keys(self) -> list[str]:
+        return [key for key, _ in self.protected_annotations]
+
+    @property
     def deadline(self) -> timedelta:
         return self.max_grace_period + self.eviction_headroom
 

@@ -19,7 +19,7 @@ REST_PER_SECOND_SPENT = 3
 class Surveyor:
     def __init__(self, api: Api, policy: PodPolicy, answered: Alarm) -> None:
         self._policy, self._answered = policy, answered
-        self._inventory = Inventory(api, [key for key, _ in policy.protected_annotations])
+        self._inventory = Inventory(api, policy.protected_keys)
         self._changed = Alarm()
         self._inventory.listeners.add(self._changed.ring)
         self._question: RoomQuestion | None = None

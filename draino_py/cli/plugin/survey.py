@@ -80,7 +80,7 @@ async def survey(
 
 
 async def load_snapshot(session: Session, policy: Policy) -> Snapshot:
-    inventory = Inventory(session.api, [key for key, _ in policy.pods.protected_annotations])
+    inventory = Inventory(session.api, policy.pods.protected_keys)
     await inventory.load()
     return inventory.snapshot()
 
