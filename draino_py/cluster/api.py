@@ -28,7 +28,8 @@ LIST_SECONDS = 60
 # The server ends each watch this often, so one that outlasts it has gone silent.
 WATCH_SECONDS = 30
 SLACK_SECONDS = 2
-# A watch that ends sooner is a fault, and opening it again at once would spin.
+# A watch that ends sooner with no news is a fault, and opening it again at once would spin. With news it
+# is none: the server ends the watch of a client that falls behind in a burst.
 SHORTEST_WATCH_SECONDS = 1
 PAGE_SIZE = 250
 # The token for the next page, from the first bytes of a list.
@@ -141,7 +142,7 @@ class Api:
             "timeoutSeconds": WATCH_SECONDS,
         }
         async with self._open("GET", path, query, None, None, WATCH_SECONDS + SLACK_SECONDS) as response:
-            opened, unfinished = time.monotonic(), b""
+            opened, unfinished, has_news = time.monotonic(), b"", False
             async for chunk in response.content.iter_any():
                 *lines, unfinished = (unfinished + chunk).split(b"\n")
                 for event in map(_decode, filter(None, lines)):
@@ -149,8 +150,9 @@ class Api:
                         raise status_error(
                             event["object"].get("code", 500), json.dumps(event["object"]).encode(), {}
                         )
+                    has_news |= event["object"]["metadata"]["resourceVersion"] != since
                     yield event
-            if time.monotonic() - opened < SHORTEST_WATCH_SECONDS:
+            if not has_news and time.monotonic() - opened < SHORTEST_WATCH_SECONDS:
                 raise Unavailable("the watch ended at once")
 
     @asynccontextmanager

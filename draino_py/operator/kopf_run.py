@@ -139,8 +139,8 @@ class KopfRun:
     ) -> aiohttp.ClientResponse:
         previous, self.last_request = self.last_request, time.monotonic()
         try:
-            if "watch" in request.url.query and self._watch and not _ended_well(self._watch, previous):
-                raise Unavailable("the node watch broke or went silent")
+            if "watch" in request.url.query and self._watch:
+                _check_its_end(self._watch, previous, request)
             return await self._forward(request, handler)
         except ApiError as error:
             self._tell(self._listener.watch_failed, error)
@@ -182,8 +182,12 @@ class KopfRun:
             self._stopped = True  # The process is exiting.
 
 
-def _ended_well(watch: aiohttp.ClientResponse, opened: float) -> bool:
-    return watch.content.is_eof() and time.monotonic() - opened >= SHORTEST_WATCH_SECONDS
+def _check_its_end(watch: aiohttp.ClientResponse, opened: float, successor: aiohttp.ClientRequest) -> None:
+    if not watch.content.is_eof():
+        raise Unavailable("the node watch broke or went silent")
+    had_news = successor.url.query.get("resourceVersion") != watch.url.query.get("resourceVersion")
+    if not had_news and time.monotonic() - opened < SHORTEST_WATCH_SECONDS:
+        raise Unavailable("the node watch ended at once")
 
 
 class _NoDiffs(kopf.DiffBaseStorage):

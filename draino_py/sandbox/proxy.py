@@ -45,6 +45,8 @@ class Rule:
     hang: bool = False
     # Pass it on, then drop the connection.
     lose_answer: bool = False
+    # End a watch in good order after its first events, as the server does to a watcher that falls behind.
+    cut_short: bool = False
     # Run in a thread: before the server gets the request, and before the client gets the answer.
     before: Callable[[], object] | None = None
     after: Callable[[], object] | None = None
@@ -155,6 +157,8 @@ class FaultProxy:
                 async for chunk in upstream.content.iter_any():
                     if transport not in self._silent:
                         await response.write(chunk)
+                    if rule.cut_short and chunk.endswith(b"\n"):
+                        break
                 if transport in self._silent:
                     await asyncio.Future()
             finally:

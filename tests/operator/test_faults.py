@@ -297,3 +297,22 @@ def test_a_watch_that_ends_at_once_is_a_fault_and_no_reason_to_spin(cluster, pro
     operator = draino(BROKEN, via=proxy, ready=False)
     await_log(operator, FAILING)
     assert rule.hits < 20
+
+
+@pytest.mark.parametrize("resource", ["nodes", "pods"])
+def test_a_watch_that_is_cut_short_in_a_burst_goes_on_without_a_new_listing(cluster, proxy, draino, resource):
+    node = cluster.add_node("node", conditions={BROKEN: "True"})
+    pod = f"/api/v1/namespaces/{cluster.namespace}/pods/web"
+    add_pod(cluster, "web", node, annotations=NEVER_STOPS)
+    rule = proxy.add(Rule(rf"/{resource}\?.*watch=", cut_short=True))
+    operator = draino(BROKEN, via=proxy)
+    wait_for(lambda: terminating(cluster, "web"))
+
+    def stir():
+        for path in (pod, f"/api/v1/nodes/{node}"):
+            cluster.api.patch(path, {"metadata": {"labels": {"stirred": str(time.monotonic_ns())}}})
+        return rule.hits > 5
+
+    wait_for(stir)
+    assert len(proxy.requests(rf"GET /api/v1/{resource}\?limit")) == 1
+    assert complaints(operator) == []
