@@ -1,10 +1,10 @@
 """Asks the API server which permissions are missing."""
 
-import asyncio
 from collections.abc import Iterable
 from dataclasses import dataclass
 
 from draino_py.cluster.api import Api, resource_path
+from draino_py.cluster.together import together
 from draino_py.core.permissions import Permission
 
 
@@ -24,12 +24,7 @@ async def missing_permissions(
 ) -> list[Permission]:
     """The caller's own, unless a subject is given."""
     asked = list(permissions)
-    answers = await asyncio.gather(
-        *(_allowed(api, permission, subject) for permission in asked), return_exceptions=True
-    )
-    for answer in answers:
-        if isinstance(answer, BaseException):
-            raise answer
+    answers = await together(_allowed(api, permission, subject) for permission in asked)
     return [permission for permission, allowed in zip(asked, answers, strict=True) if not allowed]
 
 

@@ -1,6 +1,5 @@
 """Runs the planner on the cluster as it is, and describes where each node stands."""
 
-import asyncio
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
@@ -10,6 +9,7 @@ from draino_py.cli.plugin.output import relative
 from draino_py.cli.plugin.session import Instance, Session
 from draino_py.cluster.inventory import Inventory
 from draino_py.cluster.surroundings import by_node, pause_switch, unfinished_pods, unschedulable_pods
+from draino_py.cluster.together import together
 from draino_py.core import lease_notes
 from draino_py.core.capacity import find_room
 from draino_py.core.diagnosis import describe_cause
@@ -120,11 +120,7 @@ async def describe(
             "evictions": await eviction_progress(session, node.name, policy) if draining else None,
         }
 
-    rows = await asyncio.gather(*map(row, standings), return_exceptions=True)
-    for each in rows:
-        if isinstance(each, BaseException):
-            raise each
-    return [each for each in rows if isinstance(each, dict)]
+    return await together(map(row, standings))
 
 
 async def eviction_progress(session: Session, node: str, policy: Policy) -> dict[str, int]:
