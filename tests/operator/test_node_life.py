@@ -198,13 +198,15 @@ def test_a_node_uncordoned_by_hand_is_cordoned_again_before_any_eviction(cluster
     assert pod_names(cluster) == []
 
 
-def test_a_node_that_someone_else_cordoned_is_drained_and_never_uncordoned(cluster, draino):
+def test_a_node_that_someone_else_cordoned_is_drained_and_never_uncordoned(cluster, proxy, draino):
     node = cluster.add_node("node")
     cluster.cordon(node)
-    draino(BROKEN)
+    draino(BROKEN, via=proxy)
     cluster.set_condition(node, BROKEN)
     await_phase(cluster, node, "drained")
     assert "draino.planet.com/conditions" not in annotations(cluster, node)
+    # A server before 1.24 would store this removal as an empty value.
+    assert b"null" not in proxy.requests("PATCH /api/v1/nodes")[0].body
     heal(cluster, node)
     wait_for(lambda: unmarked(cluster, node))
     assert cordoned(cluster, node)
