@@ -36,7 +36,9 @@ def main():
     if unknown := set(chosen) - set(NAMES):
         parser.error(f"no measure is called {', '.join(sorted(unknown))}; choose from {', '.join(NAMES)}")
     size = SIZES[options.size]
-    size = replace(size, repeats=options.repeats or size.repeats, fleets=size.fleets[options.largest :])
+    size = replace(size, fleets=size.fleets[options.largest :])
+    if options.repeats:
+        size = replace(size, repeats=options.repeats, noisy_repeats=options.repeats)
     path = options.results or ROOT / "build" / "bench" / f"{options.size}.json"
 
     failed = []

@@ -50,7 +50,7 @@ def latency(rig):
         with rig.floor("cordon"):
             return *ours, *samples(is_floor=True)
 
-    median, p99, floor_median, floor_p99 = repeat(rig, once)
+    median, p99, floor_median, floor_p99 = repeat(rig.size.noisy_repeats, once)
     yield Figure("latency-median", "Condition to cordon, median", "ms", median, 1.3, "floor", floor_median)
     yield Figure("latency-p99", "Condition to cordon, p99", "ms", p99, 2, "floor", floor_p99)
 
@@ -92,7 +92,7 @@ def storm(rig):
         finally:
             mend()
 
-    ours, floor, lost, failed, peak = repeat(rig, once)
+    ours, floor, lost, failed, peak = repeat(rig.size.noisy_repeats, once)
     title = f"Storm of one node in {STORM_SHARE}"
     yield Figure("storm", f"{title}: until all are cordoned", "s", ours, 2, "floor", floor)
     yield Figure("storm-lease", f"{title}: Leases lost, in all", "", [sum(lost)], 0)

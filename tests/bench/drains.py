@@ -1,7 +1,6 @@
 """Drains, against `kubectl drain` and the floor."""
 
 import time
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 
 from draino_py.sandbox import builders
@@ -27,14 +26,14 @@ def drain(rig):
         with rig.full_node(pods) as node:
             return ours, floor, rig.time_kubectl_drain(node)
 
-    ours, floor, kubectl = repeat(rig, once)
+    ours, floor, kubectl = repeat(rig.size.noisy_repeats, once)
     title = f"Draining {pods} pods"
     yield Figure("drain-kubectl", title, "s", ours, 1 / 10, "kubectl drain", kubectl)
     yield Figure("drain-floor", title, "s", ours, 1.5, "floor", floor)
 
 
 def budget(rig):
-    replicas, apps, kubectl = rig.size.replicas, (f"web-{number}" for number in range(1000)), []
+    replicas, apps = rig.size.replicas, (f"web-{number}" for number in range(1000))
 
     def timed(process):
         with _guarded_node(rig, next(apps)) as node, process:
@@ -44,14 +43,10 @@ def budget(rig):
 
     def once():
         (ours, requests), (floor, _) = timed(rig.operator()), timed(rig.floor("budget"))
-        if not kubectl:
-            # It sleeps for nearly all of its minutes, so its repeats run side by side, a workload each.
-            with ExitStack() as stack, ThreadPoolExecutor(rig.size.repeats) as workers:
-                nodes = [stack.enter_context(_guarded_node(rig, next(apps))) for _ in range(rig.size.repeats)]
-                kubectl.extend(workers.map(rig.time_kubectl_drain, nodes))
-        return ours, floor, requests
+        with _guarded_node(rig, next(apps)) as node:
+            return ours, floor, rig.time_kubectl_drain(node), requests
 
-    ours, floor, requests = repeat(rig, once)
+    ours, floor, kubectl, requests = repeat(rig.size.repeats, once)
     title = f"Draining {replicas} replicas under a budget"
     yield Figure("budget-kubectl", title, "s", ours, 1 / 5, "kubectl drain", kubectl)
     yield Figure("budget-floor", title, "s", ours, 1.2, "floor", floor)

@@ -33,12 +33,12 @@ class Figure:
         return self.target is None or self.value <= self.target
 
 
-def repeat(rig, once):
+def repeat(times, once):
     """`once` returns a tuple; this returns a list for each of its places."""
     runs = []
-    for number in range(1, rig.size.repeats + 1):
+    for number in range(1, times + 1):
         runs.append(once())
-        say(f"  {number} of {rig.size.repeats}: {', '.join(f'{value:.4g}' for value in runs[-1])}")
+        say(f"  {number} of {times}: {', '.join(f'{value:.4g}' for value in runs[-1])}")
     return [list(column) for column in zip(*runs, strict=True)]
 
 

@@ -1,4 +1,6 @@
-"""Memory and event-loop stalls, with every node full of pods."""
+"""Memory, time and event-loop stalls, with every node full of pods."""
+
+import time
 
 from tests.bench import observe
 from tests.bench.figures import Figure, repeat
@@ -16,7 +18,7 @@ def memory(rig):
             observe.await_output(operator, "DrainSucceeded")
             return (observe.mebibytes(operator),)
 
-    (peak,) = repeat(rig, once)
+    (peak,) = repeat(rig.size.repeats, once)
     yield Figure("memory", "Peak memory: start-up, a second listing and a drain", "MiB", peak, 128)
 
 
@@ -24,12 +26,13 @@ def rescheduler(rig):
     pods = rig.size.drained_pods
 
     def once():
+        began = time.monotonic()
         with rig.rescheduler() as process:
             observe.await_output(process, f"Would move {pods} pods")
-            return _signs(process)
+            return time.monotonic() - began, *_signs(process)
 
     with rig.full_node(pods):
-        yield from _figures("rescheduler", "A rescheduler round", *repeat(rig, once))
+        yield from _figures("rescheduler", "A rescheduler round", *repeat(rig.size.repeats, once))
 
 
 def capacity(rig):
@@ -37,13 +40,14 @@ def capacity(rig):
 
     def once():
         with rig.full_node(pods) as node, rig.operator("--require-capacity", ticker=True) as process:
-            rig.time_drain(node)
-            return _signs(process)
+            return rig.time_drain(node), *_signs(process)
 
     role = MANIFESTS / "capacity" / "rbac.yaml"
     rig.plane.kubectl("apply", "-f", role)
     try:
-        yield from _figures("capacity", f"Placing {pods} pods for --require-capacity", *repeat(rig, once))
+        yield from _figures(
+            "capacity", f"Placing {pods} pods for --require-capacity", *repeat(rig.size.repeats, once)
+        )
     finally:
         rig.plane.kubectl("delete", "-f", role)
 
@@ -52,6 +56,7 @@ def _signs(process):
     return 1000 * observe.vitals(process)["stall"], observe.mebibytes(process)
 
 
-def _figures(key, title, stall, peak):
+def _figures(key, title, seconds, stall, peak):
+    yield Figure(f"{key}-time", f"{title}: time, with its listing", "s", seconds)
     yield Figure(f"{key}-stall", f"{title}: worst stall", "ms", stall, 100)
     yield Figure(f"{key}-memory", f"{title}: peak memory", "MiB", peak, 512)

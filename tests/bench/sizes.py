@@ -8,6 +8,8 @@ PODS_A_NODE = 30
 @dataclass(frozen=True)
 class Size:
     repeats: int
+    # For the races against the floor, whose single runs vary by a third on a small machine.
+    noisy_repeats: int
     # The fleet during the drains, and then at the two sizes that are compared.
     first_nodes: int
     fleets: tuple[int, int]
@@ -18,6 +20,6 @@ class Size:
 
 
 SIZES = {
-    "full": Size(3, 50, (500, 5000), drained_pods=110, replicas=20, latency_samples=100, idle_seconds=6),
-    "quick": Size(1, 20, (40, 200), drained_pods=20, replicas=3, latency_samples=10, idle_seconds=2),
+    "full": Size(3, 7, 50, (500, 5000), drained_pods=110, replicas=20, latency_samples=100, idle_seconds=6),
+    "quick": Size(1, 1, 20, (40, 200), drained_pods=20, replicas=3, latency_samples=10, idle_seconds=2),
 }

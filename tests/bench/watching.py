@@ -1,6 +1,7 @@
 """What it costs to know the nodes: at start-up, while nothing happens, and from the plugin."""
 
 import time
+from contextlib import suppress
 
 from draino_py.operator.kopf_run import kopf_settings
 from draino_py.sandbox.proxy import FaultProxy
@@ -26,7 +27,7 @@ def startup(rig):
             return process.start_seconds, 1000 * cpu / updates, updates / rig.size.idle_seconds
 
     start, cpu, rate, empty_start, empty_cpu, _ = repeat(
-        rig, lambda: (*timed(rig.operator()), *timed(rig.program("empty_kopf", *words)))
+        rig.size.repeats, lambda: (*timed(rig.operator()), *timed(rig.program("empty_kopf", *words)))
     )
     yield Figure("startup", "Start to ready", "s", start, 1.25, BASELINE, empty_start)
     yield Figure("idle-cpu", "CPU for an idle status update", "ms", cpu, 1.15, BASELINE, empty_cpu)
@@ -53,8 +54,21 @@ def status(rig):
                 raise RuntimeError(f"kubectl {' '.join(args)} exited with status {child.returncode}")
         return time.monotonic() - began
 
+    def peak():
+        """In a run of its own, since looking takes time. kubectl becomes the plugin, under the same ID."""
+        highest = 0
+        with rig.kubectl("draino", "status") as child:
+            while child.poll() is None:
+                with suppress(IndexError):  # It has just exited.
+                    highest = observe.mebibytes(child)
+                time.sleep(0.01)
+        return highest
+
     with rig.operator():
         time.sleep(SETTLE_SECONDS)
         timed("api-resources")  # Fills kubectl's discovery cache.
-        ours, kubectl = repeat(rig, lambda: (timed("draino", "status"), timed("get", "nodes")))
+        ours, kubectl, peaks = repeat(
+            rig.size.repeats, lambda: (timed("draino", "status"), timed("get", "nodes"), peak())
+        )
     yield Figure("status", "kubectl draino status", "s", ours, 1.5, "kubectl get nodes", kubectl)
+    yield Figure("status-memory", "kubectl draino status: peak memory", "MiB", peaks)
