@@ -2,9 +2,8 @@
 
 import asyncio
 import json
-import re
 import time
-from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterator, Mapping
 from contextlib import asynccontextmanager
 from importlib.metadata import version
 from typing import Self
@@ -16,6 +15,7 @@ from kubernetes.aio.client.configuration import Configuration
 
 from draino_py.cluster.backoff import Backoff, Outage
 from draino_py.cluster.credentials import Credentials
+from draino_py.cluster.decoding import decode, decode_list
 from draino_py.cluster.errors import NotLeading, Unavailable
 from draino_py.cluster.responses import TRANSPORT_FAILURES, Json, status_error, transport_error
 
@@ -32,8 +32,6 @@ SLACK_SECONDS = 2
 # is none: the server ends the watch of a client that falls behind in a burst.
 SHORTEST_WATCH_SECONDS = 1
 PAGE_SIZE = 250
-# The token for the next page, from the first bytes of a list.
-_CONTINUE = re.compile(rb'[^\[]{0,300}"continue":"([\w=-]+)"')
 
 Query = Mapping[str, str | int]
 
@@ -96,7 +94,7 @@ class Api:
         """One try. The server is told the timeout too, which bounds how late a write can land."""
         query = {**(query or {}), "timeout": f"{REQUEST_SECONDS}s"}
         async with self._slots, self._open(method, path, query, body, headers, REQUEST_SECONDS) as response:
-            return _decode(await response.read())
+            return decode(await response.read())
 
     async def read(self, path: str) -> Json:
         """Tries until the server answers."""
@@ -107,8 +105,8 @@ class Api:
             except Unavailable as error:
                 await backoff.wait(error)
 
-    async def pages(self, path: str, query: Query) -> AsyncGenerator[Json]:
-        """The server prepares each page while the one before is being decoded."""
+    async def pages(self, path: str, query: Query) -> AsyncGenerator[tuple[Json, Iterator[Json]]]:
+        """The metadata and the items of each. The server prepares the next one meanwhile."""
 
         async def fetch(token: str) -> bytes:
             asked = {"limit": PAGE_SIZE, **query, "timeout": f"{LIST_SECONDS}s"} | (
@@ -119,18 +117,16 @@ class Api:
 
         body = await fetch("")
         while True:
-            guess = match[1].decode() if (match := _CONTINUE.match(body)) else ""
-            ahead = asyncio.create_task(fetch(guess)) if guess else None
+            metadata, items = decode_list(body)
+            if not (token := metadata.get("continue")):
+                yield metadata, items
+                return
+            ahead = asyncio.create_task(fetch(token))
             try:
-                await asyncio.sleep(0)  # Lets that request go out.
-                page = _decode(body)
-                yield page
-                if not (token := page["metadata"].get("continue")):
-                    return
-                body = await (ahead if ahead and token == guess else fetch(token))
+                yield metadata, items
+                body = await ahead
             finally:
-                if ahead:
-                    ahead.cancel()
+                ahead.cancel()
 
     async def watch(self, path: str, query: Query, since: str) -> AsyncGenerator[Json]:
         """Events until the server ends the watch in good order; any other end raises."""
@@ -145,7 +141,7 @@ class Api:
             opened, unfinished, has_news = time.monotonic(), b"", False
             async for chunk in response.content.iter_any():
                 *lines, unfinished = (unfinished + chunk).split(b"\n")
-                for event in map(_decode, filter(None, lines)):
+                for event in map(decode, filter(None, lines)):
                     if event["type"] == "ERROR":
                         raise status_error(
                             event["object"].get("code", 500), json.dumps(event["object"]).encode(), {}
@@ -199,13 +195,3 @@ class Api:
         """Called just before the first byte goes, after any wait for a slot, a credential or a socket."""
         if request.method != "GET" and not self._may_write():
             raise NotLeading("this replica is not the leader")
-
-
-def _decode(body: bytes) -> Json:
-    try:
-        decoded = json.loads(body)
-    except ValueError:
-        decoded = None
-    if not isinstance(decoded, dict):
-        raise Unavailable("the answer is not a JSON object; is the address really an API server's?")
-    return decoded

@@ -7,25 +7,27 @@ from typing import Any
 
 from draino_py.cluster import inventory_views as views
 from draino_py.cluster.api import Api, resource_path
-from draino_py.cluster.heap import short_collections
 from draino_py.cluster.mirror import Mirror
 from draino_py.cluster.pods import PODS, UNFINISHED
 from draino_py.core.placement import Host, Snapshot
 from draino_py.core.pod_rules import MIRROR_ANNOTATION, SAFE_TO_EVICT_ANNOTATION
 
-# Nodes are large, and a page is decoded in one go.
-NODES_A_PAGE = 100
+# At 150,000 pods a page costs the server much the same whatever its size.
+PODS_A_PAGE = 1000
 
 
 class Inventory:
     def __init__(self, api: Api, kept_annotations: Collection[str] = ()) -> None:
         kept = (MIRROR_ANNOTATION, SAFE_TO_EVICT_ANNOTATION, *kept_annotations)
-        self._hosts = Mirror(api, resource_path("v1", "nodes"), views.host_view, {"limit": NODES_A_PAGE})
+        self._hosts = Mirror(api, resource_path("v1", "nodes"), views.host_view)
         # In the order of Snapshot's arguments.
         self._mirrors: tuple[Mirror[Any], ...] = (
             self._hosts,
             Mirror(
-                api, PODS, partial(views.tenant_view, kept_annotations=kept), {"fieldSelector": UNFINISHED}
+                api,
+                PODS,
+                partial(views.tenant_view, kept_annotations=kept),
+                {"fieldSelector": UNFINISHED, "limit": PODS_A_PAGE},
             ),
             Mirror(api, resource_path("v1", "persistentvolumeclaims"), views.claim_view),
             Mirror(api, resource_path("v1", "persistentvolumes"), views.volume_view),
@@ -37,10 +39,9 @@ class Inventory:
             mirror.listeners.add(self._notify)
 
     async def run(self) -> None:
-        with short_collections():
-            async with asyncio.TaskGroup() as tasks:
-                for mirror in self._mirrors:
-                    tasks.create_task(mirror.run())
+        async with asyncio.TaskGroup() as tasks:
+            for mirror in self._mirrors:
+                tasks.create_task(mirror.run())
 
     async def load(self) -> None:
         """List once, and watch nothing."""

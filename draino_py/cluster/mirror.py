@@ -13,7 +13,8 @@ from draino_py.cluster.responses import Json
 
 log = logging.getLogger(__name__)
 
-VIEWS_AT_A_TIME = 50
+VIEWS_AT_A_TIME = 10
+FREED_AT_A_TIME = 2000
 
 T = TypeVar("T")
 
@@ -34,13 +35,14 @@ class Mirror(Generic[T]):
     async def load(self) -> str:
         """List once, and return the version to watch from."""
         items: dict[str, T] = {}
-        async for page in self._api.pages(self._path, self._query):
-            since: str = page["metadata"]["resourceVersion"]
-            for number, raw in enumerate(page["items"]):
-                if number % VIEWS_AT_A_TIME == 0:
-                    await asyncio.sleep(0)  # A long listing must not keep the Lease waiting.
-                if (item := self._view(raw)) is not None:
-                    items[raw["metadata"]["uid"]] = item
+        async with aclosing(self._api.pages(self._path, self._query)) as pages:
+            async for metadata, page in pages:
+                since: str = metadata["resourceVersion"]
+                for number, raw in enumerate(page):
+                    if number % VIEWS_AT_A_TIME == 0:
+                        await asyncio.sleep(0)  # A long listing must not keep the Lease waiting.
+                    if (item := self._view(raw)) is not None:
+                        items[raw["metadata"]["uid"]] = item
         self.items, self.synced, self.problem = items, True, ""
         self._notify()
         return since
@@ -60,6 +62,7 @@ class Mirror(Generic[T]):
                         since = await self._follow(since)
                         backoff.reset()
                 finally:
+                    _free_gradually(self.items)
                     self.items, self.synced, since = {}, False, None
             except ApiError as error:
                 if not isinstance(error, Unavailable | Expired) and str(error) != self.problem:
@@ -89,3 +92,11 @@ class Mirror(Generic[T]):
     def _notify(self) -> None:
         for listener in self.listeners:
             listener()
+
+
+def _free_gradually(items: dict[str, T]) -> None:
+    """Freeing 150,000 pods at once takes 60 ms."""
+    if len(items) > FREED_AT_A_TIME:
+        for _ in range(FREED_AT_A_TIME):
+            items.popitem()
+        asyncio.get_running_loop().call_soon(_free_gradually, items)

@@ -29,6 +29,7 @@ from draino_py.cluster.node_view import node_view
 from draino_py.cluster.responses import TRANSPORT_FAILURES, status_error, transport_error
 from draino_py.core.node import Node
 from draino_py.core.text import plain
+from draino_py.operator.relay import Relay
 
 log = logging.getLogger(__name__)
 
@@ -46,7 +47,7 @@ class Listener(Protocol):
 class KopfRun:
     def __init__(self, credentials: Credentials, listener: Listener) -> None:
         self._credentials, self._listener = credentials, listener
-        self._operator_loop = asyncio.get_running_loop()
+        self._relay = Relay()
         self._loop = asyncio.new_event_loop()
         # Stopped in mid-stream, Kopf leaves generators that complain as they close.
         self._loop.set_exception_handler(lambda _, context: log.debug(context["message"]))
@@ -177,7 +178,7 @@ class KopfRun:
 
     def _to_operator(self, function: Callable[..., None], *arguments: object) -> None:
         try:
-            self._operator_loop.call_soon_threadsafe(function, *arguments)
+            self._relay.post(function, *arguments)
         except RuntimeError:
             self._stopped = True  # The process is exiting.
 

@@ -14,6 +14,7 @@ from draino_py.core.ledger import Ledger
 from draino_py.core.node import Node
 from draino_py.core.rehearsal import Rehearsal
 from draino_py.operator.alarm import Alarm, now
+from draino_py.operator.heap import thaw
 from draino_py.operator.kopf_run import KopfRun
 
 log = logging.getLogger(__name__)
@@ -54,8 +55,7 @@ class NodeWatch:
                     await self._supervise(run)
                 finally:
                     run.stop()
-                # Kopf may take seconds to wind down. If it never does, only a restart helps.
-                tasks.create_task(asyncio.wait_for(run.ended.wait(), STOP_SECONDS))
+                tasks.create_task(_see_out(run.ended))
                 if self._failure:
                     await self._backoff.wait(self._failure)
 
@@ -116,3 +116,9 @@ class NodeWatch:
         if not isinstance(error, Expired):
             self._outage.failed(error)
         self.list_again()
+
+
+async def _see_out(ended: asyncio.Event) -> None:
+    """Kopf may take seconds to wind down. If it never does, only a restart helps."""
+    await asyncio.wait_for(ended.wait(), STOP_SECONDS)
+    thaw()  # It leaves a cycle that holds its memory of every node.

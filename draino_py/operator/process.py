@@ -1,11 +1,11 @@
 """What any of our controllers does around its work: check, serve, elect, and stop in good order."""
 
 import asyncio
-import gc
 import logging
 import os
 import signal
 import socket
+import sys
 from collections.abc import AsyncIterator, Callable, Coroutine, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
@@ -21,6 +21,7 @@ from draino_py.cluster.errors import ApiError, Unavailable, Untrusted
 from draino_py.cluster.events import EventRecorder
 from draino_py.cluster.lease import LeaseLock
 from draino_py.core.permissions import Permission
+from draino_py.operator.heap import short_collections
 from draino_py.operator.leadership import Elector
 from draino_py.operator.server import CannotListen, serving
 from draino_py.operator.settings import Address, Election
@@ -31,6 +32,9 @@ log = logging.getLogger(__name__)
 DOUBTS = 3
 DOUBT_SECONDS = 1.0
 FLUSH_SECONDS = 0.3
+# While Kopf or a placement keeps a thread busy, the event loop waits this long after every system call.
+# At the default of 5 ms, one turn of it took 100 ms.
+THREAD_SWITCH_SECONDS = 0.001
 
 
 class CannotRun(Exception):
@@ -70,9 +74,10 @@ def run_until_signalled(main: Callable[[], Coroutine[Any, Any, None]]) -> int:
         with suppress(asyncio.CancelledError):
             await task
 
-    gc.freeze()  # The imported modules would add 50 ms to every full collection.
+    sys.setswitchinterval(THREAD_SWITCH_SECONDS)
     try:
-        asyncio.run(supervise())
+        with short_collections():
+            asyncio.run(supervise())
     except (CannotRun, CredentialsError) as error:
         log.error(str(error))
         return 1

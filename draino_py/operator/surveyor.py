@@ -47,8 +47,10 @@ class Surveyor:
         if not (self._question and self._inventory.synced):
             self.rooms = {}
             return
-        began, snapshot = time.monotonic(), self._inventory.snapshot()
-        rooms = await asyncio.to_thread(find_room, snapshot, self._question, self._policy, now())
+        began = time.monotonic()
+        rooms = await asyncio.to_thread(
+            find_room, self._inventory.snapshot(), self._question, self._policy, now()
+        )
         # Dated by its end, or an answer that took long would be too old to ever use.
         self.rooms = {node: replace(room, at=now()) for node, room in rooms.items()}
         self._answered.ring()
