@@ -28,9 +28,8 @@ LIST_SECONDS = 60
 # The server ends each watch this often, so one that outlasts it has gone silent.
 WATCH_SECONDS = 30
 SLACK_SECONDS = 2
-# A watch that ends sooner with no news is a fault, and opening it again at once would spin. With news it
-# is none: the server ends the watch of a client that falls behind in a burst.
 SHORTEST_WATCH_SECONDS = 1
+SHORT_WATCH_REST_SECONDS = 0.1
 PAGE_SIZE = 250
 
 Query = Mapping[str, str | int]
@@ -41,6 +40,14 @@ def resource_path(group_version: str, plural: str, namespace: str = "", name: st
     if namespace:
         path += f"/namespaces/{quote(namespace, safe='')}"
     return f"{path}/{plural}" + (f"/{quote(name, safe='')}" if name else "")
+
+
+async def pace_watches(opened: float, *, had_news: bool) -> None:
+    """Between two watches. A short one with news is no fault: the server drops a client that falls behind."""
+    if time.monotonic() - opened < SHORTEST_WATCH_SECONDS:
+        if not had_news:
+            raise Unavailable("the watch ended at once")
+        await asyncio.sleep(SHORT_WATCH_REST_SECONDS)
 
 
 class Api:
@@ -138,7 +145,7 @@ class Api:
             "timeoutSeconds": WATCH_SECONDS,
         }
         async with self._open("GET", path, query, None, None, WATCH_SECONDS + SLACK_SECONDS) as response:
-            opened, unfinished, has_news = time.monotonic(), b"", False
+            opened, unfinished, reached = time.monotonic(), b"", since
             async for chunk in response.content.iter_any():
                 *lines, unfinished = (unfinished + chunk).split(b"\n")
                 for event in map(decode, filter(None, lines)):
@@ -146,10 +153,9 @@ class Api:
                         raise status_error(
                             event["object"].get("code", 500), json.dumps(event["object"]).encode(), {}
                         )
-                    has_news |= event["object"]["metadata"]["resourceVersion"] != since
+                    reached = event["object"]["metadata"]["resourceVersion"]
                     yield event
-            if not has_news and time.monotonic() - opened < SHORTEST_WATCH_SECONDS:
-                raise Unavailable("the watch ended at once")
+            await pace_watches(opened, had_news=reached != since)
 
     @asynccontextmanager
     async def _open(

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import traceback
 from collections.abc import Callable
 from contextlib import aclosing
 from typing import Generic, TypeVar
@@ -65,6 +66,7 @@ class Mirror(Generic[T]):
                     _free_gradually(self.items)
                     self.items, self.synced, since = {}, False, None
             except ApiError as error:
+                traceback.clear_frames(error.__traceback__)  # They hold all that was listed, in a cycle.
                 if not isinstance(error, Unavailable | Expired) and str(error) != self.problem:
                     log.warning("Cannot watch; retrying", extra={"path": self._path, "error": str(error)})
                 self.problem = str(error)

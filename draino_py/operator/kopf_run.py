@@ -18,10 +18,10 @@ import kopf
 from draino_py.cluster.api import (
     LIST_SECONDS,
     REQUEST_SECONDS,
-    SHORTEST_WATCH_SECONDS,
     SLACK_SECONDS,
     USER_AGENT,
     WATCH_SECONDS,
+    pace_watches,
 )
 from draino_py.cluster.credentials import Credentials
 from draino_py.cluster.errors import ApiError, Unavailable
@@ -29,6 +29,7 @@ from draino_py.cluster.node_view import node_view
 from draino_py.cluster.responses import TRANSPORT_FAILURES, status_error, transport_error
 from draino_py.core.node import Node
 from draino_py.core.text import plain
+from draino_py.operator.no_diffs import NoDiffs
 from draino_py.operator.relay import Relay
 
 log = logging.getLogger(__name__)
@@ -141,7 +142,7 @@ class KopfRun:
         previous, self.last_request = self.last_request, time.monotonic()
         try:
             if "watch" in request.url.query and self._watch:
-                _check_its_end(self._watch, previous, request)
+                await _check_its_end(self._watch, previous, request)
             return await self._forward(request, handler)
         except ApiError as error:
             self._tell(self._listener.watch_failed, error)
@@ -183,32 +184,20 @@ class KopfRun:
             self._stopped = True  # The process is exiting.
 
 
-def _check_its_end(watch: aiohttp.ClientResponse, opened: float, successor: aiohttp.ClientRequest) -> None:
+async def _check_its_end(
+    watch: aiohttp.ClientResponse, opened: float, successor: aiohttp.ClientRequest
+) -> None:
     if not watch.content.is_eof():
         raise Unavailable("the node watch broke or went silent")
     had_news = successor.url.query.get("resourceVersion") != watch.url.query.get("resourceVersion")
-    if not had_news and time.monotonic() - opened < SHORTEST_WATCH_SECONDS:
-        raise Unavailable("the node watch ended at once")
-
-
-class _NoDiffs(kopf.DiffBaseStorage):
-    """Kopf deep-copies every object for a diff that `on.event` never uses: half its cost for an event."""
-
-    def build(self, **_: Any) -> kopf.BodyEssence:
-        return {}
-
-    def fetch(self, **_: Any) -> None:
-        return None
-
-    def store(self, **_: Any) -> None:
-        """Nothing is ever written to a node."""
+    await pace_watches(opened, had_news=had_news)
 
 
 def kopf_settings() -> kopf.OperatorSettings:
     settings = kopf.OperatorSettings()
     settings.scanning.disabled = True
     settings.posting.enabled = False
-    settings.persistence.diffbase_storage = _NoDiffs()
+    settings.persistence.diffbase_storage = NoDiffs()
     settings.process.ultimate_exiting_timeout = None  # Kopf would SIGKILL the process after a crash.
     settings.networking.error_backoffs = ()
     settings.networking.request_timeout = LIST_SECONDS + SLACK_SECONDS
