@@ -28,7 +28,7 @@ placement: .venv/.dev
 # ONLY=latency,storm runs some measures again. PUBLISH=1 puts the figures in docs/.
 bench: .venv/.dev
 	@$(BIN)/python -m compileall -q draino_py # as in the image
-	@$(BIN)/python -m tests.bench --size=$(SIZE) --only=$(ONLY) $(if $(filter 1,$(PUBLISH)),--publish)
+	@$(BIN)/python -m tests.bench --size=$(SIZE) --only=$(ONLY) $(if $(filter-out 0 no false,$(PUBLISH)),--publish)
 
 soak: .venv/.dev
 	@$(BIN)/python -m tests.bench.soak --duration=$(DURATION)

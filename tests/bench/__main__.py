@@ -32,10 +32,13 @@ def main():
     parser.add_argument("--report-only", action="store_true", help="measure nothing; read the results")
     parser.add_argument("--hold", action="store_true", help="measure nothing; keep the largest cluster up")
     options = parser.parse_args()
-    chosen = options.only.split(",") if options.only else NAMES
+    chosen = options.only.replace(",", " ").split() or NAMES
     if unknown := set(chosen) - set(NAMES):
         parser.error(f"no measure is called {', '.join(sorted(unknown))}; choose from {', '.join(NAMES)}")
-    size = SIZES[options.size]
+    is_full = options.size == "full"
+    if options.publish and not is_full:
+        parser.error("only the full size is published")
+    size, source = SIZES[options.size], figures.source_digest()
     size = replace(size, fleets=size.fleets[options.largest :])
     if options.repeats:
         size = replace(size, repeats=options.repeats, noisy_repeats=options.repeats)
@@ -46,23 +49,33 @@ def main():
         with ControlPlane(**PLANE) as plane:
             if options.hold:
                 return hold(Rig(plane, size))
-            failed = run(Rig(plane, size), chosen, path)
-    if not (results := figures.load(path)):
-        return f"There are no figures in {path}"
-    print(f"\n{report.table(results)}")
+            failed = run(Rig(plane, size), chosen, path, source)
+    if not (results := figures.load(path, source)):
+        return f"There are no figures for this source in {path}"
+    print(f"\n{report.table(results, with_targets=is_full)}")
     if failed:
         return f"Failed, so any figures for them are older: {', '.join(failed)}"
     if options.publish:
+        if missing := unmeasured(results):
+            return f"Not published: measure {','.join(missing)} on this source too"
         report.publish(results, ROOT / "docs")
     return 0
 
 
-def run(rig, chosen, path):
+def stages(size):
+    fleets = [(nodes, measures) for nodes in size.fleets for measures in (WITH_NODES, WITH_PODS)]
+    return [(size.first_nodes, WITH_CONTROLLERS), *fleets]
+
+
+def unmeasured(results):
+    wanted = {(each.__name__, nodes) for nodes, measures in stages(SIZES["full"]) for each in measures}
+    return sorted({name for name, _ in wanted - {(each.measure, each.nodes) for each in results}})
+
+
+def run(rig, chosen, path, source):
     """Returns the measures that failed."""
-    stages = [(rig.size.first_nodes, WITH_CONTROLLERS)]
-    stages += [(nodes, measures) for nodes in rig.size.fleets for measures in (WITH_NODES, WITH_PODS)]
-    failed, hardware = [], figures.hardware(rig.plane.version)
-    for nodes, measures in stages:
+    failed, origin = [], {"hardware": figures.hardware(rig.plane.version), "source": source}
+    for nodes, measures in stages(rig.size):
         if measures is not WITH_CONTROLLERS:
             rig.plane.stop_controllers()
         for measure in (each for each in measures if each.__name__ in chosen):
@@ -72,7 +85,7 @@ def run(rig, chosen, path):
                 say(name)
                 with rig.heartbeats():
                     for figure in measure(rig):
-                        figures.merge(path, replace(figure, nodes=nodes, hardware=hardware))
+                        figures.merge(path, replace(figure, nodes=nodes, measure=measure.__name__, **origin))
             except Exception:
                 say(f"{name} failed:\n{traceback.format_exc()}")
                 failed.append(name)

@@ -4,11 +4,13 @@ import statistics
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime
+from itertools import pairwise
 
 from draino_py.sandbox.api import UNREACHABLE
 from tests.bench import bulk, observe
 from tests.bench.figures import Figure, repeat
-from tests.story import BROKEN, await_phase, heal
+from tests.story import BROKEN, LEASES, await_phase, heal
 
 NODES = "/api/v1/nodes"
 QUIET_SECONDS = 0.05
@@ -50,7 +52,9 @@ def latency(rig):
         with rig.floor("cordon"):
             return *ours, *samples(is_floor=True)
 
-    median, p99, floor_median, floor_p99 = repeat(rig.size.noisy_repeats, once)
+    median, p99, floor_median, floor_p99 = repeat(
+        rig.size.noisy_repeats, once, "median, p99, floor median, floor p99"
+    )
     yield Figure("latency-median", "Condition to cordon, median", "ms", median, 1.3, "floor", floor_median)
     yield Figure("latency-p99", "Condition to cordon, p99", "ms", p99, 2, "floor", floor_p99)
 
@@ -75,9 +79,10 @@ def storm(rig):
 
     def once():
         try:
-            with rig.operator("--drain-buffer=1h") as operator, ThreadPoolExecutor(1) as prober:
+            with rig.operator("--drain-buffer=1h") as operator, ThreadPoolExecutor(2) as prober:
                 over = threading.Event()
                 probes = prober.submit(_failed_probes, operator, over)
+                renewals = prober.submit(_longest_renewal_gap, rig, over)
                 try:
                     ours = timed()
                 finally:
@@ -88,14 +93,16 @@ def storm(rig):
             mend()
         try:
             with rig.floor("cordon"):
-                return ours, timed(), lost, failed, peak
+                return ours, timed(), lost, renewals.result(), failed, peak
         finally:
             mend()
 
-    ours, floor, lost, failed, peak = repeat(rig.size.noisy_repeats, once)
+    legend = "ours, floor, Leases lost, renewal gap, failed probes, MiB"
+    ours, floor, lost, gap, failed, peak = repeat(rig.size.noisy_repeats, once, legend)
     title = f"Storm of one node in {STORM_SHARE}"
     yield Figure("storm", f"{title}: until all are cordoned", "s", ours, 2, "floor", floor)
     yield Figure("storm-lease", f"{title}: Leases lost, in all", "", [sum(lost)], 0)
+    yield Figure("storm-renewal", f"{title}: longest gap in the Lease's renewals", "s", gap, grows=False)
     yield Figure("storm-health", f"{title}: /healthz probes failed, in all", "", [sum(failed)], 0)
     yield Figure("storm-memory", f"{title}: peak memory", "MiB", peak, 128)
 
@@ -115,6 +122,14 @@ def _failed_probes(operator, over):
         except UNREACHABLE:
             failed += 1
     return failed
+
+
+def _longest_renewal_gap(rig, over):
+    """Renewals are due every 2 s, and the Lease is given up after 10."""
+    moments = set()
+    while not over.wait(0.5):
+        moments.add(datetime.fromisoformat(rig.api.get(f"{LEASES}/draino")["spec"]["renewTime"]))
+    return max((b - a).total_seconds() for a, b in pairwise([*sorted(moments), datetime.now(UTC)]))
 
 
 def _is_scheduled(node):

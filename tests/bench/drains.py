@@ -26,7 +26,7 @@ def drain(rig):
         with rig.full_node(pods) as node:
             return ours, floor, rig.time_kubectl_drain(node)
 
-    ours, floor, kubectl = repeat(rig.size.noisy_repeats, once)
+    ours, floor, kubectl = repeat(rig.size.noisy_repeats, once, "ours, floor, kubectl")
     title = f"Draining {pods} pods"
     yield Figure("drain-kubectl", title, "s", ours, 1 / 10, "kubectl drain", kubectl)
     yield Figure("drain-floor", title, "s", ours, 1.5, "floor", floor)
@@ -46,7 +46,7 @@ def budget(rig):
         with _guarded_node(rig, next(apps)) as node:
             return ours, floor, rig.time_kubectl_drain(node), requests
 
-    ours, floor, kubectl, requests = repeat(rig.size.repeats, once)
+    ours, floor, kubectl, requests = repeat(rig.size.repeats, once, "ours, floor, kubectl, requests a pod")
     title = f"Draining {replicas} replicas under a budget"
     yield Figure("budget-kubectl", title, "s", ours, 1 / 5, "kubectl drain", kubectl)
     yield Figure("budget-floor", title, "s", ours, 1.2, "floor", floor)

@@ -1,5 +1,6 @@
 """A measured figure, and the file that keeps them between runs."""
 
+import hashlib
 import json
 import os
 import platform
@@ -8,6 +9,7 @@ from pathlib import Path
 from statistics import median
 
 from tests.bench.rig import say
+from tests.story import ROOT
 
 
 @dataclass
@@ -20,34 +22,46 @@ class Figure:
     target: float | None = None
     baseline: str = ""
     theirs: list[float] = field(default_factory=list)
+    # Whether to compare it between the fleets.
+    grows: bool = True
     nodes: int = 0
+    measure: str = ""
     hardware: str = ""
+    source: str = ""
 
     @property
     def value(self):
-        """The ratio of the medians, or with no baseline our median."""
-        return median(self.ours) / (median(self.theirs) if self.theirs else 1)
+        """The ratio of the medians. With no baseline it is our worst run, since a limit holds for each."""
+        return median(self.ours) / median(self.theirs) if self.theirs else max(self.ours)
 
     @property
     def met(self):
         return self.target is None or self.value <= self.target
 
 
-def repeat(times, once):
-    """`once` returns a tuple; this returns a list for each of its places."""
+def repeat(times, once, legend):
+    """`once` returns a tuple, whose places the legend names. This returns a list for each place."""
     runs = []
     for number in range(1, times + 1):
         runs.append(once())
-        say(f"  {number} of {times}: {', '.join(f'{value:.4g}' for value in runs[-1])}")
+        values = (f"{name} {value:.4g}" for name, value in zip(legend.split(", "), runs[-1], strict=True))
+        say(f"  {number} of {times}: {', '.join(values)}")
     return [list(column) for column in zip(*runs, strict=True)]
 
 
-def load(path):
-    return [Figure(**each) for each in json.loads(path.read_text())] if path.exists() else []
+def source_digest():
+    files = sorted((ROOT / "draino_py").rglob("*.py"))
+    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
+
+
+def load(path, source):
+    """Only the figures that were measured on this source."""
+    stored = json.loads(path.read_text()) if path.exists() else []
+    return [Figure(**each) for each in stored if each.get("source") == source]
 
 
 def merge(path, figure):
-    kept = {(each.key, each.nodes): asdict(each) for each in [*load(path), figure]}
+    kept = {(each.key, each.nodes): asdict(each) for each in [*load(path, figure.source), figure]}
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_suffix(".tmp")
     draft.write_text(json.dumps(list(kept.values()), indent=1))

@@ -6,6 +6,8 @@ from tests.bench import observe
 from tests.bench.figures import Figure, repeat
 from tests.story import LEASES, MANIFESTS
 
+LEGEND = "seconds, stall, CPU in the stall, MiB"
+
 
 def memory(rig):
     def once():
@@ -14,11 +16,12 @@ def memory(rig):
             taken = {"spec": {"holderIdentity": "another", "leaseDurationSeconds": 1}}
             rig.api.patch(f"{LEASES}/draino", taken, "merge")
             observe.await_output(operator, "Listed the nodes", times=2)
-            rig.time_drain(node)
+            seconds = rig.time_drain(node)
             observe.await_output(operator, "DrainSucceeded")
-            return (observe.mebibytes(operator),)
+            return seconds, observe.mebibytes(operator)
 
-    (peak,) = repeat(rig.size.repeats, once)
+    seconds, peak = repeat(rig.size.repeats, once, "drain, MiB")
+    yield Figure("full-drain", f"Draining {rig.size.drained_pods} pods just after a listing", "s", seconds)
     yield Figure("memory", "Peak memory: start-up, a second listing and a drain", "MiB", peak, 128)
 
 
@@ -32,7 +35,7 @@ def rescheduler(rig):
             return time.monotonic() - began, *_signs(process)
 
     with rig.full_node(pods):
-        yield from _figures("rescheduler", "A rescheduler round", *repeat(rig.size.repeats, once))
+        yield from _figures("rescheduler", "A rescheduler round", *repeat(rig.size.repeats, once, LEGEND))
 
 
 def capacity(rig):
@@ -46,17 +49,19 @@ def capacity(rig):
     rig.plane.kubectl("apply", "-f", role)
     try:
         yield from _figures(
-            "capacity", f"Placing {pods} pods for --require-capacity", *repeat(rig.size.repeats, once)
+            "capacity", f"Placing {pods} pods for --require-capacity", *repeat(rig.size.repeats, once, LEGEND)
         )
     finally:
         rig.plane.kubectl("delete", "-f", role)
 
 
 def _signs(process):
-    return 1000 * observe.vitals(process)["stall"], observe.mebibytes(process)
+    vitals = observe.vitals(process)
+    return 1000 * vitals["stall"], 1000 * vitals["busy"], observe.mebibytes(process)
 
 
-def _figures(key, title, seconds, stall, peak):
+def _figures(key, title, seconds, stall, busy, peak):
     yield Figure(f"{key}-time", f"{title}: time, with its listing", "s", seconds)
     yield Figure(f"{key}-stall", f"{title}: worst stall", "ms", stall, 100)
+    yield Figure(f"{key}-busy", f"{title}: CPU that it got in that stall", "ms", busy, grows=False)
     yield Figure(f"{key}-memory", f"{title}: peak memory", "MiB", peak, 512)

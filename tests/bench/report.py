@@ -20,17 +20,17 @@ def split(figures):
     for group in by_key.values():
         small, large = (pick(group, key=lambda each: each.nodes) for pick in (min, max))
         largest.append(large)
-        if small is not large and large.unit:
+        if small is not large and large.unit and large.grows:
             baseline, linear = f"at {small.nodes:,} nodes", large.nodes / small.nodes
             title = f"Growth. {large.title}"
             growth.append(replace(large, title=title, baseline=baseline, theirs=small.ours, target=linear))
     return largest, growth
 
 
-def table(figures):
-    lines = [
-        "| Measure | Nodes | Ours | Baseline | Ratio | Target | Result |",
-        "|---|--:|--:|---|--:|---|---|",
+def table(figures, with_targets=True):
+    rows = [
+        ("Measure", "Nodes", "Ours", "Baseline", "Ratio", "Target", "Result"),
+        ("---", "--:", "--:", "---", "--:", "---", "---"),
     ]
     largest, growth = split(figures)
     for each in largest + growth:
@@ -43,9 +43,17 @@ def table(figures):
             "" if each.target is None else _target(each),
             "" if each.target is None else "met" if each.met else "**missed**",
         )
-        lines.append(f"| {' | '.join(cells)} |")
-    machines = "; ".join(sorted({each.hardware for each in figures}))
-    return "\n".join([*lines, "", f"Medians, with the least and the most in brackets. Hardware: {machines}."])
+        rows.append(cells)
+    lines = [f"| {' | '.join(cells if with_targets else cells[:-2])} |" for cells in rows]
+    repeated = any(len(each.ours) > 1 for each in figures)
+    notes = (
+        "Medians, with the least and the most in brackets." if repeated else "Single runs.",
+        "A limit with no baseline is judged by the worst run."
+        if with_targets
+        else "The targets are for the full size only.",
+        f"Hardware: {'; '.join(sorted({each.hardware for each in figures}))}.",
+    )
+    return "\n".join([*lines, "", *notes])
 
 
 def chart(figures):
@@ -93,7 +101,7 @@ def _spread(values, unit):
 
 
 def _is_a_speed_up(figure):
-    return bool(figure.theirs) and figure.target < 1
+    return bool(figure.theirs) and figure.target is not None and figure.target < 1
 
 
 def _amount(figure, value):

@@ -17,9 +17,23 @@ class Size:
     replicas: int
     latency_samples: int
     idle_seconds: float
+    # How long an idle operator is watched for requests.
+    silent_seconds: float
 
 
 SIZES = {
-    "full": Size(3, 7, 50, (500, 5000), drained_pods=110, replicas=20, latency_samples=100, idle_seconds=6),
-    "quick": Size(1, 1, 20, (40, 200), drained_pods=20, replicas=3, latency_samples=10, idle_seconds=2),
+    "full": Size(
+        3,
+        7,
+        50,
+        (500, 5000),
+        drained_pods=110,
+        replicas=20,
+        latency_samples=100,
+        idle_seconds=6,
+        silent_seconds=59,
+    ),
+    "quick": Size(
+        1, 1, 20, (40, 200), drained_pods=20, replicas=3, latency_samples=10, idle_seconds=2, silent_seconds=2
+    ),
 }

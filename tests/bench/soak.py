@@ -8,12 +8,14 @@ from collections import deque
 from statistics import median
 
 from draino_py.core.durations import parse_duration
+from draino_py.core.errors import UsageError
 from draino_py.sandbox.control_plane import ControlPlane
 from tests.bench import observe, specimens
 from tests.bench.rig import PLANE, Rig, say
 from tests.story import BROKEN, await_healed, await_phase, heal
 
-NODES = 100
+# The first only update their status; the second are replaced, one at a time.
+BYSTANDERS, NODES = 4900, 100
 PODS = 3
 SECONDS_A_NODE = 1
 # Every so many broken nodes, one heals before it leaves.
@@ -25,12 +27,16 @@ SLACK = {"RSS in MiB": 2, "tasks": 2, "series": 0}
 
 def main():
     parser = argparse.ArgumentParser(prog="python -m tests.bench.soak", description=__doc__)
-    parser.add_argument("--duration", type=parse_duration, default="20m")
-    seconds = parser.parse_args().duration.total_seconds()
+    parser.add_argument("--duration", default="20m")
+    try:
+        seconds = parse_duration(parser.parse_args().duration).total_seconds()
+    except UsageError as error:
+        parser.error(f"--duration: {error}")
     with ControlPlane(**PLANE) as plane:
         rig = Rig(plane)
         plane.stop_controllers()
-        with rig.operator(ticker=True) as operator:
+        rig.grow(BYSTANDERS)
+        with rig.heartbeats(), rig.operator(ticker=True) as operator:
             samples = churn(rig, operator, seconds)
     if not (quarter := len(samples) // 4):
         return "The run was too short to have quarters"
@@ -46,7 +52,7 @@ def main():
 
 def churn(rig, operator, seconds):
     """Replaces the oldest node again and again, and samples after each."""
-    cluster, names = rig.cluster, (f"node-{number}" for number in itertools.count())
+    cluster, names = rig.cluster, (f"passing-{number}" for number in itertools.count())
 
     def join():
         name = cluster.create(specimens.node(next(names)))["metadata"]["name"]

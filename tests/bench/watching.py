@@ -1,8 +1,11 @@
 """What it costs to know the nodes: at start-up, while nothing happens, and from the plugin."""
 
+import math
 import time
+from collections import Counter
 from contextlib import suppress
 
+from draino_py.cluster.api import WATCH_SECONDS
 from draino_py.operator.kopf_run import kopf_settings
 from draino_py.sandbox.proxy import FaultProxy
 from tests.bench import observe
@@ -26,11 +29,18 @@ def startup(rig):
             cpu, updates = observe.cpu_seconds(process) - cpu, rig.updates() - updates
             return process.start_seconds, 1000 * cpu / updates, updates / rig.size.idle_seconds
 
-    start, cpu, rate, empty_start, empty_cpu, _ = repeat(
-        rig.size.repeats, lambda: (*timed(rig.operator()), *timed(rig.program("empty_kopf", *words)))
-    )
-    yield Figure("startup", "Start to ready", "s", start, 1.25, BASELINE, empty_start)
-    yield Figure("idle-cpu", "CPU for an idle status update", "ms", cpu, 1.15, BASELINE, empty_cpu)
+    def once():
+        ours, empty = timed(rig.operator()), timed(rig.program("empty_kopf", *words, "diffs"))
+        return *ours, *empty[:2], *timed(rig.program("empty_kopf", *words, "no-diffs"))[:2]
+
+    legend = "start, CPU, updates a second, empty start, empty CPU, lean start, lean CPU"
+    start, cpu, rate, empty_start, empty_cpu, lean_start, lean_cpu = repeat(rig.size.repeats, once, legend)
+    for key, title, unit, ours, target, empty, lean in (
+        ("startup", "Start to ready", "s", start, 1.25, empty_start, lean_start),
+        ("idle-cpu", "CPU for an idle status update", "ms", cpu, 1.15, empty_cpu, lean_cpu),
+    ):
+        yield Figure(key, title, unit, ours, target, BASELINE, empty)
+        yield Figure(f"{key}-lean", title, unit, ours, None, "the same without diffs", lean, grows=False)
     yield Figure("idle-rate", "Status updates a second, as achieved", "", rate)
 
 
@@ -41,9 +51,12 @@ def requests(rig):
         with rig.operator(kubeconfig=kubeconfig):
             time.sleep(SETTLE_SECONDS)
             proxy.seen.clear()
-            time.sleep(rig.size.idle_seconds)
-            others = [seen for seen in proxy.seen if "watch=" not in seen.url and "/leases" not in seen.url]
-    yield Figure("idle-requests", "Idle requests, besides watches and the Lease", "", [len(others)], 0)
+            time.sleep(seconds := rig.size.silent_seconds)
+            others = [seen.url for seen in proxy.seen if "/leases" not in seen.url]
+    watches = Counter(url.partition("?")[0] for url in others if "watch=" in url)
+    due = sum(min(times, math.ceil(seconds / WATCH_SECONDS)) for times in watches.values())
+    title = "Idle requests, besides renewing the watches and the Lease"
+    yield Figure("idle-requests", title, "", [len(others) - due], 0)
 
 
 def status(rig):
@@ -68,7 +81,9 @@ def status(rig):
         time.sleep(SETTLE_SECONDS)
         timed("api-resources")  # Fills kubectl's discovery cache.
         ours, kubectl, peaks = repeat(
-            rig.size.repeats, lambda: (timed("draino", "status"), timed("get", "nodes"), peak())
+            rig.size.repeats,
+            lambda: (timed("draino", "status"), timed("get", "nodes"), peak()),
+            "ours, kubectl, MiB",
         )
     yield Figure("status", "kubectl draino status", "s", ours, 1.5, "kubectl get nodes", kubectl)
     yield Figure("status-memory", "kubectl draino status: peak memory", "MiB", peaks)

@@ -1,14 +1,18 @@
-"""A Kopf handler that only counts. Its words: how many nodes make it ready, chunk_size and idle_timeout."""
+"""A Kopf handler that only counts.
+
+Its words: how many nodes make it ready, chunk_size, idle_timeout, and `diffs` or `no-diffs`.
+"""
 
 import asyncio
 
 import kopf
 
+from draino_py.operator.no_diffs import NoDiffs
 from tests.bench.programs.client import login, options, serve_readiness
 
 
 async def main(flags):
-    nodes, chunk_size, idle_timeout = flags.words
+    nodes, chunk_size, idle_timeout, diffs = flags.words
     server, authority, token = login(flags.kubeconfig)
     seen = set()
 
@@ -25,6 +29,8 @@ async def main(flags):
     settings.posting.enabled = False
     settings.watching.chunk_size = int(chunk_size)
     settings.queueing.idle_timeout = float(idle_timeout)
+    if diffs == "no-diffs":
+        settings.persistence.diffbase_storage = NoDiffs()
     await serve_readiness(flags.listen, lambda: len(seen) >= int(nodes))
     await kopf.operator(settings=settings, standalone=True, clusterwide=True, identity="empty")
 

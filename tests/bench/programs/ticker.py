@@ -21,15 +21,16 @@ def new_loop():
 
 
 async def tick():
-    worst = reported = 0
+    worst, reported = (0, 0), 0
     while True:
-        before = time.monotonic()
+        before, cpu = time.monotonic(), time.process_time()
         await asyncio.sleep(TICK_SECONDS)
         now = time.monotonic()
-        worst = max(worst, now - before - TICK_SECONDS)
+        worst = max(worst, (now - before - TICK_SECONDS, time.process_time() - cpu))
         if now > reported + REPORT_SECONDS:
             reported, tasks = now, sum(len(asyncio.all_tasks(loop)) for loop in list(loops))
-            os.write(1, json.dumps({"msg": "vitals", "stall": worst, "tasks": tasks}).encode() + b"\n")
+            vitals = {"msg": "vitals", "stall": worst[0], "busy": worst[1], "tasks": tasks}
+            os.write(1, json.dumps(vitals).encode() + b"\n")
 
 
 async def with_ticker(work):
