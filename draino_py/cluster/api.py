@@ -14,6 +14,7 @@ from kubernetes.aio.client.api_client import ApiClient
 from kubernetes.aio.client.configuration import Configuration
 
 from draino_py.cluster.backoff import Backoff, Outage
+from draino_py.cluster.connector import PacedConnector
 from draino_py.cluster.credentials import Credentials
 from draino_py.cluster.decoding import decode, decode_list
 from draino_py.cluster.errors import NotLeading, Unavailable
@@ -65,7 +66,7 @@ class Api:
         self._outage = outage
         self._may_write = may_write
         self._slots = asyncio.Semaphore(most_in_flight)
-        self._connector = aiohttp.TCPConnector(limit=0, ssl=credentials.ssl_context)
+        self._connector = PacedConnector(credentials.ssl_context)
         fence = aiohttp.TraceConfig()
         fence.on_request_headers_sent.append(self._fence)
         configuration = Configuration(host=credentials.server)
