@@ -21,14 +21,19 @@ def drain(rig):
             time.sleep(WARM_SECONDS)
             return rig.time_drain(node)
 
-    def once():
-        ours, floor = timed(rig.operator()), timed(rig.floor("drain"))
+    def against_kubectl():
+        ours = timed(rig.operator())
         with rig.full_node(pods) as node:
-            return ours, floor, rig.time_kubectl_drain(node)
+            return ours, rig.time_kubectl_drain(node)
 
-    ours, floor, kubectl = repeat(rig.size.noisy_repeats, once, "ours, floor, kubectl")
+    def against_floor():
+        return timed(rig.operator()), timed(rig.floor("drain"))
+
     title = f"Draining {pods} pods"
+    ours, kubectl = repeat(rig.size.repeats, against_kubectl, "ours, kubectl")
     yield Figure("drain-kubectl", title, "s", ours, 1 / 10, "kubectl drain", kubectl)
+    # A run takes a second, and varies by half.
+    ours, floor = repeat(rig.size.repeats * rig.size.noisy_repeats, against_floor, "ours, floor")
     yield Figure("drain-floor", title, "s", ours, 1.5, "floor", floor)
 
 
