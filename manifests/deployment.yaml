@@ -59,7 +59,7 @@ spec:
             periodSeconds: 5
             timeoutSeconds: 5
           resources:
-            requests: {cpu: 100m, memory: 128Mi}
+            requests: {cpu: 150m, memory: 128Mi}
             limits: {memory: 128Mi}
           securityContext:
             allowPrivilegeEscalation: false

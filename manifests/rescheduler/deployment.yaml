@@ -50,7 +50,7 @@ spec:
             periodSeconds: 5
             timeoutSeconds: 5
           resources:
-            requests: {cpu: 100m, memory: 128Mi}
+            requests: {cpu: 100m, memory: 192Mi}
             # It keeps a view of every pod.
             limits: {memory: 512Mi}
           securityContext:

@@ -25,7 +25,7 @@ image:
 imagePullSecrets: []
 
 resources:
-  requests: {cpu: 100m, memory: 128Mi}
+  requests: {cpu: 150m, memory: 128Mi}
   limits: {memory: 128Mi}
 
 rbac:
@@ -72,5 +72,5 @@ rescheduler:
   extraArgs: {}
   serviceAccountName: ""  # Read only when rbac.create is false.
   resources:
-    requests: {cpu: 100m, memory: 128Mi}
+    requests: {cpu: 100m, memory: 192Mi}
     limits: {memory: 512Mi}
