@@ -10,8 +10,8 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
 LONGEST_COLLECTION_SECONDS = 0.008
-# A freeze catches some 20 KB of cycles in the event that Kopf is handling.
-FREEZES_A_THAW = 500
+# A freeze catches some 30 KB of cycles, mostly in the event that Kopf is handling.
+FREEZES_A_THAW = 100
 # The default, with 10 at the end, lets 100,000 new objects gather for a full collection: 50 ms.
 THRESHOLDS = (700, 10, 2)
 _OLDEST_GENERATION = 2
