@@ -52,12 +52,7 @@ async def write_step(api: Api, step: Step) -> Node:
         patch["status"] = {"conditions": [_condition_patch(step)]}
     else:
         change = node_change(step)
-        # Before 1.24, removing a key from a map that is not there stores an empty value.
-        metadata["annotations"] = {
-            key: value
-            for key, value in change.annotations.items()
-            if value is not None or key in step.node.annotations
-        }
+        metadata["annotations"] = change.annotations
         if change.labels:
             metadata["labels"] = change.labels
         if change.unschedulable is not None:

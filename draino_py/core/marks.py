@@ -35,8 +35,12 @@ def node_change(step: Step) -> NodeChange:
         RECORD_ANNOTATION: encode_record(record) if record else None,
         CONDITIONS_ANNOTATION: ";".join(map(str, record.conditions)) if record and ours else None,
     }
-    if RETRY_ONCE_ANNOTATION in step.node.annotations and not (record and record.phase is Phase.FAILED):
+    if not (record and record.phase is Phase.FAILED):
         annotations[RETRY_ONCE_ANNOTATION] = None
+    # Only what is there is removed: on a node with no annotations, a server before 1.24 would store "".
+    annotations = {
+        key: value for key, value in annotations.items() if value is not None or key in step.node.annotations
+    }
     unschedulable = {Action.CORDON: True, Action.UNCORDON: False}.get(step.action)
     labels = _stamp_changes(step, StampKind.LABEL, step.node.labels)
     return NodeChange(
