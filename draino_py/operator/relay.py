@@ -14,7 +14,7 @@ class Relay:
         self._is_woken = False
 
     def post(self, function: Callable[..., None], *arguments: object) -> None:
-        """Raises RuntimeError if the loop has closed."""
+        """Raises RuntimeError if it has to wake a loop that has closed."""
         self._calls.append((function, arguments))
         if not self._is_woken:
             self._is_woken = True

@@ -48,6 +48,7 @@ class Surveyor:
             self.rooms = {}
             return
         began = time.monotonic()
+        # The snapshot is not kept through the rest below, or a cancel would free every pod in one go.
         rooms = await asyncio.to_thread(
             find_room, self._inventory.snapshot(), self._question, self._policy, now()
         )
