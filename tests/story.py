@@ -3,13 +3,14 @@
 import base64
 import itertools
 import json
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from aiohttp import web
 
 from draino_py.sandbox import builders
+from draino_py.sandbox.api import ApiFailure
 from draino_py.sandbox.loopback import LoopbackServer
 from draino_py.sandbox.waiting import wait_for
 
@@ -102,6 +103,12 @@ def break_in_order(cluster, *nodes):
 
 def heal(cluster, node):
     cluster.set_condition(node, BROKEN, "False")
+
+
+def reboot(cluster, node):
+    cluster.api.patch(
+        f"/api/v1/nodes/{node}/status", {"status": {"nodeInfo": {"bootID": f"boot-{next(_serial)}"}}}
+    )
 
 
 def catch_up(cluster, labels=None):
@@ -325,6 +332,27 @@ def attach(cluster, claim, node):
         }
     )
     return f"/apis/storage.k8s.io/v1/volumeattachments/{volume}"
+
+
+def priority_class(cluster, value):
+    """Returns its name, once pods can use it."""
+    name = f"{cluster.namespace}-{next(_serial)}"
+    cluster.create(
+        {
+            "apiVersion": "scheduling.k8s.io/v1",
+            "kind": "PriorityClass",
+            "metadata": {"name": name},
+            "value": value,
+        }
+    )
+
+    def is_known():
+        with suppress(ApiFailure):
+            path = f"/api/v1/namespaces/{cluster.namespace}/pods?dryRun=All"
+            return cluster.api.create(path, builders.pod("trial", priorityClassName=name))
+
+    wait_for(is_known)
+    return name
 
 
 def asking(**requests):

@@ -61,6 +61,10 @@ POLICY_FLAGS = (
     Flag("evict-emptydir-pods", "Also evict pods with an `emptyDir` volume, whose data is then lost."),
     Flag("evict-unreplicated-pods", "Also evict pods that have no controller."),
     Flag(
+        "honor-safe-to-evict",
+        "Also evict pods that cluster-autoscaler's annotations call safe, or whose `emptyDir` is in memory.",
+    ),
+    Flag(
         "protected-pod-annotation",
         "Never evict pods with this annotation.",
         "KEY[=VALUE]",
@@ -90,6 +94,13 @@ POLICY_FLAGS = (
     duration_flag("min-node-age", "0s", "Leave younger nodes alone."),
     duration_flag("drain-delay", "0s", "Least time from a node's cordon to its drain."),
     duration_flag("heal-delay", "0s", "Least time that a node stays recovering before it counts as healed."),
+    Flag(
+        "heal-after-reboot",
+        "This condition counts as clear only once the node has a new `bootID`.",
+        "TYPE",
+        str.strip,
+        repeatable=True,
+    ),
     Flag("skip-uncordon", "Only a person puts a node back in service."),
     Flag(
         "drain-window",
@@ -231,12 +242,16 @@ def build_policy(parsed: Parsed) -> Policy:
             "--max-blocking-time has no pods to wait for; add one such as --blocking-pod-selector=job-name"
         )
     listed = [rule.type for rule in policy.conditions]
-    for urgent in policy.urgent_conditions:
-        if urgent not in listed:
-            raise UsageError(
-                f"--urgent-condition: {quoted(urgent)} is not the type of a listed condition; "
-                f"list it too, or write one such as --urgent-condition={nearest(urgent, listed) or listed[0]}"
-            )
+    for flag, types in (
+        ("urgent-condition", policy.urgent_conditions),
+        ("heal-after-reboot", policy.heal_after_reboot),
+    ):
+        for type_ in types:
+            if type_ not in listed:
+                raise UsageError(
+                    f"--{flag}: {quoted(type_)} is not the type of a listed condition; "
+                    f"list it too, or write one such as --{flag}={nearest(type_, listed) or listed[0]}"
+                )
     return policy
 
 

@@ -14,6 +14,8 @@ _LIBRARIES = ("kopf", "aiohttp", "asyncio", "kubernetes", "urllib3")
 
 def configure_logging(debug: bool) -> None:
     handler = logging.StreamHandler()
+    # Kopf warns of this at every start, though the operator handles the signals itself.
+    handler.addFilter(lambda record: not str(record.msg).startswith("OS signals are ignored"))
     handler.setFormatter(_Readable() if debug else _Json())
     logging.basicConfig(level=logging.DEBUG if debug else logging.INFO, handlers=[handler], force=True)
     logging.captureWarnings(True)
@@ -34,12 +36,21 @@ class _Json(logging.Formatter):
 
 class _Readable(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
-        time = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds")
-        fields = "".join(f"  {key}={value}" for key, value in _fields(record).items())
-        lines = [f"{time.replace('+00:00', 'Z')} {_level(record).upper():5} {record.getMessage()}{fields}"]
+        fields = "".join(f"  {key}={_readable(value)}" for key, value in _fields(record).items())
+        lines = [f"{_time(record)} {_level(record).upper():5} {record.getMessage()}{fields}"]
         if record.exc_info:
             lines += [f"    {line}" for line in self.formatException(record.exc_info).split("\n")]
         return "\n".join(map(plain, lines))
+
+
+def _time(record: logging.LogRecord) -> str:
+    return (
+        datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+    )
+
+
+def _readable(value: object) -> object:
+    return " ".join(map(str, value)) if isinstance(value, list | tuple) else value
 
 
 def _level(record: logging.LogRecord) -> str:

@@ -4,6 +4,7 @@ import sys
 from collections.abc import Iterable
 from datetime import timedelta
 
+from draino_py.cli.draino_flags import parse_policy
 from draino_py.cli.flags import Command, Flag
 from draino_py.cli.logs import configure_logging
 from draino_py.cli.program import parse_or_exit
@@ -132,7 +133,9 @@ def parse_settings(argv: Iterable[str]) -> Settings:
     election = Election(
         values["namespace"], RESCHEDULER.name, *(timedelta(seconds=each) for each in (15, 10, 2))
     )
-    return parsed.build(Settings, rules=parsed.build(Rules, pods=pods), election=election)
+    return parsed.build(
+        Settings, rules=parsed.build(Rules, pods=pods), election=election, parse_draino_policy=parse_policy
+    )
 
 
 def main() -> None:

@@ -27,6 +27,8 @@ class Installation:
     replicas: int
     arguments: tuple[str, ...]
     environment: tuple[tuple[str, str], ...]
+    # False if the kubelet adds settings that the Deployment does not show.
+    is_literal: bool
 
 
 async def installations(api: Api) -> list[Installation]:
@@ -48,8 +50,21 @@ def _installation(raw: Json) -> Installation | None:
                 environment=tuple(
                     (each["name"], each["value"]) for each in container.get("env", ()) if "value" in each
                 ),
+                is_literal=not (
+                    container.get("envFrom")
+                    or any("$(" in argument for argument in arguments)
+                    or any(map(_is_hidden_setting, container.get("env", ())))
+                ),
             )
     return None
+
+
+def _is_hidden_setting(variable: Json) -> bool:
+    return (
+        "valueFrom" in variable
+        and variable["name"].startswith("DRAINO_")
+        and "WEBHOOK" not in variable["name"]
+    )
 
 
 async def go_lock_renewed(api: Api, namespace: str, name: str) -> datetime | None:

@@ -9,8 +9,8 @@ from draino_py.cluster import inventory_views as views
 from draino_py.cluster.api import Api, resource_path
 from draino_py.cluster.mirror import Mirror
 from draino_py.cluster.pods import PODS, UNFINISHED
-from draino_py.core.placement import Host, Snapshot
-from draino_py.core.pod_rules import MIRROR_ANNOTATION, SAFE_TO_EVICT_ANNOTATION
+from draino_py.core.placement import Host, Snapshot, Tenant
+from draino_py.core.pod_rules import MIRROR_ANNOTATION, SAFE_TO_EVICT_ANNOTATION, SAFE_VOLUMES_ANNOTATION
 
 # Each page has a fixed cost at the server: at 100 a page, 150,000 pods took 90 s instead of about 30.
 PODS_A_PAGE = 1000
@@ -18,17 +18,18 @@ PODS_A_PAGE = 1000
 
 class Inventory:
     def __init__(self, api: Api, kept_annotations: Collection[str] = ()) -> None:
-        kept = (MIRROR_ANNOTATION, SAFE_TO_EVICT_ANNOTATION, *kept_annotations)
+        kept = (MIRROR_ANNOTATION, SAFE_TO_EVICT_ANNOTATION, SAFE_VOLUMES_ANNOTATION, *kept_annotations)
         self._hosts = Mirror(api, resource_path("v1", "nodes"), views.host_view)
+        self._tenants = Mirror(
+            api,
+            PODS,
+            partial(views.tenant_view, kept_annotations=kept),
+            {"fieldSelector": UNFINISHED, "limit": PODS_A_PAGE},
+        )
         # In the order of Snapshot's arguments.
         self._mirrors: tuple[Mirror[Any], ...] = (
             self._hosts,
-            Mirror(
-                api,
-                PODS,
-                partial(views.tenant_view, kept_annotations=kept),
-                {"fieldSelector": UNFINISHED, "limit": PODS_A_PAGE},
-            ),
+            self._tenants,
             Mirror(api, resource_path("v1", "persistentvolumeclaims"), views.claim_view),
             Mirror(api, resource_path("v1", "persistentvolumes"), views.volume_view),
             Mirror(api, resource_path("v1", "namespaces"), views.namespace_view),
@@ -54,11 +55,14 @@ class Inventory:
         return all(mirror.synced for mirror in self._mirrors)
 
     @property
-    def problem(self) -> str:
-        return next((mirror.problem for mirror in self._mirrors if mirror.problem), "")
+    def failure(self) -> str:
+        return next((mirror.failure for mirror in self._mirrors if mirror.failure and not mirror.synced), "")
 
     def hosts(self) -> Iterable[Host]:
         return self._hosts.items.values()
+
+    def tenants(self) -> list[Tenant]:
+        return list(self._tenants.items.values())
 
     def snapshot(self) -> Snapshot:
         """Later changes leave it alone, so another thread may read it."""

@@ -2,12 +2,16 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 from draino_py.cluster.api import Api, resource_path
 from draino_py.cluster.errors import NotFound
+from draino_py.cluster.mirror import Mirror
 from draino_py.cluster.responses import Json
 from draino_py.core.moments import format_exact_moment, parse_moment
+
+DEFAULT_SECONDS = 15
+LONGEST_PLAUSIBLE_SECONDS = 300
 
 
 @dataclass(frozen=True, slots=True)
@@ -16,6 +20,17 @@ class Lease:
     seconds: int
     renewed: datetime | None
     annotations: Mapping[str, str] = field(compare=False)
+    namespace: str = ""
+    name: str = ""
+
+    @property
+    def is_plausible(self) -> bool:
+        return self.seconds <= LONGEST_PLAUSIBLE_SECONDS
+
+    def is_current(self, now: datetime) -> bool:
+        """By the caller's clock, which may differ from the holder's."""
+        lasts = timedelta(seconds=self.seconds if self.is_plausible else DEFAULT_SECONDS)
+        return bool(self.holder and self.renewed and now < self.renewed + lasts)
 
 
 def lease_path(namespace: str, name: str = "") -> str:
@@ -29,7 +44,14 @@ def lease_view(raw: Json) -> Lease:
         seconds=spec.get("leaseDurationSeconds") or 0,
         renewed=parse_moment(spec.get("renewTime")),
         annotations=raw["metadata"].get("annotations") or {},
+        namespace=raw["metadata"]["namespace"],
+        name=raw["metadata"]["name"],
     )
+
+
+async def list_leases(api: Api, namespace: str = "") -> list[Lease]:
+    query = {"fieldSelector": "metadata.namespace!=kube-node-lease"}
+    return await Mirror(api, lease_path(namespace), lease_view, query).fetch()
 
 
 class LeaseLock:

@@ -16,6 +16,7 @@ log = logging.getLogger(__name__)
 
 VIEWS_AT_A_TIME = 10
 FREED_AT_A_TIME = 2000
+LASTING_FAILURES = 3
 
 T = TypeVar("T")
 
@@ -31,6 +32,8 @@ class Mirror(Generic[T]):
         # While this is false, `items` says nothing about the cluster.
         self.synced = False
         self.problem = ""
+        # The same once it has come up several times in a row, until a watch works again.
+        self.failure = ""
         self.listeners: set[Callable[[], None]] = set()
 
     async def load(self) -> str:
@@ -54,7 +57,8 @@ class Mirror(Generic[T]):
 
     async def run(self, since: str | None = None) -> None:
         """`since` goes on from a `load`."""
-        backoff, self.problem = Backoff(), ""
+        backoff, failures = Backoff(), 0
+        self.problem = self.failure = ""
         while True:
             try:
                 try:
@@ -62,6 +66,7 @@ class Mirror(Generic[T]):
                     while True:
                         since = await self._follow(since)
                         backoff.reset()
+                        failures, self.failure = 0, ""
                 finally:
                     _free_gradually(self.items)
                     self.items, self.synced, since = {}, False, None
@@ -69,7 +74,8 @@ class Mirror(Generic[T]):
                 traceback.clear_frames(error.__traceback__)  # They hold all that was listed, in a cycle.
                 if not isinstance(error, Unavailable | Expired) and str(error) != self.problem:
                     log.warning("Cannot watch; retrying", extra={"path": self._path, "error": str(error)})
-                self.problem = str(error)
+                self.problem, failures = str(error), failures + 1
+                self.failure = self.problem if failures >= LASTING_FAILURES else ""
                 self._notify()
                 await backoff.wait(error)
 

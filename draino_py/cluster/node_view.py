@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from sys import intern
 from typing import Any
 
+from draino_py.core.marks import annotation_bytes
 from draino_py.core.moments import EARLIEST, parse_moment
 from draino_py.core.node import REQUEST_ANNOTATION, REQUESTED, Condition, Node
 from draino_py.core.record import RECORD_ANNOTATION, decode_record
@@ -12,13 +13,15 @@ REMOVAL_TAINTS = frozenset(
     {"ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted", "karpenter.sh/disruption"}
 )
 LONGEST_MESSAGE = 256
+# The API server's own names for fields whose manager it no longer knows.
+UNKNOWN_MANAGERS = (None, "", "ancient-changes", "before-first-apply")
 
 
 def node_view(raw: Mapping[str, Any]) -> Node:
     metadata, spec = raw["metadata"], raw.get("spec") or {}
     unschedulable = bool(spec.get("unschedulable"))
     annotations = metadata.get("annotations") or {}
-    record = annotations.get(RECORD_ANNOTATION)
+    record, size = annotations.get(RECORD_ANNOTATION), annotation_bytes(annotations)
     if record is None and not unschedulable:
         annotations = {key: value for key, value in annotations.items() if key.startswith("draino")}
     conditions = tuple(map(_condition, (raw.get("status") or {}).get("conditions") or ()))
@@ -36,6 +39,8 @@ def node_view(raw: Mapping[str, Any]) -> Node:
         cordon_managers=_cordon_managers(metadata) if unschedulable else (),
         leaving=_leaving(metadata, spec),
         record=None if record is None else decode_record(record),
+        boot_id=((raw.get("status") or {}).get("nodeInfo") or {}).get("bootID") or "",
+        annotation_bytes=size,
     )
 
 
@@ -63,7 +68,8 @@ def _cordon_managers(metadata: Mapping[str, Any]) -> tuple[str, ...]:
     return tuple(
         entry["manager"]
         for entry in metadata.get("managedFields") or ()
-        if entry.get("manager") and "f:unschedulable" in (entry.get("fieldsV1") or {}).get("f:spec", ())
+        if entry.get("manager") not in UNKNOWN_MANAGERS
+        and "f:unschedulable" in (entry.get("fieldsV1") or {}).get("f:spec", ())
     )
 
 

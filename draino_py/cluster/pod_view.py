@@ -4,13 +4,14 @@ from draino_py.cluster.responses import Json
 from draino_py.core.moments import EARLIEST, parse_moment
 from draino_py.core.pod import Budget, Controller, Pod
 from draino_py.core.selectors import Requirement, Selector
+from draino_py.core.text import plain
 
 CORDON_TAINT = "node.kubernetes.io/unschedulable"
 
 
 def pod_view(raw: Json) -> Pod:
     metadata, spec, status = raw["metadata"], raw.get("spec") or {}, raw.get("status") or {}
-    volumes = spec.get("volumes") or ()
+    volumes, controller = spec.get("volumes") or (), controller_of(raw)
     return Pod(
         namespace=metadata["namespace"],
         name=metadata["name"],
@@ -18,10 +19,17 @@ def pod_view(raw: Json) -> Pod:
         created=parse_moment(metadata.get("creationTimestamp")) or EARLIEST,
         labels=metadata.get("labels") or {},
         annotations=metadata.get("annotations") or {},
-        controller=controller_of(raw),
+        controller=controller,
         priority=spec.get("priority") or 0,
         grace_seconds=max(spec.get("terminationGracePeriodSeconds", 30), 0),
         has_empty_dir=any("emptyDir" in volume for volume in volumes),
+        scratch_disks=tuple(
+            volume["name"]
+            for volume in volumes
+            if "emptyDir" in volume and (volume["emptyDir"] or {}).get("medium") != "Memory"
+        ),
+        pinned=_is_pinned(metadata),
+        images=() if controller else tuple(each.get("image", "") for each in spec.get("containers") or ()),
         tolerates_cordon=any(map(_tolerates_cordon, spec.get("tolerations") or ())),
         claims=claims_of(raw),
         finalizers=tuple(metadata.get("finalizers") or ()),
@@ -31,6 +39,25 @@ def pod_view(raw: Json) -> Pod:
         deletion_due=parse_moment(metadata.get("deletionTimestamp")),
         deletion_grace_seconds=metadata.get("deletionGracePeriodSeconds") or 0,
     )
+
+
+def _is_pinned(metadata: Json) -> bool:
+    """The scheduler's binding has no field manager."""
+    managers = metadata.get("managedFields")
+    return not managers or any(
+        "f:nodeName" in (each.get("fieldsV1") or {}).get("f:spec", ()) for each in managers
+    )
+
+
+def unready_view(raw: Json) -> str | None:
+    """A pod that a budget is short of, and why."""
+    pod = pod_view(raw)
+    if pod.ready or pod.finished or pod.deletion_due:
+        return None
+    scheduled, states = condition_of(raw, "PodScheduled"), raw["status"].get("containerStatuses") or ()
+    waits = [((each.get("state") or {}).get("waiting") or {}).get("reason") for each in states]
+    why = scheduled.get("message") if scheduled.get("status") == "False" else next(filter(None, waits), "")
+    return f"{pod} ({'Pending' if pod.pending else 'not ready'}{f': {plain(why, 250)}' if why else ''})"
 
 
 def controller_of(raw: Json) -> Controller | None:
@@ -60,6 +87,7 @@ def claims_of(pod: Json) -> tuple[str, ...]:
 
 def budget_view(raw: Json) -> Budget:
     metadata, spec, status = raw["metadata"], raw.get("spec") or {}, raw.get("status") or {}
+    allowed = condition_of(raw, "DisruptionAllowed")
     return Budget(
         namespace=metadata["namespace"],
         name=metadata["name"],
@@ -70,6 +98,11 @@ def budget_view(raw: Json) -> Budget:
         desired_healthy=status.get("desiredHealthy", 0),
         current_healthy=status.get("currentHealthy", 0),
         evicts_unready_pods=spec.get("unhealthyPodEvictionPolicy") == "AlwaysAllow",
+        uid=metadata["uid"],
+        generation=status.get("observedGeneration", 0),
+        sync_failure=plain(allowed.get("message") or "SyncFailed", 250)
+        if allowed.get("reason") == "SyncFailed"
+        else "",
     )
 
 

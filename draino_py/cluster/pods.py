@@ -1,12 +1,13 @@
 """The requests that a drain makes."""
 
+import re
 from datetime import timedelta
 
 from draino_py.cluster.api import Api, resource_path
 from draino_py.cluster.backoff import LONGEST_RETRY_AFTER
-from draino_py.cluster.errors import ApiError, Conflict, NotFound, Refused, Throttled
+from draino_py.cluster.errors import ApiError, Conflict, Forbidden, NotFound, Refused, Throttled
 from draino_py.cluster.mirror import Mirror
-from draino_py.cluster.pod_view import budget_view, pod_view
+from draino_py.cluster.pod_view import budget_view, pod_view, unready_view
 from draino_py.cluster.responses import BUDGET_CAUSE, OVERLAPPING_BUDGETS
 from draino_py.core.attempts import Answer, Result
 from draino_py.core.pod import Budget, Controller, Pod
@@ -14,6 +15,7 @@ from draino_py.core.pod import Budget, Controller, Pod
 PODS = resource_path("v1", "pods")
 UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
 RUNNING_ON_A_NODE = f"spec.nodeName!=,{UNFINISHED}"
+_ADMISSION = re.compile(r"""(?:webhook|ValidatingAdmissionPolicy) ["']([^"']+)["']""")
 
 
 def pods_on(api: Api, node: str) -> Mirror[Pod]:
@@ -34,7 +36,7 @@ async def controller_exists(api: Api, controller: Controller) -> bool | Answer:
     except NotFound:
         return False
     except ApiError as error:
-        return failure_answer(error)
+        return failure_answer(error, f"get {controller.kind.lower()}s.apps")
     return bool(raw["metadata"]["uid"] == controller.uid)
 
 
@@ -61,11 +63,24 @@ async def evict(api: Api, pod: Pod, grace_seconds: int) -> Answer:
             return Answer(Result.NAMESPACE_TERMINATING)
         if OVERLAPPING_BUDGETS in str(error):
             return Answer(Result.OVERLAPPING_BUDGETS, str(error))
-        return failure_answer(error)
+        return failure_answer(error, "create pods/eviction")
     return Answer(Result.EVICTED)
 
 
-def failure_answer(error: ApiError) -> Answer:
+async def unready_pods(api: Api, budget: Budget) -> list[str]:
+    """The pods that the budget is short of, each with its reason."""
+    path = resource_path("v1", "pods", budget.namespace)
+    return await Mirror(api, path, unready_view, {"labelSelector": str(budget.selector or "")}).fetch()
+
+
+def failure_answer(error: ApiError, permission: str = "") -> Answer:
+    """`permission` is the one that the request needs."""
     result = Result.REFUSED if isinstance(error, Refused) else Result.ERROR
-    wait = timedelta(seconds=min(error.retry_after, LONGEST_RETRY_AFTER))
-    return Answer(Result.THROTTLED if isinstance(error, Throttled) else result, str(error), wait)
+    admission = _ADMISSION.search(str(error))
+    return Answer(
+        Result.THROTTLED if isinstance(error, Throttled) else result,
+        str(error),
+        timedelta(seconds=min(error.retry_after, LONGEST_RETRY_AFTER)),
+        webhook=admission[1] if admission else "",
+        permission=permission if isinstance(error, Forbidden) and not admission else "",
+    )

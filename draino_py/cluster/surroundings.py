@@ -49,4 +49,5 @@ def _pause_view(raw: Json) -> Pause:
 
 def _if_unschedulable(raw: Json) -> bool | None:
     refused = condition_of(raw, "PodScheduled").get("reason") == "Unschedulable"
-    return True if refused and not raw["metadata"].get("deletionTimestamp") else None
+    is_placeholder = (raw["spec"].get("priority") or 0) < 0  # It is pending on purpose.
+    return True if refused and not is_placeholder and not raw["metadata"].get("deletionTimestamp") else None

@@ -30,6 +30,9 @@ class Answer:
     result: Result
     message: str = ""
     retry_after: timedelta = timedelta()
+    # Who refused: the admission webhook or policy of this name, or RBAC for want of this permission.
+    webhook: str = ""
+    permission: str = ""
 
 
 @dataclass(slots=True)
@@ -46,11 +49,18 @@ class Attempt:
         if answer.result is Result.BUDGET:
             self.retry_at = now + SLOW_RETRY
         elif answer.result not in GOING:
-            self.failures += 1
-            self.retry_at = now + max(answer.retry_after, doubling(FIRST_RETRY, self.failures, SLOW_RETRY))
+            self.back_off(now, answer.retry_after)
 
-    def is_due(self, now: datetime) -> bool:
-        return not self.in_flight and (self.retry_at is None or self.retry_at <= now)
+    def back_off(self, now: datetime, least: timedelta = timedelta()) -> None:
+        self.in_flight, self.failures = False, self.failures + 1
+        self.retry_at = now + max(least, doubling(FIRST_RETRY, self.failures, SLOW_RETRY))
+
+    def claim(self, now: datetime) -> bool:
+        """Whether a request is due. If so, the caller makes it and settles it."""
+        if self.in_flight or (self.retry_at and now < self.retry_at):
+            return False
+        self.in_flight = True
+        return True
 
     def was(self, *results: Result) -> bool:
         return self.answer is not None and self.answer.result in results

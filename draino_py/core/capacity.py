@@ -27,15 +27,27 @@ def needs_a_new_home(tenant: Tenant, policy: PodPolicy) -> bool:
 
 def landings(snapshot: Snapshot, question: RoomQuestion, policy: PodPolicy) -> dict[str, list[Placement]]:
     """For each node asked about, where its pods would land after those that are already on their way."""
+    simulator = _simulator(snapshot, question, policy)
+    return {
+        node: simulator.place(_moving(snapshot, [node], policy), leaving=[node]) for node in question.nodes
+    }
 
-    def moving(nodes: Iterable[str]) -> list[Tenant]:
-        return [
-            each
-            for node in sorted(nodes)
-            for each in snapshot.tenants_on(node)
-            if needs_a_new_home(each, policy)
-        ]
 
+def find_room_in_turn(
+    snapshot: Snapshot, question: RoomQuestion, order: Iterable[str], policy: PodPolicy, now: datetime
+) -> dict[str, Room]:
+    """For a whole queue: the pods of each node that can go take up room before the next is judged."""
+    simulator, rooms = _simulator(snapshot, question, policy), {}
+    for node in order:
+        pods = _moving(snapshot, [node], policy)
+        placements = simulator.place(pods, leaving=[node])
+        rooms[node] = Room(question.emptying, now, _shortage(placements), _unknown(placements))
+        if not rooms[node].shortage:
+            simulator.place(pods, leaving=[node], keep=True)
+    return rooms
+
+
+def _simulator(snapshot: Snapshot, question: RoomQuestion, policy: PodPolicy) -> Simulator:
     out_of_bounds = question.offending | question.emptying
     targets = [
         name
@@ -44,9 +56,15 @@ def landings(snapshot: Snapshot, question: RoomQuestion, policy: PodPolicy) -> d
     ]
     simulator = Simulator(snapshot, targets)
     pending = [each for each in snapshot.pending if not (each.unschedulable or each.pod.deletion_due)]
-    ahead = moving(question.emptying - question.nodes) + pending[:MOST_PENDING_COUNTED]
+    ahead = _moving(snapshot, question.emptying - question.nodes, policy) + pending[:MOST_PENDING_COUNTED]
     simulator.place(ahead, leaving=question.emptying, keep=True)
-    return {node: simulator.place(moving([node]), leaving=[node]) for node in question.nodes}
+    return simulator
+
+
+def _moving(snapshot: Snapshot, nodes: Iterable[str], policy: PodPolicy) -> list[Tenant]:
+    return [
+        each for node in sorted(nodes) for each in snapshot.tenants_on(node) if needs_a_new_home(each, policy)
+    ]
 
 
 def find_room(

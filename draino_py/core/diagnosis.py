@@ -4,10 +4,11 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from draino_py.core.conditions import ConditionRule
+from draino_py.core.health import doubt_about, why_not_healed
+from draino_py.core.holds import Hold
 from draino_py.core.node import REQUESTED, Node
 from draino_py.core.policy import Policy
 from draino_py.core.record import Record
-from draino_py.core.text import plain
 
 
 @dataclass(frozen=True, slots=True)
@@ -16,8 +17,10 @@ class Diagnosis:
     offences: tuple[ConditionRule, ...]
     # When the node began to offend or, if it does not yet, when it will. None if no listed status is present.
     offends_at: datetime | None
-    # When the node is, or will be, healed. None unless it has a record and is recovering.
-    healed_at: datetime | None
+    # The recorded faults that are still listed, and have neither their status nor a proof that they are over.
+    uncleared: tuple[ConditionRule, ...]
+    # Why a node with a record may not return to service.
+    unhealed: Hold | None
     urgent: bool
     # When the next duration runs out.
     changes_at: datetime | None
@@ -25,6 +28,11 @@ class Diagnosis:
     @property
     def offending(self) -> bool:
         return bool(self.offences)
+
+    @property
+    def faulty(self) -> bool:
+        """A request is no fault."""
+        return any(rule != REQUESTED for rule in self.offences + self.uncleared)
 
 
 def diagnose(node: Node, record: Record | None, policy: Policy, now: datetime) -> Diagnosis:
@@ -34,31 +42,16 @@ def diagnose(node: Node, record: Record | None, policy: Policy, now: datetime) -
         if (condition := node.condition(rule.type)) and condition.status == rule.status
     }
     offences = tuple(rule for rule, moment in due.items() if moment <= now)
+    uncleared = tuple(
+        rule
+        for rule in (record.faults if record else ())
+        if record and policy.lists(rule) and doubt_about(rule, node, record, policy)
+    )
     return Diagnosis(
         offences=offences,
-        urgent=any(rule.type in policy.urgent_conditions for rule in offences),
+        uncleared=uncleared,
+        urgent=any(rule.type in policy.urgent_conditions for rule in offences + uncleared),
         changes_at=min((moment for moment in due.values() if moment > now), default=None),
         offends_at=min(due.values(), default=None),
-        healed_at=_healed_at(node, record, policy) if record and not due else None,
+        unhealed=why_not_healed(node, record, policy, now) if record else None,
     )
-
-
-def _healed_at(node: Node, record: Record, policy: Policy) -> datetime | None:
-    if any(node.has_status(rule.type, rule.status) for rule in record.conditions):
-        return None
-    watched = (node.condition(rule.type) for rule in (*record.conditions, *policy.rules))
-    clear_since = max((condition.since for condition in watched if condition), default=record.cordoned_at)
-    return clear_since + max([policy.heal_delay, *(rule.duration for rule in record.conditions)])
-
-
-def describe_cause(node: Node, rules: tuple[ConditionRule, ...]) -> str:
-    """Such as `KernelDeadlock=True (task docker:7 blocked)`."""
-
-    def describe(rule: ConditionRule) -> str:
-        condition = node.condition(rule.type)
-        message = condition.message if condition and condition.status == rule.status else ""
-        if rule == REQUESTED:
-            return f"a request {plain(message, 200)}".rstrip()
-        return plain(f"{rule.type}={rule.status}") + (f" ({plain(message, 200)})" if message else "")
-
-    return ", ".join(dict.fromkeys(map(describe, rules)))

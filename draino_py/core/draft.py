@@ -4,10 +4,11 @@ from datetime import datetime
 
 from draino_py.core.holds import Hold, HoldReason
 from draino_py.core.ledger import Ledger
-from draino_py.core.marks import shows
+from draino_py.core.marks import fitted, shows
 from draino_py.core.node import (
     Node,
 )
+from draino_py.core.outcome import Outcome
 from draino_py.core.record import Record
 from draino_py.core.steps import Action, Plan, Standing, State, Step
 
@@ -28,15 +29,24 @@ class Draft:
             return self.step(action, node, None, why)
         return self.step(Action.SHOW, node, None)
 
-    def step(self, action: Action, node: Node, record: Record | None, why: str = "") -> Hold | None:
+    def step(
+        self, action: Action, node: Node, record: Record | None, why: str = "", outcome: Outcome | None = None
+    ) -> Hold | None:
         """Ask for the write, unless one is in flight. Returns the hold if it was refused lately."""
         if hold := self.refusal(action, node):
             return hold
         entry = self.schedule.entries.get(node.name)
         if self.has_room and node.name not in self.stepped and not (entry and entry.writing):
-            self.stepped.add(node.name)
-            self.plan.steps.append(Step(action, node, record, why))
+            step = fitted(Step(action, node, record, why, outcome))
+            if action is not Action.AMEND or step.record != node.record:
+                self.stepped.add(node.name)
+                self.plan.steps.append(step)
         return None
+
+    def was_refused(self, action: Action, node: Node) -> bool:
+        """True from the first refusal until the write lands, so also while it is being tried again."""
+        entry = self.schedule.entries.get(node.name)
+        return entry is not None and action in entry.refusals
 
     def refusal(self, action: Action, node: Node) -> Hold | None:
         entry = self.schedule.entries.get(node.name)

@@ -4,22 +4,30 @@ The caller shows it the node's pods and the budgets as they are now, makes the r
 for, and reports each answer.
 """
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
 from enum import IntEnum
 
-from draino_py.core import drain_report
+from msgspec.structs import replace
+
+from draino_py.core import drain_report, obstacles
 from draino_py.core.attempts import GOING, Answer, Attempt, Result
-from draino_py.core.hand_over import occupants
+from draino_py.core.comebacks import Comebacks
+from draino_py.core.evictions import Evictions
+from draino_py.core.hand_over import is_workload
 from draino_py.core.moments import EARLIEST, format_exact_moment
+from draino_py.core.outcome import MOST_PODS_STORED, Blocker, LeftPod, Obstacle, Outcome, Progress
 from draino_py.core.pod import Budget, Controller, Pod
 from draino_py.core.pod_rules import Left, Undecided, grace_seconds, is_daemon, judge
 from draino_py.core.policy import PodPolicy
-from draino_py.core.steps import Outcome
 from draino_py.core.surge import Deployment, surge_obstacle
 
 SYSTEM_CRITICAL_PRIORITY = 2_000_000_000
+# How long every pod of the first wave must be refused before the critical pods join it.
+STALL = timedelta(seconds=2)
+# The same, while a budget only waits for a replacement to start.
+STALL_ON_A_REPLACEMENT = timedelta(seconds=20)
 
 
 class Wave(IntEnum):
@@ -36,11 +44,11 @@ class Brief:
     """What a drain needs to know besides the pod rules."""
 
     started_at: datetime = EARLIEST
-    # Whether another process started it, so that what was evicted is not known.
-    resumed: bool = False
+    # How far another process got, if it started this drain.
+    resumed: Progress | None = None
+    node: str = "NODE"
     own_pod: str | None = None
     blocking_ends: datetime = EARLIEST
-    hands_over: bool = False
     # If set, the UIDs of the only pods that concern this drain.
     only: frozenset[str] | None = None
 
@@ -59,12 +67,27 @@ class Surge:
 
 @dataclass(slots=True)
 class _Sorting:
-    present: list[Pod] = field(default_factory=list)
-    left: dict[str, Left] = field(default_factory=dict)
-    unfinished: list[str] = field(default_factory=list)
-    unconfirmed: list[str] = field(default_factory=list)
+    """The node's pods at one moment."""
+
+    budgets: Collection[Budget] = ()
+    left: list[tuple[Pod, Left]] = field(default_factory=list)
+    must_finish: list[str] = field(default_factory=list)
+    # Evicted once, as `kubectl drain` does, and never waited for.
+    finished: list[Pod] = field(default_factory=list)
+    unconfirmed: list[Pod] = field(default_factory=list)
     undecided: dict[str, Controller] = field(default_factory=dict)
     waves: dict[Wave, list[Pod]] = field(default_factory=dict)
+
+    @property
+    def due(self) -> list[Pod]:
+        return self.waves[min(self.waves)] if self.waves else []
+
+    @property
+    def to_go(self) -> list[Pod]:
+        return [pod for pods in self.waves.values() for pod in pods]
+
+    def covering(self, pod: Pod) -> list[Budget]:
+        return [budget for budget in self.budgets if budget.covers(pod)]
 
 
 @dataclass(slots=True)
@@ -72,11 +95,19 @@ class Moves:
     evict: list[Pod] = field(default_factory=list)
     look_up: list[Controller] = field(default_factory=list)
     surge: list[Surge] = field(default_factory=list)
+    # The budgets whose unready pods should be listed.
+    examine: list[Budget] = field(default_factory=list)
     wake_at: datetime | None = None
     outcome: Outcome | None = None
 
-    def wake_by(self, moment: datetime) -> None:
-        self.wake_at = min(moment, self.wake_at or moment)
+    def wake_by(self, moment: datetime | None) -> None:
+        if moment:
+            self.wake_at = min(moment, self.wake_at or moment)
+
+    def claim(self, attempt: Attempt, now: datetime) -> bool:
+        if not (claimed := attempt.claim(now)) and not attempt.in_flight:
+            self.wake_by(attempt.retry_at)
+        return claimed
 
 
 class Drain:
@@ -84,19 +115,20 @@ class Drain:
         self.policy, self._brief = policy, brief
         # Whether nothing can confirm a deletion. The caller keeps it current.
         self.unreachable = False
-        self.evicted: dict[str, Pod] = {}
+        self._evictions = Evictions()
+        self._evicted: set[str] = set()
+        self._comebacks = Comebacks(brief.started_at if brief.resumed else None)
         self._exists: dict[Controller, bool] = {}
-        # The requests about a controller: whether it exists, or what a surge could do.
-        self._inquiries: dict[Controller, Attempt] = {}
+        # The requests about a controller (whether it exists, or what a surge could do) or a budget, by name.
+        self._inquiries: dict[Controller | str, Attempt] = {}
         self._surged: dict[Controller, Deployment] = {}
-        self._evictions: dict[str, Attempt] = {}
-        self._is_replacement: dict[str, bool] = {}
-        # For each controller, its pods that we may have caused to go.
-        self._disturbed: dict[Controller | None, set[str]] = {}
-        # The version of each budget that a request has already drawn on.
-        self._spent: dict[str, str] = {}
+        self._unready: dict[str, Sequence[str]] = {}
+        self._sorting: _Sorting | None = None
+        self._first_seen: dict[str, datetime] = {}
         self._wave_under_way: Wave | None = None
-        self._deadline = EARLIEST
+        self._wave_began = EARLIEST
+        self._stalled_since: datetime | None = None
+        self._critical_wave = Wave.CRITICAL
 
     @property
     def surge_mark(self) -> str:
@@ -106,21 +138,25 @@ class Drain:
     def resume(self) -> None:
         """After a break in which no request could be made, the pods get their full time again."""
         self._wave_under_way = None
-        for attempt in (*self._evictions.values(), *self._inquiries.values()):
+        for attempt in (*self._evictions.attempts.values(), *self._inquiries.values()):
             attempt.in_flight = False
 
     def answered(self, pod: Pod, answer: Answer, now: datetime) -> None:
-        self._evictions[pod.uid].settle(answer, now)
+        self._evictions.attempts[pod.uid].settle(answer, now)
         if answer.result is Result.EVICTED:
-            self.evicted[pod.uid] = pod
+            self._evicted.add(_short(pod))
         elif answer.result not in (*GOING, Result.ERROR):
-            self._disturbed[pod.controller].discard(pod.uid)
+            self._comebacks.spared(pod)
 
     def looked_up(self, controller: Controller, exists: bool | Answer, now: datetime) -> None:
         if isinstance(exists, Answer):
             self._inquiries[controller].settle(exists, now)
         else:
             self._exists[controller] = exists
+
+    def examined(self, budget: Budget, unready: Sequence[str], now: datetime) -> None:
+        self._unready[str(budget)] = unready
+        self._inquiries[str(budget)].back_off(now)
 
     def should_surge(self, surge: Surge, deployment: Deployment | None, now: datetime) -> bool:
         """If so, the caller restarts the Deployment and reports that with `surged`."""
@@ -143,79 +179,112 @@ class Drain:
         self._inquiries[surge.replica_set].settle(answer, now)
 
     def decide(self, pods: Iterable[Pod], budgets: Collection[Budget], now: datetime) -> Moves:
-        moves, sorting = Moves(), _Sorting()
+        moves, sorting = Moves(), _Sorting(budgets)
+        pods = [pod for pod in pods if self._brief.only is None or pod.uid in self._brief.only]
+        if self._sorting is None and self._brief.resumed:
+            self._evicted = set(self._brief.resumed.to_evict) - {
+                _short(p) for p in pods if not p.deletion_due
+            }
+        self._sorting = sorting
         for pod in pods:
-            if self._brief.only is None or pod.uid in self._brief.only:
-                self._sort(pod, sorting, moves, now)
-        if not sorting.waves:
-            # The watch may show a pod gone before the answer to its eviction is in.
-            if not any(attempt.in_flight for attempt in self._evictions.values()):
-                moves.outcome = Outcome(True, self._success(sorting))
-            return moves
-        wave = min(sorting.waves)
-        due = sorting.waves[wave]
-        if self._wave_under_way is not wave:
-            self._wave_under_way, self._deadline = wave, now + self.policy.deadline
-        deadline = self._deadline
+            self._sort(pod, sorting, moves, now)
+        self._follow_waves(sorting, moves, now)
         ready = [
-            pod for pod in due if pod.uid not in sorting.undecided and self._awaits_eviction(pod, budgets)
+            pod
+            for pod in sorting.due
+            if pod.uid not in sorting.undecided and self._awaits_eviction(pod, sorting)
         ]
-        if sorting.unfinished:
-            ready = []
+        if sorting.must_finish:
+            ready = sorting.finished = []
             moves.wake_by(self._brief.blocking_ends)
-        if deadline > now:
-            moves.wake_by(deadline)
-        elif all(pod.uid in self._evictions for pod in ready):
-            stuck = {str(pod): self._obstacle(pod, budgets, sorting) for pod in due}
-            later = sum(len(others) for other, others in sorting.waves.items() if other > wave)
-            return Moves(
-                outcome=Outcome(False, drain_report.failure(self.policy, stuck, later, sorting.left))
-            )
-        self._choose_evictions(ready, budgets, moves, now)
-        if self.policy.surge_deployments:
-            self._choose_surges(ready, budgets, moves, now)
+        if deadline := self._deadline(sorting):
+            if deadline > now:
+                moves.wake_by(deadline)
+            elif all(pod.uid in self._evictions.attempts for pod in ready):
+                return Moves(outcome=self.outcome(now))
+        moves.evict = list(self._evictions.choose(ready + sorting.finished, budgets, now))
+        for pod in moves.evict:
+            if not pod.finished:
+                self._comebacks.evicting(pod)
+        moves.wake_by(self._evictions.next_retry(ready, now))
+        self._inquire(ready, sorting, moves, now)
+        # The watch may show a pod gone before the answer to its eviction is in.
+        if not sorting.waves and not self._evictions.in_flight:
+            moves.outcome = self.outcome(now)
         return moves
 
+    def progress(self) -> Progress:
+        if (sorting := self._sorting) is None:
+            return self._brief.resumed or Progress(self._brief.started_at)
+        # Pods that are merely terminating come last.
+        waits = sorted(self._obstacles(sorting), key=lambda each: each.kind is Blocker.TERMINATING)
+        return Progress(
+            self._brief.started_at,
+            self._count_evicted(),
+            tuple(
+                _short(pod) for pod in sorting.to_go if not (pod.deletion_due or _short(pod) in self._evicted)
+            ),
+            self._deadline(sorting),
+            tuple(waits[:MOST_PODS_STORED]),
+        )
+
+    def outcome(self, now: datetime, problem: str = "") -> Outcome:
+        """If the drain ended now."""
+        sorting = self._sorting or _Sorting()
+        kept = sorted(sorting.left, key=lambda pair: str(pair[0]))
+        left = tuple(LeftPod(str(pod), verdict.reason) for pod, verdict in kept if is_workload(pod))
+        unreplaced = drain_report.UNREPLACED.format(node=self._brief.node)
+        return Outcome(
+            succeeded=not (sorting.waves or problem),
+            evicted=self._count_evicted(),
+            seconds=round(max((now - self._brief.started_at).total_seconds(), 0), 3),
+            pods_left=len(left) + sum(map(is_workload, sorting.unconfirmed + sorting.to_go)),
+            left=left,
+            unconfirmed=tuple(
+                LeftPod(
+                    str(pod), unreplaced if pod.controller and pod.controller.kind == "StatefulSet" else ""
+                )
+                for pod in sorted(sorting.unconfirmed, key=str)
+            ),
+            ignored=tuple(LeftPod(str(pod), verdict.reason) for pod, verdict in kept if not is_workload(pod)),
+            stuck=tuple(self._obstacles(sorting)),
+            not_tried=len(sorting.to_go) - len(sorting.due),
+            surged=tuple(sorted(map(str, self._surged.values()))),
+            problem=problem,
+        )
+
+    def _count_evicted(self) -> int:
+        return len(self._evicted) + (self._brief.resumed.evicted if self._brief.resumed else 0)
+
     def _sort(self, pod: Pod, sorting: _Sorting, moves: Moves, now: datetime) -> None:
-        sorting.present.append(pod)
+        self._first_seen.setdefault(pod.uid, now)
         if self._must_finish(pod, now):
-            sorting.unfinished.append(str(pod))
+            sorting.must_finish.append(str(pod))
         match self._verdict(pod):
             case Left() as verdict:
-                sorting.left[str(pod)] = verdict
+                sorting.left.append((pod, verdict))
                 return
             case Undecided(controller):
                 sorting.undecided[pod.uid] = controller
-                if self._claim(self._inquiries.setdefault(controller, Attempt()), moves, now):
+                if moves.claim(self._inquiries.setdefault(controller, Attempt()), now):
                     moves.look_up.append(controller)
+            case None if pod.finished:
+                if not (pod.deletion_due or self._evictions.answer(pod)):
+                    sorting.finished.append(pod)
+                return
             case None if self.unreachable and pod.deletion_due:
                 if pod.deletion_due <= now:
-                    sorting.unconfirmed.append(str(pod))
+                    sorting.unconfirmed.append(pod)
                     return
                 moves.wake_by(pod.deletion_due)
         sorting.waves.setdefault(self._wave(pod), []).append(pod)
 
-    def _success(self, sorting: _Sorting) -> str:
-        surged = sorted(map(str, self._surged.values()))
-        notes = drain_report.success_notes(surged, sorted(sorting.unconfirmed))
-        if self._brief.hands_over:
-            notes += drain_report.hand_over_note(
-                sorted(map(str, occupants(sorting.present))), self.unreachable
-            )
-        return drain_report.success(len(self.evicted), notes, sorting.left)
-
     def _verdict(self, pod: Pod) -> Left | Undecided | None:
-        if pod.uid not in self._is_replacement:
-            came_back = self._brief.resumed and pod.created > self._brief.started_at and pod.tolerates_cordon
-            self._is_replacement[pod.uid] = pod.controller is not None and (
-                came_back or bool(self._disturbed.get(pod.controller))
-            )
-        if pod.uid in self._evictions and self._is_going(pod):
+        came_back = self._comebacks.came_back(pod)
+        if pod.uid in self._evictions.attempts and self._is_going(pod):
             return None
         verdict = judge(pod, self.policy, self._exists)
-        if verdict is None and self._is_replacement[pod.uid]:
-            return Left("came back in place of an evicted pod")
-        return verdict
+        return Left("came back in place of an evicted pod") if verdict is None and came_back else verdict
 
     def _must_finish(self, pod: Pod, now: datetime) -> bool:
         """The planner halts the drain for such a pod; this covers the moment until it has seen it."""
@@ -224,101 +293,114 @@ class Drain:
             selector and not pod.finished and now < self._brief.blocking_ends and selector.matches(pod.labels)
         )
 
-    def _awaits_eviction(self, pod: Pod, budgets: Collection[Budget]) -> bool:
-        if pod.controller in self._surged and not pod.deletion_due:
-            # The rollout removes it, unless someone has since lifted the budget to let it go.
-            return not any(budget.covers(pod) and budget.desired_healthy for budget in budgets)
-        return not self._is_going(pod)
-
-    def _choose_surges(
-        self, pods: list[Pod], budgets: Collection[Budget], moves: Moves, now: datetime
-    ) -> None:
-        for pod in pods:
-            owner, attempt = pod.controller, self._evictions.get(pod.uid)
-            if not (owner and owner.is_builtin("ReplicaSet") and attempt and attempt.was(Result.BUDGET)):
-                continue
-            budget = next((budget for budget in budgets if budget.covers(pod)), None)
-            if not budget or owner in self._surged:
-                continue
-            if self._claim(self._inquiries.setdefault(owner, Attempt()), moves, now):
-                moves.surge.append(Surge(pod, owner, budget))
-
     def _wave(self, pod: Pod) -> Wave:
         if str(pod) == self._brief.own_pod:
             return Wave.SELF
         if is_daemon(pod):
             return Wave.DAEMON
-        return Wave.CRITICAL if pod.priority >= SYSTEM_CRITICAL_PRIORITY else Wave.ORDINARY
+        return self._critical_wave if pod.priority >= SYSTEM_CRITICAL_PRIORITY else Wave.ORDINARY
+
+    def _follow_waves(self, sorting: _Sorting, moves: Moves, now: datetime) -> None:
+        """A storage system may lift its budget only when a critical pod has let go of its volume."""
+        patience = self._stall_patience(sorting)
+        self._stalled_since = None if patience is None else self._stalled_since or now
+        if patience is not None and self._stalled_since:
+            if now < self._stalled_since + patience:
+                moves.wake_by(self._stalled_since + patience)
+            else:
+                self._critical_wave, self._wave_under_way = Wave.ORDINARY, None
+                sorting.waves[Wave.ORDINARY] += sorting.waves.pop(Wave.CRITICAL)
+        if sorting.waves and self._wave_under_way is not min(sorting.waves):
+            self._wave_under_way, self._wave_began = min(sorting.waves), now
+
+    def _stall_patience(self, sorting: _Sorting) -> timedelta | None:
+        """None unless critical pods wait behind pods that have all been refused."""
+        pods = sorting.waves.get(Wave.ORDINARY)
+        if not pods or Wave.CRITICAL not in sorting.waves or sorting.must_finish:
+            return None
+        if any(
+            self._is_going(pod) or not self._evictions.was(pod, Result.BUDGET, Result.REFUSED) for pod in pods
+        ):
+            return None
+        may_open = any(
+            pod.controller in self._surged or any(not each.never_allows for each in sorting.covering(pod))
+            for pod in pods
+        )
+        return min(STALL_ON_A_REPLACEMENT if may_open else STALL, self.policy.deadline / 2)
+
+    def _deadline(self, sorting: _Sorting) -> datetime | None:
+        """A pod that arrives late gets its full time too, but a stream of them cannot keep a wave going."""
+        if not sorting.waves:
+            return None
+        first_seen = min(self._first_seen[pod.uid] for pod in sorting.due)
+        began, allowed = self._wave_began, self.policy.deadline
+        return min(max(first_seen, began), began + allowed) + allowed
+
+    def _awaits_eviction(self, pod: Pod, sorting: _Sorting) -> bool:
+        if pod.controller in self._surged and not pod.deletion_due:
+            # The rollout removes it, unless someone has since lifted the budget to let it go.
+            return not any(budget.desired_healthy for budget in sorting.covering(pod))
+        return not self._is_going(pod)
 
     def _is_going(self, pod: Pod) -> bool:
         if pod.deletion_due and pod.deletion_grace_seconds <= max(grace_seconds(pod, self.policy), 1):
             return True
-        return pod.uid in self._evictions and self._evictions[pod.uid].was(*GOING)
+        return self._evictions.accepted(pod)
 
-    def _choose_evictions(
-        self, pods: list[Pod], budgets: Collection[Budget], moves: Moves, now: datetime
-    ) -> None:
-        """Pods under one budget go one request at a time: the API server sleeps on concurrent ones."""
-        under: dict[Budget, list[Pod]] = {}
+    def _inquire(self, pods: list[Pod], sorting: _Sorting, moves: Moves, now: datetime) -> None:
+        """Finds out why a budget refuses, and whether a surge could get round it."""
         for pod in pods:
-            covering = [budget for budget in budgets if budget.covers(pod)]
-            if len(covering) == 1:
-                under.setdefault(covering[0], []).append(pod)
-            elif self._claim(self._evictions.setdefault(pod.uid, Attempt()), moves, now):
-                self._evict(pod, moves)
-        for budget, covered in under.items():
-            attempts = [(pod, self._evictions.get(pod.uid) or Attempt()) for pod in covered]
-            if any(attempt.in_flight for _, attempt in attempts):
+            if not (self._evictions.was(pod, Result.BUDGET) and (covering := sorting.covering(pod))):
                 continue
-            opened = budget.disruptions_allowed > 0 and self._spent.get(str(budget)) != budget.version
-            for pod, attempt in sorted(attempts, key=lambda pair: pair[1].answer is not None):
-                if opened and attempt.was(Result.BUDGET):
-                    attempt.retry_at = None
-                if self._claim(attempt, moves, now):
-                    self._evictions[pod.uid] = attempt
-                    self._spent[str(budget)] = budget.version
-                    self._evict(pod, moves)
-                    break
+            budget, owner = covering[0], pod.controller
+            if budget.is_short and moves.claim(self._inquiries.setdefault(str(budget), Attempt()), now):
+                moves.examine.append(budget)
+            may_surge = self.policy.surge_deployments and owner not in self._surged
+            if not (may_surge and owner and owner.is_builtin("ReplicaSet")):
+                continue
+            if moves.claim(self._inquiries.setdefault(owner, Attempt()), now):
+                moves.surge.append(Surge(pod, owner, budget))
 
-    def _claim(self, attempt: Attempt, moves: Moves, now: datetime) -> bool:
-        if attempt.is_due(now):
-            attempt.in_flight = True
-            return True
-        if not attempt.in_flight and attempt.retry_at:
-            moves.wake_by(attempt.retry_at)
-        return False
+    def _obstacles(self, sorting: _Sorting) -> list[Obstacle]:
+        return [self._obstacle(pod, sorting) for pod in sorted(sorting.due, key=str)]
 
-    def _evict(self, pod: Pod, moves: Moves) -> None:
-        moves.evict.append(pod)
-        self._disturbed.setdefault(pod.controller, set()).add(pod.uid)
-
-    def _obstacle(self, pod: Pod, budgets: Collection[Budget], sorting: _Sorting) -> str:
-        if undecided := sorting.undecided.get(pod.uid):
-            answer = self._inquiries[undecided].answer
-            return f"its {undecided.kind} could not be read: {answer.message if answer else 'no answer'}"
+    def _obstacle(self, pod: Pod, sorting: _Sorting) -> Obstacle:
+        inquiry = self._inquiries.get(pod.controller or "", Attempt()).answer
+        if (undecided := sorting.undecided.get(pod.uid)) and inquiry:
+            return obstacles.refused(pod, f"its {undecided.kind} could not be read", inquiry)
         if self._is_going(pod):
-            return drain_report.still_terminating(pod)
-        if sorting.unfinished:
-            return f"waits for {drain_report.some(sorting.unfinished)} to finish (--blocking-pod-selector)"
+            return obstacles.terminating(pod)
+        if sorting.must_finish:
+            names = drain_report.some(sorting.must_finish)
+            return Obstacle(
+                str(pod),
+                Blocker.BLOCKING_POD,
+                f"waits for {names} to finish (--blocking-pod-selector)",
+                names,
+            )
         if pod.controller and (deployment := self._surged.get(pod.controller)):
-            return f"the Deployment {deployment} was surged, but the replacement did not become available"
-        answer = self._evictions[pod.uid].answer
-        covering = [budget for budget in budgets if budget.covers(pod)]
-        match answer:
+            detail = f"the Deployment {deployment} was surged, but the replacement did not become available"
+            return Obstacle(str(pod), Blocker.SURGE, detail, str(deployment))
+        budgets = sorting.covering(pod)
+        match answer := self._evictions.answer(pod):
             case None:
-                return "its eviction got no answer"
+                return Obstacle(str(pod), Blocker.API_SERVER, "its eviction has no answer yet")
             case Answer(Result.BUDGET, message):
-                return drain_report.blocked(pod, covering, message) + self._surge_note(pod.controller)
+                budget = next(iter(budgets), None)
+                blocked = obstacles.blocked(pod, budget, message, self._unready.get(str(budget), ()))
+                return replace(blocked, detail=blocked.detail + _surge_note(inquiry))
             case Answer(Result.OVERLAPPING_BUDGETS):
-                return drain_report.overlapping(covering)
-        return f"its eviction was refused: {answer.message}"
+                return obstacles.overlapping(pod, budgets)
+        return obstacles.refused(pod, "its eviction was refused", answer)
 
-    def _surge_note(self, controller: Controller | None) -> str:
-        answer = self._inquiries[controller].answer if controller and controller in self._inquiries else None
-        if answer is None or not answer.message:
-            return ""
-        return (
-            f"; {answer.message}"
-            if answer.result is Result.BUDGET
-            else f"; the surge failed: {answer.message}"
-        )
+
+def _surge_note(answer: Answer | None) -> str:
+    if answer is None or not answer.message:
+        return ""
+    return (
+        f"; {answer.message}" if answer.result is Result.BUDGET else f"; the surge failed: {answer.message}"
+    )
+
+
+def _short(pod: Pod) -> str:
+    return pod.uid[:8]

@@ -1,82 +1,88 @@
-"""The words for how a drain ended."""
+"""The words for a drain's progress and its outcome."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Sequence
+from datetime import timedelta
 
 from draino_py.core.durations import format_duration
-from draino_py.core.pod import Budget, Pod
-from draino_py.core.pod_rules import Left
+from draino_py.core.outcome import LeftPod, Obstacle, Outcome
 from draino_py.core.policy import PodPolicy
 from draino_py.core.text import plain
 
 # A summary goes into an event and the node's record, which must stay small.
 NAMES_PER_REASON = 10
 LONGEST_SUMMARY = 3000
+UNREPLACED = (
+    "Kubernetes will not replace this StatefulSet pod until the node is fenced or deleted; once the machine "
+    "is off, run `kubectl taint node {node} node.kubernetes.io/out-of-service=nodeshutdown:NoExecute` "
+    "or `kubectl delete node {node}`"
+)
 
 
-def success(evicted: int, notes: str, left: Mapping[str, Left]) -> str:
-    return plain(f"evicted {count(evicted, 'pod')}{notes}{_left_behind(left)}", LONGEST_SUMMARY)
+def summary(outcome: Outcome, policy: PodPolicy) -> str:
+    if outcome.problem:
+        sentences = [outcome.problem]
+    elif outcome.succeeded:
+        sentences = [evicted(outcome)]
+    else:
+        still_there = (
+            f"{count(len(outcome.stuck), 'pod')} still there after {format_duration(policy.deadline)}"
+        )
+        sentences = [f"{still_there}: {obstacles(outcome.stuck)}", f"It {evicted(outcome)}"]
+    if outcome.not_tried:
+        sentences.append(f"Not tried: {count(outcome.not_tried, 'pod')} that must go after these")
+    if outcome.surged:
+        sentences.append(f"Surged: {some(outcome.surged)}")
+    if outcome.unconfirmed:
+        names = _grouped(outcome.unconfirmed)
+        sentences.append(f"Past their grace period, but unconfirmed as the node is unreachable: {names}")
+    if outcome.left or outcome.ignored:
+        sentences.append(f"Left: {_grouped(outcome.left + outcome.ignored)}")
+    return plain(". ".join(sentences), LONGEST_SUMMARY)
 
 
-def success_notes(surged: Sequence[str], unconfirmed: Sequence[str]) -> str:
-    notes = f". Surged: {some(surged)}" if surged else ""
-    if unconfirmed:
-        notes += f". Past their grace period, but unconfirmed as the node is unreachable: {some(unconfirmed)}"
-    return notes
+def evicted(outcome: Outcome) -> str:
+    seconds = outcome.seconds or 0
+    took = timedelta(seconds=round(seconds, 1 if seconds < 10 else None))
+    return f"evicted {count(outcome.evicted or 0, 'pod')} in {format_duration(took)}"
 
 
-def hand_over_note(occupants: Sequence[str], unreachable: bool) -> str:
+def pods_left(outcome: Outcome) -> str:
+    """Such as `2 pods left: shop/db-0, shop/db-1: controlled by a StatefulSet`."""
+    if not outcome.pods_left:
+        return ""
+    unconfirmed = (
+        LeftPod(each.pod, "; ".join(filter(None, ["evicted, but the node is unreachable", each.reason])))
+        for each in outcome.unconfirmed
+    )
+    return ": ".join(
+        filter(None, [f"{count(outcome.pods_left, 'pod')} left", _grouped([*outcome.left, *unconfirmed])])
+    )
+
+
+def hand_over_note(outcome: Outcome, unreachable: bool) -> str:
     if unreachable:
         return ". Not handed over while it is unreachable"
-    return f". Not handed over while it has {some(occupants)}" if occupants else ""
-
-
-def failure(policy: PodPolicy, stuck: Mapping[str, str], later: int, left: Mapping[str, Left]) -> str:
-    text = (
-        f"{count(len(stuck), 'pod')} still there after {format_duration(policy.deadline)}: {_grouped(stuck)}"
-    )
-    if later:
-        text += f". Not tried: {count(later, 'pod')} that must go after these"
-    return plain(text + _left_behind(left), LONGEST_SUMMARY)
-
-
-def still_terminating(pod: Pod) -> str:
-    if pod.finalizers:
-        return f"terminating, and held by the finalizer {', '.join(pod.finalizers)}"
-    return "still terminating"
-
-
-def blocked(pod: Pod, budgets: Sequence[Budget], message: str) -> str:
-    if not budgets:
-        return f"blocked by a disruption budget: {message}"
-    text = f"blocked by the disruption budget {budgets[0]}"
-    if not pod.ready and not budgets[0].evicts_unready_pods:
-        return (
-            f"{text}, though the pod is not ready; `unhealthyPodEvictionPolicy: AlwaysAllow` would let it go"
-        )
-    return f"{text}: {message}" if message else text
-
-
-def overlapping(budgets: Sequence[Budget]) -> str:
-    names = f" ({', '.join(sorted(map(str, budgets)))})" if budgets else ""
     return (
-        f"under more than one disruption budget{names}, so no eviction can succeed until only one selects it"
+        f". Not handed over while it has {some([each.pod for each in outcome.left])}" if outcome.left else ""
     )
+
+
+def obstacles(stuck: Iterable[Obstacle]) -> str:
+    return _grouped(LeftPod(each.pod, each.detail) for each in stuck)
 
 
 def count(number: int, noun: str) -> str:
     return f"{number} {noun}{'' if number == 1 else 's'}"
 
 
-def some(names: Sequence[str], most: int = NAMES_PER_REASON) -> str:
-    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
+def some(names: Sequence[str], most: int = NAMES_PER_REASON, total: int = 0) -> str:
+    """`total` counts those that are not among `names` too."""
+    more = max(total, len(names)) - len(names[:most])
+    return ", ".join(names[:most]) + (f" and {more} more" if more else "")
 
 
-def _left_behind(left: Mapping[str, Left]) -> str:
-    return f". Left: {_grouped({name: verdict.reason for name, verdict in left.items()})}" if left else ""
-
-
-def _grouped(reasons: Mapping[str, str]) -> str:
+def _grouped(pods: Iterable[LeftPod]) -> str:
     names: dict[str, list[str]] = {}
-    for name, reason in sorted(reasons.items()):
-        names.setdefault(reason, []).append(name)
-    return "; ".join(f"{some(group)}: {plain(reason, 500)}" for reason, group in names.items())
+    for each in pods:
+        names.setdefault(each.reason, []).append(each.pod)
+    return "; ".join(some(group) + (reason and f": {plain(reason, 700)}") for reason, group in names.items())

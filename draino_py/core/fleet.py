@@ -67,7 +67,7 @@ class Fleet:
         """The conditions, each with a believable age; those that healing waits on stay as VANISHED."""
         conditions = list(node.conditions)
         if isinstance(node.record, Record):
-            awaited = {rule.type for rule in node.record.conditions}
+            awaited = {rule.type for rule in node.record.faults}
             awaited |= {rule.type for rule in self._policy.rules if old and old.condition(rule.type)}
             conditions += [
                 Condition(type_, VANISHED) for type_ in sorted(awaited) if not node.condition(type_)

@@ -10,7 +10,7 @@ from draino_py.core.holds import Hold, HoldReason
 from draino_py.core.moments import format_moment
 from draino_py.core.node import Node
 from draino_py.core.record import Record
-from draino_py.core.scene import Scene, Tally
+from draino_py.core.scene import Check, Scene, Tally
 from draino_py.core.text import plain
 
 
@@ -36,10 +36,11 @@ def being_removed(case: Case, scene: Scene) -> Hold | None:
 
 def not_offending_yet(case: Case, scene: Scene) -> Hold | None:
     """Only the trouble that a node was cordoned for counts at once when it comes back."""
-    due, recorded = case.diagnosis.offends_at, case.record.conditions if case.record else ()
+    due, recorded = case.diagnosis.offends_at, case.record.faults if case.record else ()
     if (
         due is None
         or due <= scene.now
+        or case.diagnosis.uncleared
         or any(case.node.has_status(rule.type, rule.status) for rule in recorded)
     ):
         return None
@@ -71,8 +72,8 @@ def too_young(case: Case, scene: Scene) -> Hold | None:
 def too_many_unhealthy(case: Case, scene: Scene) -> Hold | None:
     """When so many nodes offend, the detector or the cluster is at fault."""
     amount = scene.policy.max_unhealthy
-    if amount and len(scene.offending) > (limit := amount.of(scene.selected)):
-        share = f"{len(scene.offending)} of {scene.selected} nodes offend"
+    if amount and len(scene.unhealthy) > (limit := amount.of(scene.selected)):
+        share = f"{len(scene.unhealthy)} of {scene.selected} nodes offend"
         return Hold(HoldReason.MAX_UNHEALTHY, f"{share}, and --max-unhealthy={amount} allows {limit}")
     return None
 
@@ -94,14 +95,16 @@ def _over_a_limit(node: Node, scene: Scene, tally: Tally, state: str) -> Hold | 
         detail = (
             f"--max-cordoned={amount} allows {limit} of {scene.selected} nodes, with {len(tally)} {state}"
         )
-        return Hold(HoldReason.MAX_CORDONED, detail)
+        return Hold(HoldReason.MAX_CORDONED, detail + tally.describe())
     for label, amount in scene.policy.max_cordoned_per:
         value = node.labels.get(label)
-        size, used = scene.group_sizes[label, value], tally.groups[label, value]
+        size, used = scene.group_sizes[label, value], tally.count((label, value))
         if used >= (limit := amount.of(size)):
             group = "without the label" if value is None else f"in {plain(value)}"
             detail = f"--max-cordoned-per={label}={amount} allows {limit} of the {size} nodes {group}"
-            return Hold(HoldReason.MAX_CORDONED_PER, f"{detail}, with {used} {state}")
+            return Hold(
+                HoldReason.MAX_CORDONED_PER, f"{detail}, with {used} {state}{tally.describe((label, value))}"
+            )
     return None
 
 
@@ -138,7 +141,7 @@ def pods_must_finish(case: Case, scene: Scene) -> Hold | None:
 
 def blocking_pods_unknown(case: Case, scene: Scene) -> Hold | None:
     if scene.policy.pods.blocking_selector and scene.surroundings.blocking_pods is None:
-        return Hold(HoldReason.CHECKING, "the blocking pods have not been listed yet")
+        return _unchecked(scene, Check.BLOCKING_PODS, "the blocking pods have not been listed yet")
     return None
 
 
@@ -147,7 +150,7 @@ def too_many_pending_pods(case: Case, scene: Scene) -> Hold | None:
     if limit is None:
         return None
     if pending is None:
-        return Hold(HoldReason.CHECKING, "the unschedulable pods have not been counted yet")
+        return _unchecked(scene, Check.PENDING_PODS, "the unschedulable pods have not been counted yet")
     if pending > limit:
         return Hold(
             HoldReason.PENDING_PODS, f"{count(pending, 'unschedulable pod')}, over --max-pending-pods={limit}"
@@ -176,7 +179,20 @@ def room_unknown(case: Case, scene: Scene) -> Hold | None:
     """Asked last, of a node whose turn has come: the answer is costly and does not keep."""
     room = scene.surroundings.rooms.get(case.node.name)
     if scene.policy.require_capacity and not (room and room.allows(scene.emptying, scene.now)):
-        return Hold(HoldReason.CHECKING, "--require-capacity is looking for room for its pods")
+        return _unchecked(scene, Check.CAPACITY, "--require-capacity is looking for room for its pods")
+    return None
+
+
+def _unchecked(scene: Scene, check: Check, detail: str) -> Hold:
+    if failure := scene.surroundings.failures.get(check):
+        return Hold(HoldReason.CHECK_FAILED, f"the check for {check} keeps failing: {failure}")
+    return Hold(HoldReason.CHECKING, detail)
+
+
+def unreachable(case: Case, scene: Scene) -> Hold | None:
+    """Nothing can confirm that its pods have stopped."""
+    if case.node.unreachable:
+        return Hold(HoldReason.UNREACHABLE, "the hand-over waits until the node is reachable")
     return None
 
 
@@ -203,7 +219,7 @@ BEFORE_DRAIN: tuple[Guard, ...] = (
     no_room,
 )
 # It sets off a reboot or a replacement, perhaps long after the drain.
-BEFORE_HAND_OVER: tuple[Guard, ...] = (*HALTING, too_many_unhealthy)
+BEFORE_HAND_OVER: tuple[Guard, ...] = (*HALTING, too_many_unhealthy, unreachable)
 BEFORE_UNCORDON: tuple[Guard, ...] = (being_removed, only_people_uncordon)
 
 

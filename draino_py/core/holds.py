@@ -13,6 +13,11 @@ class HoldReason(StrEnum):
     SKIPPED = "skipped"
     REFUSED = "write-refused"
     CHECKING = "checking"
+    PODS = "pods"
+    FAULT = "fault"
+    PODS_LEFT = "pods-left"
+    VOLUMES = "volumes"
+    UNREACHABLE = "unreachable"
     UNREADABLE = "unreadable-record"
     LEAVING = "being-removed"
     PAUSED = "paused"
@@ -28,6 +33,10 @@ class HoldReason(StrEnum):
     BLOCKING_PODS = "blocking-pods"
     NO_ROOM = "require-capacity"
     SKIP_UNCORDON = "skip-uncordon"
+    CHECK_FAILED = "check-failed"
+    SILENT = "condition-unknown"
+    REBOOT = "awaiting-reboot"
+    NOT_READY = "not-ready"
 
 
 # These need no DrainHeld event: they are the ordinary course of things, or have an event of their own.
@@ -40,6 +49,11 @@ ORDINARY = frozenset(
         HoldReason.SKIPPED,
         HoldReason.REFUSED,
         HoldReason.CHECKING,
+        HoldReason.PODS,
+        HoldReason.FAULT,
+        HoldReason.PODS_LEFT,
+        HoldReason.VOLUMES,
+        HoldReason.UNREACHABLE,
     }
 )
 GUARDED = tuple(reason for reason in HoldReason if reason not in ORDINARY)

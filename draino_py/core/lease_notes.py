@@ -1,20 +1,39 @@
 """What must outlive any node, kept in annotations on the leader Lease."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from datetime import datetime
+from typing import TypeVar
 
+import msgspec
+
+from draino_py.core.holds import Hold
 from draino_py.core.moments import format_exact_moment, parse_moment
+from draino_py.core.outcome import Progress
 
 LAST_START = "draino/last-drain-start"
 POLICY = "draino/policy"
 # The UID of the pause ConfigMap that the leader obeys, or empty.
 PAUSE_SEEN = "draino/pause-seen"
 POLICY_VERSION = 1
+# By node: the running drains, and the waits that only the leader can know of.
+DRAINS = "draino/drains"
+WAITS = "draino/waits"
+# Every renewal writes the notes, so they stay small. Nodes that do not fit are left out.
+MOST_BYTES = {DRAINS: 48 * 1024, WAITS: 16 * 1024}
+
+T = TypeVar("T")
 
 
 def lease_name(token_name: str, *, dry_run: bool) -> str:
     return f"{token_name}-dry-run" if dry_run else token_name
+
+
+def is_dry_run(name: str, notes: Mapping[str, str]) -> bool:
+    return name.endswith("-dry-run") and f"--leader-election-token-name={name}" not in (
+        read_policy(notes) or ()
+    )
 
 
 def start_note(last_start: datetime | None) -> dict[str, str]:
@@ -38,3 +57,27 @@ def read_policy(notes: Mapping[str, str]) -> list[str] | None:
         )
     except (KeyError, TypeError, ValueError):
         return None
+
+
+def nodes_note(key: str, by_node: Iterable[tuple[str, Progress | Hold]]) -> dict[str, str]:
+    kept, room = {}, MOST_BYTES[key]
+    for node, value in by_node:
+        encoded = msgspec.json.encode(value)
+        if (room := room - len(node) - len(encoded) - 4) < 0:
+            break
+        kept[node] = msgspec.Raw(encoded)
+    return {key: msgspec.json.encode(kept).decode()}
+
+
+def read_drains(notes: Mapping[str, str]) -> dict[str, Progress]:
+    return _read(notes, DRAINS, dict[str, Progress]) or {}
+
+
+def read_waits(notes: Mapping[str, str]) -> dict[str, Hold]:
+    return _read(notes, WAITS, dict[str, Hold]) or {}
+
+
+def _read(notes: Mapping[str, str], key: str, type_: type[T]) -> T | None:
+    with suppress(KeyError, msgspec.DecodeError):
+        return msgspec.json.decode(notes[key], type=type_)
+    return None

@@ -14,9 +14,12 @@ from draino_py.core.node import (
 )
 from draino_py.core.record import RECORD_ANNOTATION, Phase, Record, StampKind, encode_record
 from draino_py.core.steps import Action, Step
+from draino_py.core.text import plain
 
 SCHEDULED_PREFIX = "Drain activity scheduled "
 ENDINGS = {Phase.DRAINED: "Completed", Phase.FAILED: "Failed", Phase.SKIPPED: "Skipped"}
+# The API server's limit on all the annotations of one object.
+MOST_ANNOTATION_BYTES = 256 * 1024
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,7 +31,43 @@ class NodeChange:
     annotations: Mapping[str, str | None]
 
 
+def annotation_bytes(annotations: Mapping[str, str | None]) -> int:
+    return sum(len(key) + len(value.encode()) for key, value in annotations.items() if value is not None)
+
+
+def fitted(step: Step) -> Step:
+    """The step, with as much of its record's detail as the node's annotations have room for."""
+    record = step.record
+    if (
+        record is None
+        or step.action is Action.SHOW
+        or step.node.annotation_bytes < MOST_ANNOTATION_BYTES // 2
+    ):
+        return step
+    shorter = replace(
+        record, note=plain(record.note, 100), outcome=record.outcome and record.outcome.abridged(0)
+    )
+    for each in (record, shorter, replace(record, note="", outcome=None)):
+        if _fits(step.node, _whole_change(replace(step, record=each))):
+            return replace(step, record=each)
+    return replace(step, record=replace(record, note="", outcome=None, ended_at=None))
+
+
 def node_change(step: Step) -> NodeChange:
+    change = _whole_change(step)
+    if _fits(step.node, change):
+        return change
+    # Last to go is draino's annotation, which only repeats the record.
+    return replace(change, annotations={**change.annotations, CONDITIONS_ANNOTATION: None})
+
+
+def _fits(node: Node, change: NodeChange) -> bool:
+    replaced = {key: node.annotations.get(key) for key in change.annotations}
+    growth = annotation_bytes(change.annotations) - annotation_bytes(replaced)
+    return node.annotation_bytes + growth <= MOST_ANNOTATION_BYTES
+
+
+def _whole_change(step: Step) -> NodeChange:
     record = step.record
     ours = record is not None and record.cordoned_by is not None
     annotations = {
@@ -50,8 +89,8 @@ def node_change(step: Step) -> NodeChange:
 
 def _stamp_changes(step: Step, kind: StampKind, present: Mapping[str, str]) -> dict[str, str | None]:
     """A stamp that someone has changed since is theirs, and stays."""
-    before = step.node.record
-    old = before.stamps if isinstance(before, Record) and before.uid == step.node.uid else ()
+    before = step.node.own_record
+    old = before.stamps if before else ()
     new = step.record.stamps if step.record else ()
     changes = {
         stamp.key: stamp.previous

@@ -57,6 +57,20 @@ class Node:
     # The sign that something else is removing the node, if there is one.
     leaving: str = ""
     record: Record | UnreadableRecord | None = None
+    boot_id: str = ""
+    # Of all its annotations together, which the API server limits.
+    annotation_bytes: int = field(default=0, compare=False)
+
+    @property
+    def own_record(self) -> Record | None:
+        """A record that names another UID was copied from an older node."""
+        return self.record if isinstance(self.record, Record) and self.record.uid == self.uid else None
+
+    @property
+    def owner(self) -> str | None:
+        """The instance whose record the node has."""
+        record = self.record if isinstance(self.record, UnreadableRecord) else self.own_record
+        return record.owner if record else None
 
     def condition(self, type_: str) -> Condition | None:
         for condition in self.conditions:

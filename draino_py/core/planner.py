@@ -12,11 +12,13 @@ import sys
 from dataclasses import replace
 from datetime import datetime, timedelta
 
-from draino_py.core import guards
+from draino_py.core import drain_report, guards
 from draino_py.core.diagnosis import diagnose
 from draino_py.core.draft import Draft
+from draino_py.core.drain_report import some
 from draino_py.core.guards import Case, first_hold
-from draino_py.core.hand_over import hand_over_stamps, without_hand_over
+from draino_py.core.hand_over import Vacancy, hand_over_stamps, why_not_vacant, without_hand_over
+from draino_py.core.health import RECOVERING, with_faults
 from draino_py.core.holds import Hold, HoldReason
 from draino_py.core.ledger import Ledger
 from draino_py.core.legacy import legacy_record
@@ -28,6 +30,7 @@ from draino_py.core.node import (
     RETRY_ONCE_ANNOTATION,
     Node,
 )
+from draino_py.core.outcome import Outcome
 from draino_py.core.queue import Queue, reason_to_skip, skipped
 from draino_py.core.record import RECORD_ANNOTATION, Phase, Record, UnreadableRecord
 from draino_py.core.scene import Scene, Surroundings
@@ -64,7 +67,7 @@ class _Planner:
         for node, record in self.kept if not is_cordoning else ():
             if self.draft.has_room and not shows(node, record):
                 self.draft.step(Action.SHOW, node, record)
-        self.plan.offending = frozenset(self.scene.offending)
+        self.plan.offending, self.plan.unhealthy = frozenset(self.scene.offending), len(self.scene.unhealthy)
         return self.plan
 
     def examine(self, node: Node) -> Case | None:
@@ -75,18 +78,17 @@ class _Planner:
         diagnosis = diagnose(node, record, self.policy, self.now)
         if selected and diagnosis.offending:
             self.scene.offending.add(node.name)
+        if selected and diagnosis.faulty:
+            self.scene.unhealthy.add(node.name)
         self.draft.wake_at(diagnosis.changes_at)
-        match node.record:
-            case Record(owner=owner, uid=node.uid) | UnreadableRecord(owner=str(owner)) if (
-                owner != self.policy.owner
-            ):
-                return None
-            case UnreadableRecord(problem=problem, owner=owner):
-                if selected or owner:
-                    self.draft.stand(node, State.HELD, _unreadable(problem))
-                    if node.unschedulable:
-                        self.scene.in_hand.add(node)
-                return None
+        if node.owner not in (None, self.policy.owner):
+            return None
+        if isinstance(node.record, UnreadableRecord):
+            if selected or node.owner:
+                self.draft.stand(node, State.HELD, _unreadable(node.record.problem))
+                if node.unschedulable:
+                    self.scene.in_hand.add(node)
+            return None
         if record is None and not selected:
             return None
         return Case(node, record, diagnosis, selected)
@@ -99,7 +101,7 @@ class _Planner:
         if marks_are_its_own and node.unschedulable:
             if record := legacy_record(node, diagnosis, self.policy, self.now):
                 refused = self.draft.step(Action.ADOPT, node, record)
-                self.queue.adopting |= refused is None
+                self.queue.adopting |= not self.draft.was_refused(Action.ADOPT, node)
                 self.scene.in_hand.add(node)
                 self.draft.stand(node, State(record.phase), refused)
                 return
@@ -112,7 +114,7 @@ class _Planner:
 
     def tend(self, case: Case, record: Record, entry: Entry) -> None:
         """A node that we have in hand."""
-        node, healed_at = case.node, case.diagnosis.healed_at
+        node, unhealed = case.node, case.diagnosis.unhealed
         if not node.unschedulable:
             if case.selected and case.diagnosis.offending:
                 self.queue.offenders.append(case)
@@ -125,34 +127,43 @@ class _Planner:
             disowned = replace(record, cordoned_by=None)
             self.draft.stand(node, State(record.phase), self.draft.step(Action.DISOWN, node, disowned))
             return
-        if entry.outcome:
-            self.finish(node, record, entry)
-        elif healed_at:
-            self.heal(case, record, healed_at)
+        if record.phase is Phase.DRAINED and (record.outcome is None or record.outcome.pods_left):
+            self.plan.occupied.append(node)
+        if (amended := self.amended(case, record, entry)) != record:
+            self.draft.step(Action.AMEND, node, amended)
+        is_recovering = unhealed is None or unhealed.reason in RECOVERING
+        if entry.outcome and not (is_recovering and entry.is_refused):
+            self.finish(node, record, entry.outcome)
+        elif is_recovering:
+            self.heal(case, record)
         else:
-            self.advance(case, record)
+            self.advance(case, record, entry)
 
-    def finish(self, node: Node, record: Record, entry: Entry) -> None:
-        assert entry.outcome
-        if entry.outcome.succeeded:
-            ended = replace(record, phase=Phase.DRAINED, ended_at=self.now, note="")
-        else:
-            ended = replace(record, phase=Phase.FAILED, ended_at=self.now, note=entry.outcome.summary)
-            ended = replace(ended, failures=record.failures + 1)
-        self.draft.stand(
-            node, State.DRAINING, self.draft.step(Action.FINISH, node, ended, entry.outcome.summary)
-        )
+    def amended(self, case: Case, record: Record, entry: Entry) -> Record:
+        record = with_faults(record, case.node, case.diagnosis.offences, self.policy)
+        vacancy = entry.vacancy
+        if (
+            record.phase is Phase.DRAINED
+            and vacancy
+            and not vacancy.failure
+            and (record.outcome or vacancy.pods)
+        ):
+            return replace(record, outcome=(record.outcome or Outcome(True)).with_pods(vacancy.pods))
+        return record
 
-    def heal(self, case: Case, record: Record, healed_at: datetime) -> None:
-        node = case.node
-        hold: Hold | None
-        if self.now < healed_at:
-            detail = f"its conditions are clear, and it counts as healed at {format_moment(healed_at)}"
-            hold = Hold(HoldReason.HEALING, detail, healed_at)
-        elif record.cordoned_by:
+    def finish(self, node: Node, record: Record, outcome: Outcome) -> None:
+        summary = drain_report.summary(outcome, self.policy.pods)
+        ended = replace(record, phase=Phase.DRAINED, ended_at=self.now, note="", outcome=outcome.abridged())
+        if not outcome.succeeded:
+            ended = replace(ended, phase=Phase.FAILED, note=summary, failures=record.failures + 1)
+        elif self.policy.hands_over:
+            summary += drain_report.hand_over_note(outcome, node.unreachable)
+        self.draft.stand(node, State.DRAINING, self.draft.step(Action.FINISH, node, ended, summary, outcome))
+
+    def heal(self, case: Case, record: Record) -> None:
+        node, hold = case.node, case.diagnosis.unhealed
+        if hold is None and record.cordoned_by:
             hold = first_hold(guards.BEFORE_UNCORDON, case, self.scene)
-        else:
-            hold = None
         if hold is None and record.cordoned_by:
             hold = self.draft.release(node, Action.UNCORDON, "it has healed")
         elif hold is None:
@@ -166,14 +177,14 @@ class _Planner:
             self.kept.append((node, record))
         self.draft.stand(node, State.RECOVERING, hold)
 
-    def advance(self, case: Case, record: Record) -> None:
+    def advance(self, case: Case, record: Record, entry: Entry) -> None:
         """A cordoned node that is still unwell."""
         node = case.node
         self.kept.append((node, record))
         skip = reason_to_skip(case, self.policy)
         match record.phase:
             case Phase.SCHEDULED | Phase.DRAINING | Phase.SKIPPED if skip:
-                if (record.phase, record.note) != (Phase.SKIPPED, skip):
+                if record.phase is not Phase.SKIPPED or record.note not in (skip, ""):
                     self.draft.step(Action.SKIP, node, skipped(record, skip, self.now), skip)
                 self.draft.stand(node, State.SKIPPED, Hold(HoldReason.SKIPPED, skip))
             case Phase.SKIPPED | Phase.SCHEDULED:
@@ -182,27 +193,35 @@ class _Planner:
                 if hold := first_hold(guards.DURING_DRAIN, case, self.scene):
                     self.halt(node, record, hold.detail)
                     self.draft.stand(node, State.SCHEDULED, hold, record.queued_at)
+                elif entry.is_refused:  # It no longer counts as a drain, so it needs a new turn.
+                    refused = self.halt(node, record, "a write to the node was refused")
+                    self.draft.stand(node, State.SCHEDULED, refused, record.queued_at)
                 else:
                     self.plan.draining.append((node, record))
                     self.draft.stand(node, State.DRAINING)
             case Phase.FAILED if not skip and (due := self.retry_due(node, record)):
                 self.retry(case, record, due)
             case Phase.DRAINED if not skip and self.policy.hands_over and not record.handed_over_at:
-                self.draft.stand(node, State.DRAINED, self.hand_over(case, record))
+                self.draft.stand(node, State.DRAINED, self.hand_over(case, record, entry.vacancy))
             case _:
-                self.draft.stand(node, State(record.phase))
+                unhealed = case.diagnosis.unhealed
+                is_news = unhealed is not None and unhealed.reason is not HoldReason.FAULT
+                self.draft.stand(node, State(record.phase), unhealed if is_news else None)
 
-    def hand_over(self, case: Case, record: Record) -> Hold | None:
+    def hand_over(self, case: Case, record: Record, vacancy: Vacancy | None) -> Hold | None:
         node = case.node
-        if (hold := first_hold(guards.BEFORE_HAND_OVER, case, self.scene)) or node.unreachable:
+        if hold := first_hold(guards.BEFORE_HAND_OVER, case, self.scene):
             return hold
         self.plan.vacating.append(node)
-        if not (vacancy := self.schedule.entries[node.name].vacancy):
-            return None
-        stamps = record.stamps + hand_over_stamps(node, self.policy)
-        return self.draft.step(
-            Action.HAND_OVER, node, replace(record, stamps=stamps, handed_over_at=self.now), vacancy
+        if hold := why_not_vacant(vacancy):
+            return hold
+        attached = (
+            f", though still attached to {some(vacancy.volumes)}" if vacancy and vacancy.volumes else ""
         )
+        record = replace(
+            record, stamps=record.stamps + hand_over_stamps(node, self.policy), handed_over_at=self.now
+        )
+        return self.draft.step(Action.HAND_OVER, node, record, f"it is empty{attached}")
 
     def retry_due(self, node: Node, record: Record) -> datetime | None:
         if node.annotations.get(RETRY_ONCE_ANNOTATION) == format_exact_moment(record.queued_at):
@@ -220,8 +239,8 @@ class _Planner:
         else:
             self.queue.waiting.append((case, replace(record, queued_at=self.now)))
 
-    def halt(self, node: Node, record: Record, why: str) -> None:
-        self.draft.step(Action.HALT, node, replace(record, phase=Phase.SCHEDULED), why)
+    def halt(self, node: Node, record: Record, why: str) -> Hold | None:
+        return self.draft.step(Action.HALT, node, replace(record, phase=Phase.SCHEDULED), why)
 
 
 def _unreadable(problem: str) -> Hold:

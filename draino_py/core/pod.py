@@ -32,6 +32,12 @@ class Pod:
     priority: int = 0
     grace_seconds: int = 30
     has_empty_dir: bool = False
+    # The names of the emptyDir volumes that are not in memory.
+    scratch_disks: tuple[str, ...] = ()
+    # Whether it may have been created with its nodeName, so that no cordon keeps its successor away.
+    pinned: bool = True
+    # Only for a pod without a controller.
+    images: tuple[str, ...] = ()
     tolerates_cordon: bool = False
     claims: tuple[str, ...] = ()
     finalizers: tuple[str, ...] = ()
@@ -58,6 +64,11 @@ class Budget:
     desired_healthy: int = 0
     current_healthy: int = 0
     evicts_unready_pods: bool = False
+    uid: str = ""
+    # Of the spec that the counts above are for.
+    generation: int = 0
+    # Why its controller cannot count its pods. Until that is mended it allows no eviction.
+    sync_failure: str = ""
 
     def __str__(self) -> str:
         return f"{self.namespace}/{self.name}"
@@ -71,11 +82,22 @@ class Budget:
 
     def refuses(self, pod: Pod) -> bool:
         """A forecast by the Eviction API's rules, for a pod that it covers."""
-        if pod.finished or pod.pending or pod.deletion_due or self.disruptions_allowed > 0:
-            return False
-        return pod.ready or not (self.evicts_unready_pods or 0 < self.desired_healthy <= self.current_healthy)
+        return self.disruptions_allowed <= 0 and not self.spares(pod)
+
+    def spares(self, pod: Pod) -> bool:
+        """Whether the pod may go without using up a disruption."""
+        if pod.finished or pod.pending or pod.deletion_due:
+            return True
+        return not pod.ready and (
+            self.evicts_unready_pods or 0 < self.desired_healthy <= self.current_healthy
+        )
 
     @property
     def never_allows(self) -> bool:
         """Even with every pod healthy."""
         return 0 < self.expected_pods <= self.desired_healthy
+
+    @property
+    def is_short(self) -> bool:
+        """Whether one more healthy pod could open it."""
+        return self.current_healthy < self.expected_pods and not self.never_allows

@@ -9,6 +9,7 @@ from draino_py.core.text import plain
 
 MIRROR_ANNOTATION = "kubernetes.io/config.mirror"
 SAFE_TO_EVICT_ANNOTATION = "cluster-autoscaler.kubernetes.io/safe-to-evict"
+SAFE_VOLUMES_ANNOTATION = "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes"
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,7 +29,24 @@ def is_mirror(pod: Pod) -> bool:
 
 
 def is_daemon(pod: Pod) -> bool:
-    return pod.controller is not None and pod.controller.is_builtin("DaemonSet")
+    """Of any API group: OpenKruise has a DaemonSet too."""
+    return pod.controller is not None and pod.controller.kind == "DaemonSet"
+
+
+def is_marked_safe(pod: Pod) -> bool:
+    return pod.annotations.get(SAFE_TO_EVICT_ANNOTATION) == "true"
+
+
+def has_only_safe_volumes(pod: Pod) -> bool:
+    """By cluster-autoscaler's rules, under which an emptyDir in memory is no local storage."""
+    safe = {name.strip() for name in pod.annotations.get(SAFE_VOLUMES_ANNOTATION, "").split(",")}
+    return is_marked_safe(pod) or safe.issuperset(pod.scratch_disks)
+
+
+def _unless_safe(reason: str, flag: str, is_safe: bool, policy: PodPolicy) -> Left | None:
+    if is_safe and policy.honor_safe_to_evict:
+        return None
+    return Left(f"{reason} (use {flag}{' or --honor-safe-to-evict' if is_safe else ''})")
 
 
 def mirror(pod: Pod, policy: PodPolicy) -> Left | None:
@@ -62,13 +80,15 @@ def not_selected(pod: Pod, policy: PodPolicy) -> Left | None:
 
 def uses_empty_dir(pod: Pod, policy: PodPolicy) -> Left | None:
     if pod.has_empty_dir and not policy.evict_emptydir_pods:
-        return Left("has an emptyDir volume (use --evict-emptydir-pods)")
+        return _unless_safe(
+            "has an emptyDir volume", "--evict-emptydir-pods", has_only_safe_volumes(pod), policy
+        )
     return None
 
 
 def unreplicated(pod: Pod, policy: PodPolicy) -> Left | None:
     if pod.controller is None and not pod.finished and not policy.evict_unreplicated_pods:
-        return Left("unreplicated (use --evict-unreplicated-pods)")
+        return _unless_safe("unreplicated", "--evict-unreplicated-pods", is_marked_safe(pod), policy)
     return None
 
 
@@ -87,19 +107,24 @@ def judge(pod: Pod, policy: PodPolicy, exists: Mapping[Controller, bool]) -> Lef
     """None means that the pod is to be evicted."""
     left = next((verdict for rule in RULES if (verdict := rule(pod, policy))), None)
     controller = pod.controller
-    if controller is None or not _controller_keeps(controller, policy):
+    if left or controller is None or not (kept := _kept_by(controller, pod, policy)):
         return left
+    # The role lets us look up only the built-in kinds, and a finished pod is not worth a request.
+    if controller.group != "apps" or pod.finished:
+        return kept
     if controller not in exists:
-        return left or Undecided(controller)
-    if exists[controller]:
-        return left or Left(f"controlled by a {controller.kind} (use --evict-{controller.kind.lower()}-pods)")
-    return left
+        return Undecided(controller)
+    return kept if exists[controller] else None
 
 
-def _controller_keeps(controller: Controller, policy: PodPolicy) -> bool:
-    return (controller.is_builtin("DaemonSet") and not policy.evict_daemonset_pods) or (
-        controller.is_builtin("StatefulSet") and not policy.evict_statefulset_pods
-    )
+def _kept_by(controller: Controller, pod: Pod, policy: PodPolicy) -> Left | None:
+    if is_daemon(pod) and not policy.evict_daemonset_pods:
+        return Left("controlled by a DaemonSet (use --evict-daemonset-pods)")
+    if controller.is_builtin("StatefulSet") and not policy.evict_statefulset_pods:
+        return _unless_safe(
+            "controlled by a StatefulSet", "--evict-statefulset-pods", is_marked_safe(pod), policy
+        )
+    return None
 
 
 def grace_seconds(pod: Pod, policy: PodPolicy) -> int:

@@ -25,6 +25,7 @@ class PodPolicy:
     evict_statefulset_pods: bool = False
     evict_emptydir_pods: bool = False
     evict_unreplicated_pods: bool = False
+    honor_safe_to_evict: bool = False
     # (key, value); a value of None protects any pod that has the key.
     protected_annotations: tuple[tuple[str, str | None], ...] = ()
     pod_selector: Selector | None = None
@@ -62,6 +63,7 @@ class Policy:
     min_node_age: timedelta = timedelta()
     drain_delay: timedelta = timedelta()
     heal_delay: timedelta = timedelta()
+    heal_after_reboot: tuple[str, ...] = ()
     skip_uncordon: bool = False
     drain_windows: tuple[Window, ...] = ()
     urgent_conditions: tuple[str, ...] = ()
@@ -74,6 +76,10 @@ class Policy:
     @property
     def rules(self) -> tuple[ConditionRule, ...]:
         return (*self.conditions, REQUESTED)
+
+    def lists(self, fault: ConditionRule) -> bool:
+        """Whatever its duration."""
+        return any((rule.type, rule.status) == (fault.type, fault.status) for rule in self.rules)
 
     @property
     def hands_over(self) -> bool:

@@ -8,6 +8,7 @@ from draino_py.core.draft import Draft
 from draino_py.core.durations import format_duration
 from draino_py.core.guards import Case, first_hold
 from draino_py.core.hand_over import cordon_stamps
+from draino_py.core.health import with_faults
 from draino_py.core.holds import Hold, HoldReason
 from draino_py.core.moments import LATEST
 from draino_py.core.node import (
@@ -45,10 +46,15 @@ class Queue:
                 self.draft.stand(node, State.DRAINING)
                 continue
             hold = first_hold(guards.BEFORE_DRAIN, case, self.scene) or self.draft.refusal(Action.START, node)
-            turn = None if hold else self.take_turn(case)
+            cannot_queue = record.phase is not Phase.SCHEDULED and self.draft.was_refused(
+                Action.SCHEDULE, node
+            )
+            turn = None if hold or cannot_queue else self.take_turn(case)
             expected = self.expected_start(case, turn, hold)
             if record.phase is not Phase.SCHEDULED:
-                queued = replace(record, phase=Phase.SCHEDULED, expected_at=expected, ended_at=None, note="")
+                queued = replace(
+                    record, phase=Phase.SCHEDULED, expected_at=expected, ended_at=None, note="", outcome=None
+                )
                 hold = self.draft.step(Action.SCHEDULE, node, queued) or hold
             elif turn == self.now and (hold := guards.room_unknown(case, self.scene)):
                 unsure += [node.name] if may_start else []
@@ -74,9 +80,7 @@ class Queue:
             )
 
     def admit_offenders(self) -> None:
-        self.offenders.sort(
-            key=lambda case: (not case.diagnosis.urgent, case.diagnosis.offends_at, case.node.name)
-        )
+        self.offenders.sort(key=lambda case: (_rank(case), case.diagnosis.offends_at, case.node.name))
         for case in self.offenders:
             node = case.node
             action = Action.SCHEDULE if node.unschedulable else Action.CORDON
@@ -107,6 +111,7 @@ class Queue:
             started_at=old.started_at if old else None,
             stamps=cordon_stamps(case.node, old.stamps if old else (), self.policy),
         )
+        record = with_faults(record, case.node, (), self.policy)
         if skip := reason_to_skip(case, self.policy):
             return skipped(record, skip, self.now)
         hold = first_hold(guards.BEFORE_DRAIN, replace(case, record=record), self.scene)
@@ -132,7 +137,7 @@ def reason_to_skip(case: Case, policy: Policy) -> str:
         return "--skip-drain is set"
     if not case.selected:
         return "the label filter no longer selects the node"
-    if case.diagnosis.offends_at is None:
+    if case.diagnosis.offends_at is None and not case.diagnosis.uncleared:
         return "the condition that it was cordoned for is no longer listed"
     return ""
 
@@ -141,9 +146,15 @@ def skipped(record: Record, why: str, now: datetime) -> Record:
     return replace(record, phase=Phase.SKIPPED, ended_at=now, note=why)
 
 
-def _place_in_queue(queued: tuple[Case, Record]) -> tuple[bool, datetime, datetime, str]:
+def _rank(case: Case) -> int:
+    """Urgent faults, then other faults, then requests."""
+    is_request = case.diagnosis.offending and not case.diagnosis.faulty
+    return 0 if case.diagnosis.urgent else 2 if is_request else 1
+
+
+def _place_in_queue(queued: tuple[Case, Record]) -> tuple[int, datetime, datetime, str]:
     case, record = queued
-    return not case.diagnosis.urgent, record.queued_at, record.offending_since, case.node.name
+    return _rank(case), record.queued_at, record.offending_since, case.node.name
 
 
 def _ends(hold: Hold | None) -> datetime | None:

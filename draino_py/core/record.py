@@ -10,8 +10,11 @@ from datetime import datetime
 from enum import StrEnum
 from typing import Any, TypeVar
 
+import msgspec
+
 from draino_py.core.conditions import ConditionRule, parse_condition
 from draino_py.core.moments import format_exact_moment, parse_moment
+from draino_py.core.outcome import Outcome
 from draino_py.core.text import plain
 
 RECORD_ANNOTATION = "draino/record"
@@ -43,6 +46,13 @@ class Stamp:
     previous: str | None = None
 
 
+class Boot(msgspec.Struct, frozen=True, omit_defaults=True, rename="camel"):
+    """The boot in which a fault that only a reboot clears was last raised."""
+
+    id: str
+    raised_at: datetime | None = None
+
+
 @dataclass(frozen=True, slots=True)
 class Record:
     owner: str
@@ -62,6 +72,14 @@ class Record:
     note: str = ""
     stamps: tuple[Stamp, ...] = ()
     handed_over_at: datetime | None = None
+    # The faults that appeared after the cordon.
+    later_conditions: tuple[ConditionRule, ...] = ()
+    boot: Boot | None = None
+    outcome: Outcome | None = None
+
+    @property
+    def faults(self) -> tuple[ConditionRule, ...]:
+        return self.conditions + self.later_conditions
 
 
 @dataclass(frozen=True, slots=True)
@@ -91,6 +109,9 @@ def encode_record(record: Record) -> str:
         "note": record.note,
         "stamps": [asdict(stamp) for stamp in record.stamps],
         "handedOverAt": moment(record.handed_over_at),
+        "laterConditions": [str(rule) for rule in record.later_conditions],
+        "boot": msgspec.to_builtins(record.boot),
+        "outcome": msgspec.to_builtins(record.outcome),
     }
     return json.dumps({key: value for key, value in fields.items() if value}, separators=(",", ":"))
 
@@ -139,6 +160,9 @@ def _read_fields(fields: dict[str, Any]) -> Record:
         note=optional("note", _text) or "",
         stamps=optional("stamps", _each(_stamp)) or (),
         handed_over_at=optional("handedOverAt", _moment),
+        later_conditions=optional("laterConditions", _each(lambda rule: parse_condition(_text(rule)))) or (),
+        boot=optional("boot", lambda value: msgspec.convert(value, Boot)),
+        outcome=optional("outcome", lambda value: msgspec.convert(value, Outcome)),
     )
 
 

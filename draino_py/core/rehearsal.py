@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from draino_py.core.marks import after
 from draino_py.core.node import CONDITIONS_ANNOTATION, DRAIN_CONDITION, Node
-from draino_py.core.record import Record
+from draino_py.core.record import Record, UnreadableRecord
 from draino_py.core.steps import Action, Step
 
 
@@ -25,9 +25,7 @@ class Rehearsal:
 
     def disguise(self, node: Node) -> Node:
         """Hide what a live instance did, so that a dry run beside it tells its own story."""
-        if node.record is not None and not (
-            isinstance(node.record, Record) and node.record.owner == self._owner
-        ):
+        if isinstance(node.record, UnreadableRecord) or node.owner not in (None, self._owner):
             return node
         if node.record or CONDITIONS_ANNOTATION in node.annotations or node.condition(DRAIN_CONDITION):
             node = _unmarked(node)

@@ -5,13 +5,15 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
+from draino_py.core.diagnosis import diagnose
 from draino_py.core.labels import RequiredLabels
 from draino_py.core.moments import doubling
+from draino_py.core.node import Node
 from draino_py.core.placement import Fit, Host, Placement, Simulator, Snapshot, Tenant
 from draino_py.core.pod import Budget, Controller
 from draino_py.core.pod_rules import SAFE_TO_EVICT_ANNOTATION, is_daemon, is_mirror, unsafe_to_evict
-from draino_py.core.policy import PodPolicy
-from draino_py.core.record import Phase, Record
+from draino_py.core.policy import PodPolicy, Policy
+from draino_py.core.record import Phase
 from draino_py.core.text import plain
 
 LONGEST_NODE_BACKOFF = timedelta(minutes=10)
@@ -118,11 +120,20 @@ def counts(tenant: Tenant) -> bool:
 
 def draino_objects(hosts: Iterable[Host], emptying: str = "") -> str:
     for node in (host.node for host in hosts):
-        if isinstance(node.record, Record) and node.record.phase is Phase.DRAINING:
+        if node.own_record and node.own_record.phase is Phase.DRAINING:
             return f"draino is draining {node.name}"
         if node.name == emptying and node.hold:
             return f"the node has the annotation {node.hold}"
     return ""
+
+
+def faulty_nodes(hosts: Iterable[Host], draino: Policy | None, now: datetime) -> list[Node]:
+    """Those that draino will cordon when their turn comes."""
+    if draino is None:
+        return []
+    waiting = (host.node for host in hosts if not host.node.unschedulable)
+    selected = (node for node in waiting if draino.node_filter.matches(node.labels))
+    return [node for node in selected if diagnose(node, None, draino, now).offending]
 
 
 def a_pod_is_unschedulable(snapshot: Snapshot) -> str:
@@ -134,7 +145,12 @@ def a_pod_is_unschedulable(snapshot: Snapshot) -> str:
 
 
 def survey(
-    snapshot: Snapshot, budgets: Collection[Budget], setbacks: Setbacks, rules: Rules, now: datetime
+    snapshot: Snapshot,
+    budgets: Collection[Budget],
+    setbacks: Setbacks,
+    rules: Rules,
+    now: datetime,
+    faulty: Collection[str] = (),
 ) -> Iterator[Verdict]:
     """Judges on-demand nodes from the least requested CPU up. The caller stops at the first it can use."""
     usable = [
@@ -142,7 +158,11 @@ def survey(
         for host in snapshot.hosts.values()
         if host.ready and not (host.node.unschedulable or host.node.leaving)
     ]
-    targets = [host.node.name for host in usable if rules.type_of(host) is rules.spot]
+    targets = [
+        host.node.name
+        for host in usable
+        if rules.type_of(host) is rules.spot and host.node.name not in faulty
+    ]
     simulator = Simulator(snapshot, targets, fullest_first=True)
     by_namespace: dict[str, list[Budget]] = {}
     for budget in budgets:

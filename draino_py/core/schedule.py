@@ -7,13 +7,17 @@ so every entry remembers its node's UID.
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
+from draino_py.core.hand_over import Vacancy
 from draino_py.core.moments import doubling
 from draino_py.core.node import Node
+from draino_py.core.outcome import Outcome
 from draino_py.core.record import Phase, Record
-from draino_py.core.steps import Action, Outcome, Step
+from draino_py.core.steps import Action, Step
 
 FIRST_BACKOFF = timedelta(seconds=1)
 LONGEST_BACKOFF = timedelta(minutes=5)
+# These writes move no node on, so their refusal stops none.
+ASIDES = frozenset({Action.SHOW, Action.AMEND})
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,8 +35,8 @@ class Entry:
     seen_schedulable: bool = False
     # The end of the drain, until it is on record.
     outcome: Outcome | None = None
-    # Set while a drained node is known to be ready for its hand-over.
-    vacancy: str | None = None
+    # What a watch shows of a drained node's pods and volumes.
+    vacancy: Vacancy | None = None
     # Until the write has surely landed or surely failed, the node keeps its slot under the limits.
     writing: Step | None = None
     refusals: dict[Action, Refusal] = field(default_factory=dict)
@@ -40,6 +44,15 @@ class Entry:
     @property
     def has_slot(self) -> bool:
         return self.record is not None or self.writing is not None
+
+    @property
+    def is_refused(self) -> bool:
+        """Whether the record is stuck in a phase that the node has left."""
+        return not self.refusals.keys() <= ASIDES
+
+    @property
+    def is_cordoning(self) -> bool:
+        return self.writing is not None and self.writing.action is Action.CORDON
 
     @property
     def starting(self) -> Record | None:
@@ -54,9 +67,7 @@ class ScheduleStore:
 
     def observe(self, node: Node, now: datetime) -> None:
         """Bring the node's entry in line with the record that it carries."""
-        record = node.record
-        if not (isinstance(record, Record) and record.owner == self._owner and record.uid == node.uid):
-            record = None
+        record = node.own_record if node.owner == self._owner else None
         entry = self.entries.get(node.name)
         if entry and (entry.uid != node.uid or (record is None and entry.record and not entry.writing)):
             self._drop(node.name)
@@ -109,7 +120,7 @@ class ScheduleStore:
         if entry and entry.record and (entry.uid, entry.record.started_at) == (drain.uid, drain.started_at):
             entry.outcome = outcome
 
-    def note_vacancy(self, node: Node, vacancy: str | None) -> None:
+    def note_vacancy(self, node: Node, vacancy: Vacancy | None) -> None:
         if (entry := self.entries.get(node.name)) and entry.uid == node.uid:
             entry.vacancy = vacancy
 
@@ -126,7 +137,8 @@ class ScheduleStore:
         if entry := self._writer_of(step):
             entry.writing = None
             if landed:
-                entry.refusals.pop(step.action, None)
+                overtaken = {step.action} if step.action in ASIDES else entry.refusals.keys() - ASIDES
+                entry.refusals = {key: each for key, each in entry.refusals.items() if key not in overtaken}
             if entry.record is None and (landed or not entry.refusals):
                 del self.entries[step.node.name]
 

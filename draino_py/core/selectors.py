@@ -40,6 +40,15 @@ class Requirement:
                 return int(value) > bound if self.operator == "Gt" else int(value) < bound
         return False
 
+    def __str__(self) -> str:
+        values = ",".join(self.values)
+        return {
+            "Exists": self.key,
+            "DoesNotExist": f"!{self.key}",
+            "Gt": f"{self.key}>{values}",
+            "Lt": f"{self.key}<{values}",
+        }.get(self.operator, f"{self.key} {self.operator.lower()} ({values})")
+
 
 @dataclass(frozen=True, slots=True)
 class Selector:
@@ -51,6 +60,9 @@ class Selector:
 
     def matches(self, labels: Mapping[str, str]) -> bool:
         return all(requirement.matches(labels) for requirement in self.requirements)
+
+    def __str__(self) -> str:
+        return self.text or ",".join(map(str, self.requirements))
 
 
 def is_label_value(text: str) -> bool:

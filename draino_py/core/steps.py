@@ -6,6 +6,7 @@ from enum import Enum, StrEnum, auto
 
 from draino_py.core.holds import Hold
 from draino_py.core.node import Node
+from draino_py.core.outcome import Outcome
 from draino_py.core.record import Record
 from draino_py.core.room import RoomQuestion
 
@@ -15,6 +16,7 @@ class Action(Enum):
     SCHEDULE = auto()  # Queue the drain of a node that is cordoned already.
     ADOPT = auto()  # Take over from planetlabs/draino.
     DISOWN = auto()  # The cordon has become someone else's.
+    AMEND = auto()  # Add a later fault, the boot ID or the pods left to the record.
     START = auto()
     HALT = auto()  # Stop evicting; the node keeps its place in the queue.
     SKIP = auto()
@@ -33,14 +35,8 @@ class Step:
     node: Node
     record: Record | None
     why: str = ""
-
-
-@dataclass(frozen=True, slots=True)
-class Outcome:
-    """How a drain ended."""
-
-    succeeded: bool
-    summary: str
+    # Whole, for the reports: the record may have room for only part of it.
+    outcome: Outcome | None = None
 
 
 class State(StrEnum):
@@ -74,10 +70,14 @@ class Plan:
     draining: list[tuple[Node, Record]] = field(default_factory=list)
     # The drained nodes to hand over once they are really empty.
     vacating: list[Node] = field(default_factory=list)
+    # The drained nodes that may still have pods.
+    occupied: list[Node] = field(default_factory=list)
     # Whether any drain is queued, and which of them need to know where their pods would land.
     has_queue: bool = False
     room_question: RoomQuestion | None = None
     standings: list[Standing] = field(default_factory=list)
     healthy: int = 0
     offending: frozenset[str] = frozenset()
+    # How many of them have a fault, and not only a request.
+    unhealthy: int = 0
     wake_at: datetime | None = None

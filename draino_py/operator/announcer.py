@@ -3,10 +3,11 @@
 import logging
 
 from draino_py.cluster.events import Event, EventRecorder
-from draino_py.core.diagnosis import describe_cause
-from draino_py.core.holds import ORDINARY, HoldReason
+from draino_py.core.health import describe_cause
+from draino_py.core.holds import ORDINARY, Hold, HoldReason
 from draino_py.core.moments import format_moment
 from draino_py.core.node import Node
+from draino_py.core.outcome import Outcome
 from draino_py.core.record import Phase, Record
 from draino_py.core.steps import Action, Plan, Step
 from draino_py.operator.metrics import FAILED, SUCCEEDED, Metrics
@@ -26,6 +27,20 @@ POSTED = frozenset(
 )
 
 
+# The event for a refused write, where it is not one of draino's own.
+REFUSALS = {
+    Action.FINISH: ("DrainFinishFailed", "Recording the end of the drain failed"),
+    Action.HALT: ("DrainHaltFailed", "Stopped evicting, but recording that failed"),
+    Action.HAND_OVER: ("DrainHandOverFailed", "Handing the node over failed"),
+    Action.TAKE_BACK: ("DrainHandOverFailed", "Undoing the hand-over failed"),
+    **dict.fromkeys(
+        (Action.ADOPT, Action.DISOWN, Action.AMEND), ("DrainRecordFailed", "Updating the record failed")
+    ),
+}
+# The plugin runs the planner too, but cannot learn of these by itself.
+LEADER_ONLY = (HoldReason.REFUSED, HoldReason.CHECK_FAILED, HoldReason.PODS_LEFT, HoldReason.VOLUMES)
+
+
 class Announcer:
     def __init__(
         self, events: EventRecorder, metrics: Metrics, webhook: Webhook | None, *, dry_run: bool
@@ -33,6 +48,7 @@ class Announcer:
         self._events, self._metrics, self._dry_run = events, metrics, dry_run
         self._webhook = webhook
         self._told: dict[str, HoldReason] = {}
+        self.waits: dict[str, Hold] = {}
 
     def landed(self, step: Step) -> None:
         """Said after the write, so that a node deleted or changed under us leaves no half-told story."""
@@ -55,12 +71,8 @@ class Announcer:
                 self._say(node, "DrainStarting", f"Draining node{why}")
             case Action.HALT, _:
                 self._say(node, "DrainHalted", f"Stopped evicting{why}")
-            case Action.FINISH, Record(phase=Phase.DRAINED) as record:
-                self._say(node, "DrainSucceeded", f"Drained node{why}")
-                self._count_drain(record, SUCCEEDED)
-            case Action.FINISH, Record() as record:
-                self._say(node, "DrainFailed", f"Draining failed{why}", logging.WARNING)
-                self._count_drain(record, FAILED)
+            case Action.FINISH, _ if step.outcome:
+                self._finished(node, step.outcome, why)
             case Action.HAND_OVER, _:
                 self._say(node, "DrainHandedOver", f"Handed node over{why}")
             case Action.UNCORDON, _:
@@ -82,12 +94,23 @@ class Announcer:
                 self._say(node, "UncordonFailed", f"Uncordoning failed: {error}", logging.WARNING)
                 self._metrics.uncordoned.labels(FAILED).inc()
             case _:
-                self._say(node, "DrainSchedulingFailed", f"Drain scheduling failed: {error}", logging.WARNING)
+                reason, words = REFUSALS.get(
+                    step.action, ("DrainSchedulingFailed", "Drain scheduling failed")
+                )
+                self._say(node, reason, f"{words}: {error}", logging.WARNING)
                 self._metrics.scheduled.labels(FAILED).inc()
+
+    def blocked(self, node: Node, why: str) -> None:
+        self._say(node, "DrainBlocked", f"The drain is blocked: {why}", logging.WARNING)
 
     def planned(self, plan: Plan) -> None:
         """One event each time the reason that holds a node changes."""
         self._metrics.show(plan)
+        self.waits = {
+            each.node.name: each.hold
+            for each in plan.standings
+            if each.hold and each.hold.reason in LEADER_ONLY
+        }
         told, self._told = self._told, {}
         for standing in plan.standings:
             node, hold = standing.node, standing.hold
@@ -103,15 +126,19 @@ class Announcer:
                     node, "DrainRecordUnreadable", f"Leaving node alone: {hold.detail}", logging.WARNING
                 )
             else:
-                self._say(node, "DrainHeld", f"Holding node: {hold.detail}")
+                level = logging.WARNING if hold.reason is HoldReason.CHECK_FAILED else logging.INFO
+                self._say(node, "DrainHeld", f"Holding node: {hold.detail}", level)
             if self._webhook:
                 self._webhook.held(node.name, hold)
 
-    def _count_drain(self, record: Record, result: str) -> None:
+    def _finished(self, node: Node, outcome: Outcome, why: str) -> None:
+        if outcome.succeeded:
+            self._say(node, "DrainSucceeded", f"Drained node{why}", outcome=outcome)
+        else:
+            self._say(node, "DrainFailed", f"Draining failed{why}", logging.WARNING, outcome)
+        result = SUCCEEDED if outcome.succeeded else FAILED
         self._metrics.drained.labels(result).inc()
-        if record.started_at and record.ended_at:
-            seconds = (record.ended_at - record.started_at).total_seconds()
-            self._metrics.drain_seconds.labels(result).observe(max(seconds, 0))
+        self._metrics.drain_seconds.labels(result).observe(outcome.seconds or 0)
 
     def _queued(self, node: Node, record: Record) -> None:
         if record.phase is Phase.SKIPPED:
@@ -120,13 +147,15 @@ class Announcer:
             self._say(node, "DrainScheduled", f"Will drain node after {format_moment(record.expected_at)}")
             self._metrics.scheduled.labels(SUCCEEDED).inc()
 
-    def _say(self, node: Node, reason: str, message: str, level: int = logging.INFO) -> None:
+    def _say(
+        self, node: Node, reason: str, message: str, level: int = logging.INFO, outcome: Outcome | None = None
+    ) -> None:
         if self._dry_run:
             message += " (dry run)"
         log.log(level, message, extra={"node": node.name, "reason": reason})
         self._events.emit(Event(node.name, node.uid, reason, message))
         if self._webhook and reason in POSTED:
-            self._webhook.tell(reason, node.name, message)
+            self._webhook.tell(reason, node.name, message, outcome)
 
 
 def _is_interlude(told: HoldReason, now: HoldReason) -> bool:

@@ -3,27 +3,47 @@
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
 from datetime import timedelta
 
 from draino_py.cluster.api import Api
 from draino_py.cluster.errors import ApiError
 from draino_py.cluster.mirror import Mirror
-from draino_py.cluster.pods import all_budgets, controller_exists, evict, failure_answer, pods_on
+from draino_py.cluster.pods import (
+    all_budgets,
+    controller_exists,
+    evict,
+    failure_answer,
+    pods_on,
+    unready_pods,
+)
 from draino_py.cluster.workloads import deployment_of, restart
-from draino_py.core.attempts import Result
+from draino_py.core import obstacles
+from draino_py.core.attempts import GOING, Answer, Result
 from draino_py.core.drain import Drain, Moves, Surge
-from draino_py.core.pod import Controller, Pod
+from draino_py.core.outcome import Outcome
+from draino_py.core.pod import Budget, Controller, Pod
 from draino_py.core.pod_rules import grace_seconds
-from draino_py.core.steps import Outcome
 from draino_py.operator.alarm import Alarm, now
 
 log = logging.getLogger(__name__)
 
 LEAST_PATIENCE = timedelta(minutes=2)
 REST_SECONDS_A_POD = 0.0003
+# Fewer than the client allows, so that one node's slow evictions leave room for every other node's requests.
+MOST_EVICTIONS_IN_FLIGHT = 12
 
-# Pods name their node, and names are reused. This returns only while the node is still the one to drain.
-Vouch = Callable[[], Awaitable[None]]
+
+@dataclass(frozen=True, slots=True)
+class Watcher:
+    """The caller's part in a drain."""
+
+    # Says that the drain cannot go on without a person. Called once for each cause.
+    warn: Callable[[str], None]
+    # Called when the drain's progress holds news.
+    report: Callable[[], None] = lambda: None
+    # Pods name their node, and names are reused. This returns only while the node is still the one to drain.
+    vouch: Callable[[], Awaitable[None]] | None = None
 
 
 class Drainer:
@@ -38,17 +58,18 @@ class Drainer:
         for listener in self.budgets.listeners:
             listener()
 
-    async def drain(self, node: str, drain: Drain, vouch: Vouch | None = None) -> Outcome:
+    async def drain(self, node: str, drain: Drain, watcher: Watcher) -> Outcome:
         """Cancelling it stops the evictions at once; the same `drain` can be run again later."""
         drain.resume()
-        return await _Run(self, node, drain, vouch).finish()
+        return await _Run(self, node, drain, watcher).finish()
 
 
 class _Run:
-    def __init__(self, drainer: Drainer, node: str, drain: Drain, vouch: Vouch | None) -> None:
+    def __init__(self, drainer: Drainer, node: str, drain: Drain, watcher: Watcher) -> None:
         self._drainer, self._node, self._drain = drainer, node, drain
         self._api, self._budgets = drainer.api, drainer.budgets
-        self._vouch, self._vouched_for = vouch, set[str]()
+        self._watcher, self._vouched_for, self._warned = watcher, set[str](), set[str]()
+        self._slots = asyncio.Semaphore(MOST_EVICTIONS_IN_FLIGHT)
         self._alarm = Alarm()
 
     async def finish(self) -> Outcome:
@@ -70,13 +91,15 @@ class _Run:
             running = {tasks.create_task(pods.run())}
             while not (moves := await self._decide(pods)).outcome:
                 at_first_sight = False
-                if self._vouch and any(pod.uid not in self._vouched_for for pod in moves.evict):
+                if self._watcher.vouch and any(pod.uid not in self._vouched_for for pod in moves.evict):
                     self._vouched_for = set(pods.items)
-                    await self._vouch()
+                    self._watcher.report()
+                    await self._watcher.vouch()
                 requests = [
                     *map(self._evict, moves.evict),
                     *map(self._look_up, moves.look_up),
                     *map(self._surge, moves.surge),
+                    *map(self._examine, moves.examine),
                 ]
                 for task in map(tasks.create_task, requests):
                     running.add(task)
@@ -91,19 +114,24 @@ class _Run:
     async def _decide(self, pods: Mirror[Pod]) -> Moves:
         give_up = now() + max(self._drain.policy.deadline, LEAST_PATIENCE)
         while not (pods.synced and self._budgets.synced):
+            problem = (
+                f"its pods and their budgets could not be listed: {pods.problem or self._budgets.problem}"
+            )
             if now() >= give_up:
-                problem = pods.problem or self._budgets.problem
-                return Moves(
-                    outcome=Outcome(False, f"its pods and their budgets could not be listed: {problem}")
-                )
+                return Moves(outcome=self._drain.outcome(now(), problem))
+            if any(mirror.failure and not mirror.synced for mirror in (pods, self._budgets)):
+                self._warn("listing", problem)
             await self._alarm.sleep(give_up)
         namespaces = {pod.namespace for pod in pods.items.values()}
         budgets = [budget for budget in self._budgets.items.values() if budget.namespace in namespaces]
         return self._drain.decide(pods.items.values(), budgets, now())
 
     async def _evict(self, pod: Pod) -> None:
-        answer = await evict(self._api, pod, grace_seconds(pod, self._drain.policy))
+        async with self._slots:
+            answer = await evict(self._api, pod, grace_seconds(pod, self._drain.policy))
         self._drain.answered(pod, answer, now())
+        if answer.result not in GOING and not pod.finished:
+            self._note_refusal(f"{pod} cannot be evicted", answer)
         self._drainer.count_eviction(answer.result)
         fields = {"node": self._node, "pod": str(pod)}
         if answer.result is Result.EVICTED:
@@ -113,7 +141,21 @@ class _Run:
         self._alarm.ring()
 
     async def _look_up(self, controller: Controller) -> None:
-        self._drain.looked_up(controller, await controller_exists(self._api, controller), now())
+        exists = await controller_exists(self._api, controller)
+        self._drain.looked_up(controller, exists, now())
+        if isinstance(exists, Answer):
+            self._note_refusal(
+                f"the {controller.kind} {controller.namespace}/{controller.name} cannot be read", exists
+            )
+        self._alarm.ring()
+
+    async def _examine(self, budget: Budget) -> None:
+        try:
+            unready = await unready_pods(self._api, budget)
+        except ApiError:
+            unready = []  # It only makes a message better.
+        self._drain.examined(budget, unready, now())
+        self._watcher.report()
         self._alarm.ring()
 
     async def _surge(self, surge: Surge) -> None:
@@ -124,5 +166,17 @@ class _Run:
                 self._drain.surged(surge, deployment)
                 log.info("Surged Deployment", extra={"node": self._node, "deployment": str(deployment)})
         except ApiError as error:
-            self._drain.surge_failed(surge, failure_answer(error), now())
+            answer = failure_answer(error)
+            self._drain.surge_failed(surge, answer, now())
+            self._note_refusal(f"the Deployment of {surge.pod} cannot be surged", answer)
         self._alarm.ring()
+
+    def _note_refusal(self, what: str, answer: Answer) -> None:
+        self._watcher.report()
+        if answer.result is Result.REFUSED:
+            self._warn(answer.permission or answer.webhook, obstacles.refusal(what, answer))
+
+    def _warn(self, cause: str, message: str) -> None:
+        if cause not in self._warned:
+            self._warned.add(cause)
+            self._watcher.warn(message)

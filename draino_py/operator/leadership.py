@@ -24,6 +24,8 @@ log = logging.getLogger(__name__)
 
 
 COMPLAINT_SECONDS = 60
+# News for the notes is gathered this long before an early renewal.
+GATHERING_SECONDS = 0.25
 
 
 class Elector:
@@ -39,6 +41,7 @@ class Elector:
         self._seen_at = 0.0
         self._renew_now = Alarm()
         self._awaiting_renewal: list[asyncio.Event] = []
+        self._early_renewal: asyncio.TimerHandle | None = None
         self._next_complaint = 0.0
         self.has_tried = asyncio.Event()
 
@@ -50,10 +53,11 @@ class Elector:
         lead: Job,
         read_notes: Callable[[Mapping[str, str]], None],
         write_notes: Callable[[], Mapping[str, str]],
+        check_leader: Callable[[Mapping[str, str]], None],
     ) -> None:
         """Runs `lead` for each term. The notes are the Lease's annotations, written with every renewal."""
         while True:
-            lease = await self._acquire()
+            lease = await self._acquire(check_leader)
             log.info("Leading", extra={"identity": self.identity})
             read_notes(lease.annotations)
             async with asyncio.TaskGroup() as tasks:
@@ -71,6 +75,13 @@ class Elector:
         self._renew_now.ring()
         await renewed.wait()
 
+    def renew_soon(self) -> None:
+        """Gets the notes onto the Lease ahead of the next regular renewal."""
+        if self._early_renewal is None or self._early_renewal.when() < time.monotonic():
+            self._early_renewal = asyncio.get_running_loop().call_later(
+                GATHERING_SECONDS, self._renew_now.ring
+            )
+
     async def release(self, notes: Mapping[str, str]) -> None:
         """Lets a standby take over at once. Call it only after `run` has ended."""
         was_leading, self._leading_until = self.is_leading(), 0.0
@@ -79,13 +90,16 @@ class Elector:
                 async with asyncio.timeout(min(self._renew_deadline, 5)):
                     await self._write_as_holder("", notes)
 
-    async def _acquire(self) -> Lease:
+    async def _acquire(self, check_leader: Callable[[Mapping[str, str]], None]) -> Lease:
         while True:
             wait = self._retry_period * random.uniform(0.5, 0.8)
+            before = self._seen
             try:
                 async with asyncio.timeout(self._renew_deadline):
                     if lease := await self._try_to_acquire():
                         return lease
+                if before and self._seen and self._seen != before and self._seen.holder == before.holder:
+                    check_leader(self._seen.annotations)
             except (ApiError, TimeoutError) as error:
                 wait = max(wait, self._note_failure(error))
             self.has_tried.set()
@@ -96,11 +110,19 @@ class Elector:
         if lease and lease != self._seen:
             if lease.holder and (self._seen is None or self._seen.holder != lease.holder):
                 log.info("Standing by", extra={"leader": lease.holder})
+                if not lease.is_plausible and lease.seconds > self._lease_seconds:
+                    log.warning(
+                        f"The leader Lease has the implausible leaseDurationSeconds {lease.seconds}, and no "
+                        "standby takes over before that; if its holder is dead, delete the Lease",
+                        extra={"leader": lease.holder},
+                    )
             self._seen, self._seen_at = lease, time.monotonic()
         # A deleted Lease frees nothing: its last holder may still be acting, and will write it again.
         last = self._seen
         if last and last.holder not in ("", self.identity):
             patience = last.seconds + (0 if lease else self._retry_period)
+            if not lease and last.seconds > self._lease_seconds:
+                patience = self._renew_deadline
             if time.monotonic() < self._seen_at + patience:
                 return None
         sent = time.monotonic()

@@ -3,7 +3,7 @@
 from draino_py.cluster.api import Api
 from draino_py.cluster.surroundings import by_node, pause_switch, unfinished_pods, unschedulable_pods
 from draino_py.core.policy import Policy
-from draino_py.core.scene import Pause, Surroundings
+from draino_py.core.scene import Check, Pause, Surroundings
 from draino_py.core.steps import Plan
 from draino_py.operator.alarm import Alarm
 from draino_py.operator.crew import Job
@@ -40,6 +40,11 @@ class Lookout:
             pending_pods=len(self._pending.items) if self._pending.synced else None,
             blocking_pods=by_node(self._blocking.items.values()) if self._blocking.synced else None,
             rooms=self._surveyor.rooms if self._surveyor else {},
+            failures={
+                Check.PENDING_PODS: self._pending.failure,
+                Check.BLOCKING_PODS: self._blocking.failure,
+                Check.CAPACITY: self._surveyor.failure if self._surveyor else "",
+            },
         )
 
     def jobs(self, plan: Plan) -> dict[object, Job]:

@@ -50,6 +50,12 @@ class Metrics:
         self._evictions = Counter(
             "draino_evictions_total", "Eviction requests.", ["outcome"], registry=registry
         )
+        self._messages = Counter(
+            "draino_webhook_messages_total", "Messages for --webhook-url.", ["result"], registry=registry
+        )
+        self._pods_left = Gauge(
+            "draino_pods_left", "Workload pods still on drained nodes.", registry=registry
+        )
         self._nodes = Gauge("draino_nodes", "Nodes that it looks after.", ["state"], registry=registry)
         self._held = Gauge("draino_held_nodes", "Nodes that a guard holds.", ["reason"], registry=registry)
         self._gauge("draino_leader", "1 on the replica that leads.", is_leading)
@@ -62,6 +68,8 @@ class Metrics:
         )
         for result in (SUCCEEDED, FAILED):
             self.drain_seconds.labels(result)
+        for result in ("sent", "dropped"):
+            self._messages.labels(result)
         for outcome in Result:
             self._evictions.labels(outcome)
         self._oldest_wait: datetime | None = None
@@ -70,7 +78,12 @@ class Metrics:
     def count_eviction(self, result: Result) -> None:
         self._evictions.labels(result).inc()
 
+    def count_message(self, result: str) -> None:
+        self._messages.labels(result).inc()
+
     def show(self, plan: Plan) -> None:
+        drained = (each.node.own_record for each in plan.standings if each.state is State.DRAINED)
+        self._pods_left.set(sum(record.outcome.pods_left for record in drained if record and record.outcome))
         states = Tally(standing.state for standing in plan.standings)
         states[State.HEALTHY] = plan.healthy
         reasons = Tally(standing.hold.reason for standing in plan.standings if standing.hold)

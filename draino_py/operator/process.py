@@ -56,6 +56,9 @@ class Connection:
 class Controller(Protocol):
     def is_ready(self) -> bool: ...
     def read_notes(self, notes: Mapping[str, str]) -> None: ...
+    def check_leader(self, notes: Mapping[str, str]) -> None:
+        """Called on a standby, each time that the leader has renewed the Lease."""
+
     def write_notes(self) -> Mapping[str, str]: ...
     async def observe(self) -> None:
         """Runs on every replica."""
@@ -130,7 +133,9 @@ async def _take_part(controller: Controller, connection: Connection) -> None:
 
     try:
         async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(elector.run(term, controller.read_notes, controller.write_notes))
+            tasks.create_task(
+                elector.run(term, controller.read_notes, controller.write_notes, controller.check_leader)
+            )
             await elector.has_tried.wait()  # A new leader lists again, which a sole replica is spared.
             tasks.create_task(controller.observe())
     finally:

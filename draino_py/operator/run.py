@@ -53,18 +53,34 @@ class Operator:
     def __init__(self, settings: Settings, connection: Connection) -> None:
         self._settings = settings
         self._ledger = ledger = Ledger(settings.policy)
+        self._other_policy: list[str] | None = None
         alarm = Alarm()
         self._is_leading = connection.elector.is_leading
         self._lookout = lookout = Lookout(connection.api, settings.policy, settings.election.namespace, alarm)
         self.metrics = Metrics(self._is_leading, lambda: lookout.pause is not None, dry_run=settings.dry_run)
         url = settings.webhook_url
-        self._webhook = Webhook(url, settings.policy.owner, dry_run=settings.dry_run) if url else None
+        self._webhook = (
+            Webhook(url, settings.policy.owner, self.metrics.count_message, dry_run=settings.dry_run)
+            if url
+            else None
+        )
         rehearsal = Rehearsal(settings.policy.owner) if settings.dry_run else None
-        announcer = Announcer(connection.events, self.metrics, self._webhook, dry_run=settings.dry_run)
+        self._announcer = announcer = Announcer(
+            connection.events, self.metrics, self._webhook, dry_run=settings.dry_run
+        )
         self._watch = watch = NodeWatch(connection.credentials, ledger, rehearsal, connection.outage, alarm)
         writer = Writer(connection.api, ledger, rehearsal, connection.elector, announcer, watch.node_deleted)
         drainer = Drainer(connection.api, self.metrics.count_eviction)
-        jobs = NodeJobs(ledger, writer, drainer, alarm, own_pod=own_pod(), dry_run=settings.dry_run)
+        self._jobs = jobs = NodeJobs(
+            ledger,
+            writer,
+            drainer,
+            announcer,
+            alarm,
+            publish=connection.elector.renew_soon,
+            own_pod=own_pod(),
+            dry_run=settings.dry_run,
+        )
         self._reconciler = Reconciler(ledger, watch, lookout, writer, jobs, announcer, alarm)
 
     def is_ready(self) -> bool:
@@ -72,11 +88,26 @@ class Operator:
 
     def read_notes(self, notes: Mapping[str, str]) -> None:
         self._ledger.schedule.note_start(lease_notes.read_last_start(notes), now())
+        self._jobs.take_over(lease_notes.read_drains(notes))
+
+    def check_leader(self, notes: Mapping[str, str]) -> None:
+        theirs = lease_notes.read_policy(notes)
+        if theirs not in (None, self._other_policy) and set(theirs or ()) != set(
+            self._settings.policy_arguments
+        ):
+            self._other_policy = theirs
+            log.warning(
+                "Standing by for a leader with other settings, so ours are not in force. Unless this is an "
+                "update, give each installation its own --leader-election-token-name",
+                extra={"leader_policy": theirs},
+            )
 
     def write_notes(self) -> Mapping[str, str]:
         notes = lease_notes.start_note(self._ledger.schedule.last_claim())
         if self._reconciler.pause_seen is not None:
             notes[lease_notes.PAUSE_SEEN] = self._reconciler.pause_seen
+        notes |= lease_notes.nodes_note(lease_notes.DRAINS, self._jobs.progress())
+        notes |= lease_notes.nodes_note(lease_notes.WAITS, self._announcer.waits.items())
         return notes | lease_notes.policy_note(self._settings.policy_arguments)
 
     async def observe(self) -> None:

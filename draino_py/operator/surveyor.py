@@ -24,6 +24,7 @@ class Surveyor:
         self._inventory.listeners.add(self._changed.ring)
         self._question: RoomQuestion | None = None
         self.rooms: dict[str, Room] = {}
+        self.failure = ""
 
     def ask(self, question: RoomQuestion | None) -> None:
         unanswered = question is not None and any(
@@ -41,9 +42,12 @@ class Surveyor:
                     await self._changed.sleep()
                     await self._look()
         finally:
-            self.rooms = {}
+            self.rooms, self.failure = {}, ""
 
     async def _look(self) -> None:
+        if self.failure != self._inventory.failure:
+            self.failure = self._inventory.failure
+            self._answered.ring()
         if not (self._question and self._inventory.synced):
             self.rooms = {}
             return

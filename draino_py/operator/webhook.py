@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import time
+from collections.abc import Callable
 from contextlib import suppress
 
 import aiohttp
@@ -13,6 +14,7 @@ from draino_py.cluster.responses import Json, retry_after
 from draino_py.core.drain_report import count, some
 from draino_py.core.holds import Hold
 from draino_py.core.moments import format_moment
+from draino_py.core.outcome import Outcome
 from draino_py.operator.alarm import now
 
 log = logging.getLogger(__name__)
@@ -20,6 +22,8 @@ log = logging.getLogger(__name__)
 MOST_WAITING = 500
 TIMEOUT_SECONDS = 5
 TRIES = 5
+# Every later message waits behind a retry, so a receiver that asks for longer loses this one instead.
+LONGEST_RETRY_AFTER = 10
 # Holds are gathered until none has come for a while, so that a storm is one message.
 QUIET_SECONDS = 2.0
 LONGEST_GATHERING = 60.0
@@ -27,15 +31,16 @@ MOST_NAMED = 100
 
 
 class Webhook:
-    def __init__(self, url: str, instance: str, *, dry_run: bool) -> None:
+    def __init__(self, url: str, instance: str, count: Callable[[str], None], *, dry_run: bool) -> None:
+        self._count = count
         self._url, self._instance, self._dry_run = url, instance, dry_run
         self._queue: asyncio.Queue[Json] = asyncio.Queue(MOST_WAITING)
         self._holds: dict[str, Hold] = {}
         self._hold_came = asyncio.Event()
         self._last_problem = ""
 
-    def tell(self, reason: str, node: str, message: str) -> None:
-        self._put(reason, [node], node, message)
+    def tell(self, reason: str, node: str, message: str, outcome: Outcome | None = None) -> None:
+        self._put(reason, [node], node, message, outcome)
 
     def held(self, node: str, hold: Hold) -> None:
         self._holds[node] = hold
@@ -68,9 +73,11 @@ class Webhook:
             )
             self._put("DrainHeld", nodes, some(nodes, 5), message + (" (dry run)" if self._dry_run else ""))
 
-    def _put(self, reason: str, nodes: list[str], subject: str, message: str) -> None:
+    def _put(
+        self, reason: str, nodes: list[str], subject: str, message: str, outcome: Outcome | None = None
+    ) -> None:
         if self._queue.full():
-            self._complain("too many messages are waiting")
+            self._drop("too many messages are waiting")
             return
         self._queue.put_nowait(
             {
@@ -82,6 +89,7 @@ class Webhook:
                 "nodeCount": len(nodes),
                 "dryRun": self._dry_run,
                 "time": format_moment(now()),
+                **({"outcome": outcome.to_json()} if outcome else {}),
             }
         )
 
@@ -92,19 +100,24 @@ class Webhook:
                 async with session.post(self._url, json=body, allow_redirects=False) as response:
                     if response.status < 300:
                         self._last_problem = ""
+                        self._count("sent")
                         return
                     failure = Unavailable(
                         f"HTTP {response.status}", retry_after=retry_after(response.headers)
                     )
                     if response.status < 500 and response.status not in (408, 429):
                         break
+                    if failure.retry_after > LONGEST_RETRY_AFTER:
+                        failure = Unavailable(f"{failure}, with Retry-After: {failure.retry_after}")
+                        break
             except (aiohttp.ClientError, OSError, ValueError) as error:
                 failure = Unavailable(type(error).__name__)  # Its text may hold the URL.
             if tries_left:
                 await backoff.wait(failure)
-        self._complain(str(failure))
+        self._drop(str(failure))
 
-    def _complain(self, problem: str) -> None:
+    def _drop(self, problem: str) -> None:
+        self._count("dropped")
         if problem != self._last_problem:
             self._last_problem = problem
             log.warning("Dropping messages for --webhook-url", extra={"error": problem})

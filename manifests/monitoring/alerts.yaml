@@ -62,3 +62,11 @@ groups:
         annotations:
           summary: "Drained nodes have waited six hours to be repaired or removed; {{ $value }} now."
           runbook_url: docs/runbooks.md#drainodrainednodenotreplaced
+      - alert: DrainoPodsLeftOnDrainedNode
+        expr: |
+          max by (cluster, namespace, job) (max_over_time(draino_pods_left{job!=""}[2m])) > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} workload pod(s) are still on drained nodes."
+          runbook_url: docs/runbooks.md#drainopodsleftondrainednode

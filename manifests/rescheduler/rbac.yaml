@@ -58,7 +58,7 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: k8s-spot-resche
 subjects:
   - {kind: ServiceAccount, name: k8s-spot-rescheduler, namespace: kube-system}
 ---
-# The leader Lease and draino's pause ConfigMap.
+# The leader Lease, and draino's Lease and pause ConfigMap.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:

@@ -30,6 +30,7 @@ TERMS = Terms(BROKEN, drain_buffer=timedelta(seconds=2), renew_deadline=timedelt
 OPERATOR_FLAGS = [
     f"--drain-buffer={format_duration(TERMS.drain_buffer)}",
     "--max-cordoned=100%",
+    "--drained-label=example.com/drained=true",
     "--max-grace-period=2s",
     "--eviction-headroom=6s",
     "--leader-election-lease-duration=3s",
@@ -65,7 +66,7 @@ def main():
 def run(stack, logs, dice, seconds):
     plane = stack.enter_context(ControlPlane(audit=AUDIT_POLICY))
     stack.callback(shutil.copy, plane.directory / "audit.log", logs)
-    plane.kubectl("apply", "-f", MANIFESTS / "rbac.yaml")
+    plane.kubectl("apply", "-f", MANIFESTS / "rbac.yaml", "-f", MANIFESTS / "hand-over")
     cluster = Cluster(plane)
     names = populate(cluster)
     replicas = []
@@ -81,6 +82,7 @@ def run(stack, logs, dice, seconds):
     )
 
     problems = rage(mischief, replicas, dice, seconds)
+    mischief.wake_all()
     say("Letting the drains end")
     settle(cluster, lambda node, record: is_broken(node) and record["phase"] in ("drained", "failed"))
     found = set(violations(plane.audit_events(), TERMS))

@@ -1,4 +1,4 @@
-"""The four safety rules, as a pure function of the audit log of a cluster that has come to rest.
+"""The safety rules, as a pure function of the audit log of a cluster that has come to rest.
 
 The log can miss a write of the operator's, if the server or the connection died in mid-request. So the
 rules compare the versions that it does show, and blame a change on a request only if that asked for it.
@@ -35,7 +35,7 @@ class Violation:
 
 def violations(events, terms):
     history = History(events, terms.condition)
-    checks = (_forgotten, _repeated, _too_close, _trespasses, _stray_evictions, _unled)
+    checks = (_forgotten, _repeated, _too_close, _trespasses, _stray_evictions, _unled, _unproven)
     return sorted({violation for check in checks for violation in check(history, terms)})
 
 
@@ -51,6 +51,9 @@ def figures(events, terms):
         "drains started": len(starts),
         "drains completed": ends["drained"],
         "drains failed": ends["failed"],
+        "hand-overs": sum(
+            bool(_hands_over(*pair)) for life in history.lives.values() for pair in pairwise(life)
+        ),
         "evictions": len(history.succeeded("pods/eviction")),
         "terms": len(list(groupby(holders))),
         "smallest gap between starts, as recorded": _smallest_gap(moment for moment, _ in starts),
@@ -152,6 +155,32 @@ def _unled(history, terms):
         # The log has no body for a request that broke off before the server read it.
         if request.resource != "events" and request.body and not request.precondition:
             yield Violation(4, "a write without a precondition", str(request))
+
+
+def _unproven(history, terms):
+    for life in history.lives.values():
+        for old, new in pairwise(life):
+            if new.request.process and _asks_for_cordon(new) is False and not new.ready:
+                yield Violation(5, "a node that is not ready is uncordoned", str(new.request))
+            if _hands_over(old, new) and (pods := _running_on(history, life, new.request.at)):
+                yield Violation(5, "a node is handed over with a running pod", f"{new.request}: {pods}")
+
+
+def _hands_over(old, new):
+    return new.request.process and "handedOverAt" in new.record and "handedOverAt" not in old.record
+
+
+def _running_on(history, life, moment):
+    """The pods bound to this very node that the kubelet had not yet deleted."""
+    pods = set()
+    for request in history.requests:
+        if not life[0].request.at <= request.at < moment:
+            continue
+        if request.resource == "pods/binding" and request.succeeded:
+            pods |= {request.name} if request.body["target"]["name"] == life[0].request.name else set()
+        elif (request.resource, request.verb) == ("pods", "delete"):
+            pods.discard(request.name)
+    return sorted(pods)
 
 
 def _with_cordons(life):

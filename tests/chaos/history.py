@@ -21,6 +21,7 @@ AUDIT_POLICY = {
             "verbs": _WRITES,
             "resources": [{"group": "", "resources": ["nodes", "nodes/status", "pods/binding"]}],
         },
+        {"level": "Metadata", "verbs": ["delete"], "resources": [{"group": "", "resources": ["pods"]}]},
         {"level": "None"},
     ],
 }
@@ -58,6 +59,7 @@ class Version:
     cordoned: bool
     broken: bool
     record: dict
+    ready: bool = True
 
     @property
     def phase(self):
@@ -118,5 +120,6 @@ def _version(request, condition):
         number=int(metadata["resourceVersion"]),
         cordoned=bool(node["spec"].get("unschedulable")),
         broken=any((each["type"], each["status"]) == (condition, "True") for each in conditions),
+        ready=all(each["status"] == "True" for each in conditions if each["type"] == "Ready"),
         record=json.loads(metadata.get("annotations", {}).get("draino/record", "{}")),
     )

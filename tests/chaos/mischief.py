@@ -17,7 +17,7 @@ class Mischief:
         self._cluster, self._replicas, self._dice, self._journal = cluster, replicas, dice, journal
         self._names = names
         self._broken, self._cordoned, self._gone = [], [], []
-        self._endings = []
+        self._endings, self._unready = [], []
         self._deck = []
         self.faults, self.changes = Counter(), Counter()
 
@@ -39,6 +39,8 @@ class Mischief:
         weights = {
             self.node_break: 9,
             self.node_heal: 1 + len(self._broken) // 2,
+            self.node_not_ready: 2,
+            self.node_ready: len(self._unready),
             self.node_deletion: 1,
             self.name_reuse: 2,
             self.outside_cordon: 1,
@@ -56,6 +58,10 @@ class Mischief:
     def heal_all(self):
         while self._broken:
             self.node_heal()
+
+    def wake_all(self):
+        while self._unready:
+            self.node_ready()
 
     def _do(self, deed, tally):
         """Each deed returns what it struck, or None if there was nothing to strike."""
@@ -152,12 +158,28 @@ class Mischief:
         self._cluster.set_condition(name, BROKEN, "False")
         return name
 
+    def node_not_ready(self):
+        """A node that falls silent has all its conditions turn Unknown."""
+        name, status = self._a_node(), self._dice.choice(["False", "Unknown"])
+        self._cluster.set_condition(name, "Ready", status)
+        if status == "Unknown":
+            self._cluster.set_condition(name, BROKEN, status)
+        self._unready.append(name)
+        return name
+
+    def node_ready(self):
+        name = self._unready.pop(0)
+        self._cluster.set_condition(name, BROKEN, str(name in self._broken))
+        self._cluster.set_condition(name, "Ready")
+        return name
+
     def node_deletion(self):
         if len(self._gone) >= 3:
             return None
         name = self._a_node()
         self._cluster.delete_node(name)
         self._gone.append(name)
+        self._unready = [other for other in self._unready if other != name]
         self._broken = [other for other in self._broken if other != name]
         self._cordoned = [other for other in self._cordoned if other != name]
         return name

@@ -62,7 +62,12 @@ class Log:
         answer = {
             "metadata": {"uid": node["uid"], "resourceVersion": node["version"], "annotations": annotations},
             "spec": {"unschedulable": node["cordoned"]},
-            "status": {"conditions": [{"type": "Broken", "status": str(node["broken"])}]},
+            "status": {
+                "conditions": [
+                    {"type": "Broken", "status": str(node["broken"])},
+                    {"type": "Ready", "status": node.get("ready", "True")},
+                ]
+            },
         }
         self.add(by, verb, "nodes", name, body, answer)
 
@@ -78,6 +83,9 @@ class Log:
         self.cordon(name)
         self.phase("draining", name)
         self.phase("drained", name)
+
+    def hand_over(self):
+        self.write("a", record=self.nodes["n"]["record"] | {"handedOverAt": self.now.isoformat()})
 
     def heal(self):
         self.write(None, broken=False)
@@ -99,7 +107,7 @@ def test_a_sound_history_passes_and_is_counted():
     log.create("m", broken=True)
     log.drain("m")
     assert violations(log.events, TERMS) == []
-    assert list(figures(log.events, TERMS).values()) == [2, 1, 2, 2, 0, 1, 3, "18.000s", "18.000s"]
+    assert list(figures(log.events, TERMS).values()) == [2, 1, 2, 2, 0, 0, 1, 3, "18.000s", "18.000s"]
 
 
 @pytest.mark.parametrize("missed", range(3))
@@ -122,7 +130,18 @@ def test_a_pod_that_outlived_its_node_may_go_in_the_next_nodes_drain():
     assert violations(log.events, TERMS) == []
 
 
+def test_a_node_may_be_handed_over_once_its_pod_has_stopped():
+    log = Log()
+    log.drain()
+    log.add(None, "delete", "pods", "p", {}, {})
+    log.hand_over()
+
+    assert violations(log.events, TERMS) == []
+
+
 MISDEEDS = [
+    (5, "not ready", lambda log: (log.drain(), log.write(None, ready="Unknown"), log.heal())),
+    (5, "running pod", lambda log: (log.drain(), log.hand_over())),
     (1, "left in hand", lambda log: log.cordon()),
     (1, "left in hand", lambda log: (log.drain(), log.write(None, broken=False))),
     (1, "left in hand", lambda log: (log.cordon(), log.phase("failed"))),

@@ -21,7 +21,12 @@ def offences(node, policy, now):
 
 
 def is_urgent(node, policy, now):
-    return any(rule.type in policy.urgent_conditions for rule in offences(node, policy, now))
+    """An urgent fault stays so until it is known to be over."""
+    recorded = node.record.faults if own_record(node) else ()
+    doubtful = [
+        r for r in recorded if node.has_status(r.type, "Unknown") or r.type in policy.heal_after_reboot
+    ]
+    return any(rule.type in policy.urgent_conditions for rule in offences(node, policy, now) + doubtful)
 
 
 def has_room(node, nodes, in_hand, policy):
@@ -39,7 +44,10 @@ def too_many_offend(nodes, policy, now):
 
 def check_guards(decision, policy):
     step, node, now = decision.step, decision.step.node, decision.at
-    records = {other.uid: other.record for other in decision.known if own_record(other)}
+    out_of_service = [
+        each for each in decision.known if each.unschedulable or each.uid not in decision.refused
+    ]
+    records = {other.uid: other.record for other in out_of_service if own_record(other)}
     admits = step.action in (Action.CORDON, Action.SCHEDULE) and not own_record(node)
     if admits:
         in_hand = records.keys() | {asked.node.uid for asked in decision.asked if asked.record}
@@ -70,7 +78,9 @@ def check_start(decision, records, policy):
     if policy.max_pending_pods is not None:
         assert decision.surroundings.pending_pods == 0, decision
     if policy.max_concurrent_drains is not None:
-        running = {uid for uid, record in records.items() if record.phase is Phase.DRAINING}
+        running = {
+            uid for uid, record in records.items() if record.phase is Phase.DRAINING
+        } - decision.refused
         running |= {asked.node.uid for asked in decision.asked if asked.action is Action.START}
         assert len(running & records.keys()) < policy.max_concurrent_drains, decision
 

@@ -1,11 +1,14 @@
+from dataclasses import replace
 from datetime import timedelta
 
 import pytest
 
 from draino_py.core.attempts import Answer, Result
 from draino_py.core.drain import SYSTEM_CRITICAL_PRIORITY, Brief, Drain
+from draino_py.core.drain_report import summary
+from draino_py.core.outcome import Blocker, Outcome, Progress
 from draino_py.core.policy import PodPolicy
-from draino_py.core.steps import Outcome
+from draino_py.core.selectors import parse_selector
 from tests.core.values import NOW, at, budget, controller, pod
 
 DEADLINE = 510
@@ -16,7 +19,11 @@ EVICTED, BLOCKED = Answer(Result.EVICTED), Answer(Result.BUDGET, "needs 2")
 
 @pytest.fixture
 def drain():
-    return Drain(PodPolicy())
+    return Drain(PodPolicy(), Brief(NOW))
+
+
+def words(outcome):
+    return summary(outcome, PodPolicy())
 
 
 def test_pods_go_at_once_are_asked_once_and_are_waited_for(drain):
@@ -26,14 +33,14 @@ def test_pods_go_at_once_are_asked_once_and_are_waited_for(drain):
     drain.answered(B, EVICTED, NOW)
     waiting = drain.decide([B], [], at(60))
     assert (waiting.evict, waiting.outcome, waiting.wake_at) == ([], None, at(DEADLINE))
-    assert drain.decide([], [], at(61)).outcome == Outcome(True, "evicted 2 pods")
+    assert drain.decide([], [], at(61)).outcome == Outcome(True, evicted=2, seconds=61)
 
 
 def test_success_waits_for_an_answer_that_the_watch_overtook(drain):
     drain.decide([A], [], NOW)
     assert drain.decide([], [], NOW).outcome is None
     drain.answered(A, EVICTED, NOW)
-    assert drain.decide([], [], NOW).outcome == Outcome(True, "evicted 1 pod")
+    assert drain.decide([], [], NOW).outcome == Outcome(True, evicted=1, seconds=0)
 
 
 @pytest.mark.parametrize("result", [Result.GONE, Result.NAMESPACE_TERMINATING])
@@ -41,7 +48,7 @@ def test_a_pod_that_is_going_anyway_is_neither_asked_again_nor_counted(drain, re
     drain.decide([A], [], NOW)
     drain.answered(A, Answer(result), NOW)
     assert drain.decide([A], [], at(100)).evict == []
-    assert drain.decide([], [], at(100)).outcome == Outcome(True, "evicted 0 pods")
+    assert drain.decide([], [], at(100)).outcome == Outcome(True, evicted=0, seconds=100)
 
 
 @pytest.mark.parametrize(
@@ -89,7 +96,7 @@ def test_pods_under_one_budget_are_asked_in_turn_and_the_untried_first(drain):
 @pytest.mark.parametrize(
     ("stuck", "budgets", "answer", "why"),
     [
-        (A, [], None, "its eviction got no answer"),
+        (A, [], None, "its eviction has no answer yet"),
         (A, [], EVICTED, "still terminating"),
         (pod("a", finalizers=("x/y",)), [], EVICTED, "terminating, and held by the finalizer x/y"),
         (A, [], Answer(Result.REFUSED, "not today"), "its eviction was refused: not today"),
@@ -105,8 +112,8 @@ def test_at_the_deadline_it_fails_and_says_why(drain, stuck, budgets, answer, wh
     assert drain.decide([stuck], budgets, at(DEADLINE - 0.1)).outcome is None
     outcome = drain.decide([stuck], budgets, at(DEADLINE)).outcome
     assert not outcome.succeeded
-    assert outcome.summary.startswith("1 pod still there after 8m30s: ns/a: ")
-    assert why in outcome.summary
+    assert words(outcome).startswith("1 pod still there after 8m30s: ns/a: ")
+    assert why in words(outcome)
 
 
 def test_with_no_time_at_all_each_pod_is_still_asked():
@@ -141,10 +148,10 @@ def test_a_terminating_pod_is_evicted_only_to_shorten_its_grace(drain, grace, as
 def test_a_pod_that_comes_back_is_left_and_a_stranger_is_evicted(drain):
     drain.decide([A], [], NOW)
     drain.answered(A, EVICTED, NOW)
-    again = pod("a", uid="again")
+    again = pod("a", uid="again", tolerates_cordon=True)
     assert drain.decide([again, B], [], at(1)).evict == [B]
     drain.answered(B, EVICTED, at(1))
-    assert "ns/a: came back" in drain.decide([again], [], at(2)).outcome.summary
+    assert "ns/a: came back" in words(drain.decide([again], [], at(2)).outcome)
 
 
 @pytest.mark.parametrize(
@@ -152,7 +159,7 @@ def test_a_pod_that_comes_back_is_left_and_a_stranger_is_evicted(drain):
 )
 def test_a_resumed_drain_recognises_a_pod_that_came_back(created, tolerates, asked):
     found = pod(created=at(created), tolerates_cordon=tolerates)
-    assert Drain(PodPolicy(), Brief(NOW, resumed=True)).decide([found], [], at(5)).evict == (
+    assert Drain(PodPolicy(), Brief(NOW, resumed=Progress(NOW))).decide([found], [], at(5)).evict == (
         [found] if asked else []
     )
 
@@ -172,5 +179,123 @@ def test_a_controller_that_cannot_be_read_is_retried_and_its_pod_is_never_evicte
     drain.looked_up(DAEMON.controller, Answer(Result.ERROR, "HTTP 503"), NOW)
     moves = drain.decide([DAEMON], [], at(1))
     assert (moves.look_up, moves.evict) == ([DAEMON.controller], [])
-    summary = drain.decide([DAEMON], [], at(DEADLINE)).outcome.summary
-    assert "its DaemonSet could not be read: HTTP 503" in summary
+    outcome = drain.decide([DAEMON], [], at(DEADLINE)).outcome
+    assert "its DaemonSet could not be read: HTTP 503" in words(outcome)
+
+
+@pytest.mark.parametrize(
+    ("details", "evictions"),
+    [
+        pytest.param({"tolerates_cordon": True, "pinned": False}, 1, id="it tolerates the cordon"),
+        pytest.param({"controller": None}, 1, id="it has no owner"),
+        pytest.param({}, 3, id="its owner names the node"),
+        pytest.param({"pinned": False}, 9, id="the scheduler has not seen the cordon"),
+    ],
+)
+def test_how_often_a_pod_that_keeps_coming_is_evicted(details, evictions):
+    drain = Drain(PodPolicy(evict_unreplicated_pods=True), Brief(NOW))
+    for number in range(9):
+        moves = drain.decide([pod(f"a{number}", **{"controller": A.controller} | details)], [], at(number))
+        for each in moves.evict:
+            drain.answered(each, EVICTED, at(number))
+
+    assert drain.outcome(NOW).evicted == evictions
+
+
+LIFTED = replace(budget(), selector=parse_selector("other"))
+
+
+@pytest.mark.parametrize(
+    ("first", "answer", "then", "changed"),
+    [
+        pytest.param([budget()], BLOCKED, [], A, id="deleted"),
+        pytest.param([budget()], BLOCKED, [budget(uid="new")], A, id="replaced"),
+        pytest.param([budget()], BLOCKED, [LIFTED], A, id="it selects other pods"),
+        pytest.param([budget()], BLOCKED, [budget(generation=2)], A, id="edited"),
+        pytest.param(
+            [budget(), budget(name="b")], Answer(Result.OVERLAPPING_BUDGETS), [budget()], A, id="one is left"
+        ),
+        pytest.param(
+            [budget(evicts_unready_pods=True)],
+            BLOCKED,
+            [budget(evicts_unready_pods=True)],
+            pod("a", ready=False),
+            id="the pod is no longer ready",
+        ),
+    ],
+)
+def test_a_refusal_is_forgotten_when_its_grounds_change(drain, first, answer, then, changed):
+    drain.decide([A], first, NOW)
+    drain.answered(A, answer, NOW)
+
+    assert drain.decide([A], first, at(0.1)).evict == []
+    assert drain.decide([changed], then, at(0.2)).evict == [changed]
+
+
+@pytest.mark.parametrize(("expected_pods", "patience"), [(1, 2), (2, 20)])
+def test_a_stalled_wave_lets_the_critical_pods_go_but_no_daemon(expected_pods, patience):
+    drain = Drain(PodPolicy(evict_daemonset_pods=True), Brief(NOW))
+    storage, critical = pod("a", labels={"a": ""}), pod("critical", priority=SYSTEM_CRITICAL_PRIORITY)
+    shut = [replace(budget(expected_pods=expected_pods, desired_healthy=1), selector=parse_selector("a"))]
+    pods = [storage, critical, replace(DAEMON, priority=SYSTEM_CRITICAL_PRIORITY)]
+    drain.decide(pods, shut, NOW)
+    drain.answered(storage, BLOCKED, NOW)
+
+    assert drain.decide(pods, shut, NOW).evict == []
+    assert critical not in drain.decide(pods, shut, at(patience - 0.1)).evict
+    assert drain.decide(pods, shut, at(patience)).evict == [critical]
+    assert drain.progress().deadline == at(patience + DEADLINE)
+
+
+@pytest.mark.parametrize("answer", [EVICTED, Answer(Result.REFUSED), Answer(Result.ERROR)])
+def test_a_finished_pod_is_asked_once_and_holds_nothing(drain, answer):
+    done, critical = (
+        pod("done", finished=True, finalizers=("x",)),
+        pod("c", priority=SYSTEM_CRITICAL_PRIORITY),
+    )
+
+    assert drain.decide([done, critical], [], NOW).evict == [critical, done]
+    drain.answered(done, answer, NOW)
+    drain.answered(critical, EVICTED, NOW)
+    outcome = drain.decide([done], [], at(1)).outcome
+    assert (outcome.succeeded, outcome.pods_left) == (True, 0)
+
+
+def test_a_pod_that_arrives_late_gets_its_own_time_but_not_for_ever(drain):
+    deadlines = []
+    for clock in (0, 500, 1000):
+        drain.decide([pod(f"at-{clock}")], [], at(clock))
+        deadlines.append(drain.progress().deadline)
+
+    assert deadlines == [at(DEADLINE), at(500 + DEADLINE), at(2 * DEADLINE)]
+
+
+def test_a_successor_counts_the_whole_drain(drain):
+    third = pod("c")
+    drain.decide([A, B, third], [], NOW)
+    drain.answered(A, EVICTED, NOW)
+    successor = Drain(PodPolicy(), Brief(NOW, resumed=drain.progress()))
+
+    assert successor.decide([third], [], at(20)).evict == [third]
+    successor.answered(third, EVICTED, at(20))
+    assert successor.decide([], [], at(30)).outcome == Outcome(True, evicted=3, seconds=30)
+
+
+def test_progress_names_what_each_pod_waits_for(drain):
+    pods = [A, pod("b", finalizers=("x/y",)), pod("c"), pod("d")]
+    drain.decide(pods, [], NOW)
+    answers = [
+        EVICTED,
+        EVICTED,
+        Answer(Result.REFUSED, webhook="hook"),
+        Answer(Result.REFUSED, permission="may"),
+    ]
+    for each, answer in zip(pods, answers, strict=True):
+        drain.answered(each, answer, NOW)
+
+    assert [(each.pod, each.kind, each.name) for each in drain.progress().obstacles] == [
+        ("ns/b", Blocker.FINALIZER, "x/y"),
+        ("ns/c", Blocker.WEBHOOK, "hook"),
+        ("ns/d", Blocker.PERMISSION, "may"),
+        ("ns/a", Blocker.TERMINATING, ""),
+    ]

@@ -2,7 +2,14 @@ from datetime import timedelta
 
 import pytest
 
-from draino_py.core.pod_rules import Left, Undecided, grace_seconds, judge
+from draino_py.core.pod_rules import (
+    SAFE_TO_EVICT_ANNOTATION,
+    SAFE_VOLUMES_ANNOTATION,
+    Left,
+    Undecided,
+    grace_seconds,
+    judge,
+)
 from draino_py.core.policy import PodPolicy
 from tests.core.values import controller, pod
 
@@ -85,3 +92,35 @@ def test_another_rule_keeps_a_pod_whatever_became_of_its_controller(exists):
 )
 def test_the_grace_period(own, most, given):
     assert grace_seconds(pod(grace_seconds=own), PodPolicy(max_grace_period=timedelta(seconds=most))) == given
+
+
+SAFE, DISK = {SAFE_TO_EVICT_ANNOTATION: "true"}, {"has_empty_dir": True, "scratch_disks": ("a", "b")}
+
+
+@pytest.mark.parametrize(
+    ("details", "goes"),
+    [
+        ({"has_empty_dir": True}, True),
+        (DISK, False),
+        (DISK | {"annotations": SAFE}, True),
+        (DISK | {"annotations": {SAFE_VOLUMES_ANNOTATION: "a,b"}}, True),
+        (DISK | {"annotations": {SAFE_VOLUMES_ANNOTATION: "a"}}, False),
+        ({"has_empty_dir": True, "annotations": {SAFE_TO_EVICT_ANNOTATION: "false"}}, False),
+        ({"controller": None, "annotations": SAFE}, True),
+        ({"controller": controller("StatefulSet"), "annotations": SAFE}, True),
+        ({"controller": controller("DaemonSet"), "annotations": SAFE}, False),
+        ({"namespace": "vault", "annotations": SAFE}, False),
+    ],
+)
+def test_cluster_autoscalers_rules_apply_only_with_the_flag_which_the_reason_names(details, goes):
+    marked = pod(**details)
+    without, honoured = (
+        judge(
+            marked,
+            PodPolicy(protected_namespaces=("vault",), honor_safe_to_evict=on),
+            {marked.controller: True},
+        )
+        for on in (False, True)
+    )
+
+    assert (honoured is None, "--honor-safe-to-evict" in without.reason) == (goes, goes)

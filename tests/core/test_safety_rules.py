@@ -5,7 +5,7 @@ from datetime import timedelta
 from itertools import pairwise
 from random import Random
 
-from hypothesis import HealthCheck, note, settings
+from hypothesis import HealthCheck, given, note, settings
 from hypothesis import Phase as Stage
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
@@ -55,6 +55,7 @@ policies = st.builds(
     drain_delay=seconds(0, 0, 20),
     heal_delay=seconds(0, 0, 40),
     pods=sometimes(PodPolicy(blocking_selector=parse_selector("job")), otherwise=PodPolicy()),
+    heal_after_reboot=sometimes(TYPES[1:], otherwise=()),
     skip_uncordon=sometimes(True, otherwise=False),
     drain_windows=sometimes((parse_window("00:05-00:25"),), otherwise=()),
     urgent_conditions=sometimes(TYPES[1:], otherwise=()),
@@ -72,6 +73,20 @@ def a_node_heals(world, dice):
     name = dice.choice(NAMES)
     for type_ in dice.choice([TYPES, TYPES, TYPES[:1], TYPES[1:]]):
         world.set_condition(name, type_, dice.choice(["False", "False", None]))
+
+
+def a_node_falls_silent(world, dice):
+    name = dice.choice(NAMES)
+    for type_ in dice.choice([("Ready", *TYPES), ("Ready",), TYPES[:1]]):
+        world.set_condition(name, type_, "Unknown")
+
+
+def a_kubelet_reports(world, dice):
+    world.set_condition(dice.choice(NAMES), "Ready", dice.choice(["True", "True", "False"]))
+
+
+def a_node_reboots(world, dice):
+    world.edit(dice.choice(NAMES), boot_id=str(dice.random()))
 
 
 def a_node_is_deleted(world, dice):
@@ -172,6 +187,9 @@ def all_goes_well(world, dice):
 WEIGHTS = {
     a_node_breaks: 4,
     a_node_heals: 2,
+    a_node_falls_silent: 1,
+    a_kubelet_reports: 1,
+    a_node_reboots: 1,
     a_node_is_deleted: 1,
     a_name_is_reused: 2,
     someone_cordons_or_uncordons: 2,
@@ -312,6 +330,12 @@ class SafetyRules(RuleBasedStateMachine):
                 assert not self.world.offends(write.before), write
 
     @invariant()
+    def no_node_returns_without_evidence_of_health(self):
+        for write in self.new_writes:
+            if write.step.action is Action.UNCORDON:
+                assert self.world.is_proven_healthy(write.before, write.before.record), write
+
+    @invariant()
     def pods_are_evicted_only_for_a_start_on_that_very_node(self):
         if evictions := self.new_evictions:
             started = {drain_key(write.step.record) for write in self.starts()}
@@ -357,6 +381,7 @@ class SafetyRules(RuleBasedStateMachine):
         for node, _ in self.world.plan.draining:
             assert not (self.world.surroundings.pause)
             assert not (node.is_switched_on(HOLD_ANNOTATION))
+            assert not self.world.leader.ledger.schedule.entries[node.name].is_refused
 
     @invariant()
     def a_node_that_waits_says_why(self):
@@ -379,6 +404,13 @@ class SafetyRules(RuleBasedStateMachine):
         for name in NAMES:
             self.world.edit(name, leaving="")
             self.world.annotate(name, HOLD_ANNOTATION, "false")
+            self.world.set_condition(name, "Ready", "True")
+            for type_ in TYPES:
+                if name in self.world.nodes and self.world.nodes[name].has_status(type_, "Unknown"):
+                    self.world.set_condition(name, type_, "False")
+        self.world.run()
+        for name in NAMES:
+            self.world.edit(name, boot_id=f"at {self.world.now}")
         self.world.surround(pause=None, pending_pods=0, blocking_pods={})
 
     def check_at_rest(self, node):
@@ -405,6 +437,57 @@ TestSafetyRules.settings = settings(
     report_multiple_bugs=False,
     suppress_health_check=list(HealthCheck),
 )
+
+
+@settings(max_examples=150, suppress_health_check=list(HealthCheck))
+@given(policies, st.integers(0, 2**32), st.sampled_from(NAMES), st.sampled_from([0, 10, 3600]))
+def test_whatever_one_nodes_writes_are_refused_for_the_others_finish(policy, seed, victim, seconds_before):
+    """The node keeps its slot while it is cordoned, so the limits on cordons leave room for all."""
+    policy = replace(
+        policy,
+        max_cordoned=Amount("3"),
+        max_cordoned_per=(),
+        max_unhealthy=None,
+        skip_drain=False,
+        drain_windows=(),
+    )
+    rules, dice = SafetyRules(), Random(seed)
+    rules.begin(policy, field_managers=True)
+    world = rules.world
+    for move in dice.choices(list(WEIGHTS), list(WEIGHTS.values()), k=40):
+        if move is not the_limit_is_changed:
+            rules.make(move, dice)
+    world.refused = victim
+    for move in dice.choices(
+        [a_node_breaks, a_node_heals, someone_annotates, a_drain_ends, all_goes_well], k=8
+    ):
+        rules.make(move, dice)
+    world.settle(within=timedelta(seconds=seconds_before + 1))
+    others = [name for name in NAMES if name != victim]
+    for name in others:
+        world.create(name, labels=ZONES[name])
+        world.set_condition(name, TYPES[0], "True")
+    rules.lift_outside_holds()
+
+    world.settle(within=timedelta(minutes=20))
+
+    rules.check_all()
+    assert [world.nodes[name].record.phase for name in others] == [Phase.DRAINED] * 2
+
+
+def test_a_node_that_cannot_be_queued_again_takes_no_turn():
+    rules, world = machine("a")
+    world.end_drain(*world.plan.draining[0], succeeded=False)
+    world.run()
+    world.refused = "a"
+    world.annotate("a", RETRY_ANNOTATION, "true")
+    world.settle(within=timedelta(seconds=30))
+    world.set_condition("b", TYPES[0], "True")
+
+    world.settle(within=timedelta(minutes=10))
+
+    assert [world.nodes[name].record.phase for name in "ab"] == [Phase.FAILED, Phase.DRAINED]
+    rules.check_all()
 
 
 # Races that the dice seldom reach, by their shortest way.

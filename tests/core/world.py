@@ -11,11 +11,12 @@ from draino_py.core import lease_notes
 from draino_py.core.ledger import Ledger
 from draino_py.core.marks import after, has_landed
 from draino_py.core.node import Condition, Node
+from draino_py.core.outcome import Outcome
 from draino_py.core.planner import plan
 from draino_py.core.policy import Policy
 from draino_py.core.record import Record, decode_record, encode_record
 from draino_py.core.scene import Surroundings
-from draino_py.core.steps import Action, Outcome, Plan, Step
+from draino_py.core.steps import Action, Plan, Step
 
 
 @dataclass(eq=False)
@@ -75,12 +76,15 @@ class Decision:
     known: list[Node]
     asked: list[Step]
     policy: Policy
+    # The UIDs of the nodes whose records could not be moved on, and whose drains have therefore stopped.
+    refused: set[str]
 
     @classmethod
     def of(cls, step, world):
         asked = [request.step for request in world.requests if request.sender is world.leader]
         known = list(world.leader.ledger.fleet.nodes.values())
-        return cls(step, world.now, world.surroundings, known, asked, world.policy)
+        refused = {each.uid for each in world.leader.ledger.schedule.entries.values() if each.is_refused}
+        return cls(step, world.now, world.surroundings, known, asked, world.policy, refused)
 
 
 def own_record(node):
@@ -105,6 +109,8 @@ class World:
         self.evictions: list[tuple[Node, Record, bool]] = []
         self.plan = Plan()
         self.surroundings = Surroundings(pending_pods=0, blocking_pods={})
+        # The name of a node whose every write is refused.
+        self.refused = None
         self._version = 0
         self._schedulable_since: dict[str, int] = {}
         self.leader, self.standby = Replica(Ledger(policy)), Replica(Ledger(policy))
@@ -114,7 +120,7 @@ class World:
 
     def create(self, name, *, copy_marks=False, **details):
         """Replaces any node of that name. Some tools copy its annotations and its cordon to the new one."""
-        node = Node(name, f"uid-{self._version}", created=self.now, **details)
+        node = Node(name, f"uid-{self._version}", created=self.now, boot_id="first", **details)
         if (old := self.nodes.get(name)) and copy_marks:
             node = replace(node, record=old.record, annotations=old.annotations)
         self.delete(name)
@@ -158,6 +164,16 @@ class World:
             node.has_status(rule.type, rule.status)
             and node.condition(rule.type).transition + rule.duration <= self.now
             for rule in self.policy.conditions
+        )
+
+    def is_proven_healthy(self, node, record):
+        """By the rules in the manual, said again without the planner."""
+        statuses = {each.type: each.status for each in node.conditions}
+        needs_reboot = any(rule.type in self.policy.heal_after_reboot for rule in record.faults)
+        return (
+            statuses.get("Ready", "True") == "True"
+            and all(statuses.get(rule.type, "False") == "False" for rule in record.faults)
+            and not (needs_reboot and (record.boot is None or record.boot.id == node.boot_id))
         )
 
     def cordoned_by_us(self, node):
@@ -250,7 +266,7 @@ class World:
 
     def end_drain(self, node, record, succeeded):
         self.leader.concluded.add(drain_key(record))
-        outcome = Outcome(succeeded, "evicted 1 pod" if succeeded else "a budget blocks it")
+        outcome = Outcome(succeeded, evicted=1, problem="" if succeeded else "a budget blocks it")
         self.leader.ledger.schedule.conclude(node.name, record, outcome)
         self.reconcile()
 
@@ -317,19 +333,22 @@ class World:
             if not self.requests:
                 return
             request = self.requests[0]
-            if not request.served:
+            if not request.served and request.step.node.name == self.refused:
+                self.refuse(request)
+            elif not request.served:
                 self.serve(request)
             if request in self.requests:
                 self.answer(request)
         raise AssertionError(f"the writes never end: {[w.step.action for w in self.writes[-6:]]}")
 
-    def settle(self):
+    def settle(self, within=None):
         """Drains succeed, and time passes only as the plan asks, so a missed wake-up leaves work undone."""
+        end = self.now + within if within else None
         for _ in range(200):
             self.run()
             if self.plan.draining:
                 self.end_drain(*self.plan.draining[0], succeeded=True)
-            elif self.plan.wake_at:
+            elif self.plan.wake_at and not (end and self.plan.wake_at > end):
                 self.pass_time((self.plan.wake_at - self.now).total_seconds())
             else:
                 return

@@ -101,7 +101,7 @@ def test_each_alert_links_to_a_runbook_and_names_real_reasons():
 
 
 def test_each_alert_is_quiet_then_fires_and_each_panel_has_data(cluster, draino, prometheus):
-    flags = (BROKEN, "--max-unhealthy=3", "--max-grace-period=1s", "--eviction-headroom=1s")
+    flags = (BROKEN, "--max-unhealthy=4", "--max-grace-period=1s", "--eviction-headroom=1s")
     leader = draino(*flags)
     wait_for(lambda: leader.metric("draino_leader"), "a leader")
     standby = draino(*flags, "--leader-election-lease-duration=5m")
@@ -128,6 +128,11 @@ def test_each_alert_is_quiet_then_fires_and_each_panel_has_data(cluster, draino,
     add_pod(cluster, "work", cluster.add_node("drained"))
     cluster.set_condition("drained", BROKEN)
     raised = ["DrainoDrainedNodeNotReplaced"]
+    server.await_alerts(*raised)
+
+    add_pod(cluster, "bare", cluster.add_node("occupied"), owner=None)
+    cluster.set_condition("occupied", BROKEN)
+    raised.append("DrainoPodsLeftOnDrainedNode")
     server.await_alerts(*raised)
 
     add_pod(cluster, "stuck", cluster.add_node("failed"), annotations=NEVER_STOPS)

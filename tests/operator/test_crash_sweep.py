@@ -78,11 +78,16 @@ def node(cluster, grant):
 
 def play(cluster, node, until):
     until(lambda: terminating(cluster, "web") and condition(cluster, node))
+    assert "reboot" not in labels(cluster, node), "it still runs a pod"
     let_stop(cluster, "web")
     until(lambda: "Completed" in condition(cluster, node)["message"])
     assert pod_names(cluster, node) == []
     until(lambda: "reboot" in labels(cluster, node))
+    cluster.set_condition(node, "Ready", "False")
     heal(cluster, node)
+    until(lambda: cluster.events(node, "DrainHeld"))
+    assert cordoned(cluster, node), "it is not ready"
+    cluster.set_condition(node, "Ready")
     until(lambda: not cordoned(cluster, node))
     assert unmarked(cluster, node)
     assert list(labels(cluster, node)) == ["kubernetes.io/hostname"]

@@ -51,7 +51,7 @@ def test_drained_nodes_count_against_the_limit_and_the_oldest_goes_next(cluster,
     await_phase(cluster, "c", "drained")
     for node in "ab":
         assert await_event(cluster, node, "DrainHeld").endswith(
-            "--max-cordoned=20% allows 1 of 3 nodes, with 1 in hand"
+            "--max-cordoned=20% allows 1 of 3 nodes, with 1 in hand: c"
         )
     catch_up(cluster)
     assert in_hand(cluster) == ["c"]
@@ -328,7 +328,8 @@ def test_a_dry_run_applies_the_limit_as_if_it_had_acted(cluster, draino):
     first, second = cluster.add_nodes(2, conditions=broken_since(1))
     draino("--dry-run", "--max-cordoned=1", BROKEN)
     await_event(cluster, first, "DrainSucceeded")
-    await_event(cluster, second, "DrainHeld", "with 1 in hand (dry run)")
+    await_event(cluster, second, "DrainHeld", f"with 1 in hand: {first}")
+    assert await_event(cluster, second, "DrainHeld").endswith("(dry run)")
     cluster.label(first, "changed", "yes")
     catch_up(cluster)
     assert reasons(cluster, second) == ["DrainHeld"]

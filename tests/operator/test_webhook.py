@@ -26,6 +26,7 @@ class Receiver:
 
     def __init__(self):
         self.statuses, self.tries, self.posts = [], 0, []
+        self.headers = {}
         self.server = LoopbackServer(self.handle)
         self.flag = f"--webhook-url={self.server.url}/{SECRET}"
 
@@ -36,7 +37,7 @@ class Receiver:
             await asyncio.Future()
         if status == 200:
             self.posts.append(await request.json())
-        return web.Response(status=status)
+        return web.Response(status=status, headers=self.headers)
 
     def about(self, reason):
         return [post for post in self.posts if post["reason"] == reason]
@@ -89,3 +90,16 @@ def test_a_receiver_that_hangs_or_refuses_delays_nothing_and_its_url_stays_secre
     assert await_log(operator, "Dropping messages")["error"] == "HTTP 404"
     wait_for(lambda: receiver.about("DrainSucceeded"))
     assert SECRET not in operator.output()
+
+
+def test_a_receiver_that_asks_for_a_day_loses_one_message_and_that_shows(cluster, draino, receiver):
+    receiver.statuses, receiver.headers = [429], {"Retry-After": "86400"}
+    add_pod(cluster, "web", cluster.add_node("node", conditions={BROKEN: "True"}))
+
+    operator = draino(receiver.flag, BROKEN)
+
+    assert await_log(operator, "Dropping messages")["error"] == "HTTP 429, with Retry-After: 86400"
+    [post] = wait_for(lambda: receiver.about("DrainSucceeded"))
+    assert (post["outcome"]["evicted"], post["outcome"]["podsLeft"]) == (1, 0)
+    wait_for(lambda: operator.metric("draino_webhook_messages_total", result="sent") == 1)
+    assert operator.metric("draino_webhook_messages_total", result="dropped") == 1

@@ -1,16 +1,14 @@
-import json
 import os
 import pty
 import subprocess
 import sys
-from functools import partial
 
 import pytest
 
 from draino_py.sandbox import builders
-from draino_py.sandbox.children import isolated_environment
 from draino_py.sandbox.proxy import Rule
 from draino_py.sandbox.waiting import wait_for
+from tests.plugin.running import COMMAND, started
 from tests.story import (
     BROKEN,
     NEVER_STOPS,
@@ -26,45 +24,10 @@ from tests.story import (
     catch_up,
     cordoned,
     holder,
-    lease,
     let_stop,
     record,
     terminating,
 )
-
-COMMAND = [sys.executable, "-m", "draino_py.cli.plugin"]
-QUICK = "--leader-election-retry-period=300ms"
-
-
-class Plugin:
-    def __init__(self, plane):
-        self.environment = isolated_environment(plane.directory) | {"KUBECONFIG": str(plane.kubeconfig)}
-        self.start = partial(
-            subprocess.Popen, env=self.environment, text=True, stdout=subprocess.PIPE, stderr=subprocess.PIPE
-        )
-
-    def __call__(self, *arguments, code=0):
-        done = subprocess.run([*COMMAND, *arguments], env=self.environment, capture_output=True, text=True)
-        assert (done.returncode, "Traceback" in done.stderr) == (code, False), done.stdout + done.stderr
-        return done
-
-    def json(self, *arguments, code=0):
-        return json.loads(self(*arguments, "-o", "json", code=code).stdout)
-
-    def error(self, *arguments, code=1):
-        [line] = self(*arguments, code=code).stderr.splitlines()
-        return line
-
-
-@pytest.fixture
-def plugin(plane):
-    return Plugin(plane)
-
-
-def started(cluster, draino, *flags, name="draino", **options):
-    operator = draino(QUICK, *flags, BROKEN, **options)
-    wait_for(lambda: "draino/policy" in lease(cluster, name)["metadata"].get("annotations", {}))
-    return operator
 
 
 def test_kubectl_finds_it_and_help_imports_neither_kopf_nor_the_client(plane, plugin):
@@ -235,7 +198,13 @@ def test_doctor_is_content_with_a_sound_cluster_and_names_each_problem_with_its_
 ):
     node = cluster.add_node("node", conditions={BROKEN: "False"})
     operator = started(cluster, draino)
-    assert plugin.json("doctor")["ok"]
+    report = plugin.json("doctor")
+    assert report["ok"]
+    assert [each["name"] for each in report["checks"] if each["result"] == "not checked"] == [
+        "installation",
+        "permissions",
+    ]
+    assert "not checked" in plugin("doctor").stdout
     operator.stop()
 
     def install(name, image, *arguments):

@@ -7,11 +7,13 @@ import pytest
 from draino_py.cli.rescheduler import parse_settings
 from draino_py.sandbox import builders
 from draino_py.sandbox.waiting import wait_for
+from tests.plugin.running import started
 from tests.story import (
     BROKEN,
     LEASES,
     MANIFESTS,
     NEVER_STOPS,
+    ROOT,
     add_budget,
     add_claim,
     add_pod,
@@ -29,6 +31,7 @@ from tests.story import (
     pod,
     pod_names,
     pod_path,
+    priority_class,
     resume,
     terminating,
 )
@@ -198,29 +201,9 @@ def test_a_node_that_fails_to_drain_is_backed_off_and_the_next_is_tried(cluster,
         assert process.metric("spot_rescheduler_node_drain_total", drain_state="Failure", node=stuck) >= 1
 
 
-def test_placeholders_count_as_room_and_the_selector_limits_what_moves(cluster, plane, rescheduler):
+def test_placeholders_count_as_room_and_the_selector_limits_what_moves(cluster, rescheduler):
     node, cheap = on_demand(cluster), spot(cluster, cpu="4")
-    low = {
-        "apiVersion": "scheduling.k8s.io/v1",
-        "kind": "PriorityClass",
-        "metadata": {"name": cluster.namespace},
-        "value": -1,
-    }
-    cluster.create(low)
-    wait_for(
-        lambda: (
-            plane.kubectl(
-                "run",
-                "x",
-                "--image=x",
-                "--dry-run=server",
-                f'--overrides={{"spec":{{"priorityClassName":"{cluster.namespace}"}}}}',
-                check=False,
-            ).returncode
-            == 0
-        )
-    )
-    add_pod(cluster, "placeholder", cheap, priorityClassName=cluster.namespace, **asking(cpu=4))
+    add_pod(cluster, "placeholder", cheap, priorityClassName=priority_class(cluster, -1), **asking(cpu=4))
     add_pod(cluster, "web", node, **asking(cpu=2))
     add_pod(cluster, "bare", node, owner=None, **asking(cpu=20))
     rescheduler("--pod-selector=app=web")
@@ -360,3 +343,58 @@ def test_a_held_node_and_its_own_pod_stay_and_a_hold_stops_a_move(cluster, resch
     cluster.annotate(home, "draino/hold", "true")
     await_event(cluster, home, "ReschedulerFailed", "stopped, as the node has the annotation draino/hold")
     assert (taints(cluster, home), cluster.events(held)) == ([], [])
+
+
+def test_the_taint_stays_until_the_replacements_are_placed(cluster, rescheduler):
+    node = on_demand(cluster)
+    cluster.create(builders.statefulset("db", 3, annotations={"sandbox.draino/start-seconds": "0.5"}))
+    await_running(cluster, "db", 3, node)
+    spot(cluster)
+
+    rescheduler("--housekeeping-interval=1h")
+
+    await_event(cluster, node, "Rescheduler", "Emptied node: evicted 3 pods")
+    assert [each["spec"]["nodeName"] for each in await_running(cluster, "db", 3)] == ["cheap"] * 3
+
+
+def test_replacements_that_find_no_other_node_make_it_a_failure(cluster, rescheduler):
+    node = on_demand(cluster)
+    cluster.create(builders.statefulset("db", annotations=NEVER_STOPS))
+    await_running(cluster, "db", 1, node)
+    cheap = spot(cluster)
+    rescheduler("--pod-eviction-timeout=5s", "--housekeeping-interval=1h")
+    wait_for(lambda: terminating(cluster, "db-0"))
+
+    cluster.cordon(cheap)
+    let_stop(cluster, "db-0")
+
+    await_event(
+        cluster, node, "ReschedulerFailed", f"1 pod of StatefulSet {cluster.namespace}/db found no other node"
+    )
+    await_running(cluster, "db", 1, node)
+
+
+def test_no_pod_moves_onto_a_spot_node_that_waits_to_be_cordoned(cluster, draino, rescheduler):
+    node = on_demand(cluster)
+    cluster.create(builders.deployment("web", 4, affinity=PREFERS_SPOT))
+    await_running(cluster, "web", 4, node)
+    faulty = spot(cluster, "faulty", conditions={BROKEN: "True"})
+    started(cluster, draino, "--max-cordoned=0")
+    rescheduler()
+    await_refusal(cluster, node, "fits on no spot node")
+
+    sound = spot(cluster)
+
+    await_running(cluster, "web", 4, sound)
+    wait_for(lambda: taints(cluster, faulty) == [])
+
+
+def test_a_record_that_was_cloned_from_another_node_stops_nothing(cluster, rescheduler):
+    draining = (ROOT / "tests/data/format-1/records.jsonl").read_text().splitlines()[1]
+    node = on_demand(cluster)
+    spot(cluster, annotations={"draino/record": draining})
+    add_pod(cluster, "web", node)
+
+    rescheduler()
+
+    await_event(cluster, node, "Rescheduler", "Emptied node")

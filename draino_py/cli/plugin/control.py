@@ -1,60 +1,27 @@
-"""The commands that write: pause, resume, hold, release, retry, drain and cancel."""
+"""The commands that write to one node: hold, release, retry, drain and cancel."""
 
 import asyncio
-import time
 from contextlib import suppress
+from dataclasses import replace
 
 from draino_py.cli.plugin.session import Failure, Instance, Session
 from draino_py.cli.plugin.survey import describe, survey_instance, waits_for
-from draino_py.cluster.controls import annotate, create_pause, delete_pause, who_am_i
+from draino_py.cluster.controls import annotate, who_am_i
 from draino_py.cluster.errors import Conflict
 from draino_py.cluster.nodes import following
-from draino_py.cluster.surroundings import pause_switch
-from draino_py.core import lease_notes
-from draino_py.core.diagnosis import describe_cause
+from draino_py.cluster.pods import pods_on
 from draino_py.core.drain_report import some
 from draino_py.core.hand_over import occupants
+from draino_py.core.health import why_not_healed
+from draino_py.core.holds import HoldReason
 from draino_py.core.moments import format_exact_moment, format_moment
 from draino_py.core.node import HOLD_ANNOTATION, REQUEST_ANNOTATION, REQUESTED, RETRY_ONCE_ANNOTATION, Node
-from draino_py.core.policy import Policy, pause_name
-from draino_py.core.record import Phase, Record
+from draino_py.core.record import Phase
 from draino_py.core.steps import State
 from draino_py.operator.alarm import now
 
-LEADER_PATIENCE_SECONDS = 30
 POLL_SECONDS = 0.2
 PROGRESS_SECONDS = 1
-
-
-async def pause(session: Session) -> None:
-    # Written first: a pause must work even when all else is broken.
-    name, by = pause_name(session.owner), await who_am_i(session.api)
-    is_new = await create_pause(session.api, session.namespace, name, by, session.parsed.values["reason"])
-    for standing in await pause_switch(session.api, session.namespace, name).fetch():
-        await _until_leader_sees(session, standing.uid, f"the pause {standing.name} is set")
-        words = "Paused" if is_new else f"Already paused{standing.explanation}"
-        session.output.done(f"{words}. The leader has seen it; healing goes on.")
-
-
-async def resume(session: Session) -> None:
-    if not await delete_pause(session.api, session.namespace, pause_name(session.owner)):
-        await session.instance()
-        session.output.done("It was not paused.")
-        return
-    await _until_leader_sees(session, "", "the pause is lifted")
-    session.output.done("Resumed. The leader has seen it.")
-
-
-async def _until_leader_sees(session: Session, uid: str, done: str) -> None:
-    instance, deadline = await session.find_instance(), time.monotonic() + LEADER_PATIENCE_SECONDS
-    while instance and instance.leader and time.monotonic() < deadline:
-        lease = await session.lease(dry_run=instance.dry_run)
-        if lease and lease.annotations.get(lease_notes.PAUSE_SEEN) == uid:
-            return
-        await asyncio.sleep(POLL_SECONDS)
-    raise Failure(
-        f"{done}, but no leader has confirmed it; check -n and --instance, or try `kubectl draino doctor`"
-    )
 
 
 async def hold(session: Session) -> None:
@@ -74,8 +41,8 @@ async def release(session: Session) -> None:
 
 async def retry(session: Session) -> None:
     node = await session.node()
-    record = node.record
-    if not (isinstance(record, Record) and record.phase is Phase.FAILED):
+    record = node.own_record
+    if not (record and record.phase is Phase.FAILED):
         raise Failure(f"node {node.name} has no failed drain; see `kubectl draino explain {node.name}`")
     await _live_instance(session)
     await annotate(session.api, node, {RETRY_ONCE_ANNOTATION: format_exact_moment(record.queued_at)})
@@ -85,10 +52,8 @@ async def retry(session: Session) -> None:
 async def drain(session: Session) -> None:
     node, instance = await session.node(), await _live_instance(session)
     policy = instance.policy
-    if node.record and node.record.owner not in (None, policy.owner):
-        raise Failure(
-            f"node {node.name} is in the hands of another instance; use --instance={node.record.owner}"
-        )
+    if node.owner not in (None, policy.owner):
+        raise Failure(f"node {node.name} is in the hands of another instance; use --instance={node.owner}")
     if not policy.node_filter.matches(node.labels):
         raise Failure(
             f"the label filter ({policy.node_filter}) leaves out node {node.name}; use another --instance"
@@ -97,10 +62,10 @@ async def drain(session: Session) -> None:
         by, reason = await who_am_i(session.api), session.parsed.values["reason"]
         request = f"{format_moment(now())} by {by or 'someone'}" + (f": {reason}" if reason else "")
         await annotate(session.api, node, {REQUEST_ANNOTATION: request})
-    if isinstance(node.record, Record) and node.record.phase is Phase.FAILED:
-        await annotate(session.api, node, {RETRY_ONCE_ANNOTATION: format_exact_moment(node.record.queued_at)})
+    if (record := node.own_record) and record.phase is Phase.FAILED:
+        await annotate(session.api, node, {RETRY_ONCE_ANNOTATION: format_exact_moment(record.queued_at)})
     if session.parsed.values["wait"]:
-        await _follow(session, node, instance.policy)
+        await _follow(session, node)
     else:
         session.output.done(
             f"node/{node.name} will be drained as the guards allow; `kubectl draino status` says when.",
@@ -108,7 +73,7 @@ async def drain(session: Session) -> None:
         )
 
 
-async def _follow(session: Session, known: Node, policy: Policy) -> None:
+async def _follow(session: Session, known: Node) -> None:
     most = 0
     async with following(session.api) as current_nodes:
         try:
@@ -131,19 +96,23 @@ async def _follow(session: Session, known: Node, policy: Policy) -> None:
                     raise Failure(f"the drain of node {known.name} {ending}: {waits_for(row)}")
                 remaining = row["evictions"]["remaining"] if row["evictions"] else most
                 most = max(most, remaining)
+                # Off a terminal each change is a line, and the time left changes every second.
+                shown = row if session.output.is_terminal else row | {"drain": None}
                 session.output.progress(
-                    f"{row['state']}: {waits_for(row)}", 1 - remaining / most if most else 0
+                    f"{row['state']}: {waits_for(shown)}", 1 - remaining / most if most else 0
                 )
                 await asyncio.sleep(PROGRESS_SECONDS)
             session.output.progress("drained", 1)
         finally:
             session.output.end_progress()
-    left = [
-        str(pod) for pod in occupants(pod for pod, _ in await session.judged_pods(known.name, policy.pods))
-    ]
+    left = sorted(map(str, occupants(await pods_on(session.api, known.name).fetch())))
     warning = f", but still runs {some(left)}; see `kubectl draino explain {known.name}`" if left else ""
     back = f"To put it back: kubectl draino cancel {known.name}"
-    session.output.done(f"node/{known.name} drained{warning}. {back}", node=known.name, podsLeft=left)
+    session.output.done(
+        f"node/{known.name} drained{warning}. {back}", node=known.name, podsLeft=left, outcome=row["outcome"]
+    )
+    if left and session.parsed.values["require_empty"]:
+        raise Failure(f"node {known.name} is not empty (--require-empty): it still runs {some(left)}")
 
 
 async def cancel(session: Session) -> None:
@@ -162,19 +131,19 @@ async def cancel(session: Session) -> None:
 
 
 async def _reason_to_stay_cordoned(session: Session, node: Node) -> str:
-    record = node.record
+    record = node.own_record
     if not node.unschedulable:
         return ""
-    if not (
-        isinstance(record, Record) and record.cordoned_by and node.is_cordoned_only_by(record.cordoned_by)
-    ):
+    if not (record and record.cordoned_by and node.is_cordoned_only_by(record.cordoned_by)):
         return "someone else cordoned it"
     session.owner = record.owner
-    rules = (*record.conditions, *(await session.instance()).policy.conditions)
-    if present := tuple(
-        rule for rule in rules if rule != REQUESTED and node.has_status(rule.type, rule.status)
-    ):
-        return f"it has {describe_cause(node, present)}"
+    taken_back = replace(
+        node, conditions=tuple(each for each in node.conditions if each.type != REQUESTED.type)
+    )
+    hold = why_not_healed(taken_back, record, (await session.instance()).policy, now())
+    # A person need not wait out the delay, unless there was a fault.
+    if hold and not (hold.reason is HoldReason.HEALING and record.faults == (REQUESTED,)):
+        return hold.detail
     return node.leaving
 
 

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Awaitable, Callable
 
 from draino_py.cli.flags import Parsed
-from draino_py.cli.plugin import control, doctor, explain, plan, status
+from draino_py.cli.plugin import control, doctor, explain, pause, plan, status
 from draino_py.cli.plugin.output import Output
 from draino_py.cli.plugin.session import Failure, Session
 from draino_py.cluster.api import Api
@@ -17,8 +17,8 @@ HANDLERS: dict[str, Callable[[Session], Awaitable[int | None]]] = {
     "status": status.status,
     "explain": explain.explain,
     "plan": plan.plan,
-    "pause": control.pause,
-    "resume": control.resume,
+    "pause": pause.pause,
+    "resume": pause.resume,
     "hold": control.hold,
     "release": control.release,
     "retry": control.retry,

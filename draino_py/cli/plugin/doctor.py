@@ -12,7 +12,7 @@ from draino_py.cluster.checkup import Installation, every_pod, go_lock_renewed, 
 from draino_py.cluster.errors import Forbidden
 from draino_py.cluster.nodes import all_nodes
 from draino_py.cluster.pods import all_budgets
-from draino_py.core import lease_notes
+from draino_py.core import lease_notes, obstacles
 from draino_py.core.conditions import unreported_warnings
 from draino_py.core.drain_report import count, some
 from draino_py.core.errors import UsageError
@@ -32,6 +32,10 @@ class Problem:
     fix: str
 
 
+class NotChecked(Exception):
+    """The message says why the check did not run. That alone is no problem."""
+
+
 async def doctor(session: Session) -> int:
     exam = _Exam(session, await session.find_instance())
     checks: dict[str, Callable[[], AsyncIterator[Problem]]] = {
@@ -43,22 +47,25 @@ async def doctor(session: Session) -> int:
         "Go draino": exam.go_draino,
         "scheduler": exam.scheduler,
     }
-    results: dict[str, list[Problem]] = {}
-    for name, check in checks.items():
-        try:
-            results[name] = [problem async for problem in check()]
-        except Forbidden as error:
-            results[name] = [Problem(f"could not check: {error}", "run this with more permissions")]
     rows: list[tuple[str, str, str]] = []
-    for name, problems in results.items():
-        rows += [(name, "problem", f"{each.what}. Fix: {each.fix}") for each in problems] or [
-            (name, "ok", "")
+    data = []
+    for name, check in checks.items():
+        problems, skipped = [], ""
+        try:
+            async for problem in check():
+                problems.append(problem)
+        except NotChecked as reason:
+            skipped = str(reason)
+        except Forbidden as error:
+            skipped = str(error)
+            problems.append(Problem(f"could not check: {error}", "run this with more permissions"))
+        result = "not checked" if skipped else "problem" if problems else "ok"
+        rows += [(name, result, f"{each.what}. Fix: {each.fix}") for each in problems] or [
+            (name, result, skipped)
         ]
-    data = [
-        {"name": name, "problems": [{"what": each.what, "fix": each.fix} for each in problems]}
-        for name, problems in results.items()
-    ]
-    healthy = not any(results.values())
+        found = [{"what": each.what, "fix": each.fix} for each in problems]
+        data.append({"name": name, "result": result, "notChecked": skipped or None, "problems": found})
+    healthy = not any(each["problems"] for each in data)
     session.output.show(
         {"ok": healthy, "checks": data}, session.output.table(("CHECK", "RESULT", "DETAIL"), rows)
     )
@@ -70,12 +77,13 @@ class _Exam:
         self._session, self._api, self._instance = session, session.api, instance
         self._policy = instance.policy if instance else None
         self._account: tuple[str, str] | None = None
-        self._installed: list[Installation] = []
+        self._installed: list[Installation] | None = None
         self._pods: list[tuple[Pod, bool]] | None = None
 
     async def installation(self) -> AsyncIterator[Problem]:
         """An operator that cannot start has no Lease, so its Deployment says what it was meant to do."""
         self._installed = await installations(self._api)
+        sharing: dict[bool, dict[frozenset[str], str]] = {False: {}, True: {}}
         for each in self._installed:
             if GO_IMAGE in each.image:
                 continue
@@ -97,6 +105,20 @@ class _Exam:
                 self._account = (each.namespace, each.account)
                 if not (self._instance and self._instance.leader):
                     self._policy = settings.policy
+                if each.replicas and each.is_literal:
+                    name = f"the Deployment {each.namespace}/{each.name}"
+                    sharing[settings.dry_run][frozenset(settings.policy_arguments)] = name
+        if self._account is None:
+            raise NotChecked("no Deployment with a command that can be read runs this instance")
+        if (instance := self._instance) and instance.leader and sharing[instance.dry_run]:
+            sharing[instance.dry_run].setdefault(
+                frozenset(instance.arguments), f"the leader {instance.leader}"
+            )
+        for names in (list(each.values()) for each in sharing.values() if len(each) > 1):
+            yield Problem(
+                f"{' and '.join(names)} have different settings and share a Lease, so only one is in force",
+                "unless an update is under way, give each its own --leader-election-token-name",
+            )
 
     async def leader(self) -> AsyncIterator[Problem]:
         session = self._session
@@ -108,10 +130,16 @@ class _Exam:
             )
         elif not self._instance.leader:
             yield Problem("no replica renews the Lease", "look at the operator's pods and their logs")
+        if self._instance and not (lease := self._instance.lease).is_plausible:
+            yield Problem(
+                f"the Lease has the implausible leaseDurationSeconds {lease.seconds}, "
+                "and no standby takes over before that",
+                f"if its holder is dead, `kubectl -n {lease.namespace} delete lease {lease.name}`",
+            )
 
     async def permissions(self) -> AsyncIterator[Problem]:
         if self._account is None and self._instance and self._instance.leader:
-            return  # It runs outside any Deployment, and has passed its own check at start.
+            raise NotChecked("no Deployment names its account; the leader checked them when it started")
         account = self._account or (self._session.namespace, "draino")
         policy = self._policy or Policy((), self._session.owner)
         lease = lease_notes.lease_name(policy.owner, dry_run=bool(self._instance and self._instance.dry_run))
@@ -126,7 +154,7 @@ class _Exam:
                 "the policy is unknown",
                 "get the operator running, or try its flags with `kubectl draino plan`",
             )
-            return
+            raise NotChecked("the policy is unknown")
         nodes = await all_nodes(self._api).fetch()
         reported = {condition.type for node in nodes for condition in node.conditions}
         for warning in unreported_warnings(self._policy.conditions, reported):
@@ -141,7 +169,12 @@ class _Exam:
         pods = [pod for pod, _ in await self._every_pod()]
         for budget in await all_budgets(self._api).fetch():
             by_namespace.setdefault(budget.namespace, []).append(budget)
-            if budget.never_allows:
+            if budget.sync_failure:
+                yield Problem(
+                    f"{budget} {obstacles.sync_failure(budget)}",
+                    "give it a whole number as minAvailable, which needs no scale subresource",
+                )
+            elif budget.never_allows:
                 lone = (
                     ""
                     if budget.expected_pods > 1
@@ -168,7 +201,7 @@ class _Exam:
             )
 
     async def go_draino(self) -> AsyncIterator[Problem]:
-        running = [each for each in self._installed if GO_IMAGE in each.image and each.replicas]
+        running = [each for each in self._installed or () if GO_IMAGE in each.image and each.replicas]
         for each in running:
             scale = f"kubectl -n {each.namespace} scale deployment/{each.name} --replicas=0"
             yield Problem(
@@ -177,6 +210,8 @@ class _Exam:
         renewed = await go_lock_renewed(self._api, self._session.namespace, self._session.owner)
         if not running and renewed and now() - renewed < GO_LOCK_LIFE:
             yield Problem("something still renews Go draino's leader lock", "find it and stop it")
+        if self._installed is None:
+            raise NotChecked("the Deployments could not be listed")
 
     async def scheduler(self) -> AsyncIterator[Problem]:
         claimant = next((pod for pod, uses_claims in await self._every_pod() if uses_claims), None)

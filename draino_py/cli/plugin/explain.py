@@ -1,6 +1,5 @@
 """`kubectl draino explain NODE`."""
 
-from collections.abc import Sequence
 from datetime import datetime
 
 from draino_py.cli.plugin.output import relative
@@ -16,16 +15,16 @@ from draino_py.cli.plugin.survey import (
 )
 from draino_py.cluster.errors import Forbidden
 from draino_py.cluster.nodes import all_nodes
-from draino_py.cluster.pods import all_budgets
-from draino_py.core import drain_report
+from draino_py.cluster.pods import all_budgets, unready_pods
+from draino_py.core import obstacles
 from draino_py.core.capacity import landings
 from draino_py.core.conditions import ConditionRule
 from draino_py.core.durations import format_duration
 from draino_py.core.node import REQUESTED, Node
+from draino_py.core.outcome import Blocker, Obstacle
 from draino_py.core.placement import Fit
-from draino_py.core.pod import Budget, Pod
+from draino_py.core.pod import Pod
 from draino_py.core.pod_rules import Left
-from draino_py.core.record import Record
 from draino_py.core.room import RoomQuestion
 from draino_py.core.steps import Standing, State
 
@@ -40,7 +39,7 @@ async def explain(session: Session) -> None:
     )
     [row] = await describe(session, found, [standing], progress=not instance.dry_run)
     selected = node.name in found.ledger.fleet.selected
-    owner = node.record.owner if node.record else None
+    owner = node.owner
     rules = [rule for rule in policy.rules if rule != REQUESTED or node.condition(rule.type)]
     conditions = [_condition(found.ledger.fleet.nodes[node.name], rule, now) for rule in rules]
     pods = await _pods(session, found, node)
@@ -85,7 +84,7 @@ async def explain(session: Session) -> None:
 def _cordon(node: Node) -> str:
     if not node.unschedulable:
         return "no"
-    if isinstance(node.record, Record) and node.record.cordoned_by:
+    if node.own_record and node.own_record.cordoned_by:
         return "yes, by draino"
     return f"yes, by {', '.join(node.cordon_managers) or 'someone else'}"
 
@@ -110,7 +109,7 @@ async def _pods(session: Session, found: Survey, node: Node) -> list[Row]:
     policy = found.ledger.policy
     judged = await session.judged_pods(node.name, policy.pods)
     if all(left for _, left in judged):
-        return [_pod(pod, left, [], None) for pod, left in judged]
+        return [_pod(pod, left, None, None) for pod, left in judged]
     budgets = await all_budgets(session.api).fetch()
     try:
         question = RoomQuestion(frozenset([node.name]), frozenset(found.scene.emptying), found.plan.offending)
@@ -127,32 +126,29 @@ async def _pods(session: Session, found: Survey, node: Node) -> list[Row]:
         places = {
             pod.uid: {"fits": None, "node": None, "reason": str(error)} for pod, left in judged if not left
         }
+    # What the leader has met comes first; the rest is a forecast.
+    progress = found.progress(node)
+    met = {each.pod: each for each in progress.obstacles} if progress else {}
+    short = [each for each in budgets if each.is_short and any(each.covers(pod) for pod, _ in judged)]
+    unready = {budget: await unready_pods(session.api, budget) for budget in short}
     return [
-        _pod(pod, left, [each for each in budgets if each.covers(pod)], places.get(pod.uid))
+        _pod(pod, left, met.get(str(pod)) or obstacles.foresee(pod, budgets, unready), places.get(pod.uid))
         for pod, left in judged
     ]
 
 
-def _pod(pod: Pod, left: Left | None, budgets: Sequence[Budget], landing: Row | None) -> Row:
-    action, why, blocking = "evict", "", list[Budget]()
+def _pod(pod: Pod, left: Left | None, obstacle: Obstacle | None, landing: Row | None) -> Row:
+    action, why, blocking = "evict", "", list[str]()
     if left:
         action, why = "leave", left.reason
-    elif pod.deletion_due:
-        why = drain_report.still_terminating(pod)
-    elif len(budgets) > 1 and not pod.finished:
-        action, why, blocking = "blocked", drain_report.overlapping(budgets), list(budgets)
-    elif budgets and budgets[0].refuses(pod):
-        lasting = "it can never allow an eviction" if budgets[0].never_allows else "it allows none just now"
-        action, why, blocking = "blocked", drain_report.blocked(pod, budgets, lasting), list(budgets)
+    elif obstacle:
+        is_going = obstacle.kind in (Blocker.TERMINATING, Blocker.FINALIZER)
+        action, why = "evict" if is_going else "blocked", obstacle.detail
+        if obstacle.kind in (Blocker.BUDGET, Blocker.OVERLAPPING_BUDGETS) and obstacle.name:
+            blocking = obstacle.name.split(", ")
     elif pod.controller is None:
         why = "nothing will make it again"
-    return {
-        "name": str(pod),
-        "action": action,
-        "why": why,
-        "blockingBudgets": [str(each) for each in blocking],
-        "landing": landing,
-    }
+    return {"name": str(pod), "action": action, "why": why, "blockingBudgets": blocking, "landing": landing}
 
 
 def _landing_and_why(pod: Row) -> tuple[str, str]:

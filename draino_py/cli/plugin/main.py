@@ -42,6 +42,7 @@ INSTANCE = Flag(
     field="owner",
 )
 DRY_RUN = Flag("dry-run", "Look at the dry run, even if a live instance runs beside it.")
+ALL_INSTANCES = Flag("all-instances", "Every instance that has run in the cluster, in any namespace.")
 REASON = Flag("reason", "Why, for whoever looks next.", "TEXT", default="")
 ASSUME = Flag(
     "assume",
@@ -83,8 +84,8 @@ COMMANDS = dict(
             *POLICY_FLAGS,
             *_UNUSED,
         ),
-        _command("pause", "", "Stop all cordons and drains.", REASON, INSTANCE),
-        _command("resume", "", "End the pause.", INSTANCE),
+        _command("pause", "", "Stop all cordons and drains.", REASON, INSTANCE, ALL_INSTANCES),
+        _command("resume", "", "End the pause.", INSTANCE, ALL_INSTANCES),
         _command(
             "hold", "NODE", "Stop the cordon and the drain of one node. Healing goes on.", REASON, INSTANCE
         ),
@@ -96,6 +97,7 @@ COMMANDS = dict(
             "Queue a node by hand, under all the guards.",
             REASON,
             Flag("wait", "Show its progress until it ends."),
+            Flag("require-empty", "With `--wait`, exit 1 if the drain leaves a workload pod on the node."),
             INSTANCE,
         ),
         _command(
@@ -134,6 +136,8 @@ def parse(argv: Sequence[str]) -> tuple[str, Parsed]:
         advice = f"did you mean {close}?" if close else f"see {PROGRAM} --help"
         raise UsageError(f"unknown command {quoted(name)}; {advice}")
     parsed = COMMANDS[name].parse([*argv[:at], *argv[at + 1 :]], {})
+    if parsed.values.get("require_empty") and not parsed.values["wait"]:
+        raise UsageError("--require-empty judges the end of the drain; add --wait")
     if COMMANDS[name].operands != "NODE":
         return name, parsed
     nodes = tuple(re.sub(r"^(nodes?|no)/", "", operand) for operand in parsed.operands)

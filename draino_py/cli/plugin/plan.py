@@ -5,7 +5,15 @@ import sys
 from draino_py.cli.draino_flags import build_policy
 from draino_py.cli.plugin.session import Session
 from draino_py.cli.plugin.status import limits, limits_table
-from draino_py.cli.plugin.survey import VERBS, Row, describe, start_of, survey, waits_for
+from draino_py.cli.plugin.survey import (
+    VERBS,
+    Row,
+    describe,
+    start_of,
+    survey,
+    waits_for,
+    with_room_for_the_queue,
+)
 from draino_py.cluster.nodes import all_nodes
 from draino_py.core import lease_notes
 from draino_py.core.conditions import unreported_warnings
@@ -23,6 +31,7 @@ async def plan(session: Session) -> None:
     lease = await session.lease(dry_run=False)
     last_start = lease_notes.read_last_start(lease.annotations) if lease else None
     found = await survey(session, policy, nodes, last_start, pretend=True)
+    found = await with_room_for_the_queue(session, found)
 
     actions: dict[str, list[str]] = {}
     for step in found.taken:

@@ -1,15 +1,15 @@
 """One run of a command: the operator that it is about, and what it reads of the cluster."""
 
 import asyncio
+from copy import copy
 from dataclasses import dataclass
-from datetime import timedelta
 
 from draino_py.cli.draino_flags import parse_policy
 from draino_py.cli.flags import Parsed
 from draino_py.cli.plugin.output import Output
 from draino_py.cluster.api import Api
-from draino_py.cluster.errors import NotFound
-from draino_py.cluster.lease import Lease, LeaseLock
+from draino_py.cluster.errors import Forbidden, NotFound
+from draino_py.cluster.lease import Lease, LeaseLock, list_leases
 from draino_py.cluster.node_view import node_view
 from draino_py.cluster.nodes import node_path
 from draino_py.cluster.pods import controller_exists, pods_on
@@ -55,6 +55,20 @@ class Instance:
             ) from None
 
 
+@dataclass(frozen=True, slots=True)
+class InstanceName:
+    namespace: str
+    owner: str
+
+    def __str__(self) -> str:
+        return f"--instance={self.owner}" + (
+            "" if self.namespace == "kube-system" else f" -n {self.namespace}"
+        )
+
+    def to_json(self) -> dict[str, str]:
+        return {"namespace": self.namespace, "instance": self.owner}
+
+
 class Session:
     def __init__(self, api: Api, parsed: Parsed, output: Output) -> None:
         self.api, self.parsed, self.output = api, parsed, output
@@ -84,10 +98,37 @@ class Session:
             "check -n and --instance, or try `kubectl draino doctor`"
         )
 
+    async def instances(self) -> dict[InstanceName, bool]:
+        """All that have run here, apart from dry runs, and whether each has a leader."""
+        try:
+            leases = await list_leases(self.api)
+        except Forbidden:
+            leases = await list_leases(self.api, self.namespace)
+        return {
+            InstanceName(lease.namespace, lease.name): lease.is_current(now())
+            for lease in leases
+            if lease_notes.POLICY in lease.annotations
+            and not lease_notes.is_dry_run(lease.name, lease.annotations)
+        }
+
+    async def other_instances(self) -> list[InstanceName] | None:
+        """The live ones; None if the caller may not list Leases."""
+        try:
+            instances = await self.instances()
+        except Forbidden:
+            return None
+        own = InstanceName(self.namespace, self.owner)
+        return [name for name, is_live in instances.items() if is_live and name != own]
+
+    def about(self, name: InstanceName) -> "Session":
+        session = copy(self)
+        session.namespace, session.owner = name.namespace, name.owner
+        return session
+
     async def _leader(self, lease: Lease, dry_run: bool) -> str | None:
         if not lease.holder:
             return None
-        if lease.renewed and now() < lease.renewed + timedelta(seconds=lease.seconds):
+        if lease.is_current(now()):
             return lease.holder
         await asyncio.sleep(SECOND_LOOK_SECONDS)  # Our clock may only be ahead of the leader's.
         again = await self.lease(dry_run=dry_run)

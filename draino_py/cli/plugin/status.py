@@ -34,18 +34,20 @@ async def _show(session: Session, nodes: Iterable[Node], shown: object) -> objec
     pause, output, now = found.scene.surroundings.pause, session.output, found.scene.now
     rows = await describe(session, found, in_order(found.plan.standings), progress=not instance.dry_run)
     on_hold = sorted(name for name, node in found.ledger.fleet.nodes.items() if node.hold)
+    others = await session.other_instances()
     data = {
         "instance": session.owner,
         "dryRun": instance.dry_run,
         "leader": instance.leader,
         "pause": {"by": pause.by, "reason": pause.reason, "since": pause.since} if pause else None,
         "onHold": on_hold,
+        "otherInstances": None if others is None else [each.to_json() for each in others],
         "policy": instance.arguments,
         "selectedNodes": found.scene.selected,
         "limits": list(limits(found)),
         "nodes": rows,
     }
-    gist = {**data, "nodes": [(row["name"], row["state"], waits_for(row)) for row in rows]}
+    gist = {**data, "nodes": [(row["name"], row["state"], waits_for(row | {"drain": None})) for row in rows]}
     if gist == shown and not output.is_terminal:
         return gist
     leader = instance.leader or "none, so nothing happens; try `kubectl draino doctor`"
@@ -57,6 +59,7 @@ async def _show(session: Session, nodes: Iterable[Node], shown: object) -> objec
         ("Paused", f"{relative(pause.since, now)}{pause.explanation}" if pause else "no"),
         *([("On hold", some(on_hold))] if on_hold else []),
         ("Policy", " ".join(instance.arguments)),
+        *([("Not shown", f"the nodes of {some(list(map(str, others)))}")] if others else []),
     ]
     cells = [
         (row["name"], row["state"], plain(row["cause"], 60), start_of(row, now), waits_for(row))
@@ -84,13 +87,13 @@ def limits(found: Survey) -> Iterator[Row]:
     )
     for label, amount in policy.max_cordoned_per:
         for value in sorted({value for key, value in scene.group_sizes if key == label}, key=str):
-            used, allowed = scene.in_hand.groups[label, value], amount.of(scene.group_sizes[label, value])
+            used, allowed = scene.in_hand.count((label, value)), amount.of(scene.group_sizes[label, value])
             yield limit(
                 "max-cordoned-per", f"{label}={amount}", used, allowed, "<none>" if value is None else value
             )
     if policy.max_unhealthy:
         allowed = policy.max_unhealthy.of(scene.selected)
-        yield limit("max-unhealthy", policy.max_unhealthy, len(found.plan.offending), allowed)
+        yield limit("max-unhealthy", policy.max_unhealthy, found.plan.unhealthy, allowed)
     if (most := policy.max_concurrent_drains) is not None:
         yield limit("max-concurrent-drains", most, len(scene.draining), most)
     if (most := policy.max_pending_pods) is not None:

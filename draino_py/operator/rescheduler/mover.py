@@ -1,32 +1,44 @@
-"""Empties one on-demand node: taint it, evict the chosen pods, and take the taint off."""
+"""Empties one on-demand node: taint it, evict the chosen pods, see them replaced, and take the taint off."""
 
 import asyncio
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 
 from draino_py.cluster.errors import ApiError
 from draino_py.cluster.events import Event, EventRecorder
+from draino_py.cluster.inventory import Inventory
 from draino_py.cluster.taints import set_taint
+from draino_py.core import drain_report
 from draino_py.core.drain import Brief, Drain
 from draino_py.core.drain_report import count, some
 from draino_py.core.node import Node
 from draino_py.core.policy import PodPolicy
+from draino_py.core.replacements import Replacements
 from draino_py.core.rescheduling import Verdict
-from draino_py.core.steps import Outcome
 from draino_py.operator.alarm import Alarm, now
-from draino_py.operator.drainer import Drainer
+from draino_py.operator.drainer import Drainer, Watcher
 
 log = logging.getLogger(__name__)
 
 LAST_GASP_SECONDS = 3
+SECONDS_BETWEEN_LOOKS = 0.2
 
 
 class Mover:
     def __init__(
-        self, drainer: Drainer, events: EventRecorder, policy: PodPolicy, owner: str, *, dry_run: bool
+        self,
+        drainer: Drainer,
+        inventory: Inventory,
+        events: EventRecorder,
+        policy: PodPolicy,
+        owner: str,
+        *,
+        dry_run: bool,
     ) -> None:
         self._drainer, self._events, self._policy, self._dry_run = drainer, events, policy, dry_run
+        self._inventory = inventory
         self.taint_value = owner[:63].rstrip(".-")
 
     def announce(self, verdict: Verdict) -> None:
@@ -40,24 +52,31 @@ class Mover:
         moves = [f"{move.tenant.pod} to {move.node}" for move in verdict.moves]
         self._say(node, f"{verb} {count(len(moves), 'pod')}: {some(moves)}")
 
-    async def empty(self, verdict: Verdict, objection: Callable[[], str], changed: Alarm) -> Outcome | None:
-        """None if the node was deleted. It stops as soon as `objection` gives a reason."""
+    async def empty(
+        self, verdict: Verdict, faulty: Sequence[Node], objection: Callable[[], str], changed: Alarm
+    ) -> bool | None:
+        """Whether it succeeded; None if the node was deleted. It stops as soon as `objection` gives a reason.
+
+        The scheduler chooses where the pods go, so the `faulty` nodes are tainted too.
+        """
         node = verdict.host.node
         try:
-            if not await set_taint(self._drainer.api, node, self.taint_value, present=True):
-                return None
-            outcome = await self._evict(verdict, objection, changed)
+            for each in faulty:
+                await set_taint(self._drainer.api, each, self.taint_value, present=True)
+            exists = await set_taint(self._drainer.api, node, self.taint_value, present=True)
+            succeeded, summary = await self._move(verdict, objection, changed) if exists else (False, "")
         except ApiError as error:
-            outcome = Outcome(False, f"it could not be tainted: {error}")
+            succeeded, summary = False, f"a node could not be tainted: {error}"
         except asyncio.CancelledError:
             with suppress(TimeoutError):
-                await asyncio.wait_for(self.untaint(node), LAST_GASP_SECONDS)
+                await asyncio.wait_for(asyncio.gather(*map(self.untaint, [node, *faulty])), LAST_GASP_SECONDS)
             raise
-        if not await self.untaint(node):
-            return None
-        words = "Emptied node" if outcome.succeeded else "Emptying failed"
-        self._say(node, f"{words}: {outcome.summary}", failed=not outcome.succeeded)
-        return outcome
+        exists, *_ = await asyncio.gather(*map(self.untaint, [node, *faulty]))
+        if exists:
+            self._say(
+                node, f"{'Emptied node' if succeeded else 'Emptying failed'}: {summary}", failed=not succeeded
+            )
+        return succeeded if exists else None
 
     async def untaint(self, node: Node) -> bool:
         """False if the node is gone. After a refusal, the next round tries again."""
@@ -67,18 +86,39 @@ class Mover:
             self._say(node, f"Cannot remove the taint: {error}", failed=True)
             return True
 
-    async def _evict(self, verdict: Verdict, objection: Callable[[], str], changed: Alarm) -> Outcome:
-        chosen = frozenset(move.tenant.pod.uid for move in verdict.moves)
-        drain = Drain(self._policy, Brief(started_at=now(), only=chosen))
+    async def _move(self, verdict: Verdict, objection: Callable[[], str], changed: Alarm) -> tuple[bool, str]:
         async with asyncio.TaskGroup() as tasks:
-            draining = tasks.create_task(self._drainer.drain(verdict.host.node.name, drain))
-            draining.add_done_callback(lambda _: changed.ring())
-            while not draining.done():
+            moving = tasks.create_task(self._evict_and_see_replaced(verdict))
+            moving.add_done_callback(lambda _: changed.ring())
+            while not moving.done():
                 if reason := objection():
-                    draining.cancel()
-                    return Outcome(False, f"stopped, as {reason}")
+                    moving.cancel()
+                    return False, f"stopped, as {reason}"
                 await changed.sleep()
-        return draining.result()
+        return moving.result()
+
+    async def _evict_and_see_replaced(self, verdict: Verdict) -> tuple[bool, str]:
+        node, moved = verdict.host.node, [move.tenant for move in verdict.moves]
+        replacements = await asyncio.to_thread(
+            Replacements, moved, self._inventory.tenants(), node.name, self._policy.deadline
+        )
+        chosen = frozenset(each.pod.uid for each in moved)
+        drain = Drain(self._policy, Brief(started_at=now(), node=node.name, only=chosen))
+        outcome = await self._drainer.drain(node.name, drain, Watcher(partial(self._say, node, failed=True)))
+        summary, gone_at = drain_report.summary(outcome, self._policy), now()
+        # Without the taint, the emptied node would be the scheduler's first choice for them.
+        while outcome.succeeded:
+            waited = now() - gone_at
+            if not (
+                missing := await asyncio.to_thread(replacements.missing, self._inventory.tenants(), waited)
+            ):
+                break
+            if waited >= self._policy.deadline:
+                owners = some([f"{each.kind} {each.namespace}/{each.name}" for each in missing])
+                late = f"{count(sum(missing.values()), 'pod')} of {owners}"
+                return False, f"{summary}, but {late} found no other node within --pod-eviction-timeout"
+            await asyncio.sleep(SECONDS_BETWEEN_LOOKS)
+        return outcome.succeeded, summary
 
     def _say(self, node: Node, message: str, *, failed: bool = False, level: int | None = None) -> None:
         message += " (dry run)" if self._dry_run else ""

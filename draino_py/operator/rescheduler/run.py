@@ -8,13 +8,18 @@ from dataclasses import replace
 from datetime import datetime
 
 from draino_py.cluster.credentials import load_credentials
+from draino_py.cluster.errors import ApiError, Unavailable
 from draino_py.cluster.inventory import Inventory
+from draino_py.cluster.lease import LeaseLock
 from draino_py.cluster.surroundings import pause_switch
 from draino_py.cluster.taints import TAINT_KEY
 from draino_py.core import lease_notes, rescheduling
+from draino_py.core.errors import UsageError
+from draino_py.core.node import Node
 from draino_py.core.permissions import rescheduler_permissions
 from draino_py.core.placement import Snapshot
 from draino_py.core.pod import Budget
+from draino_py.core.policy import Policy
 from draino_py.core.rescheduling import Setbacks, Verdict
 from draino_py.operator.alarm import Alarm, now
 from draino_py.operator.drainer import Drainer
@@ -24,6 +29,9 @@ from draino_py.operator.rescheduler.mover import Mover
 from draino_py.operator.rescheduler.settings import Settings
 
 log = logging.getLogger(__name__)
+
+# Each is tainted for the length of a move. With more, the cluster has other worries than its bill.
+MOST_FAULTY_NODES = 10
 
 
 def run(settings: Settings) -> int:
@@ -57,10 +65,19 @@ class Rescheduler:
         self.metrics = Metrics(settings.rules)
         self._inventory = Inventory(connection.api)
         self._pause = pause_switch(connection.api, *settings.pause)
+        namespace, pause = settings.pause
+        self._draino_lease = LeaseLock(connection.api, namespace, pause.removesuffix("-pause"))
+        self._parse_draino_policy = settings.parse_draino_policy
+        self._draino_problem = ""
         drainer = Drainer(connection.api, self.metrics.count_eviction)
         self._budgets = drainer.budgets
         self._mover = Mover(
-            drainer, connection.events, settings.rules.pods, settings.election.name, dry_run=settings.dry_run
+            drainer,
+            self._inventory,
+            connection.events,
+            settings.rules.pods,
+            settings.election.name,
+            dry_run=settings.dry_run,
         )
         self._changed = Alarm()
         self._sources = (self._inventory, self._pause, self._budgets)
@@ -79,6 +96,9 @@ class Rescheduler:
     def read_notes(self, notes: Mapping[str, str]) -> None:
         if last := lease_notes.read_last_start(notes):
             self._last_drain = min(max(last, self._last_drain or last), now())
+
+    def check_leader(self, notes: Mapping[str, str]) -> None:
+        """It publishes no settings to compare."""
 
     def write_notes(self) -> Mapping[str, str]:
         return lease_notes.start_note(self._last_drain)
@@ -118,7 +138,14 @@ class Rescheduler:
         await self._sweep_taints(snapshot)
         self.metrics.show(await asyncio.to_thread(self._census, snapshot))
         waiting_for = self._objection() or self._delay()
-        waiting_for, verdicts = await asyncio.to_thread(self._judge, snapshot, budgets, waiting_for)
+        faulty: list[Node] = []
+        try:
+            faulty = [] if waiting_for else await self._faulty_spot_nodes(snapshot)
+        except Unavailable:
+            waiting_for = "draino's Lease cannot be read just now"
+        if len(faulty) > MOST_FAULTY_NODES:
+            waiting_for = f"more than {MOST_FAULTY_NODES} spot nodes wait for draino to cordon them"
+        waiting_for, verdicts = await asyncio.to_thread(self._judge, snapshot, budgets, faulty, waiting_for)
         if waiting_for and waiting_for != self._waiting_for:
             log.info(f"Waiting: {waiting_for}")
         self._waiting_for = waiting_for
@@ -128,7 +155,27 @@ class Rescheduler:
             if verdict.obstacle or self._dry_run:
                 self._pass_over(verdict)
             elif not self._objection():
-                await self._empty(verdict, snapshot)
+                await self._empty(verdict, snapshot, faulty)
+
+    async def _faulty_spot_nodes(self, snapshot: Snapshot) -> list[Node]:
+        spot = (host for host in snapshot.hosts.values() if self._rules.type_of(host) is self._rules.spot)
+        return rescheduling.faulty_nodes(spot, await self._draino_policy(), now())
+
+    async def _draino_policy(self) -> Policy | None:
+        try:
+            lease = await self._draino_lease.read()
+            arguments = lease_notes.read_policy(lease.annotations) if lease else None
+            return self._parse_draino_policy(arguments) if arguments else None
+        except Unavailable:
+            raise
+        except (ApiError, UsageError) as error:
+            if str(error) != self._draino_problem:
+                self._draino_problem = str(error)
+                log.warning(
+                    "Cannot read draino's conditions, so faulty nodes may get pods",
+                    extra={"error": str(error)},
+                )
+            return None
 
     async def _sweep_taints(self, snapshot: Snapshot) -> None:
         """Between drains, any taint of ours was left by a crash."""
@@ -145,14 +192,16 @@ class Rescheduler:
         }
 
     def _judge(
-        self, snapshot: Snapshot, budgets: list[Budget], waiting_for: str
+        self, snapshot: Snapshot, budgets: list[Budget], faulty: list[Node], waiting_for: str
     ) -> tuple[str, list[Verdict]]:
         """The nodes that cannot be emptied, and then the first that can."""
         self._setbacks.review(snapshot, self._rules, now())
         if waiting_for := waiting_for or rescheduling.a_pod_is_unschedulable(snapshot):
             return waiting_for, []
         verdicts = []
-        for verdict in rescheduling.survey(snapshot, budgets, self._setbacks, self._rules, now()):
+        for verdict in rescheduling.survey(
+            snapshot, budgets, self._setbacks, self._rules, now(), {node.name for node in faulty}
+        ):
             verdicts.append(verdict)
             if not verdict.obstacle:
                 break
@@ -177,16 +226,18 @@ class Rescheduler:
             self._mover.announce(verdict)
         self._setbacks.node_failed(verdict.host, self._rules, now())
 
-    async def _empty(self, verdict: Verdict, snapshot: Snapshot) -> None:
+    async def _empty(self, verdict: Verdict, snapshot: Snapshot, faulty: list[Node]) -> None:
         node = verdict.host.node
         self._last_drain = now()
         await self._elector.publish()
         await asyncio.to_thread(self._setbacks.note_move, verdict, snapshot, self._rules, now())
         self._said.pop(node.uid, None)
         self._mover.announce(verdict)
-        outcome = await self._mover.empty(verdict, lambda: self._objection(node.name), self._changed)
+        succeeded = await self._mover.empty(
+            verdict, faulty, lambda: self._objection(node.name), self._changed
+        )
         self._last_drain = now()
-        if outcome:
-            self.metrics.count_drain(node.name, succeeded=outcome.succeeded)
-        if outcome and not outcome.succeeded:
+        if succeeded is not None:
+            self.metrics.count_drain(node.name, succeeded=succeeded)
+        if succeeded is False:
             self._setbacks.node_failed(verdict.host, self._rules, now() + self._rules.drain_delay)

@@ -1,7 +1,9 @@
 """How the rescheduler runs. Light to import."""
 
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
+from draino_py.core.policy import Policy
 from draino_py.core.rescheduling import Rules
 from draino_py.operator.settings import Address, Election
 
@@ -17,3 +19,5 @@ class Settings:
     running_in_cluster: bool
     dry_run: bool
     verbosity: int
+    # Reads the arguments that draino publishes on its Lease.
+    parse_draino_policy: Callable[[Iterable[str]], Policy]

@@ -23,3 +23,6 @@ lease:
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, create, update]}
 pause:
   - {apiGroups: [""], resources: [configmaps], verbs: [list, watch]}
+# The rescheduler reads the operator's conditions from its Lease, which is beside the pause.
+operator-lease:
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get]}

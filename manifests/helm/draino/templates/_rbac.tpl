@@ -7,7 +7,9 @@
 {{- range .clusterRules }}
   {{- $_ := set $rules "" (concat (get $rules "") (get $sets .)) }}
 {{- end }}
-{{- range $set, $namespace := dict "events" "default" "lease" .leaseNamespace "pause" .pauseNamespace }}
+{{- $namespaces := dict "events" "default" "lease" .leaseNamespace "pause" .pauseNamespace }}
+{{- if ne .leaseNamespace .pauseNamespace }}{{ $_ := set $namespaces "operator-lease" .pauseNamespace }}{{ end }}
+{{- range $set, $namespace := $namespaces }}
   {{- $_ := set $rules $namespace (concat (get $rules $namespace | default list) (get $sets $set)) }}
 {{- end -}}
 ---

@@ -1,0 +1,95 @@
+"""`kubectl draino pause` and `resume`."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+
+from draino_py.cli.plugin.session import Failure, InstanceName, Session
+from draino_py.cluster.controls import create_pause, delete_pause, who_am_i
+from draino_py.cluster.errors import ApiError
+from draino_py.cluster.surroundings import pause_switch
+from draino_py.core import lease_notes
+from draino_py.core.drain_report import some
+from draino_py.core.policy import pause_name
+
+LEADER_PATIENCE_SECONDS = 30
+POLL_SECONDS = 0.2
+
+# Takes whether a leader must confirm it, and returns what to say.
+Switch = Callable[[Session, bool], Awaitable[str]]
+
+
+async def pause(session: Session) -> None:
+    await _switch(session, _pause, "pause")
+
+
+async def resume(session: Session) -> None:
+    await _switch(session, _resume, "resume")
+
+
+async def _switch(session: Session, switch: Switch, command: str) -> None:
+    if session.parsed.values["all_instances"]:
+        await _switch_all(session, switch)
+        return
+    try:
+        said, failed = await switch(session, True), False
+    except Failure as failure:
+        said, failed = str(failure), True
+    if others := await session.other_instances():
+        said = f"{said.rstrip('.')}. This does not {command} {some(list(map(str, others)))}; "
+        said += f"for all, run `kubectl draino {command} --all-instances`."
+    if failed:
+        raise Failure(said)
+    session.output.done(said, otherInstances=None if others is None else [each.to_json() for each in others])
+
+
+async def _switch_all(session: Session, switch: Switch) -> None:
+    """An instance that is down gets it too, as it may come back. One that fails does not stop the others."""
+
+    async def one(name: InstanceName, is_live: bool) -> tuple[bool, str]:
+        try:
+            return True, f"{name}: {await switch(session.about(name), is_live)}"
+        except (Failure, ApiError) as failure:
+            return False, f"{name}: {failure}."
+
+    instances = await session.instances() or {InstanceName(session.namespace, session.owner): True}
+    results = await asyncio.gather(*(one(*each) for each in instances.items()))
+    said = " ".join(words for _, words in results)
+    if not all(succeeded for succeeded, _ in results):
+        raise Failure(said)
+    session.output.done(said, instances=[name.to_json() for name in instances])
+
+
+async def _pause(session: Session, confirm: bool) -> str:
+    # Written first: a pause must work even when all else is broken.
+    name, by = pause_name(session.owner), await who_am_i(session.api)
+    is_new = await create_pause(session.api, session.namespace, name, by, session.parsed.values["reason"])
+    for standing in await pause_switch(session.api, session.namespace, name).fetch():
+        words = "Paused" if is_new else f"Already paused{standing.explanation}"
+        if not confirm:
+            return f"{words}. It has no leader just now."
+        await _until_leader_sees(session, standing.uid, f"the pause {standing.name} is set")
+        return f"{words}. The leader has seen it; healing goes on."
+    raise Failure("someone lifted the pause as soon as it was set; try again")
+
+
+async def _resume(session: Session, confirm: bool) -> str:
+    if not await delete_pause(session.api, session.namespace, pause_name(session.owner)):
+        await session.instance()
+        return "It was not paused."
+    if not confirm:
+        return "Resumed. It has no leader just now."
+    await _until_leader_sees(session, "", "the pause is lifted")
+    return "Resumed. The leader has seen it."
+
+
+async def _until_leader_sees(session: Session, uid: str, done: str) -> None:
+    instance, deadline = await session.find_instance(), time.monotonic() + LEADER_PATIENCE_SECONDS
+    while instance and instance.leader and time.monotonic() < deadline:
+        lease = await session.lease(dry_run=instance.dry_run)
+        if lease and lease.annotations.get(lease_notes.PAUSE_SEEN) == uid:
+            return
+        await asyncio.sleep(POLL_SECONDS)
+    raise Failure(
+        f"{done}, but no leader has confirmed it; check -n and --instance, or try `kubectl draino doctor`"
+    )
