@@ -1,13 +1,14 @@
 """Finds the programs that the sandbox runs: fetched once from conda-forge, or else on PATH."""
 
-import asyncio
 import fcntl
 import os
 import re
 import shutil
+import subprocess
 import sys
 from pathlib import Path
 
+from draino_py.sandbox import installer
 from draino_py.sandbox.errors import SandboxError
 
 DEFAULT_KUBERNETES = "1.34.3"
@@ -43,35 +44,25 @@ def fetch(package: str, version: str, *programs: str) -> dict[str, Path]:
         with open(f"{prefix}.lock", "w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             if not complete.exists():
-                if not asyncio.run(_install(f"{package}={version}", prefix)):
+                if not _install(f"{package}={version}", prefix, lock.fileno()):
                     return _on_path(programs, f"conda-forge has no {package} {version} for this platform")
                 complete.touch()
     return {name: prefix / "bin" / name for name in programs}
 
 
-async def _install(spec: str, prefix: Path) -> bool:
+def _install(spec: str, prefix: Path, lock: int) -> bool:
     """False if there is no such build."""
-    try:
-        from rattler import Gateway, VirtualPackage, exceptions, install, solve
-    except ImportError:
-        raise SandboxError("the sandbox needs its extra: pip install 'draino-py[sandbox]'") from None
-
-    downloads = prefix.parent / "downloads"
-    try:
-        records = await solve(
-            ["conda-forge"],
-            [spec],
-            gateway=Gateway(cache_dir=downloads / "index"),
-            virtual_packages=VirtualPackage.detect(),
-        )
-        print(f"Fetching {spec} from conda-forge into {prefix.parent}", file=sys.stderr)
-        shutil.rmtree(prefix, ignore_errors=True)
-        await install(records, prefix, cache_dir=downloads / "packages", show_progress=True)
-    except exceptions.SolverError:
-        return False
-    except Exception as error:  # rattler's errors share no base class
-        raise SandboxError(f"cannot fetch {spec} from conda-forge: {error}") from error
-    return True
+    done = subprocess.run(
+        [sys.executable, "-P", "-m", installer.__name__, spec, prefix],
+        stdout=subprocess.PIPE,
+        text=True,
+        pass_fds=[lock],  # If we are killed, nobody else writes the prefix until it has ended.
+        start_new_session=True,  # Ctrl-C reaches only us, and we stop it.
+    )
+    if done.returncode not in (0, installer.NO_SUCH_BUILD):
+        why = done.stdout.strip() or f"the installer ended with status {done.returncode}"
+        raise SandboxError(f"cannot fetch {spec} from conda-forge: {why}")
+    return done.returncode == 0
 
 
 def _on_path(programs: tuple[str, ...], why: str) -> dict[str, Path]:

@@ -69,3 +69,19 @@ def test_without_the_extra_it_says_how_to_install_it(tmp_path):
 
 def test_a_bad_version_is_refused_with_a_right_one(tmp_path):
     assert "write 1.29" in refusal(tmp_path, "--kubernetes=latest")
+
+
+def test_the_fetching_library_is_never_loaded_where_python_shuts_down(tmp_path):
+    """Its threads make about one such shutdown in 24 crash. This stand-in makes every one do so."""
+    (tmp_path / "rattler.py").write_text(
+        "import atexit, os; atexit.register(os._exit, 139); raise ImportError"
+    )
+
+    assert "needs its extra" in refusal(tmp_path, PYTHONPATH=str(tmp_path))
+
+
+def test_a_fetch_that_dies_is_reported_and_not_taken_for_done(tmp_path):
+    (tmp_path / "rattler.py").write_text("import os; os._exit(139)")
+
+    assert refusal(tmp_path, PYTHONPATH=str(tmp_path)).endswith("ended with status 139")
+    assert not list(tmp_path.glob("cache/*/.complete"))
