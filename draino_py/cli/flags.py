@@ -4,6 +4,7 @@ A flag is declared once. Its parsing, help, environment variable and row in the 
 that. argparse cannot mix flags and operands, take `--switch=true` and read the environment as kingpin does.
 """
 
+import re
 import textwrap
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -11,7 +12,7 @@ from dataclasses import dataclass, fields
 from typing import Any, TypeVar
 
 from draino_py.core.errors import UsageError
-from draino_py.core.text import nearest, quoted
+from draino_py.core.text import nearest, plain, quoted
 
 T = TypeVar("T")
 
@@ -154,7 +155,9 @@ class Command:
                 return flag, text if equals else rest.popleft()
             if self.pflag and flag.short and not flag.is_switch and argument.startswith(f"-{flag.short}"):
                 return flag, argument[2:]
-        raise UsageError(f"unknown flag {quoted(spelling)}; {self._advice(spelling)}")
+        if not equals and rest and not rest[0].startswith("-"):
+            text = rest[0]
+        raise UsageError(f"unknown flag {quoted(spelling)}; {self._advice(spelling, text)}")
 
     def _switch(self, spelling: str, opposite: str, text: str | None, rest: deque[str]) -> bool:
         if text is None:
@@ -173,14 +176,19 @@ class Command:
             )
         return value
 
-    def _advice(self, spelling: str) -> str:
+    def _advice(self, spelling: str, text: str) -> str:
         forms = {flag.name: flag.form for flag in self.flags}
         forms |= {f"no-{flag.name}": f"--no-{flag.name}" for flag in self.flags if flag.is_switch}
         forms |= {"help": "--help", "version": "--version"}
         name, space, _ = spelling.lstrip("-").partition(" ")
         if space and name in forms:
             return f"it has a space inside one argument, so write {forms[name]} as an item of its own"
-        close = nearest(name, forms)
+        noun = self.operands.rstrip(".").lower()
+        operand_names = (noun, f"{noun}s", f"node-{noun}s") if noun else ()
+        close = nearest(name, [*forms, *operand_names])
+        if close and close not in forms:
+            listed = re.sub(r",(?=[A-Za-z])", " ", text)  # A comma before a duration stays.
+            return f"{noun}s are plain arguments, so write: {self.name} {plain(listed, 80) or self.operands}"
         return f"did you mean {forms[close]}?" if close else f"see {self.name} --help"
 
     def help(self) -> str:
