@@ -14,7 +14,7 @@ RUN /opt/build/bin/hatchling build --target wheel \
     && /opt/draino/bin/pip install --no-cache-dir --compile --no-deps dist/*.whl \
     && /opt/draino/bin/pip check
 
-FROM python:3.11.13-slim-bookworm
+FROM python:3.11.13-slim-bookworm AS programs
 COPY --from=build /opt/draino /opt/draino
 # The base image ships no bytecode, and under a read-only root Python would compile it at every start.
 RUN python -m compileall -q -x '/(tests?|site-packages)/' /usr/local/lib/python3.11 \
@@ -23,6 +23,14 @@ RUN python -m compileall -q -x '/(tests?|site-packages)/' /usr/local/lib/python3
     && ln -s /opt/draino/bin/k8s-spot-rescheduler /usr/local/bin/rescheduler
 ENV PATH=/opt/draino/bin:$PATH
 USER 100:101
+
+# For a rescheduler's Deployment that has args and no command: docker build --target rescheduler
+FROM programs AS rescheduler
+EXPOSE 9235
+ENTRYPOINT ["/rescheduler"]
+
+# The last stage is the default.
+FROM programs AS draino
 EXPOSE 10002
 # Not an ENTRYPOINT: a pod that passes "/draino" in its args would have it read as a condition.
 CMD ["/draino"]

@@ -102,6 +102,11 @@ RESCHEDULER = Command(
         Flag("kubeconfig", "Kubeconfig file to use. Not needed in a cluster.", "PATH", parse_optional_text),
         Flag("running-in-cluster", "If false, never use the pod's service account.", default="true"),
         Flag("logtostderr", "Accepted and ignored: it always logs there."),
+        Flag("alsologtostderr", "Accepted and ignored."),
+        Flag("stderrthreshold", "Accepted and ignored.", "SEVERITY"),
+        Flag("vmodule", "Accepted and ignored.", "PATTERN=N,..."),
+        Flag("log_dir", "Accepted and ignored: it writes no files.", "PATH"),
+        Flag("log_backtrace_at", "Accepted and ignored.", "FILE:LINE"),
         Flag("kube-api-content-type", "Accepted and ignored: it always speaks JSON.", "TYPE"),
         Flag(
             "v",

@@ -1,5 +1,6 @@
 """Each way of installing gives a program that drains a node, with no help from the checkout."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -37,10 +38,16 @@ def pip_install(requirement, directory):
     return directory / "venv/bin/draino"
 
 
-def build_stage():
-    """The instructions of the Dockerfile's first stage, as pairs of keyword and arguments."""
-    stage = (ROOT / "Dockerfile").read_text().replace("\\\n", "").split("\nFROM ")[0]
-    return [line.split(" ", 1) for line in stage.splitlines() if line and not line.startswith("#")]
+def stages():
+    """Each stage's instructions, its parent's first, as pairs of keyword and arguments."""
+    found = {}
+    for line in (ROOT / "Dockerfile").read_text().replace("\\\n", "").splitlines():
+        if line.startswith("FROM "):
+            parent, _, name = line.removeprefix("FROM ").partition(" AS ")
+            stage = found[name] = list(found.get(parent, ()))
+        elif line and not line.startswith("#"):
+            stage.append(line.split(" ", 1))
+    return found
 
 
 @pytest.fixture
@@ -95,7 +102,7 @@ def test_installed_from_a_git_url_it_drains_a_node(source, tmp_path, assert_drai
 def test_installed_by_the_steps_of_the_dockerfile_it_drains_a_node(tmp_path, assert_drains):
     workdir = tmp_path / "src"
     env = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
-    for keyword, arguments in build_stage():
+    for keyword, arguments in stages()["build"]:
         if keyword == "COPY":
             *names, target = arguments.split()
             for name in names:
@@ -109,6 +116,18 @@ def test_installed_by_the_steps_of_the_dockerfile_it_drains_a_node(tmp_path, ass
 
     assert list(tmp_path.glob("opt/draino/lib/*/site-packages/draino_py/__pycache__/*.pyc"))
     assert_drains(tmp_path / "draino")
+
+
+def test_the_default_image_has_no_entry_point():
+    default = dict(list(stages().values())[-1])
+    assert (default.get("ENTRYPOINT"), default["CMD"], default["USER"]) == (None, '["/draino"]', "100:101")
+
+
+def test_the_reschedulers_image_runs_it_with_only_args():
+    image = dict(stages()["rescheduler"])
+    [entry] = json.loads(image["ENTRYPOINT"])
+    assert f"ln -s /opt/draino/bin/k8s-spot-rescheduler {entry} " in image["RUN"]
+    assert (image.get("CMD"), image["USER"]) == (None, "100:101")
 
 
 def test_hadolint_accepts_the_dockerfile():
