@@ -34,6 +34,7 @@ _UNKNOWN_VOLUMES = {
     "ephemeral": "it has a generic ephemeral volume",
     **{kind: f"it has an inline {kind} volume" for kind in (*MIGRATED_DRIVERS, "iscsi", "rbd")},
 }
+_DEVICE_CLASS = "deviceclass.resource.kubernetes.io/"
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 _COPIED = ("nodeSelector", "affinity", "tolerations", "resources", "overhead", "preemptionPolicy")
 
@@ -79,6 +80,10 @@ def _essence(raw: Json) -> Json:
         ],
         "namespace": metadata["namespace"],
         "unknowns": list(_unknowns(spec)),
+        "claimed": [
+            each["resourceName"]
+            for each in (status.get("extendedResourceClaimStatus") or {}).get("requestMappings") or ()
+        ],
     }
 
 
@@ -112,13 +117,15 @@ def _needs(essence: Json) -> Needs:
     namespace, containers, inits = essence["namespace"], essence["containers"], essence["initContainers"]
     lasting = (*containers, *(each for each in inits if each["sidecar"]))
     required = {kind: (rules or {}).get(_REQUIRED) for kind, rules in essence.get("affinity", {}).items()}
+    requests = pod_requests(
+        map(_container, containers),
+        map(_container, inits),
+        essence.get("resources", {}).get("requests") or {},
+        essence.get("overhead", {}),
+    )
+    from_dra = sorted({*essence["claimed"], *(name for name in requests if name.startswith(_DEVICE_CLASS))})
     return Needs(
-        requests=pod_requests(
-            map(_container, containers),
-            map(_container, inits),
-            essence.get("resources", {}).get("requests") or {},
-            essence.get("overhead", {}),
-        ),
+        requests=requests,
         node_selector=Selector(_exactly(essence.get("nodeSelector", {}))),
         node_terms=node_terms_view(required.get("nodeAffinity")),
         tolerations=tuple(map(_toleration, essence.get("tolerations", ()))),
@@ -127,7 +134,8 @@ def _needs(essence: Json) -> Needs:
         anti_affinity=tuple(_pod_term(term, namespace) for term in required.get("podAntiAffinity") or ()),
         spreads=tuple(_spread(spread, labels, namespace) for spread, labels in essence["spreads"]),
         may_preempt=essence.get("preemptionPolicy") != "Never",
-        unknowns=tuple(essence["unknowns"]),
+        from_dra=tuple(from_dra),
+        unknowns=(*essence["unknowns"], *(f"it gets {name} from DRA" for name in from_dra)),
     )
 
 

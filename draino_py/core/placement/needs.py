@@ -77,5 +77,7 @@ class Needs:
     anti_affinity: tuple[PodTerm, ...] = ()
     spreads: tuple[Spread, ...] = ()
     may_preempt: bool = True
+    # The extended resources that it is known to get from DRA.
+    from_dra: tuple[str, ...] = ()
     # What the spec asks for that is not modelled.
     unknowns: tuple[str, ...] = ()

@@ -42,7 +42,11 @@ def thousandths(quantities: Quantities) -> Counter[str]:
 
 
 def in_units(amounts: Counter[str]) -> dict[str, int]:
-    return {name: each if name == "cpu" else -(-each // 1000) for name, each in amounts.items() if each > 0}
+    return {name: each if name == "cpu" else -(-each // 1000) for name, each in amounts.items()}
+
+
+def is_extended(resource: str) -> bool:
+    return "/" in resource and "kubernetes.io/" not in resource
 
 
 def pod_requests(

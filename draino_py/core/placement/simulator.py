@@ -9,7 +9,7 @@ from enum import Enum
 from draino_py.core.placement import node_filters, topology_filters, volume_filters
 from draino_py.core.placement.node_filters import Check
 from draino_py.core.placement.occupancy import Occupancy
-from draino_py.core.placement.room import Room, without
+from draino_py.core.placement.room import Room, with_plenty, without
 from draino_py.core.placement.snapshot import Snapshot
 from draino_py.core.placement.things import Tenant
 
@@ -116,6 +116,12 @@ class _Round:
             if victims := _victims(tenant, checks, cluster.rooms[name]):
                 self._settle(replacement, name, victims)
                 return Placement(tenant, Fit.YES, name)
+        if devices := sorted(filter(cluster.snapshot.may_come_from_dra, tenant.needs.requests)):
+            for room in (with_plenty(cluster.rooms[name], devices) for name in self._targets):
+                if not _refusal(checks, room) or (
+                    tenant.needs.may_preempt and _victims(tenant, checks, room)
+                ):
+                    return Placement(tenant, Fit.UNKNOWN, reason=f"it may get {', '.join(devices)} from DRA")
         for name in cluster.rooms.keys() - refusals.keys():
             refusals[name] = _refusal(checks, cluster.rooms[name]) or ("node(s) were not eligible",)
         return Placement(tenant, Fit.NO, reason=_summary(refusals.values()))

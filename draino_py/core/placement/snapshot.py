@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 
 from draino_py.core.placement.needs import Needs, PodQuery, PodTerm
+from draino_py.core.placement.requests import is_extended
 from draino_py.core.placement.room import Room, room_of
 from draino_py.core.placement.things import AttachLimits, Claim, Host, Namespace, Tenant, Volume
 from draino_py.core.pod import Pod
@@ -60,6 +61,10 @@ class Snapshot:
     @cached_property
     def attach_limits(self) -> Mapping[str, Mapping[str, int]]:
         return {limits.node: limits.by_driver for limits in self._attach_limits}
+
+    def may_come_from_dra(self, resource: str) -> bool:
+        """Judged from pods and nodes, as reading DeviceClasses would need another permission."""
+        return is_extended(resource) and (resource not in self._advertised or resource in self._from_dra)
 
     def domains(self, key: str) -> Mapping[str, str]:
         """The value of this label, by node."""
@@ -118,6 +123,15 @@ class Snapshot:
                     index[tenant.pod.labels[key]].append(tenant)
             self._by_label[namespace, key] = index
         return [tenant for value in set(requirement.values) for tenant in index.get(value, ())]
+
+    @cached_property
+    def _advertised(self) -> set[str]:
+        """Even as 0, which is what a device plugin with no healthy device reports."""
+        return {name for host in self._hosts for name in host.allocatable}
+
+    @cached_property
+    def _from_dra(self) -> set[str]:
+        return {name for tenant in self._tenants for name in tenant.needs.from_dra}
 
     @cached_property
     def _by_node(self) -> Mapping[str, list[Tenant]]:
