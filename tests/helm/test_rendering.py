@@ -17,9 +17,9 @@ RESCHEDULER, PLAIN_RESCHEDULER = "draino-rescheduler", "k8s-spot-rescheduler"
 ON = {"enabled": True}
 
 
-@pytest.fixture
-def helm(tmp_path):
-    return Helm(tmp_path)
+@pytest.fixture(params=["3", "4"])
+def helm(tmp_path, request):
+    return Helm(tmp_path, version=request.param)
 
 
 def plain(*folders):
@@ -89,6 +89,8 @@ def test_the_rescheduler_is_that_of_the_plain_manifests(helm):
         ({"extraArgs": {"drained-label": ["a=b", "c=d"]}}, ["hand-over"]),
         ({"extraArgs": {"drained-annotation=a=b": ""}}, ["hand-over"]),
         ({"extraArgs": {"drained-label": [], "no-surge-deployments": ""}}, []),
+        ({"extraArgs": ["--surge-deployments", "--drained-label", "a=b"]}, ["surge", "hand-over"]),
+        ({"extraArgs": []}, []),
         ({"conditions": ["--surge-deployments", "--require-capacity", BROKEN]}, ["surge", "capacity"]),
     ],
 )
@@ -124,6 +126,21 @@ def test_values_written_for_the_old_chart_give_the_same_flags(helm):
     ]
 
 
+def test_a_list_of_flags_is_passed_as_it_is_and_roles_and_ports_follow(helm):
+    flags = ["--namespace", "locks", "--listen=:8080", "--max-pending-pods", 1000000, "-d"]
+    mover = ON | {"extraArgs": ["-v", 2, "--listen-address", ":9000", "--namespace=spot"]}
+    rendered = helm.render(extraArgs=flags, rescheduler=mover)
+
+    assert container(rendered)["command"] == ["/draino", BROKEN, *map(str, flags)]
+    policy = parse_settings(container(rendered)["command"][1:], {}).policy
+    assert granted(rendered) == set(required_permissions(policy, "locks", "draino"))
+    settings = rescheduler.parse_settings(container(rendered, RESCHEDULER)["command"][1:])
+    assert (settings.dry_run, settings.verbosity, settings.pause) == (True, 2, ("locks", "draino-pause"))
+    assert granted(rendered, RESCHEDULER) == set(rescheduler_permissions("spot", "", *settings.pause))
+    ports = [container(rendered, name)["ports"][0]["containerPort"] for name in ("draino", RESCHEDULER)]
+    assert ports == [8080, 9000]
+
+
 def test_a_flag_left_without_its_value_swallows_no_condition(helm):
     rendered = helm.render(conditions=[BROKEN, "Other"], extraArgs={"protected-pod-annotation": ""})
     with pytest.raises(UsageError, match="needs a value"):
@@ -154,7 +171,11 @@ def test_lists_repeat_numbers_stay_whole_and_the_port_follows(helm):
         ({"securityContext": {"fsGroup": "101"}}, "(?s)schema.*fsGroup"),
         ({"dryrun": True}, "write dryRun"),
         ({"dryRun": "false"}, "(?s)schema.*dryRun"),
-        ({"rescheduler": {"enable": True}}, "(?s)schema.*enable"),
+        ({"rescheduler": {"dry_run": True}}, "rescheduler.dry_run would be ignored.*write dryRun"),
+        ({"serviceMonitor": {"dryRun": True}}, "serviceMonitor.dryRun would be ignored"),
+        ({"extraArgs": ["drain-buffer=5m"]}, "write --drain-buffer=5m"),
+        ({"extraArgs": ["--skip-drain", "dry-run"]}, "write --dry-run"),
+        ({"extraArgs": ["--skip-drain=false"]}, "extraArgs.skip-drain: false is refused"),
     ],
 )
 def test_bad_values_are_refused_with_the_cause(helm, values, message):
@@ -216,3 +237,16 @@ def test_the_alert_rules_are_those_of_the_plain_manifests(helm):
     assert one(narrowed, "PrometheusRule")["spec"] == yaml.safe_load(
         expected.replace("docs/runbooks.md", url)
     )
+
+
+def test_the_monitoring_values_of_the_old_charts_forks_work(helm):
+    rule = {"alert": "Mine", "expr": 'up{job!=""} == 0', "annotations": {"summary": "{{ $labels.job }}"}}
+    rendered = helm.render(
+        serviceMonitor=ON | {"scrapeTimeout": "10s", "annotations": {"team": "nodes"}},
+        prometheusRule=ON | {"rules": [rule]},
+    )
+    monitor = one(rendered, "ServiceMonitor")
+    assert monitor["metadata"]["annotations"] == {"team": "nodes"}
+    assert monitor["spec"]["endpoints"] == [{"port": "http", "interval": "30s", "scrapeTimeout": "10s"}]
+    ours, extra = one(rendered, "PrometheusRule")["spec"]["groups"]
+    assert (ours["name"], extra) == ("draino", {"name": "draino-extra", "rules": [rule]})

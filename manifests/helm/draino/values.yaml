@@ -8,7 +8,8 @@ dryRun: false
 #   evict-emptydir-pods:
 #   drain-buffer: 5m
 #   protected-namespace: [vault, storage]
-extraArgs: {}
+# Or a list, such as [--evict-emptydir-pods, --drain-buffer=5m]. A default of {} would make Helm warn of one.
+extraArgs:
 
 # A Secret in the release's namespace that holds the webhook's URL.
 webhook:
@@ -57,10 +58,13 @@ podDisruptionBudget:
 serviceMonitor:
   enabled: false
   interval: 30s
+  scrapeTimeout: ""  # Prometheus's own.
   labels: {}
+  annotations: {}
 prometheusRule:
   enabled: false
   labels: {}
+  rules: []  # Your own, beside the chart's.
   runbookUrl: ""  # Where docs/runbooks.md can be read.
 
 rescheduler:
@@ -69,7 +73,7 @@ rescheduler:
   # For example:
   #   on-demand-node-label: kubernetes.io/role=worker
   #   spot-node-label: kubernetes.io/role=spot-worker
-  extraArgs: {}
+  extraArgs:
   serviceAccountName: ""  # Read only when rbac.create is false.
   resources:
     requests: {cpu: 100m, memory: 192Mi}

@@ -3,16 +3,29 @@
 {{ kindIs "float64" . | ternary (toJson .) (toString .) }}
 {{- end }}
 
-{{/* The flags of a map that has dryRun and extraArgs, as a JSON list. */}}
+{{/* extraArgs, a map or a list, as a JSON list of arguments. */}}
 {{- define "draino.flags" -}}
-{{- $flags := .dryRun | default false | ternary (list "--dry-run") list }}
-{{- range $key, $value := .extraArgs }}
-  {{- if hasPrefix "-" $key }}
-    {{- fail (printf "extraArgs: write %s without its leading dashes" $key) }}
+{{- $flags := list }}
+{{- if kindIs "slice" . }}
+  {{- $isValue := false }}
+  {{- range . }}
+    {{- $text := include "draino.text" . }}
+    {{- /* The operator would take it for a condition, even after a switch. */}}
+    {{- if and (not (hasPrefix "-" $text)) (or (not $isValue) (regexMatch "(?i)^dry.?run(=|$)" $text)) }}
+      {{- fail (printf "extraArgs: in a list a flag keeps its dashes; write --%s" $text) }}
+    {{- end }}
+    {{- $isValue = regexMatch "^-[^=]+$" $text }}
+    {{- $flags = append $flags $text }}
   {{- end }}
-  {{- range kindIs "slice" $value | ternary $value (list $value) }}
-    {{- $text := kindIs "invalid" . | ternary "" (include "draino.text" .) }}
-    {{- $flags = append $flags (print "--" $key (empty $text | ternary "" "=") $text) }}
+{{- else }}
+  {{- range $key, $value := . }}
+    {{- if hasPrefix "-" $key }}
+      {{- fail (printf "extraArgs: write %s without its leading dashes" $key) }}
+    {{- end }}
+    {{- range kindIs "slice" $value | ternary $value (list $value) }}
+      {{- $text := kindIs "invalid" . | ternary "" (include "draino.text" .) }}
+      {{- $flags = append $flags (print "--" $key (empty $text | ternary "" "=") $text) }}
+    {{- end }}
   {{- end }}
 {{- end }}
 {{- toJson $flags }}
@@ -20,17 +33,18 @@
 
 {{/* The operator's arguments, as a JSON list. */}}
 {{- define "draino.arguments" -}}
-{{- range $key, $_ := .Values }}
-  {{- if and (ne $key "dryRun") (regexMatch "(?i)^dry.?run$" $key) }}
-    {{- fail (printf "%s would be ignored, and nodes really drained; write dryRun" $key) }}
+{{- range include "draino.unknownValues" . | fromJsonArray }}
+  {{- if regexMatch `(?i)(^|\.)dry.?run$` . }}
+    {{- fail (printf "%s would be ignored, and nodes really drained; write dryRun, at the top level or under rescheduler" .) }}
   {{- end }}
 {{- end }}
-{{- range $key, $value := .Values.extraArgs }}
-  {{- if eq (lower (toString $value)) "false" }}
-    {{- fail (printf "extraArgs.%s: false is refused, because draino's chart turned the flag on; remove the key to turn it off, or write true" $key) }}
+{{- $flags := include "draino.flags" (.Values.extraArgs | default list) | fromJsonArray }}
+{{- range $flags }}
+  {{- if regexMatch "(?i)^--[^=]+=false$" . }}
+    {{- fail (printf "extraArgs.%s: false is refused, because draino's chart turned the flag on; remove the key to turn it off, or write true" (trimPrefix "--" . | splitList "=" | first)) }}
   {{- end }}
 {{- end }}
-{{- $arguments := include "draino.flags" (pick .Values "dryRun") | fromJsonArray }}
+{{- $arguments := .Values.dryRun | default false | ternary (list "--dry-run") list }}
 {{- range .Values.conditions }}
   {{- if regexMatch `^([0-9.]+(ms|s|m|h))+$` . }}
     {{- fail (printf "conditions: %s is a duration on its own; quote a condition that has a comma, as in \"Ready=Unknown,%s\", or write \\, with --set" . .) }}
@@ -40,7 +54,21 @@
   {{- fail "conditions: at least one is required, as in --set 'conditions={KernelDeadlock}'" }}
 {{- end }}
 {{- /* Last, or a flag whose value was left empty would take the first condition for it. */}}
-{{- include "draino.flags" (pick .Values "extraArgs") | fromJsonArray | concat $arguments | toJson }}
+{{- concat $arguments $flags | toJson }}
+{{- end }}
+
+{{/* The rescheduler's, likewise. It follows the operator's namespace and pause, unless its own flags say otherwise. */}}
+{{- define "draino.reschedulerArguments" -}}
+{{- $operator := include "draino.given" (include "draino.arguments" . | fromJsonArray) | fromJson }}
+{{- $namespace := $operator.namespace | default "kube-system" }}
+{{- $pause := print $namespace "/" (get $operator "leader-election-token-name" | default "draino") "-pause" }}
+{{- $flags := include "draino.flags" (.Values.rescheduler.extraArgs | default list) | fromJsonArray }}
+{{- $given := include "draino.given" $flags | fromJson }}
+{{- $arguments := dig "dryRun" true .Values.rescheduler | ternary (list "--dry-run") list }}
+{{- range $flag, $value := dict "listen-address" ":9235" "namespace" $namespace "draino-pause" $pause }}
+  {{- if not (hasKey $given $flag) }}{{ $arguments = append $arguments (print "--" $flag "=" $value) }}{{ end }}
+{{- end }}
+{{- concat $arguments $flags | toJson }}
 {{- end }}
 
 {{/*

@@ -107,10 +107,17 @@ metadata:
   name: {{ .name }}
   namespace: {{ $root.Release.Namespace | quote }}
   labels: {{- merge dict ($values.serviceMonitor.labels | default dict) (fromYaml $labels) | toYaml | nindent 4 }}
+  {{- with $values.serviceMonitor.annotations }}
+  annotations: {{- toYaml . | nindent 4 }}
+  {{- end }}
 spec:
   selector:
     matchLabels: {{- $selector | nindent 6 }}
   endpoints:
-    - {port: http, interval: {{ $values.serviceMonitor.interval | default "30s" }}}
+    - port: http
+      interval: {{ $values.serviceMonitor.interval | default "30s" }}
+      {{- with $values.serviceMonitor.scrapeTimeout }}
+      scrapeTimeout: {{ . }}
+      {{- end }}
 {{- end }}
 {{- end }}

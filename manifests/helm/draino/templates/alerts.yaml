@@ -8,6 +8,10 @@
 {{- with .Values.prometheusRule.runbookUrl }}
   {{- $rules = replace `"docs/runbooks.md` (toJson . | trimSuffix `"`) $rules }}
 {{- end }}
+{{- $spec := fromJson $rules }}
+{{- with .Values.prometheusRule.rules }}
+  {{- $_ := set $spec "groups" (append $spec.groups (dict "name" "draino-extra" "rules" .)) }}
+{{- end }}
 {{- $labels := include "draino.labels" (list . (include "draino.name" .)) | fromYaml }}
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
@@ -15,5 +19,5 @@ metadata:
   name: {{ $name }}
   namespace: {{ .Release.Namespace | quote }}
   labels: {{- merge dict (.Values.prometheusRule.labels | default dict) $labels | toYaml | nindent 4 }}
-spec: {{- fromJson $rules | toYaml | nindent 2 }}
+spec: {{- toYaml $spec | nindent 2 }}
 {{- end }}

@@ -1,16 +1,6 @@
 {{- if (.Values.rescheduler).enabled }}
 {{- $values := .Values.rescheduler }}
-{{- $operator := include "draino.given" (include "draino.arguments" . | fromJsonArray) | fromJson }}
-{{- $namespace := $operator.namespace | default "kube-system" }}
-{{- $pause := print $namespace "/" (get $operator "leader-election-token-name" | default "draino") "-pause" }}
-
-{{- /* It follows the operator's namespace and pause, unless its own flags say otherwise. */}}
-{{- $defaults := dict "listen-address" ":9235" "namespace" $namespace "draino-pause" $pause }}
-{{- $flags := deepCopy ($values.extraArgs | default dict) }}
-{{- range $flag, $value := $defaults }}
-  {{- if not (hasKey $flags $flag) }}{{ $_ := set $flags $flag $value }}{{ end }}
-{{- end }}
-{{- $arguments := include "draino.flags" (dict "dryRun" (dig "dryRun" true $values) "extraArgs" $flags) | fromJsonArray }}
+{{- $arguments := include "draino.reschedulerArguments" . | fromJsonArray }}
 {{- $given := include "draino.given" $arguments | fromJson }}
 
 {{- include "draino.program" (dict

@@ -1,0 +1,31 @@
+{{/*
+The paths of the values that nothing reads, as a JSON list. A template cannot read the schema, so the keys are
+repeated here. Maps that go to Kubernetes whole are not looked into.
+*/}}
+{{- define "draino.unknownValues" -}}
+{{- $sections := dict
+  "image" (list "repository" "tag" "pullPolicy")
+  "podDisruptionBudget" (list "enabled")
+  "prometheusRule" (list "enabled" "labels" "rules" "runbookUrl")
+  "rbac" (list "create" "serviceAccountName")
+  "rescheduler" (list "enabled" "dryRun" "extraArgs" "resources" "serviceAccountName")
+  "serviceMonitor" (list "enabled" "annotations" "interval" "labels" "scrapeTimeout")
+  "webhook" (list "secretName" "secretKey")
+}}
+{{- $others := list
+  "affinity" "conditions" "containerSecurityContext" "dryRun" "extraArgs" "fullnameOverride" "global"
+  "imagePullSecrets" "nameOverride" "nodeSelector" "podAnnotations" "podLabels" "priorityClassName"
+  "replicaCount" "resources" "securityContext" "tolerations"
+}}
+{{- $unknown := list }}
+{{- range $name, $value := .Values }}
+  {{- if hasKey $sections $name }}
+    {{- range $key, $_ := $value }}
+      {{- if not (has $key (get $sections $name)) }}{{ $unknown = append $unknown (print $name "." $key) }}{{ end }}
+    {{- end }}
+  {{- else if not (has $name $others) }}
+    {{- $unknown = append $unknown $name }}
+  {{- end }}
+{{- end }}
+{{- toJson $unknown }}
+{{- end }}
