@@ -1,6 +1,7 @@
 """The real Helm, with a home of its own."""
 
 import json
+import os
 import subprocess
 
 import yaml
@@ -19,8 +20,8 @@ class Refused(Exception):
 
 
 class Helm:
-    def __init__(self, home, kubeconfig=None):
-        self._program = fetch("kubernetes-helm", "3", "helm")["helm"]
+    def __init__(self, home, kubeconfig=None, version="3"):
+        self._program = fetch("kubernetes-helm", version, "helm")["helm"]
         inherited = isolated_environment(home).items()
         self._env = {name: value for name, value in inherited if not name.startswith(("HELM_", "XDG_"))}
         self._env["KUBECONFIG"] = str(kubeconfig or home / "none")
@@ -33,6 +34,14 @@ class Helm:
         if done.returncode:
             raise Refused(done.stderr + done.stdout)
         return done
+
+    def shell(self, script, kubectl, **variables):
+        """Runs commands from the docs, with this Helm and that kubectl."""
+        path = os.pathsep.join([str(self._program.parent), str(kubectl.parent), self._env["PATH"]])
+        env = self._env | variables | {"PATH": path}
+        done = subprocess.run(["sh", "-ec", script], capture_output=True, text=True, env=env)
+        if done.returncode:
+            raise Refused(done.stderr + done.stdout)
 
     def render(self, *args, release="draino", namespace="kube-system", **values):
         values = values if args else {"conditions": [BROKEN], **values}

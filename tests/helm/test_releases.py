@@ -1,14 +1,19 @@
 """`helm install` and `helm upgrade`, on a control plane where no other role could grant anything."""
 
+import gzip
+import json
+import re
 import sys
+from base64 import b64decode, b64encode
 
 import pytest
+import yaml
 
 from draino_py.sandbox.cluster import Cluster
 from draino_py.sandbox.control_plane import ControlPlane
 from draino_py.sandbox.waiting import wait_for
 from tests.helm.chart import CHART, OLD_CHART, OLD_VALUES, Helm, Refused
-from tests.story import BROKEN, add_pod, await_phase, is_ready, labels, pod
+from tests.story import BROKEN, ROOT, add_pod, await_phase, is_ready, labels, pod
 
 RESCHEDULER = [sys.executable, "-c", "from draino_py.cli.rescheduler import main; main()"]
 
@@ -32,6 +37,13 @@ def token():
 @pytest.fixture
 def helm(plane, tmp_path):
     return Helm(tmp_path, plane.kubeconfig)
+
+
+@pytest.fixture(autouse=True)
+def no_roles_of_earlier_releases(plane):
+    """They lie outside the release's namespace, and Helm would refuse to take them over."""
+    kinds = "clusterroles,clusterrolebindings,roles,rolebindings"
+    plane.kubectl("delete", kinds, "--all-namespaces", "--field-selector=metadata.name=nodes-draino")
 
 
 def await_pods(plane, namespace, app, count, image="draino-py"):
@@ -116,3 +128,107 @@ def test_an_upgrade_from_the_old_chart_never_runs_both_programs(cluster, plane, 
     cluster.set_condition(node, BROKEN)
     await_phase(cluster, node, "drained")
     assert pod(cluster, "scratch") is None
+
+
+def documented_step(heading):
+    section = (ROOT / "docs" / "helm.md").read_text().partition(f"### {heading}\n")[2]
+    return re.search(r"```sh\n(.*?)```", section, re.DOTALL)[1]
+
+
+def store_beta_roles(plane, namespace):
+    """As in a release from before Kubernetes 1.22. This server would not install one."""
+    path = f"/api/v1/namespaces/{namespace}/secrets/sh.helm.release.v1.nodes.v1"
+    secret = plane.api.get(path)
+    release = json.loads(gzip.decompress(b64decode(b64decode(secret["data"]["release"]))))
+    release["manifest"] = release["manifest"].replace(
+        "authorization.k8s.io/v1", "authorization.k8s.io/v1beta1"
+    )
+    secret["data"]["release"] = b64encode(b64encode(gzip.compress(json.dumps(release).encode()))).decode()
+    plane.api.replace(path, secret)
+
+
+@pytest.mark.parametrize(
+    ("installer", "upgrader", "options", "obstacles"),
+    [
+        ("3", "3", [], ["v1beta1"]),
+        ("3", "4", [], ["v1beta1"]),
+        ("3", "4", ["--server-side=true"], ["v1beta1"]),
+        ("4", "4", [], ["rollingUpdate"]),
+    ],
+)
+def test_the_documented_steps_clear_the_way_for_an_upgrade(
+    cluster, plane, tmp_path, installer, upgrader, options, obstacles
+):
+    headings = {
+        "v1beta1": "The release has `v1beta1` roles",
+        "rollingUpdate": "Helm 4 refuses `rollingUpdate`",
+    }
+    cluster.add_node("host")
+    namespace = cluster.namespace
+    where, values = f"--namespace={namespace}", f"--values={OLD_VALUES}"
+    Helm(tmp_path, plane.kubeconfig, installer)("install", "nodes", OLD_CHART, where, values)
+    if "v1beta1" in obstacles:
+        store_beta_roles(plane, namespace)
+    helm = Helm(tmp_path, plane.kubeconfig, upgrader)
+
+    for obstacle in obstacles:
+        with pytest.raises(Refused, match=obstacle):
+            helm("upgrade", "nodes", CHART, where, values, *options)
+        helm.shell(
+            documented_step(headings[obstacle]), plane.kubectl_path, RELEASE="nodes", NAMESPACE=namespace
+        )
+    helm("upgrade", "nodes", CHART, where, values, *options)
+
+    [new] = await_pods(plane, namespace, "draino", 1)
+    assert "cpu" not in new["spec"]["containers"][0]["resources"]["limits"]
+    account = f"--as=system:serviceaccount:{namespace}:nodes-draino"
+    assert plane.kubectl("auth", "can-i", "update", "nodes", account, check=False).stdout.strip() == "no"
+
+
+def notes(helm, **values):
+    done = helm("install", "notes", CHART, "--dry-run", conditions=[BROKEN], **values)
+    return done.stdout.partition("\nNOTES:\n")[2]
+
+
+def test_an_unknown_value_at_any_level_is_a_warning(helm):
+    schema = json.loads((CHART / "values.schema.json").read_text())["properties"]
+    sections = [name for name, rules in schema.items() if "properties" in rules]
+
+    said = notes(
+        helm, surprise=1, podLabels={"surprise": "1"}, **{name: {"surprise": 1} for name in sections}
+    )
+
+    expected = ["surprise", *(f"{name}.surprise" for name in sections)]
+    assert sorted(re.findall(r"WARNING: (\S+) is not a value", said)) == sorted(expected)
+
+
+def test_no_value_of_the_schema_is_warned_of(helm):
+    rest = {"nameOverride": "a", "fullnameOverride": "b", "priorityClassName": "c", "global": {"d": 1}}
+    defaults = yaml.safe_load((CHART / "values.yaml").read_text()) | rest
+    schema = json.loads((CHART / "values.schema.json").read_text())["properties"]
+    for name, rules in schema.items():
+        assert name in defaults
+        assert all(key in defaults[name] for key in rules.get("properties", ()))
+
+    assert "WARNING" not in notes(helm, **rest)
+
+
+def test_the_notes_follow_a_list_of_flags(helm):
+    flags = ["--dry-run", "--namespace", "locks", "--leader-election-token-name=gpu"]
+    said = notes(helm, extraArgs=flags)
+    assert "draino is a dry run" in said
+    assert "kubectl draino -n locks --instance gpu status" in said
+
+
+@pytest.mark.parametrize(
+    ("values", "live"),
+    [
+        ({}, False),
+        ({"dryRun": False}, True),
+        ({"dryRun": False, "extraArgs": ["--dry-run"]}, False),
+        ({"extraArgs": ["--no-dry-run"]}, True),
+        ({"extraArgs": {"dry-run": False}}, True),
+    ],
+)
+def test_the_notes_say_whether_the_rescheduler_is_live(helm, values, live):
+    assert ("The rescheduler is live" in notes(helm, rescheduler={"enabled": True, **values})) == live

@@ -17,7 +17,7 @@ subjects: [{kind: ServiceAccount, name: nodes-draino, namespace: {{ .Release.Nam
 ---
 apiVersion: apps/v1
 kind: Deployment
-metadata: {name: nodes-draino}
+metadata: {name: nodes-draino, labels: {{ $selector }}}
 spec:
   replicas: {{ .Values.replicaCount }}
   selector: {matchLabels: {{ $selector }}}
