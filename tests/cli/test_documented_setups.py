@@ -14,3 +14,16 @@ def test_a_documented_set_up_is_a_valid_command_line(number):
     program, *arguments = yaml.safe_load(COMMANDS[number])
     assert program == "/draino"
     assert parse_settings(arguments, {}).policy.conditions
+
+
+@pytest.mark.parametrize("command", COMMANDS, ids=range(len(COMMANDS)))
+def test_a_documented_set_up_follows_the_advice_on_its_page(command):
+    arguments = yaml.safe_load(command)[1:]
+    conditions = [each for each in arguments if not each.startswith("-")]
+    types = {each.partition("=")[0] for each in conditions}
+
+    assert not types & {"KernelDeadlock", "FrequentContainerdRestart"}
+    for forgotten in types & {"ReadonlyFilesystem", "XfsShutdown", "CperHardwareErrorFatal"}:
+        assert f"--heal-after-reboot={forgotten}" in arguments
+    assert "--max-unhealthy" not in command or all("," in each for each in conditions)
+    assert "nvidia.com/gpu" not in command or "--blocking-pod-selector" in command
