@@ -9,7 +9,7 @@ from draino_py.sandbox.cluster import Cluster
 from draino_py.sandbox.control_plane import ControlPlane
 from draino_py.sandbox.operator_process import OperatorProcess
 from draino_py.sandbox.proxy import FaultProxy
-from tests.plugin.running import Plugin
+from tests.cli.plugin.running import Plugin
 from tests.story import DEFAULTS, MANIFESTS, forbidden_requests
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)

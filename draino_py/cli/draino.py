@@ -4,8 +4,8 @@ import os
 import sys
 
 from draino_py.cli.draino_flags import parse_settings
+from draino_py.cli.flags import parse_or_exit
 from draino_py.cli.logs import configure_logging
-from draino_py.cli.program import parse_or_exit
 
 
 def main() -> None:

@@ -1,10 +1,10 @@
 """Command lines as Go programs read them.
 
-A flag is declared once. Its parsing, help, environment variable and row in the reference all come from
-that. argparse cannot mix flags and operands, take `--switch=true` and read the environment as kingpin does.
+argparse cannot mix flags and operands, take `--switch=true` and read the environment as kingpin does.
 """
 
 import re
+import sys
 import textwrap
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -12,45 +12,12 @@ from dataclasses import dataclass, fields
 from typing import Any, TypeVar
 
 from draino_py.core.errors import UsageError
+from draino_py.core.policy.flags import Flag
 from draino_py.core.text import nearest, plain, quoted
 
 T = TypeVar("T")
 
 _BOOLEANS = {"true": True, "t": True, "1": True, "false": False, "f": False, "0": False}
-
-
-@dataclass(frozen=True, slots=True)
-class Flag:
-    """A switch, unless it has a `placeholder` for a value.
-
-    Its value is what `parse` gives: a tuple of those if it is repeatable, None if it is absent and has no
-    default. A switch's value is a bool.
-    """
-
-    name: str
-    help: str
-    placeholder: str = ""
-    parse: Callable[[str], object] = str
-    default: str | None = None
-    repeatable: bool = False
-    short: str = ""
-    field: str = ""  # The field that it fills, if that is not its name with underscores.
-
-    @property
-    def is_switch(self) -> bool:
-        return not self.placeholder
-
-    @property
-    def key(self) -> str:
-        return self.field or self.name.replace("-", "_")
-
-    @property
-    def form(self) -> str:
-        return f"--{self.name}" if self.is_switch else f"--{self.name}={self.placeholder}"
-
-    @property
-    def description(self) -> str:
-        return f"{self.help} Repeatable." if self.repeatable else self.help
 
 
 class InfoRequested(Exception):
@@ -222,3 +189,14 @@ def _value(flag: Flag, texts: Sequence[str]) -> object:
     if value is None:
         raise UsageError(f"{quoted(text or '')} is not a boolean; write true or false")
     return value
+
+
+def parse_or_exit(program: str, parse: Callable[[], T]) -> T:
+    try:
+        return parse()
+    except InfoRequested as info:
+        print(info)
+        sys.exit(0)
+    except UsageError as error:
+        print(f"{program}: {error}", file=sys.stderr)
+        sys.exit(2)

@@ -1,11 +1,13 @@
-"""Asks the API server which permissions are missing."""
+"""Asks the API server who we are, and which permissions are missing."""
 
+import getpass
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 
-from draino_py.cluster.api import Api, resource_path
-from draino_py.cluster.together import together
-from draino_py.core.permissions import Permission
+from draino_py.cluster.client.api import Api, resource_path, together
+from draino_py.cluster.client.errors import ApiError
+from draino_py.core.policy.permissions import Permission
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,5 +42,14 @@ async def _allowed(api: Api, permission: Permission, subject: Subject | None) ->
     }
     path = resource_path("authorization.k8s.io/v1", f"{'' if subject else 'self'}subjectaccessreviews")
     who = {"user": subject.user, "groups": ["system:authenticated", *subject.groups]} if subject else {}
-    review = await api.request("POST", path, {"spec": {"resourceAttributes": attributes, **who}})
+    review = await api.create(path, {"spec": {"resourceAttributes": attributes, **who}})
     return bool(review["status"]["allowed"])
+
+
+async def who_am_i(api: Api) -> str:
+    with suppress(ApiError):  # Served from Kubernetes 1.28.
+        review = await api.create(resource_path("authentication.k8s.io/v1", "selfsubjectreviews"), {})
+        return str(review["status"]["userInfo"]["username"])
+    with suppress(KeyError, OSError):
+        return getpass.getuser()
+    return ""

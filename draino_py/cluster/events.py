@@ -7,11 +7,11 @@ from collections import OrderedDict
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from draino_py.cluster.api import MERGE_PATCH, Api, resource_path
-from draino_py.cluster.backoff import Backoff
-from draino_py.cluster.errors import ApiError, Conflict, NotFound, Unavailable
-from draino_py.core.moments import format_moment
-from draino_py.core.permissions import EVENT_NAMESPACE
+from draino_py.cluster.client.api import Api, resource_path
+from draino_py.cluster.client.backoff import Backoff
+from draino_py.cluster.client.errors import ApiError, Conflict, NotFound, Unavailable
+from draino_py.core.policy.permissions import EVENT_NAMESPACE
+from draino_py.core.values.times import format_time
 
 log = logging.getLogger(__name__)
 
@@ -71,7 +71,7 @@ class EventRecorder:
         backoff = Backoff()
         for _ in range(TRIES):
             try:
-                await self._write(event, name, earlier, times, format_moment(at))
+                await self._write(event, name, earlier, times, format_time(at))
             except Conflict:
                 pass  # An earlier try landed after all.
             except NotFound:
@@ -92,7 +92,7 @@ class EventRecorder:
         latest = {"count": earlier + times, "lastTimestamp": at}
         if earlier:
             path = resource_path("v1", "events", EVENT_NAMESPACE, name)
-            await self._api.request("PATCH", path, latest, headers={"Content-Type": MERGE_PATCH})
+            await self._api.patch(path, latest)
             return
         body = {
             "metadata": {"name": name},
@@ -104,7 +104,7 @@ class EventRecorder:
             "firstTimestamp": at,
             **latest,
         }
-        await self._api.request("POST", resource_path("v1", "events", EVENT_NAMESPACE), body)
+        await self._api.create(resource_path("v1", "events", EVENT_NAMESPACE), body)
 
     def _complain(self, problem: str) -> None:
         if problem != self._last_problem:

@@ -1,73 +1,115 @@
 """Watches everything that decides where a pod can go."""
 
 import asyncio
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import replace
 from functools import partial
+from sys import intern
 from typing import Any
+from weakref import WeakValueDictionary
 
-from draino_py.cluster import inventory_views as views
-from draino_py.cluster.api import Api, resource_path
-from draino_py.cluster.mirror import Mirror
-from draino_py.cluster.pods import PODS, UNFINISHED
-from draino_py.core.placement import Host, Snapshot, Tenant
-from draino_py.core.pod_rules import MIRROR_ANNOTATION, SAFE_TO_EVICT_ANNOTATION, SAFE_VOLUMES_ANNOTATION
+from draino_py.cluster import schema, volumes
+from draino_py.cluster.client.api import Api, Query, resource_path
+from draino_py.cluster.client.informer import Informer
+from draino_py.cluster.nodes import interned, node_path, node_view
+from draino_py.cluster.pod_needs import needs_view
+from draino_py.cluster.pods import PODS, UNFINISHED, is_unschedulable, pod_view
+from draino_py.core.drain.pod_rules import (
+    MIRROR_ANNOTATION,
+    SAFE_TO_EVICT_ANNOTATION,
+    SAFE_VOLUMES_ANNOTATION,
+)
+from draino_py.core.placement.info import Namespace, NodeInfo, PodInfo
+from draino_py.core.placement.requests import in_units, thousandths
+from draino_py.core.placement.snapshot import Snapshot
 
-# Each page has a fixed cost at the server: at 100 a page, 150,000 pods took 90 s instead of about 30.
+# Each page has a fixed cost at the server: at 100 a page, 150,000 pods take three times as long.
 PODS_A_PAGE = 1000
+
+
+class _Strings(dict[str, str]):
+    """A plain dict cannot be referred to weakly."""
+
+    __slots__ = ("__weakref__",)
+
+
+_strings: WeakValueDictionary[int, _Strings] = WeakValueDictionary()
+
+
+def _shared(strings: Mapping[str, str]) -> Mapping[str, str]:
+    """Replicas share one copy of their labels."""
+    key = hash(tuple(strings.items()))
+    if (found := _strings.get(key)) is None or found != strings:
+        found = _strings[key] = _Strings(interned(strings))
+    return found
+
+
+def pod_info(raw: schema.Pod, kept_annotations: Collection[str] = ()) -> PodInfo | None:
+    pod = pod_view(raw)
+    annotations = {key: pod.annotations[key] for key in kept_annotations if key in pod.annotations}
+    lean = replace(pod, labels=_shared(pod.labels), annotations=_shared(annotations))
+    return (
+        None
+        if pod.finished
+        else PodInfo(lean, intern(raw.spec.node_name), needs_view(raw), is_unschedulable(raw))
+    )
+
+
+def node_info(raw: schema.Node) -> NodeInfo:
+    return NodeInfo(node_view(raw), in_units(thousandths(raw.status.allocatable)), raw.spec.taints)
+
+
+def _namespace(raw: schema.Object) -> Namespace:
+    return Namespace(raw.metadata.name, raw.metadata.labels)
 
 
 class Inventory:
     def __init__(self, api: Api, kept_annotations: Collection[str] = ()) -> None:
         kept = (MIRROR_ANNOTATION, SAFE_TO_EVICT_ANNOTATION, SAFE_VOLUMES_ANNOTATION, *kept_annotations)
-        self._hosts = Mirror(api, resource_path("v1", "nodes"), views.host_view)
-        self._tenants = Mirror(
-            api,
-            PODS,
-            partial(views.tenant_view, kept_annotations=kept),
-            {"fieldSelector": UNFINISHED, "limit": PODS_A_PAGE},
-        )
+        query: Query = {"fieldSelector": UNFINISHED, "limit": PODS_A_PAGE}
+        self._nodes = Informer(api, node_path(), schema.Node, node_info)
+        self._pods = Informer(api, PODS, schema.Pod, partial(pod_info, kept_annotations=kept), query)
         # In the order of Snapshot's arguments.
-        self._mirrors: tuple[Mirror[Any], ...] = (
-            self._hosts,
-            self._tenants,
-            Mirror(api, resource_path("v1", "persistentvolumeclaims"), views.claim_view),
-            Mirror(api, resource_path("v1", "persistentvolumes"), views.volume_view),
-            Mirror(api, resource_path("v1", "namespaces"), views.namespace_view),
-            Mirror(api, resource_path("storage.k8s.io/v1", "csinodes"), views.attach_limits_view),
+        self._informers: tuple[Informer[Any], ...] = (
+            self._nodes,
+            self._pods,
+            Informer(api, resource_path("v1", "persistentvolumeclaims"), schema.Loose, volumes.claim_view),
+            Informer(api, resource_path("v1", "persistentvolumes"), schema.Loose, volumes.volume_view),
+            Informer(api, resource_path("v1", "namespaces"), schema.Object, _namespace),
+            Informer(
+                api, resource_path("storage.k8s.io/v1", "csinodes"), schema.Loose, volumes.attach_limits_view
+            ),
         )
         self.listeners: set[Callable[[], None]] = set()
-        for mirror in self._mirrors:
-            mirror.listeners.add(self._notify)
+        for informer in self._informers:
+            informer.listeners = self.listeners
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
-            for mirror in self._mirrors:
-                tasks.create_task(mirror.run())
+            for informer in self._informers:
+                tasks.create_task(informer.run())
 
-    async def load(self) -> None:
-        """List once, and watch nothing."""
-        for mirror in self._mirrors:
-            await mirror.load()
+    async def load(self) -> Snapshot:
+        """Lists once, and watches nothing."""
+        for informer in self._informers:
+            await informer.load()
+        return self.snapshot()
 
     @property
     def synced(self) -> bool:
         """While this is false, a snapshot says nothing about the cluster."""
-        return all(mirror.synced for mirror in self._mirrors)
+        return all(informer.synced for informer in self._informers)
 
     @property
     def failure(self) -> str:
-        return next((mirror.failure for mirror in self._mirrors if mirror.failure and not mirror.synced), "")
+        return next((each.failure for each in self._informers if each.failure and not each.synced), "")
 
-    def hosts(self) -> Iterable[Host]:
-        return self._hosts.items.values()
+    def nodes(self) -> Iterable[NodeInfo]:
+        return self._nodes.items.values()
 
-    def tenants(self) -> list[Tenant]:
-        return list(self._tenants.items.values())
+    def pods(self) -> list[PodInfo]:
+        return list(self._pods.items.values())
 
     def snapshot(self) -> Snapshot:
         """Later changes leave it alone, so another thread may read it."""
-        return Snapshot(*(list(mirror.items.values()) for mirror in self._mirrors))
-
-    def _notify(self) -> None:
-        for listener in self.listeners:
-            listener()
+        return Snapshot(*(list(informer.items.values()) for informer in self._informers))

@@ -1,26 +1,91 @@
-"""Reads and conditional writes of single nodes."""
+"""Nodes: the slim view that decisions read, and the conditional writes."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager
 from datetime import UTC, datetime
+from sys import intern
 
-from draino_py.cluster.api import STRATEGIC_PATCH, Api, resource_path
-from draino_py.cluster.mirror import Mirror
-from draino_py.cluster.node_view import node_view
-from draino_py.cluster.responses import Json
-from draino_py.core.marks import drain_condition, node_change
-from draino_py.core.moments import format_moment
-from draino_py.core.node import DRAIN_CONDITION, FIELD_MANAGER, Node
-from draino_py.core.steps import Action, Step
+from draino_py.cluster import schema
+from draino_py.cluster.client.api import STRATEGIC_PATCH, Api, decode, resource_path
+from draino_py.cluster.client.backoff import Backoff
+from draino_py.cluster.client.errors import Conflict, NotFound, Unavailable
+from draino_py.cluster.client.informer import Informer
+from draino_py.cluster.client.responses import Json
+from draino_py.core.lifecycle.node_changes import annotation_bytes, drain_condition, node_change
+from draino_py.core.lifecycle.steps import Action, Step
+from draino_py.core.objects.node import Condition, Node
+from draino_py.core.objects.record import decode_record
+from draino_py.core.placement.info import Taint
+from draino_py.core.policy.triggers import REQUESTED
+from draino_py.core.values.keys import DRAIN_CONDITION, FIELD_MANAGER, RECORD_ANNOTATION, REQUEST_ANNOTATION
+from draino_py.core.values.times import EARLIEST, format_time, parse_time
+
+REMOVAL_TAINTS = ("ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted", "karpenter.sh/disruption")
+LONGEST_MESSAGE = 256
+# The API server's own names for fields whose manager it no longer knows.
+UNKNOWN_MANAGERS = ("", "ancient-changes", "before-first-apply")
+# Short, since the rescheduler placed the pods on a view from before.
+TAINT_PATIENCE_SECONDS = 20
+
+
+def node_view(raw: schema.Node) -> Node:
+    """Strings are interned, since thousands of nodes share most of them."""
+    metadata, annotations = raw.metadata, raw.metadata.annotations
+    record = annotations.get(RECORD_ANNOTATION)
+    if record is None and not raw.spec.unschedulable:
+        annotations = {key: value for key, value in annotations.items() if key.startswith("draino")}
+    conditions = tuple(map(_condition, raw.status.conditions or ()))
+    if REQUEST_ANNOTATION in annotations:
+        conditions += (_request(annotations[REQUEST_ANNOTATION]),)
+    managers = (each.manager for each in metadata.managed_fields if each.fields_v1.spec.unschedulable)
+    return Node(
+        name=metadata.name,
+        uid=metadata.uid,
+        version=int(metadata.resource_version),
+        created=metadata.creation_timestamp or EARLIEST,
+        labels=interned(metadata.labels),
+        annotations=annotations,
+        conditions=conditions,
+        unschedulable=raw.spec.unschedulable,
+        cordon_managers=tuple(each for each in managers if each not in UNKNOWN_MANAGERS),
+        leaving=_leaving(raw),
+        record=None if record is None else decode_record(record),
+        boot_id=raw.status.node_info.boot_id,
+        annotation_bytes=annotation_bytes(metadata.annotations),
+    )
+
+
+def interned(labels: Mapping[str, str]) -> dict[str, str]:
+    return {intern(key): intern(value) for key, value in labels.items()}
+
+
+def _condition(raw: schema.Condition) -> Condition:
+    # The API server does not check a status, and some detectors write `true`.
+    status, message = raw.status.capitalize(), raw.message[:LONGEST_MESSAGE]
+    return Condition(intern(raw.type), intern(status), parse_time(raw.last_transition_time), intern(message))
+
+
+def _request(text: str) -> Condition:
+    first, _, rest = text.partition(" ")
+    asked = parse_time(first)
+    return Condition(REQUESTED.type, REQUESTED.status, asked, (rest if asked else text)[:LONGEST_MESSAGE])
+
+
+def _leaving(raw: schema.Node) -> str:
+    if raw.metadata.deletion_timestamp:
+        return "it has a deletion timestamp"
+    return next(
+        (f"it has the taint {each.key}" for each in raw.spec.taints if each.key in REMOVAL_TAINTS), ""
+    )
 
 
 def node_path(name: str = "") -> str:
     return resource_path("v1", "nodes", name=name)
 
 
-def all_nodes(api: Api) -> Mirror[Node]:
-    return Mirror(api, node_path(), node_view)
+def all_nodes(api: Api) -> Informer[Node]:
+    return Informer(api, node_path(), schema.Node, node_view)
 
 
 @asynccontextmanager
@@ -39,7 +104,15 @@ async def following(api: Api) -> AsyncIterator[Callable[[], Awaitable[list[Node]
 
 
 async def read_node(api: Api, name: str) -> Node:
-    return node_view(await api.read(node_path(name)))
+    return node_view(await api.get(node_path(name), schema.Node))
+
+
+async def reread_node(api: Api, known: Node) -> Node:
+    """Tries until the server answers."""
+    node = node_view(await api.get_patiently(node_path(known.name), schema.Node))
+    if node.uid != known.uid:
+        raise NotFound("another node has its name now")
+    return node
 
 
 async def write_step(api: Api, step: Step) -> Node:
@@ -57,9 +130,9 @@ async def write_step(api: Api, step: Step) -> Node:
             metadata["labels"] = change.labels
         if change.unschedulable is not None:
             patch["spec"] = {"unschedulable": change.unschedulable or None}
-    # A plain merge would replace every condition, Ready included, and costs the server an eighth more.
-    query, headers = {"fieldManager": FIELD_MANAGER}, {"Content-Type": STRATEGIC_PATCH}
-    return node_view(await api.request("PATCH", path, patch, query=query, headers=headers))
+    # A plain merge patch would replace every condition, Ready included.
+    answer = await api.patch(path, patch, manager=FIELD_MANAGER, media_type=STRATEGIC_PATCH)
+    return node_view(decode(answer, schema.Node))
 
 
 def _condition_patch(step: Step) -> Json:
@@ -71,6 +144,43 @@ def _condition_patch(step: Step) -> Json:
         "status": condition.status,
         "reason": "Draino",
         "message": condition.message,
-        "lastHeartbeatTime": format_moment(datetime.now(UTC)),
-        "lastTransitionTime": format_moment(condition.since),
+        "lastHeartbeatTime": format_time(datetime.now(UTC)),
+        "lastTransitionTime": format_time(condition.since),
     }
+
+
+async def annotate(
+    api: Api, node: Node, annotations: Mapping[str, str | None], *, uncordon: bool = False
+) -> None:
+    """For the plugin. An uncordon raises Conflict if the node has changed since it was read."""
+    patch: Json = {"metadata": {"uid": node.uid, "annotations": annotations}}
+    if uncordon:
+        patch["metadata"]["resourceVersion"] = str(node.version)
+        patch["spec"] = {"unschedulable": None}
+    await api.patch(node_path(node.name), patch, manager="kubectl-draino")
+
+
+async def set_taint(api: Api, node: Node, taint: Taint, *, present: bool) -> bool:
+    """False if the node is gone. Taints are one list, so the write is conditional and keeps the others."""
+    ours, backoff = {"key": taint.key, "value": taint.value, "effect": taint.effect}, Backoff()
+    try:
+        async with asyncio.timeout(TAINT_PATIENCE_SECONDS):
+            while True:
+                raw = await api.get_patiently(node_path(node.name), schema.Loose)
+                taints = raw.spec.get("taints") or []
+                if raw.metadata.uid != node.uid or (ours in taints) == present:
+                    return raw.metadata.uid == node.uid
+                taints = [*taints, ours] if present else [each for each in taints if each != ours]
+                patch = {
+                    "metadata": {"resourceVersion": raw.metadata.resource_version},
+                    "spec": {"taints": taints},
+                }
+                try:
+                    await api.patch(node_path(node.name), patch)
+                    return True
+                except (Conflict, Unavailable) as error:
+                    await backoff.wait(error)
+    except NotFound:
+        return False
+    except TimeoutError:
+        raise Unavailable(f"no write succeeded in {TAINT_PATIENCE_SECONDS} s") from None

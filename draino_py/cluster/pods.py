@@ -1,29 +1,112 @@
-"""The requests that a drain makes."""
+"""Pods: the slim view that a drain reads, the sets that we watch, and evictions."""
 
 import re
 from datetime import timedelta
+from functools import lru_cache
+from sys import intern
 
-from draino_py.cluster.api import Api, resource_path
-from draino_py.cluster.backoff import LONGEST_RETRY_AFTER
-from draino_py.cluster.errors import ApiError, Conflict, Forbidden, NotFound, Refused, Throttled
-from draino_py.cluster.mirror import Mirror
-from draino_py.cluster.pod_view import budget_view, pod_view, unready_view
-from draino_py.cluster.responses import BUDGET_CAUSE, OVERLAPPING_BUDGETS
-from draino_py.core.attempts import Answer, Result
-from draino_py.core.pod import Budget, Controller, Pod
+from draino_py.cluster import schema
+from draino_py.cluster.client.api import Api, resource_path
+from draino_py.cluster.client.backoff import LONGEST_RETRY_AFTER
+from draino_py.cluster.client.errors import ApiError, Conflict, Forbidden, NotFound, Refused, Throttled
+from draino_py.cluster.client.informer import Informer
+from draino_py.cluster.client.responses import BUDGET_CAUSE, OVERLAPPING_BUDGETS, Json
+from draino_py.cluster.nodes import interned
+from draino_py.core.drain.attempts import Answer, Result
+from draino_py.core.objects.pod import Controller, Pod
+from draino_py.core.placement.occupancy import CORDON
+from draino_py.core.values.selectors import Selector
+from draino_py.core.values.times import EARLIEST
 
 PODS = resource_path("v1", "pods")
 UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
-RUNNING_ON_A_NODE = f"spec.nodeName!=,{UNFINISHED}"
 _ADMISSION = re.compile(r"""(?:webhook|ValidatingAdmissionPolicy) ["']([^"']+)["']""")
 
 
-def pods_on(api: Api, node: str) -> Mirror[Pod]:
-    return Mirror(api, PODS, pod_view, {"fieldSelector": f"spec.nodeName={node}"})
+def pod_view(raw: schema.Pod) -> Pod:
+    metadata, spec, controller = raw.metadata, raw.spec, controller_of(raw)
+    empty_dirs = {each.get("name", ""): each["emptyDir"] for each in spec.volumes if "emptyDir" in each}
+    managers = metadata.managed_fields
+    return Pod(
+        namespace=intern(metadata.namespace),
+        name=metadata.name,
+        uid=metadata.uid,
+        created=metadata.creation_timestamp or EARLIEST,
+        labels=metadata.labels,
+        annotations=metadata.annotations,
+        controller=controller,
+        priority=spec.priority,
+        grace_seconds=max(spec.termination_grace_period_seconds, 0),
+        has_empty_dir=bool(empty_dirs),
+        scratch_disks=tuple(name for name, each in empty_dirs.items() if each.get("medium") != "Memory"),
+        # The scheduler's binding has no field manager.
+        pinned=not managers or any(each.fields_v1.spec.node_name for each in managers),
+        images=() if controller else tuple(each.image for each in spec.containers),
+        tolerates_cordon=any(each.tolerates(CORDON.key, "", CORDON.effect) for each in spec.tolerations),
+        claims=tuple(filter(None, (_claim_name(metadata.name, each) for each in spec.volumes))),
+        finalizers=metadata.finalizers,
+        finished=raw.status.phase in ("Succeeded", "Failed"),
+        pending=raw.status.phase == "Pending",
+        ready=raw.status.condition("Ready").status == "True",
+        deletion_due=metadata.deletion_timestamp,
+        deletion_grace_seconds=metadata.deletion_grace_period_seconds,
+    )
 
 
-def all_budgets(api: Api) -> Mirror[Budget]:
-    return Mirror(api, resource_path("policy/v1", "poddisruptionbudgets"), budget_view)
+def controller_of(raw: schema.Object) -> Controller | None:
+    for owner in raw.metadata.owner_references:
+        if owner.controller:
+            return _controller(owner, raw.metadata.namespace)
+    return None
+
+
+@lru_cache(maxsize=16384)  # Replicas share one.
+def _controller(owner: schema.OwnerReference, namespace: str) -> Controller:
+    return Controller(owner.api_version.rpartition("/")[0], owner.kind, namespace, owner.name, owner.uid)
+
+
+def _claim_name(pod: str, volume: Json) -> str | None:
+    return (
+        f"{pod}-{volume['name']}"
+        if "ephemeral" in volume
+        else volume.get("persistentVolumeClaim", {}).get("claimName")
+    )
+
+
+def is_unschedulable(raw: schema.Pod) -> bool:
+    return raw.status.condition("PodScheduled").reason == "Unschedulable"
+
+
+def pods_on(api: Api, node: str) -> Informer[Pod]:
+    return Informer(api, PODS, schema.Pod, pod_view, {"fieldSelector": f"spec.nodeName={node}"})
+
+
+def unschedulable_pods(api: Api) -> Informer[bool]:
+    def view(raw: schema.Pod) -> bool | None:
+        is_placeholder = raw.spec.priority < 0  # It is pending on purpose.
+        return (is_unschedulable(raw) and not is_placeholder and not raw.metadata.deletion_timestamp) or None
+
+    return Informer(api, PODS, schema.Pod, view, {"fieldSelector": "spec.nodeName=,status.phase=Pending"})
+
+
+def unfinished_pods(api: Api, selector: Selector) -> Informer[tuple[str, str]]:
+    """Each as its node and its name."""
+
+    def view(raw: schema.Pod) -> tuple[str, str]:
+        return raw.spec.node_name, f"{raw.metadata.namespace}/{raw.metadata.name}"
+
+    query = {"labelSelector": str(selector), "fieldSelector": f"spec.nodeName!=,{UNFINISHED}"}
+    return Informer(api, PODS, schema.Pod, view, query)
+
+
+async def every_pod(api: Api) -> list[tuple[Pod, bool]]:
+    """Each by its name and labels alone, with whether it uses a ResourceClaim."""
+
+    def view(raw: schema.Pod) -> tuple[Pod, bool]:
+        pod = Pod(raw.metadata.namespace, raw.metadata.name, "", labels=interned(raw.metadata.labels))
+        return pod, bool(raw.spec.resource_claims)
+
+    return await Informer(api, PODS, schema.Pod, view, {"fieldSelector": UNFINISHED}).fetch()
 
 
 def controller_path(controller: Controller) -> str:
@@ -32,12 +115,12 @@ def controller_path(controller: Controller) -> str:
 
 async def controller_exists(api: Api, controller: Controller) -> bool | Answer:
     try:
-        raw = await api.request("GET", controller_path(controller))
+        raw = await api.get(controller_path(controller), schema.Object)
     except NotFound:
         return False
     except ApiError as error:
         return failure_answer(error, f"get {controller.kind.lower()}s.apps")
-    return bool(raw["metadata"]["uid"] == controller.uid)
+    return raw.metadata.uid == controller.uid
 
 
 async def evict(api: Api, pod: Pod, grace_seconds: int) -> Answer:
@@ -48,9 +131,7 @@ async def evict(api: Api, pod: Pod, grace_seconds: int) -> Answer:
         "deleteOptions": {"gracePeriodSeconds": grace_seconds, "preconditions": {"uid": pod.uid}},
     }
     try:
-        await api.request(
-            "POST", resource_path("v1", "pods", pod.namespace, pod.name) + "/eviction", eviction
-        )
+        await api.create(resource_path("v1", "pods", pod.namespace, pod.name) + "/eviction", eviction)
     except NotFound:
         return Answer(Result.GONE)
     except Conflict as error:
@@ -65,12 +146,6 @@ async def evict(api: Api, pod: Pod, grace_seconds: int) -> Answer:
             return Answer(Result.OVERLAPPING_BUDGETS, str(error))
         return failure_answer(error, "create pods/eviction")
     return Answer(Result.EVICTED)
-
-
-async def unready_pods(api: Api, budget: Budget) -> list[str]:
-    """The pods that the budget is short of, each with its reason."""
-    path = resource_path("v1", "pods", budget.namespace)
-    return await Mirror(api, path, unready_view, {"labelSelector": str(budget.selector or "")}).fetch()
 
 
 def failure_answer(error: ApiError, permission: str = "") -> Answer:

@@ -1,6 +1,6 @@
 """Text from people and from the cluster, made safe for a terminal, a log line or an event."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 
 
@@ -24,3 +24,13 @@ def nearest(word: str, choices: Iterable[str]) -> str | None:
     by_folded = {choice.casefold(): choice for choice in sorted(choices)}
     close = get_close_matches(word[:200].casefold(), by_folded, n=1)
     return by_folded[close[0]] if close else None
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"
+
+
+def some(names: Sequence[str], most: int = 10, total: int = 0) -> str:
+    """The first few, and how many more there are. `total` counts those that are not among `names` too."""
+    more = max(total, len(names)) - len(names[:most])
+    return ", ".join(names[:most]) + (f" and {more} more" if more else "")

@@ -2,26 +2,26 @@
 
 import asyncio
 import logging
-from collections.abc import Mapping
 from dataclasses import replace
 
-from draino_py.cluster.credentials import load_credentials
-from draino_py.core import lease_notes
-from draino_py.core.ledger import Ledger
-from draino_py.core.permissions import required_permissions, role_folders
-from draino_py.core.rehearsal import Rehearsal
-from draino_py.operator.alarm import Alarm, now
-from draino_py.operator.announcer import Announcer
-from draino_py.operator.drainer import Drainer
-from draino_py.operator.lookout import Lookout
-from draino_py.operator.metrics import Metrics
-from draino_py.operator.node_jobs import NodeJobs
-from draino_py.operator.node_watch import NodeWatch
-from draino_py.operator.process import Connection, connected, operate, own_pod, run_until_signalled
-from draino_py.operator.reconciler import Reconciler
-from draino_py.operator.settings import Settings
-from draino_py.operator.webhook import Webhook
-from draino_py.operator.writer import Writer
+from draino_py.cluster.client.credentials import load_credentials
+from draino_py.core.lifecycle import lease_notes
+from draino_py.core.lifecycle.cache import NodeCache
+from draino_py.core.policy.permissions import required_permissions, role_folders
+from draino_py.operator.drain.drainer import Drainer
+from draino_py.operator.nodes.handlers import NodeHandlers
+from draino_py.operator.nodes.node_tasks import NodeTasks
+from draino_py.operator.nodes.node_watch import NodeWatch
+from draino_py.operator.nodes.reconciler import Reconciler
+from draino_py.operator.nodes.watches import Watches
+from draino_py.operator.nodes.writer import ApiWriter, DryRunWriter
+from draino_py.operator.reporting.events import EventReporter
+from draino_py.operator.reporting.metrics import Metrics
+from draino_py.operator.reporting.webhook import Webhook
+from draino_py.operator.runtime.leader_election import Notes
+from draino_py.operator.runtime.process import Connection, connected, operate, run_until_signalled
+from draino_py.operator.runtime.settings import Settings
+from draino_py.operator.runtime.wakeup import Wakeup, now
 
 log = logging.getLogger(__name__)
 
@@ -31,70 +31,46 @@ def run(settings: Settings) -> int:
 
 
 async def _main(settings: Settings) -> None:
-    credentials = load_credentials(settings.kubeconfig, settings.master)
-    lease = lease_notes.lease_name(settings.election.name, dry_run=settings.dry_run)
-    election = replace(settings.election, name=lease)
-    permissions = required_permissions(settings.policy, election.namespace, lease)
+    credentials, config = load_credentials(settings.kubeconfig, settings.master), settings.config
+    election = replace(settings.election, name=lease_notes.lease_name(config.owner, dry_run=settings.dry_run))
+    permissions = required_permissions(config, election.namespace, election.name)
     async with connected(credentials, election, "draino") as connection:
         operator = Operator(settings, connection)
-        registry = operator.metrics.registry
-        await operate(
-            operator,
-            connection,
-            permissions,
-            registry,
-            settings.listen,
-            listen_flag="--listen",
-            roles=role_folders(settings.policy),
-        )
+        registry, roles = operator.metrics.registry, role_folders(config)
+        await operate(operator, connection, permissions, registry, settings.listen, "--listen", roles)
 
 
 class Operator:
     def __init__(self, settings: Settings, connection: Connection) -> None:
-        self._settings = settings
-        self._ledger = ledger = Ledger(settings.policy)
+        api, elector, config, dry_run = connection.api, connection.elector, settings.config, settings.dry_run
+        self._settings, self._elector = settings, elector
+        self._cache, wakeup = NodeCache(config), Wakeup()
+        self._watches = Watches(api, config, settings.election.namespace, wakeup)
+        self.metrics = Metrics(elector.is_leading, lambda: self._watches.pause is not None, dry_run=dry_run)
+        self._webhook = Webhook(
+            settings.webhook_url, config.owner, self.metrics.count_message, dry_run=dry_run
+        )
+        self._reporter = EventReporter(connection.events, self.metrics, self._webhook, dry_run=dry_run)
+        drainer = Drainer(api, self.metrics.count_eviction)
+        self._tasks = NodeTasks(self._cache, drainer, self._reporter, wakeup, elector.renew_soon)
+        writer = DryRunWriter(self._cache, wakeup) if dry_run else ApiWriter(api, self._cache, self._tasks)
+        handlers = NodeHandlers(self._cache, writer.view, wakeup)
+        self._node_watch = NodeWatch(connection.credentials, self._cache, handlers, connection.outage, wakeup)
+        self._reconciler = Reconciler(
+            self._cache, self._node_watch, self._watches, handlers, writer, elector, self._reporter, wakeup
+        )
         self._other_policy: list[str] | None = None
-        alarm = Alarm()
-        self._is_leading = connection.elector.is_leading
-        self._lookout = lookout = Lookout(connection.api, settings.policy, settings.election.namespace, alarm)
-        self.metrics = Metrics(self._is_leading, lambda: lookout.pause is not None, dry_run=settings.dry_run)
-        url = settings.webhook_url
-        self._webhook = (
-            Webhook(url, settings.policy.owner, self.metrics.count_message, dry_run=settings.dry_run)
-            if url
-            else None
-        )
-        rehearsal = Rehearsal(settings.policy.owner) if settings.dry_run else None
-        self._announcer = announcer = Announcer(
-            connection.events, self.metrics, self._webhook, dry_run=settings.dry_run
-        )
-        self._watch = watch = NodeWatch(connection.credentials, ledger, rehearsal, connection.outage, alarm)
-        writer = Writer(connection.api, ledger, rehearsal, connection.elector, announcer, watch.node_deleted)
-        drainer = Drainer(connection.api, self.metrics.count_eviction)
-        self._jobs = jobs = NodeJobs(
-            ledger,
-            writer,
-            drainer,
-            announcer,
-            alarm,
-            publish=connection.elector.renew_soon,
-            own_pod=own_pod(),
-            dry_run=settings.dry_run,
-        )
-        self._reconciler = Reconciler(ledger, watch, lookout, writer, jobs, announcer, alarm)
 
     def is_ready(self) -> bool:
-        return self._watch.ready and not (self._is_leading() and self._lookout.failing)
+        return self._node_watch.ready and not (self._elector.is_leading() and self._watches.failing)
 
-    def read_notes(self, notes: Mapping[str, str]) -> None:
-        self._ledger.schedule.note_start(lease_notes.read_last_start(notes), now())
-        self._jobs.take_over(lease_notes.read_drains(notes))
+    def read_notes(self, notes: Notes) -> None:
+        self._cache.schedule.note_start(lease_notes.read_last_start(notes), now())
+        self._tasks.take_over(lease_notes.read_drains(notes))
 
-    def check_leader(self, notes: Mapping[str, str]) -> None:
+    def check_leader(self, notes: Notes) -> None:
         theirs = lease_notes.read_policy(notes)
-        if theirs not in (None, self._other_policy) and set(theirs or ()) != set(
-            self._settings.policy_arguments
-        ):
+        if theirs and theirs != self._other_policy and set(theirs) != set(self._settings.policy_arguments):
             self._other_policy = theirs
             log.warning(
                 "Standing by for a leader with other settings, so ours are not in force. Unless this is an "
@@ -102,23 +78,20 @@ class Operator:
                 extra={"leader_policy": theirs},
             )
 
-    def write_notes(self) -> Mapping[str, str]:
-        notes = lease_notes.start_note(self._ledger.schedule.last_claim())
+    def write_notes(self) -> Notes:
+        notes = lease_notes.start_note(self._cache.schedule.last_claim())
         if self._reconciler.pause_seen is not None:
             notes[lease_notes.PAUSE_SEEN] = self._reconciler.pause_seen
-        notes |= lease_notes.nodes_note(lease_notes.DRAINS, self._jobs.progress())
-        notes |= lease_notes.nodes_note(lease_notes.WAITS, self._announcer.waits.items())
+        notes |= lease_notes.nodes_note(lease_notes.DRAINS, self._tasks.progress())
+        notes |= lease_notes.nodes_note(lease_notes.WAITS, self._reporter.waits.items())
         return notes | lease_notes.policy_note(self._settings.policy_arguments)
 
     async def observe(self) -> None:
-        log.info(
-            "Watching nodes",
-            extra={"policy": self._settings.policy_arguments, "dry_run": self._settings.dry_run},
-        )
+        settings = self._settings
+        log.info("Watching nodes", extra={"policy": settings.policy_arguments, "dry_run": settings.dry_run})
         async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(self._watch.run())
-            if self._webhook:
-                tasks.create_task(self._webhook.run())
+            tasks.create_task(self._node_watch.run())
+            tasks.create_task(self._webhook.run())
 
     async def lead(self) -> None:
         await self._reconciler.lead()

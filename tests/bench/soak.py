@@ -7,8 +7,8 @@ import time
 from collections import deque
 from statistics import median
 
-from draino_py.core.durations import parse_duration
 from draino_py.core.errors import UsageError
+from draino_py.core.values.durations import parse_duration
 from draino_py.sandbox.control_plane import ControlPlane
 from tests.bench import observe, specimens
 from tests.bench.rig import PLANE, Rig, say

@@ -5,8 +5,8 @@ import time
 from collections import Counter
 from contextlib import suppress
 
-from draino_py.cluster.api import WATCH_SECONDS
-from draino_py.operator.kopf_run import kopf_settings
+from draino_py.cluster.client.api import WATCH_SECONDS
+from draino_py.operator.nodes.kopf_runner import kopf_settings
 from draino_py.sandbox.proxy import FaultProxy
 from tests.bench import observe
 from tests.bench.figures import Figure, repeat

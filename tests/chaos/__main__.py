@@ -14,7 +14,7 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from random import Random
 
-from draino_py.core.durations import format_duration, parse_duration
+from draino_py.core.values.durations import format_duration, parse_duration
 from draino_py.sandbox import builders
 from draino_py.sandbox.cluster import Cluster
 from draino_py.sandbox.control_plane import ControlPlane

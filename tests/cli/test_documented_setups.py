@@ -13,7 +13,7 @@ COMMANDS = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs" / "setups.md").read_t
 def test_a_documented_set_up_is_a_valid_command_line(number):
     program, *arguments = yaml.safe_load(COMMANDS[number])
     assert program == "/draino"
-    assert parse_settings(arguments, {}).policy.conditions
+    assert parse_settings(arguments, {}).config.policy.triggers
 
 
 @pytest.mark.parametrize("command", COMMANDS, ids=range(len(COMMANDS)))

@@ -7,61 +7,61 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from draino_py.cli.draino_flags import DRAINO, parse_policy, parse_settings
-from draino_py.core.amounts import Amount
-from draino_py.core.conditions import parse_condition
+from draino_py.cli.draino_flags import DRAINO, parse_config, parse_settings
 from draino_py.core.errors import UsageError
-from draino_py.core.expressions import parse_expression
-from draino_py.core.labels import EVERY_NODE, RequiredLabels
-from draino_py.core.policy import Policy
-from draino_py.core.windows import parse_window
-from draino_py.operator.settings import Address, Election, Settings
+from draino_py.core.policy.amounts import Amount
+from draino_py.core.policy.expressions import parse_expression
+from draino_py.core.policy.settings import Config, Policy
+from draino_py.core.policy.triggers import parse_condition
+from draino_py.core.policy.windows import parse_window
+from draino_py.core.values.labels import EVERY_NODE, RequiredLabels
+from draino_py.operator.runtime.settings import Address, Election, Settings
 
 EXPRESSION = "metadata.labels.a == 'b'"
 SWITCHES = {
     "debug": "debug",
     "dry-run": "dry_run",
-    "skip-uncordon": "policy.skip_uncordon",
-    "surge-deployments": "policy.pods.surge_deployments",
-    "exclude-from-load-balancers": "policy.exclude_from_load_balancers",
-    "require-capacity": "policy.require_capacity",
-    "honor-safe-to-evict": "policy.pods.honor_safe_to_evict",
-    "skip-drain": "policy.skip_drain",
-    "evict-daemonset-pods": "policy.pods.evict_daemonset_pods",
-    "evict-statefulset-pods": "policy.pods.evict_statefulset_pods",
-    "evict-emptydir-pods": "policy.pods.evict_emptydir_pods",
-    "evict-unreplicated-pods": "policy.pods.evict_unreplicated_pods",
+    "skip-uncordon": "config.policy.skip_uncordon",
+    "surge-deployments": "config.policy.pods.surge_deployments",
+    "exclude-from-load-balancers": "config.policy.exclude_from_load_balancers",
+    "require-capacity": "config.policy.require_capacity",
+    "honor-safe-to-evict": "config.policy.pods.honor_safe_to_evict",
+    "skip-drain": "config.policy.skip_drain",
+    "evict-daemonset-pods": "config.policy.pods.evict_daemonset_pods",
+    "evict-statefulset-pods": "config.policy.pods.evict_statefulset_pods",
+    "evict-emptydir-pods": "config.policy.pods.evict_emptydir_pods",
+    "evict-unreplicated-pods": "config.policy.pods.evict_unreplicated_pods",
 }
 OPTIONS = {
     "listen": ("[::1]:80", "listen", Address("::1", 80)),
     "kubeconfig": ("/a/config", "kubeconfig", "/a/config"),
     "master": ("https://a.invalid", "master", "https://a.invalid"),
     "webhook-url": ("https://a.invalid/x", "webhook_url", "https://a.invalid/x"),
-    "max-cordoned": ("3", "policy.max_cordoned", Amount("3")),
-    "max-cordoned-per": ("zone=5%", "policy.max_cordoned_per", (("zone", Amount("5", True)),)),
-    "max-unhealthy": ("2.5%", "policy.max_unhealthy", Amount("2.5", True)),
-    "max-concurrent-drains": ("2", "policy.max_concurrent_drains", 2),
-    "max-pending-pods": ("0", "policy.max_pending_pods", 0),
-    "min-node-age": ("1m", "policy.min_node_age", timedelta(minutes=1)),
-    "drain-delay": ("1m", "policy.drain_delay", timedelta(minutes=1)),
-    "heal-delay": ("1m", "policy.heal_delay", timedelta(minutes=1)),
-    "drain-window": ("Mon 01:00-02:00", "policy.drain_windows", (parse_window("Mon 01:00-02:00"),)),
-    "urgent-condition": ("KernelDeadlock", "policy.urgent_conditions", ("KernelDeadlock",)),
-    "heal-after-reboot": ("KernelDeadlock", "policy.heal_after_reboot", ("KernelDeadlock",)),
-    "pod-selector": ("a=b", "policy.pods.pod_selector.text", "a=b"),
-    "blocking-pod-selector": ("!a", "policy.pods.blocking_selector.text", "!a"),
-    "protected-namespace": ("ops", "policy.pods.protected_namespaces", ("ops",)),
-    "max-blocking-time": ("1h", "policy.pods.max_blocking_time", timedelta(hours=1)),
-    "drain-retries": ("2", "policy.drain_retries", 2),
-    "drained-label": ("a=b", "policy.drained_labels", (("a", "b"),)),
-    "drained-annotation": ("a=b c=d", "policy.drained_annotations", (("a", "b c=d"),)),
+    "max-cordoned": ("3", "config.limits.max_cordoned", Amount("3")),
+    "max-cordoned-per": ("zone=5%", "config.limits.max_cordoned_per", (("zone", Amount("5", True)),)),
+    "max-unhealthy": ("2.5%", "config.limits.max_unhealthy", Amount("2.5", True)),
+    "max-concurrent-drains": ("2", "config.limits.max_concurrent_drains", 2),
+    "max-pending-pods": ("0", "config.limits.max_pending_pods", 0),
+    "min-node-age": ("1m", "config.policy.min_node_age", timedelta(minutes=1)),
+    "drain-delay": ("1m", "config.policy.drain_delay", timedelta(minutes=1)),
+    "heal-delay": ("1m", "config.policy.heal_delay", timedelta(minutes=1)),
+    "drain-window": ("Mon 01:00-02:00", "config.policy.drain_windows", (parse_window("Mon 01:00-02:00"),)),
+    "urgent-condition": ("KernelDeadlock", "config.policy.urgent_conditions", ("KernelDeadlock",)),
+    "heal-after-reboot": ("KernelDeadlock", "config.policy.heal_after_reboot", ("KernelDeadlock",)),
+    "pod-selector": ("a=b", "config.policy.pods.pod_selector.text", "a=b"),
+    "blocking-pod-selector": ("!a", "config.policy.pods.blocking_pod_selector.text", "!a"),
+    "protected-namespace": ("ops", "config.policy.pods.protected_namespaces", ("ops",)),
+    "max-blocking-time": ("1h", "config.policy.pods.max_blocking_time", timedelta(hours=1)),
+    "drain-retries": ("2", "config.policy.drain_retries", 2),
+    "drained-label": ("a=b", "config.policy.drained_labels", (("a", "b"),)),
+    "drained-annotation": ("a=b c=d", "config.policy.drained_annotations", (("a", "b c=d"),)),
     "namespace": ("ops", "election.namespace", "ops"),
-    "max-grace-period": ("1m", "policy.pods.max_grace_period", timedelta(minutes=1)),
-    "eviction-headroom": ("0", "policy.pods.eviction_headroom", timedelta(0)),
-    "drain-buffer": ("1.5h", "policy.drain_buffer", timedelta(minutes=90)),
-    "node-label": ("a=b", "policy.node_filter", RequiredLabels((("a", "b"),))),
-    "node-label-expr": (EXPRESSION, "policy.node_filter", parse_expression(EXPRESSION)),
-    "protected-pod-annotation": ("a=b=c", "policy.pods.protected_annotations", (("a", "b=c"),)),
+    "max-grace-period": ("1m", "config.policy.pods.max_grace_period", timedelta(minutes=1)),
+    "eviction-headroom": ("0", "config.policy.pods.eviction_headroom", timedelta(0)),
+    "drain-buffer": ("1.5h", "config.policy.drain_buffer", timedelta(minutes=90)),
+    "node-label": ("a=b", "config.node_filter", RequiredLabels((("a", "b"),))),
+    "node-label-expr": (EXPRESSION, "config.node_filter", parse_expression(EXPRESSION)),
+    "protected-pod-annotation": ("a=b=c", "config.policy.pods.protected_pod_annotations", (("a", "b=c"),)),
     "leader-election-token-name": ("gpu", "election.name", "gpu"),
     "leader-election-lease-duration": ("1m", "election.lease_duration", timedelta(minutes=1)),
     "leader-election-renew-deadline": ("5s", "election.renew_deadline", timedelta(seconds=5)),
@@ -73,7 +73,7 @@ def parse(*argv, **environ):
     if "blocking-time" in str(argv) or "DRAINO_MAX_BLOCKING_TIME" in environ:  # It is refused alone.
         environ["DRAINO_BLOCKING_POD_SELECTOR"] = "job-name"
     parsed = parse_settings([*argv, "KernelDeadlock"], environ)
-    assert parse_policy(parsed.policy_arguments) == parsed.policy
+    assert parse_config(parsed.policy_arguments) == parsed.config
     return parsed
 
 
@@ -87,9 +87,9 @@ def test_every_flag_is_in_the_tables_above():
 
 def test_the_defaults_are_drainos():
     assert parse() == Settings(
-        policy=Policy((parse_condition("KernelDeadlock"),)),
+        config=Config(Policy((parse_condition("KernelDeadlock"),))),
         policy_arguments=("KernelDeadlock=True,0s",),
-        election=Election("kube-system", "draino", *(timedelta(seconds=s) for s in (15, 10, 2))),
+        election=Election("draino", "kube-system", *(timedelta(seconds=s) for s in (15, 10, 2))),
         listen=Address("", 10002),
         kubeconfig=None,
         master=None,
@@ -119,13 +119,13 @@ def test_an_option_is_set_by_its_flag_or_variable(name):
 
 def test_flags_and_conditions_mix_in_any_order():
     parsed = parse("Ready=False,5m", "-d", "A", "--drain-buffer", "1s", "--", "B")
-    assert [rule.type for rule in parsed.policy.conditions] == ["Ready", "A", "B", "KernelDeadlock"]
+    assert [rule.type for rule in parsed.config.policy.triggers] == ["Ready", "A", "B", "KernelDeadlock"]
     assert parsed.debug
 
 
 def test_a_repeatable_flag_takes_one_value_a_line_from_its_variable():
     from_flags = parse("--protected-pod-annotation=a", "--protected-pod-annotation=b=")
-    assert from_flags.policy.pods.protected_annotations == (("a", None), ("b", ""))
+    assert from_flags.config.policy.pods.protected_pod_annotations == (("a", None), ("b", ""))
     assert parse(DRAINO_PROTECTED_POD_ANNOTATION="a\r\n\nb=\n") == from_flags
 
 
@@ -134,13 +134,13 @@ def test_a_services_variables_and_empty_ones_are_ignored():
 
 
 def test_an_empty_expression_selects_every_node():
-    assert parse("--node-label-expr=").policy.node_filter == EVERY_NODE
+    assert parse("--node-label-expr=").config.node_filter == EVERY_NODE
 
 
 def test_policy_arguments_hold_the_policy_and_nothing_about_the_process():
     parsed = parse("--master=https://a.invalid", "--dry-run", DRAINO_LEADER_ELECTION_TOKEN_NAME="gpu")
     assert parsed.policy_arguments == ("--leader-election-token-name=gpu", "KernelDeadlock=True,0s")
-    assert parsed.policy.owner == "gpu"
+    assert parsed.config.owner == "gpu"
 
 
 @pytest.mark.parametrize(
@@ -194,7 +194,7 @@ def test_any_command_line_gives_settings_or_a_usage_error(argv):
     if isinstance(outcome, str):
         assert outcome.isprintable()
     else:
-        assert parse_policy(outcome.policy_arguments) == outcome.policy
+        assert parse_config(outcome.policy_arguments) == outcome.config
 
 
 @pytest.mark.parametrize(

@@ -2,8 +2,9 @@
 
 import pytest
 
-from draino_py.cli.flags import Command, Flag
+from draino_py.cli.flags import Command
 from draino_py.core.errors import UsageError
+from draino_py.core.policy.flags import Flag
 
 TOOL = Command(
     "tool",

@@ -6,10 +6,10 @@ import pytest
 
 from draino_py.cli.plugin.main import COMMANDS
 from draino_py.cli.rescheduler import parse_settings
-from draino_py.core.attempts import Result
-from draino_py.core.holds import GUARDED, ORDINARY
-from draino_py.core.steps import State
-from draino_py.operator.metrics import Metrics
+from draino_py.core.drain.attempts import Result
+from draino_py.core.lifecycle.steps import State
+from draino_py.core.lifecycle.waits import GUARDED, ORDINARY
+from draino_py.operator.reporting.metrics import Metrics
 from draino_py.operator.rescheduler.metrics import Metrics as ReschedulerMetrics
 from tests.story import ROOT
 

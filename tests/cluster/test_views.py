@@ -1,12 +1,15 @@
+import msgspec
 import pytest
 
-from draino_py.cluster.node_view import LONGEST_MESSAGE, node_view
-from draino_py.cluster.pod_view import CORDON_TAINT, budget_view, pod_view
-from draino_py.core.node import Condition, Node
-from draino_py.core.pod import Controller
-from draino_py.core.record import RECORD_ANNOTATION, UnreadableRecord, encode_record
-from tests.core.values import NOW, pod, record
+from draino_py.cluster import budgets, nodes, pods, schema
+from draino_py.cluster.nodes import LONGEST_MESSAGE
+from draino_py.core.objects.node import Condition, Node
+from draino_py.core.objects.pod import Controller
+from draino_py.core.objects.record import UnreadableRecord, encode_record
+from draino_py.core.values.keys import RECORD_ANNOTATION
+from tests.core.builders import NOW, pod, record
 
+CORDON_TAINT = "node.kubernetes.io/unschedulable"
 TIME = "2030-01-01T00:00:00Z"
 OWNER = {"apiVersion": "apps/v1", "kind": "DaemonSet", "name": "agent", "uid": "1", "controller": True}
 ANNOTATIONS = {"draino/drain-retry": "true", "example.com/note": "long"}
@@ -17,8 +20,20 @@ def raw(metadata=None, **parts):
     return {"metadata": identity | (metadata or {}), **parts}
 
 
+def node_view(body):
+    return nodes.node_view(msgspec.convert(body, schema.Node))
+
+
+def pod_view(body):
+    return pods.pod_view(msgspec.convert(body, schema.Pod))
+
+
+def budget_view(body):
+    return budgets.budget_view(msgspec.convert(body, schema.Budget))
+
+
 def test_a_bare_node():
-    view = node_view(raw(spec=None, status={"conditions": None}))
+    view = node_view(raw(spec={}, status={"conditions": None}))
     assert (view, view.version) == (Node("x", "uid"), 7)
 
 

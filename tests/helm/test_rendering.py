@@ -9,7 +9,7 @@ import yaml
 from draino_py.cli import rescheduler
 from draino_py.cli.draino_flags import parse_settings
 from draino_py.core.errors import UsageError
-from draino_py.core.permissions import Permission, required_permissions, rescheduler_permissions
+from draino_py.core.policy.permissions import Permission, required_permissions, rescheduler_permissions
 from tests.helm.chart import CHART, OLD_VALUES, Helm, Refused, container, one
 from tests.story import BROKEN, MANIFESTS, ROOT
 
@@ -96,19 +96,19 @@ def test_the_rescheduler_is_that_of_the_plain_manifests(helm):
 )
 def test_optional_permissions_come_with_their_flags(helm, values, folders):
     rendered = helm.render(**values)
-    policy = parse_settings(container(rendered)["command"][1:], {}).policy
+    config = parse_settings(container(rendered)["command"][1:], {}).config
     assert granted(rendered) == granted(plain(".", *folders))
-    assert granted(rendered) == set(required_permissions(policy, "kube-system", "draino"))
+    assert granted(rendered) == set(required_permissions(config, "kube-system", "draino"))
 
 
 @pytest.mark.parametrize("namespace", ["locks", "default"])
 def test_roles_and_the_rescheduler_follow_the_namespace_flag(helm, namespace):
     flags = {"namespace": namespace, "leader-election-token-name": "gpu"}
     rendered = helm.render(namespace="tools", extraArgs=flags, rescheduler=ON)
-    policy = parse_settings(container(rendered)["command"][1:], {}).policy
-    assert granted(rendered, "draino", "tools") == set(required_permissions(policy, namespace, "gpu"))
+    config = parse_settings(container(rendered)["command"][1:], {}).config
+    assert granted(rendered, "draino", "tools") == set(required_permissions(config, namespace, "gpu"))
     pause = rescheduler.parse_settings(container(rendered, RESCHEDULER)["command"][1:]).pause
-    assert pause == (namespace, policy.pause_name)
+    assert pause == (namespace, "gpu-pause")
     assert granted(rendered, RESCHEDULER, "tools") == set(rescheduler_permissions(namespace, "", *pause))
     assert "priorityClassName" not in one(rendered, "Deployment")["spec"]["template"]["spec"]
 
@@ -132,8 +132,8 @@ def test_a_list_of_flags_is_passed_as_it_is_and_roles_and_ports_follow(helm):
     rendered = helm.render(extraArgs=flags, rescheduler=mover)
 
     assert container(rendered)["command"] == ["/draino", BROKEN, *map(str, flags)]
-    policy = parse_settings(container(rendered)["command"][1:], {}).policy
-    assert granted(rendered) == set(required_permissions(policy, "locks", "draino"))
+    config = parse_settings(container(rendered)["command"][1:], {}).config
+    assert granted(rendered) == set(required_permissions(config, "locks", "draino"))
     settings = rescheduler.parse_settings(container(rendered, RESCHEDULER)["command"][1:])
     assert (settings.dry_run, settings.verbosity, settings.pause) == (True, 2, ("locks", "draino-pause"))
     assert granted(rendered, RESCHEDULER) == set(rescheduler_permissions("spot", "", *settings.pause))

@@ -150,7 +150,7 @@ def test_a_fresh_installation_is_admitted_as_restricted_and_runs(cluster, plane,
 
     node = cluster.add_node("node")
     add_pod(cluster, "work", node)
-    rule = parse_settings(arguments_of(replica["spec"]), {}).policy.conditions[0]
+    rule = parse_settings(arguments_of(replica["spec"]), {}).config.policy.triggers[0]
     cluster.set_condition(node, rule.type, rule.status)
     await_event(cluster, node, "DrainSucceeded", "(dry run)")
     assert not cordoned(cluster, node)

@@ -4,7 +4,7 @@ import pytest
 import yaml
 
 from draino_py.cli.draino_flags import parse_settings
-from draino_py.core.permissions import (
+from draino_py.core.policy.permissions import (
     OPTIONAL_ROLES,
     Permission,
     required_permissions,
@@ -86,7 +86,7 @@ def unused(plane, offset):
 @pytest.mark.parametrize("folders", [[], *([folder] for folder in OPTIONAL_ROLES)])
 def test_the_roles_grant_exactly_the_permissions_that_the_code_requires(folders):
     settings = parse_settings([BROKEN, *map(OPTIONAL.get, folders)], {})
-    required = required_permissions(settings.policy, settings.election.namespace, settings.election.name)
+    required = required_permissions(settings.config, settings.election.namespace, settings.election.name)
     assert sorted(map(str, granted(roles_in(".", *folders)))) == sorted(map(str, required))
 
 

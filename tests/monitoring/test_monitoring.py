@@ -10,7 +10,7 @@ from urllib.parse import urlencode
 import pytest
 import yaml
 
-from draino_py.core.holds import GUARDED
+from draino_py.core.lifecycle.waits import GUARDED
 from draino_py.sandbox.binaries import fetch
 from draino_py.sandbox.children import isolated_environment, spawn
 from draino_py.sandbox.ports import release_port, reserve_port

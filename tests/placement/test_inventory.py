@@ -1,9 +1,9 @@
 import asyncio
 
-from draino_py.cluster.api import Api
-from draino_py.cluster.credentials import load_credentials
+from draino_py.cluster.client.api import Api
+from draino_py.cluster.client.credentials import load_credentials
 from draino_py.cluster.inventory import Inventory
-from draino_py.core.pod_rules import SAFE_TO_EVICT_ANNOTATION
+from draino_py.core.drain.pod_rules import SAFE_TO_EVICT_ANNOTATION
 from draino_py.sandbox import builders
 from tests.story import add_pod, pod_path
 
@@ -29,13 +29,13 @@ def test_the_inventory_follows_the_cluster_and_leaves_old_snapshots_alone(cluste
                 await until(lambda: inventory.synced)
                 before = inventory.snapshot()
                 cluster.api.patch(pod_path(cluster, "job") + "/status", {"status": {"phase": "Succeeded"}})
-                await until(lambda: not inventory.snapshot().tenants_on(node))
+                await until(lambda: not inventory.snapshot().pods_on_node(node))
                 cluster.create(builders.pod("huge", containers=huge))
                 await until(lambda: any(each.unschedulable for each in inventory.snapshot().pending))
                 watching.cancel()
                 return before, inventory.snapshot()
 
     before, after = asyncio.run(story())
-    assert [each.pod.annotations for each in before.tenants_on(node)] == [kept]
-    assert before.hosts[node].ready
+    assert [each.pod.annotations for each in before.pods_on_node(node)] == [kept]
+    assert before.nodes[node].ready
     assert [(each.pod.name, each.cpu) for each in after.pending] == [("huge", 2000)]

@@ -7,11 +7,12 @@ from contextlib import suppress
 from dataclasses import dataclass
 from random import Random
 
-from draino_py.cluster.api import Api
-from draino_py.cluster.credentials import load_credentials
-from draino_py.cluster.inventory import Inventory
-from draino_py.cluster.inventory_views import tenant_view
-from draino_py.cluster.pod_view import condition_of
+import msgspec
+
+from draino_py.cluster import schema
+from draino_py.cluster.client.api import Api
+from draino_py.cluster.client.credentials import load_credentials
+from draino_py.cluster.inventory import Inventory, pod_info
 from draino_py.core.placement import Fit, Simulator
 from draino_py.sandbox.api import ApiFailure
 from draino_py.sandbox.waiting import wait_for
@@ -80,13 +81,15 @@ class Trial:
         self._delete(pod for pod in self._judged(bodies) if not _node(pod))
 
         snapshot = self._snapshot()
-        simulator = Simulator(snapshot, snapshot.hosts)
-        sources = [max(case.nodes, key=lambda node: len(snapshot.tenants_on(node))) for case in cases]
-        movers = {node: [each.pod.name for each in snapshot.tenants_on(node)] for node in sources}
+        simulator = Simulator(snapshot, snapshot.nodes)
+        sources = [max(case.nodes, key=lambda node: len(snapshot.pods_on_node(node))) for case in cases]
+        movers = {node: [each.pod.name for each in snapshot.pods_on_node(node)] for node in sources}
         hopeful = [
             node
             for node in sources
-            if all(each.fit is Fit.YES for each in simulator.place(snapshot.tenants_on(node), leaving=[node]))
+            if all(
+                each.fit is Fit.YES for each in simulator.place(snapshot.pods_on_node(node), leaving=[node])
+            )
         ]
         for node in hopeful:
             taints = [*self._cluster.node(node)["spec"].get("taints", []), CORDONED]
@@ -109,10 +112,12 @@ class Trial:
 
     def _wave(self, bodies):
         snapshot = self._snapshot()
-        tenants = {_name(pod): tenant_view(pod) for pod in self._create(bodies.values())}
+        tenants = {
+            _name(pod): pod_info(msgspec.convert(pod, schema.Pod)) for pod in self._create(bodies.values())
+        }
         pods = self._judged(bodies)
         self._delete(pod for pod in pods if not _node(pod))
-        simulator = Simulator(snapshot, snapshot.hosts)
+        simulator = Simulator(snapshot, snapshot.nodes)
         for pod in pods:
             tenant = tenants[_name(pod)]
             (anywhere,) = simulator.place([tenant])
@@ -213,3 +218,7 @@ def _is_judged(pod):
     """A pod with a nominated node is waiting for its victims to go."""
     refused = condition_of(pod, "PodScheduled").get("reason") == "Unschedulable"
     return _node(pod) or (refused and not pod["status"].get("nominatedNodeName"))
+
+
+def condition_of(pod, type_):
+    return next((each for each in pod["status"].get("conditions", ()) if each["type"] == type_), {})

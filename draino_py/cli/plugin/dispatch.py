@@ -5,12 +5,12 @@ import sys
 from collections.abc import Awaitable, Callable
 
 from draino_py.cli.flags import Parsed
-from draino_py.cli.plugin import control, doctor, explain, pause, plan, status
+from draino_py.cli.plugin import doctor, explain, node_commands, pause, plan, status
 from draino_py.cli.plugin.output import Output
 from draino_py.cli.plugin.session import Failure, Session
-from draino_py.cluster.api import Api
-from draino_py.cluster.credentials import CredentialsError, load_credentials
-from draino_py.cluster.errors import ApiError, Forbidden, Unavailable, Untrusted
+from draino_py.cluster.client.api import Api
+from draino_py.cluster.client.credentials import load_credentials
+from draino_py.cluster.client.errors import ApiError, CredentialsError, Forbidden, Unavailable, Untrusted
 from draino_py.core.text import plain
 
 HANDLERS: dict[str, Callable[[Session], Awaitable[int | None]]] = {
@@ -19,11 +19,11 @@ HANDLERS: dict[str, Callable[[Session], Awaitable[int | None]]] = {
     "plan": plan.plan,
     "pause": pause.pause,
     "resume": pause.resume,
-    "hold": control.hold,
-    "release": control.release,
-    "retry": control.retry,
-    "drain": control.drain,
-    "cancel": control.cancel,
+    "hold": node_commands.hold,
+    "release": node_commands.release,
+    "retry": node_commands.retry,
+    "drain": node_commands.drain,
+    "cancel": node_commands.cancel,
     "doctor": doctor.doctor,
 }
 

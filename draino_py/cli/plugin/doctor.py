@@ -8,18 +8,20 @@ from datetime import timedelta
 from draino_py.cli.draino_flags import parse_settings
 from draino_py.cli.plugin.session import Instance, Session
 from draino_py.cluster.access import Subject, missing_permissions, service_account
-from draino_py.cluster.checkup import Installation, every_pod, go_lock_renewed, installations
-from draino_py.cluster.errors import Forbidden
+from draino_py.cluster.budgets import all_budgets
+from draino_py.cluster.client.errors import Forbidden
+from draino_py.cluster.installations import Installation, go_lock_renewed, installations
 from draino_py.cluster.nodes import all_nodes
-from draino_py.cluster.pods import all_budgets
-from draino_py.core import lease_notes, obstacles
-from draino_py.core.conditions import unreported_warnings
-from draino_py.core.drain_report import count, some
+from draino_py.cluster.pods import every_pod
+from draino_py.core.drain import obstacles
 from draino_py.core.errors import UsageError
-from draino_py.core.permissions import Permission, required_permissions, role_folders
-from draino_py.core.pod import Budget, Pod
-from draino_py.core.policy import Policy
-from draino_py.operator.alarm import now
+from draino_py.core.lifecycle import lease_notes
+from draino_py.core.objects.pod import BudgetIndex, Pod
+from draino_py.core.policy.permissions import Permission, required_permissions, role_folders
+from draino_py.core.policy.settings import Config, Policy
+from draino_py.core.policy.triggers import unreported_warnings
+from draino_py.core.text import count, some
+from draino_py.operator.runtime.wakeup import now
 
 GO_IMAGE = "planetlabs/draino"
 GO_LOCK_LIFE = timedelta(minutes=1)
@@ -37,15 +39,15 @@ class NotChecked(Exception):
 
 
 async def doctor(session: Session) -> int:
-    exam = _Exam(session, await session.find_instance())
+    checker = _Checks(session, await session.find_instance())
     checks: dict[str, Callable[[], AsyncIterator[Problem]]] = {
-        "installation": exam.installation,
-        "leader": exam.leader,
-        "permissions": exam.permissions,
-        "conditions and filter": exam.conditions_and_filter,
-        "disruption budgets": exam.budgets,
-        "Go draino": exam.go_draino,
-        "scheduler": exam.scheduler,
+        "installation": checker.installation,
+        "leader": checker.leader,
+        "permissions": checker.permissions,
+        "conditions and filter": checker.conditions_and_filter,
+        "disruption budgets": checker.budgets,
+        "Go draino": checker.go_draino,
+        "scheduler": checker.scheduler,
     }
     rows: list[tuple[str, str, str]] = []
     data = []
@@ -72,10 +74,10 @@ async def doctor(session: Session) -> int:
     return 0 if healthy else 1
 
 
-class _Exam:
+class _Checks:
     def __init__(self, session: Session, instance: Instance | None) -> None:
         self._session, self._api, self._instance = session, session.api, instance
-        self._policy = instance.policy if instance else None
+        self._config = instance.config if instance else None
         self._account: tuple[str, str] | None = None
         self._installed: list[Installation] | None = None
         self._pods: list[tuple[Pod, bool]] | None = None
@@ -83,6 +85,7 @@ class _Exam:
     async def installation(self) -> AsyncIterator[Problem]:
         """An operator that cannot start has no Lease, so its Deployment says what it was meant to do."""
         self._installed = await installations(self._api)
+        ours = (self._session.namespace, self._session.owner)
         sharing: dict[bool, dict[frozenset[str], str]] = {False: {}, True: {}}
         for each in self._installed:
             if GO_IMAGE in each.image:
@@ -90,21 +93,16 @@ class _Exam:
             try:
                 settings = parse_settings(each.arguments, dict(each.environment))
             except UsageError as error:
-                if not any(
-                    "$(" in argument for argument in each.arguments
-                ):  # Only the kubelet can expand those.
+                if not any("$(" in word for word in each.arguments):  # Only the kubelet can expand those.
                     yield Problem(
                         f"the Deployment {each.namespace}/{each.name} cannot start: {error}",
                         "edit its command",
                     )
                 continue
-            if (settings.election.namespace, settings.election.name) == (
-                self._session.namespace,
-                self._session.owner,
-            ):
+            if (settings.election.namespace, settings.election.name) == ours:
                 self._account = (each.namespace, each.account)
                 if not (self._instance and self._instance.leader):
-                    self._policy = settings.policy
+                    self._config = settings.config
                 if each.replicas and each.is_literal:
                     name = f"the Deployment {each.namespace}/{each.name}"
                     sharing[settings.dry_run][frozenset(settings.policy_arguments)] = name
@@ -141,15 +139,15 @@ class _Exam:
         if self._account is None and self._instance and self._instance.leader:
             raise NotChecked("no Deployment names its account; the leader checked them when it started")
         account = self._account or (self._session.namespace, "draino")
-        policy = self._policy or Policy((), self._session.owner)
-        lease = lease_notes.lease_name(policy.owner, dry_run=bool(self._instance and self._instance.dry_run))
-        needed = required_permissions(policy, self._session.namespace, lease)
+        config = self._config or Config(Policy(()), owner=self._session.owner)
+        lease = lease_notes.lease_name(config.owner, dry_run=bool(self._instance and self._instance.dry_run))
+        needed = required_permissions(config, self._session.namespace, lease)
         if missing := await missing_permissions(self._api, needed, service_account(*account)):
             what = f"the account {'/'.join(account)} may not {', '.join(map(str, missing))}"
-            yield Problem(what, f"apply {role_folders(policy)}")
+            yield Problem(what, f"apply {role_folders(config)}")
 
     async def conditions_and_filter(self) -> AsyncIterator[Problem]:
-        if self._policy is None:
+        if self._config is None:
             yield Problem(
                 "the policy is unknown",
                 "get the operator running, or try its flags with `kubectl draino plan`",
@@ -157,18 +155,17 @@ class _Exam:
             raise NotChecked("the policy is unknown")
         nodes = await all_nodes(self._api).fetch()
         reported = {condition.type for node in nodes for condition in node.conditions}
-        for warning in unreported_warnings(self._policy.conditions, reported):
+        for warning in unreported_warnings(self._config.policy.triggers, reported):
             yield Problem(warning.rstrip("."), "correct the condition, or start the detector that sets it")
-        if not any(self._policy.node_filter.matches(node.labels) for node in nodes):
-            what = f"the label filter ({self._policy.node_filter}) selects none of the {len(nodes)} nodes"
+        if not any(self._config.node_filter.matches(node.labels) for node in nodes):
+            what = f"the label filter ({self._config.node_filter}) selects none of the {len(nodes)} nodes"
             yield Problem(what, "compare it with `kubectl get nodes --show-labels`")
 
     async def budgets(self) -> AsyncIterator[Problem]:
-        by_namespace: dict[str, list[Budget]] = {}
-        surges = self._policy is not None and self._policy.pods.surge_deployments
+        surges = self._config is not None and self._config.policy.pods.surge_deployments
         pods = [pod for pod, _ in await self._every_pod()]
-        for budget in await all_budgets(self._api).fetch():
-            by_namespace.setdefault(budget.namespace, []).append(budget)
+        index = BudgetIndex(budgets := await all_budgets(self._api).fetch())
+        for budget in budgets:
             if budget.sync_failure:
                 yield Problem(
                     f"{budget} {obstacles.sync_failure(budget)}",
@@ -184,16 +181,8 @@ class _Exam:
                     wanted = f"{budget.desired_healthy} of {count(budget.expected_pods, 'pod')}"
                     what = f"{budget} can never allow an eviction: it wants {wanted}"
                     yield Problem(what, f"loosen it, or add a replica{lone}")
-        overlaps = Counter(
-            covering
-            for pod in pods
-            if len(
-                covering := tuple(
-                    str(each) for each in by_namespace.get(pod.namespace, ()) if each.covers(pod)
-                )
-            )
-            > 1
-        )
+        covering = (tuple(map(str, index.covering(pod))) for pod in pods)
+        overlaps = Counter(names for names in covering if len(names) > 1)
         for names, number in overlaps.items():
             yield Problem(
                 f"{some(names)} overlap, so {count(number, 'pod')} cannot be evicted",

@@ -3,57 +3,60 @@
 from datetime import datetime
 
 from draino_py.cli.plugin.output import relative
-from draino_py.cli.plugin.session import Session
-from draino_py.cli.plugin.survey import (
+from draino_py.cli.plugin.planning import (
+    Forecast,
     Row,
-    Survey,
     describe,
     load_snapshot,
+    plan_instance,
     start_of,
-    survey_instance,
     waits_for,
 )
-from draino_py.cluster.errors import Forbidden
+from draino_py.cli.plugin.session import Session
+from draino_py.cluster.budgets import all_budgets, unready_pods
+from draino_py.cluster.client.errors import Forbidden
 from draino_py.cluster.nodes import all_nodes
-from draino_py.cluster.pods import all_budgets, unready_pods
-from draino_py.core import obstacles
-from draino_py.core.capacity import landings
-from draino_py.core.conditions import ConditionRule
-from draino_py.core.durations import format_duration
-from draino_py.core.node import REQUESTED, Node
-from draino_py.core.outcome import Blocker, Obstacle
+from draino_py.core.drain import obstacles
+from draino_py.core.drain.pod_rules import Left
+from draino_py.core.lifecycle.diagnosis import fires_at
+from draino_py.core.lifecycle.steps import NodeStatus, State
+from draino_py.core.objects.node import Node
+from draino_py.core.objects.outcome import Blocker, Obstacle
+from draino_py.core.objects.pod import Pod
 from draino_py.core.placement import Fit
-from draino_py.core.pod import Pod
-from draino_py.core.pod_rules import Left
-from draino_py.core.room import RoomQuestion
-from draino_py.core.steps import Standing, State
+from draino_py.core.placement.capacity import landings
+from draino_py.core.placement.capacity_query import CapacityQuery
+from draino_py.core.policy.triggers import REQUESTED, Trigger
+from draino_py.core.values.durations import format_duration
 
 
 async def explain(session: Session) -> None:
     node, instance, output = await session.node(), await session.instance(), session.output
     others = [each for each in await all_nodes(session.api).fetch() if each.name != node.name]
-    found = await survey_instance(session, instance, [*others, node])
-    policy, now = found.ledger.policy, found.scene.now
-    standing = next(
-        (each for each in found.plan.standings if each.node.name == node.name), Standing(node, State.HEALTHY)
+    found = await plan_instance(session, instance, [*others, node])
+    config, now = found.cache.config, found.usage.now
+    policy = config.policy_for(node.labels)
+    status = next(
+        (each for each in found.plan.statuses if each.node.name == node.name), NodeStatus(node, State.HEALTHY)
     )
-    [row] = await describe(session, found, [standing], progress=not instance.dry_run)
-    selected = node.name in found.ledger.fleet.selected
+    [row] = await describe(session, found, [status], progress=not instance.dry_run)
+    selected = node.name in found.cache.index.selected
     owner = node.owner
-    rules = [rule for rule in policy.rules if rule != REQUESTED or node.condition(rule.type)]
-    conditions = [_condition(found.ledger.fleet.nodes[node.name], rule, now) for rule in rules]
+    rules = [rule for rule in policy.all_triggers if rule != REQUESTED or node.condition(rule.type)]
+    conditions = [_condition(found.cache.index.nodes[node.name], rule, now) for rule in rules]
     pods = await _pods(session, found, node)
     heading = [
         ("Node", node.name),
-        ("Selected", f"{'yes' if selected else 'no'} (label filter: {policy.node_filter})"),
+        ("Selected", f"{'yes' if selected else 'no'} (label filter: {config.node_filter})"),
         ("Cordoned", _cordon(node)),
         (
             "State",
-            f"in the hands of the instance {owner}" if owner not in (None, policy.owner) else row["state"],
+            f"in the hands of the instance {owner}" if owner not in (None, config.owner) else row["state"],
         ),
         ("On hold", node.hold),
         ("Cause", row["cause"]),
-        ("Waits for", waits_for(row)),
+        ("Waits for", waits_for(row, with_outcome=False)),
+        ("Outcome", row["outcome"] and row["outcome"]["summary"]),
         ("Start", start_of(row, now)),
         ("Note", "a dry run, shown as if it had started just now" if instance.dry_run else ""),
         ("Note", "" if instance.leader else "no leader, so nothing happens; try `kubectl draino doctor`"),
@@ -89,13 +92,11 @@ def _cordon(node: Node) -> str:
     return f"yes, by {', '.join(node.cordon_managers) or 'someone else'}"
 
 
-def _condition(node: Node, rule: ConditionRule, now: datetime) -> Row:
+def _condition(node: Node, rule: Trigger, now: datetime) -> Row:
     condition = node.condition(rule.type)
-    present = condition is not None and condition.status == rule.status
-    offends = condition is not None and present and condition.since + rule.duration <= now
-    verdict = (
-        "offends" if offends else f"not yet for {format_duration(rule.duration)}" if present else "clear"
-    )
+    due = fires_at(rule, node)
+    offends = due is not None and due <= now
+    verdict = "offends" if offends else f"not yet for {format_duration(rule.duration)}" if due else "clear"
     return {
         "rule": str(rule),
         "status": (condition.status or None) if condition else None,
@@ -105,17 +106,19 @@ def _condition(node: Node, rule: ConditionRule, now: datetime) -> Row:
     }
 
 
-async def _pods(session: Session, found: Survey, node: Node) -> list[Row]:
-    policy = found.ledger.policy
+async def _pods(session: Session, found: Forecast, node: Node) -> list[Row]:
+    policy = found.cache.config.policy_for(node.labels)
     judged = await session.judged_pods(node.name, policy.pods)
     if all(left for _, left in judged):
         return [_pod(pod, left, None, None) for pod, left in judged]
     budgets = await all_budgets(session.api).fetch()
     try:
-        question = RoomQuestion(frozenset([node.name]), frozenset(found.scene.emptying), found.plan.offending)
+        question = CapacityQuery(
+            frozenset([node.name]), frozenset(found.usage.emptying), found.plan.triggered
+        )
         placed = landings(await load_snapshot(session, policy), question, policy.pods)[node.name]
         places: dict[str, Row] = {
-            each.tenant.pod.uid: {
+            each.info.pod.uid: {
                 "fits": {Fit.YES: True, Fit.NO: False}.get(each.fit),
                 "node": each.node or None,
                 "reason": each.reason,

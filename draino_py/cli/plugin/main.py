@@ -1,6 +1,5 @@
 """The `kubectl-draino` program: its commands and their flags. Light to import."""
 
-import gc
 import os
 import re
 import sys
@@ -8,17 +7,15 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from draino_py.cli.draino_flags import POLICY_FLAGS, PROCESS_FLAGS
-from draino_py.cli.flags import Command, Flag, InfoRequested, Parsed
-from draino_py.cli.program import parse_or_exit
-from draino_py.cli.values import parse_namespace, parse_optional_text, parse_token_name
+from draino_py.cli.flags import Command, InfoRequested, Parsed, parse_or_exit
 from draino_py.core.errors import UsageError
-from draino_py.core.forecast import parse_assumption
-from draino_py.core.labels import is_dns_subdomain
+from draino_py.core.lifecycle.forecast import parse_assumption
+from draino_py.core.policy.flags import Flag
+from draino_py.core.policy.values import parse_namespace, parse_optional_text, parse_token_name
 from draino_py.core.text import nearest, quoted
+from draino_py.core.values.labels import is_dns_subdomain
 
 PROGRAM = "kubectl draino"
-# Decoded JSON has no cycles, and at the default the collector scans each page of it many times.
-GC_THRESHOLD = 200_000
 
 
 def _parse_output(text: str) -> str:
@@ -148,8 +145,6 @@ def parse(argv: Sequence[str]) -> tuple[str, Parsed]:
 
 def main() -> None:
     name, parsed = parse_or_exit(PROGRAM, lambda: parse(sys.argv[1:]))
-
-    gc.set_threshold(GC_THRESHOLD)
 
     from draino_py.cli.plugin.dispatch import run  # Slow to import.
 

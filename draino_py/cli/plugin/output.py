@@ -6,8 +6,8 @@ import sys
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 
-from draino_py.core.moments import format_moment
 from draino_py.core.text import plain
+from draino_py.core.values.times import format_time
 
 RED, GREEN, YELLOW, CYAN = 31, 32, 33, 36
 COLOURS = {
@@ -29,7 +29,7 @@ class Output:
     def show(self, data: Mapping[str, object], lines: Iterable[str]) -> None:
         """`lines` come from `fields` and `table`, which make their cells safe."""
         print(
-            json.dumps(data, indent=2, default=format_moment) if self.as_json else "\n".join(lines),
+            json.dumps(data, indent=2, default=format_time) if self.as_json else "\n".join(lines),
             flush=True,
         )
 

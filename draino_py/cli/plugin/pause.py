@@ -5,12 +5,12 @@ import time
 from collections.abc import Awaitable, Callable
 
 from draino_py.cli.plugin.session import Failure, InstanceName, Session
-from draino_py.cluster.controls import create_pause, delete_pause, who_am_i
-from draino_py.cluster.errors import ApiError
-from draino_py.cluster.surroundings import pause_switch
-from draino_py.core import lease_notes
-from draino_py.core.drain_report import some
-from draino_py.core.policy import pause_name
+from draino_py.cluster.access import who_am_i
+from draino_py.cluster.client.errors import ApiError
+from draino_py.cluster.pause import create_pause, delete_pause, pause_switch
+from draino_py.core.lifecycle import lease_notes
+from draino_py.core.policy.settings import pause_name
+from draino_py.core.text import some
 
 LEADER_PATIENCE_SECONDS = 30
 POLL_SECONDS = 0.2
@@ -64,11 +64,11 @@ async def _pause(session: Session, confirm: bool) -> str:
     # Written first: a pause must work even when all else is broken.
     name, by = pause_name(session.owner), await who_am_i(session.api)
     is_new = await create_pause(session.api, session.namespace, name, by, session.parsed.values["reason"])
-    for standing in await pause_switch(session.api, session.namespace, name).fetch():
-        words = "Paused" if is_new else f"Already paused{standing.explanation}"
+    for pause in await pause_switch(session.api, session.namespace, name).fetch():
+        words = "Paused" if is_new else f"Already paused{pause.explanation}"
         if not confirm:
             return f"{words}. It has no leader just now."
-        await _until_leader_sees(session, standing.uid, f"the pause {standing.name} is set")
+        await _until_leader_sees(session, pause.uid, f"the pause {pause.name} is set")
         return f"{words}. The leader has seen it; healing goes on."
     raise Failure("someone lifted the pause as soon as it was set; try again")
 

@@ -4,23 +4,22 @@ import asyncio
 from copy import copy
 from dataclasses import dataclass
 
-from draino_py.cli.draino_flags import parse_policy
+from draino_py.cli.draino_flags import parse_config
 from draino_py.cli.flags import Parsed
 from draino_py.cli.plugin.output import Output
-from draino_py.cluster.api import Api
-from draino_py.cluster.errors import Forbidden, NotFound
-from draino_py.cluster.lease import Lease, LeaseLock, list_leases
-from draino_py.cluster.node_view import node_view
-from draino_py.cluster.nodes import node_path
+from draino_py.cluster.client.api import Api
+from draino_py.cluster.client.errors import Forbidden, NotFound
+from draino_py.cluster.leases import Lease, LeaseLock, list_leases
+from draino_py.cluster.nodes import read_node
 from draino_py.cluster.pods import controller_exists, pods_on
-from draino_py.core import lease_notes
+from draino_py.core.drain.pod_rules import Left, Undecided, judge
 from draino_py.core.errors import UsageError
-from draino_py.core.node import Node
-from draino_py.core.pod import Controller, Pod
-from draino_py.core.pod_rules import Left, Undecided, judge
-from draino_py.core.policy import PodPolicy, Policy
+from draino_py.core.lifecycle import lease_notes
+from draino_py.core.objects.node import Node
+from draino_py.core.objects.pod import Controller, Pod
+from draino_py.core.policy.settings import Config, PodPolicy
 from draino_py.core.text import quoted
-from draino_py.operator.alarm import now
+from draino_py.operator.runtime.wakeup import now
 
 # Longer than the default retry period, so that a leader renews meanwhile.
 SECOND_LOOK_SECONDS = 2.5
@@ -32,6 +31,8 @@ class Failure(Exception):
 
 @dataclass(frozen=True, slots=True)
 class Instance:
+    """An operator, as its Lease shows it."""
+
     lease: Lease
     dry_run: bool
     leader: str | None
@@ -46,9 +47,9 @@ class Instance:
         return arguments
 
     @property
-    def policy(self) -> Policy:
+    def config(self) -> Config:
         try:
-            return parse_policy(self.arguments)
+            return parse_config(self.arguments)
         except UsageError as error:
             raise Failure(
                 f"cannot read the operator's policy ({error}); use the operator's own release"
@@ -137,7 +138,7 @@ class Session:
     async def node(self) -> Node:
         name = self.parsed.operands[0]
         try:
-            return node_view(await self.api.request("GET", node_path(name)))
+            return await read_node(self.api, name)
         except NotFound:
             raise Failure(f"there is no node {quoted(name)}; see `kubectl get nodes`") from None
 

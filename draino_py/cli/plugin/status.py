@@ -4,13 +4,12 @@ import asyncio
 from collections.abc import Iterable, Iterator
 
 from draino_py.cli.plugin.output import Output, relative
+from draino_py.cli.plugin.planning import Forecast, Row, describe, plan_instance, start_of, waits_for
 from draino_py.cli.plugin.session import Session
-from draino_py.cli.plugin.survey import Row, Survey, describe, start_of, survey_instance, waits_for
 from draino_py.cluster.nodes import all_nodes, following
-from draino_py.core.drain_report import some
-from draino_py.core.forecast import in_order
-from draino_py.core.node import Node
-from draino_py.core.text import plain
+from draino_py.core.lifecycle.forecast import in_order
+from draino_py.core.objects.node import Node
+from draino_py.core.text import plain, some
 
 WATCH_SECONDS = 2
 
@@ -30,10 +29,10 @@ async def status(session: Session) -> None:
 async def _show(session: Session, nodes: Iterable[Node], shown: object) -> object:
     """Returns what it showed, apart from forecasts that move with the clock."""
     instance = await session.instance()
-    found = await survey_instance(session, instance, nodes)
-    pause, output, now = found.scene.surroundings.pause, session.output, found.scene.now
-    rows = await describe(session, found, in_order(found.plan.standings), progress=not instance.dry_run)
-    on_hold = sorted(name for name, node in found.ledger.fleet.nodes.items() if node.hold)
+    found = await plan_instance(session, instance, nodes)
+    pause, output, now = found.usage.cluster_state.pause, session.output, found.usage.now
+    rows = await describe(session, found, in_order(found.plan.statuses), progress=not instance.dry_run)
+    on_hold = sorted(name for name, node in found.cache.index.nodes.items() if node.hold)
     others = await session.other_instances()
     data = {
         "instance": session.owner,
@@ -43,7 +42,7 @@ async def _show(session: Session, nodes: Iterable[Node], shown: object) -> objec
         "onHold": on_hold,
         "otherInstances": None if others is None else [each.to_json() for each in others],
         "policy": instance.arguments,
-        "selectedNodes": found.scene.selected,
+        "selectedNodes": len(found.cache.index.selected),
         "limits": list(limits(found)),
         "nodes": rows,
     }
@@ -68,7 +67,7 @@ async def _show(session: Session, nodes: Iterable[Node], shown: object) -> objec
     nodes_table = output.table(("NODE", "STATE", "CAUSE", "START", "WAITS FOR"), cells)
     if session.parsed.values["watch"]:
         output.clear()
-    quiet = [f"None of the {found.scene.selected} nodes that it looks after offends."]
+    quiet = [f"None of the {len(found.cache.index.selected)} nodes that it looks after offends."]
     output.show(
         data,
         [*output.fields(heading), "", *limits_table(output, found), "", *(nodes_table if rows else quiet)],
@@ -76,31 +75,13 @@ async def _show(session: Session, nodes: Iterable[Node], shown: object) -> objec
     return gist
 
 
-def limits(found: Survey) -> Iterator[Row]:
-    scene, policy = found.scene, found.ledger.policy
-
-    def limit(flag: str, setting: object, used: int | None, allowed: int, group: str | None = None) -> Row:
-        return {"flag": f"--{flag}={setting}", "group": group, "used": used, "allowed": allowed}
-
-    yield limit(
-        "max-cordoned", policy.max_cordoned, len(scene.in_hand), policy.max_cordoned.of(scene.selected)
-    )
-    for label, amount in policy.max_cordoned_per:
-        for value in sorted({value for key, value in scene.group_sizes if key == label}, key=str):
-            used, allowed = scene.in_hand.count((label, value)), amount.of(scene.group_sizes[label, value])
-            yield limit(
-                "max-cordoned-per", f"{label}={amount}", used, allowed, "<none>" if value is None else value
-            )
-    if policy.max_unhealthy:
-        allowed = policy.max_unhealthy.of(scene.selected)
-        yield limit("max-unhealthy", policy.max_unhealthy, found.plan.unhealthy, allowed)
-    if (most := policy.max_concurrent_drains) is not None:
-        yield limit("max-concurrent-drains", most, len(scene.draining), most)
-    if (most := policy.max_pending_pods) is not None:
-        yield limit("max-pending-pods", most, scene.surroundings.pending_pods, most)
+def limits(found: Forecast) -> Iterator[Row]:
+    for limit in found.usage.all_limits():
+        group = limit.group and ("<none>" if limit.group[1] is None else limit.group[1])
+        yield {"flag": limit.flag, "group": group, "used": limit.used, "allowed": limit.allowed}
 
 
-def limits_table(output: Output, found: Survey) -> list[str]:
+def limits_table(output: Output, found: Forecast) -> list[str]:
     rows = [
         (row["flag"] + (f" in {row['group']}" if row["group"] else ""), row["used"], row["allowed"])
         for row in limits(found)

@@ -3,8 +3,11 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+import msgspec
+from msgspec import Struct
+
 from draino_py.core.placement.requests import Resources
-from draino_py.core.selectors import Selector
+from draino_py.core.values.selectors import Selector
 
 ANY_ADDRESS = "0.0.0.0"
 
@@ -12,15 +15,22 @@ ANY_ADDRESS = "0.0.0.0"
 @dataclass(frozen=True, slots=True)
 class Toleration:
     key: str = ""
-    value: str | None = None  # None tolerates any.
+    operator: str = "Equal"
+    value: str = ""
     effect: str = ""
 
+    def tolerates(self, key: str, value: str, effect: str) -> bool:
+        return (
+            self.key in ("", key)
+            and self.effect in ("", effect)
+            and (self.operator == "Exists" or self.value == value)
+        )
 
-@dataclass(frozen=True, slots=True)
-class HostPort:
-    number: int
+
+class HostPort(Struct, frozen=True):
+    number: int = msgspec.field(default=0, name="hostPort")
     protocol: str = "TCP"
-    address: str = ANY_ADDRESS
+    address: str = msgspec.field(default=ANY_ADDRESS, name="hostIP")
 
     def clashes_with(self, other: "HostPort") -> bool:
         return (self.number, self.protocol) == (other.number, other.protocol) and (

@@ -4,11 +4,11 @@ from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field, replace
 
+from draino_py.core.objects.pod import Pod
+from draino_py.core.placement.info import PodInfo, Taint
 from draino_py.core.placement.needs import PodQuery
-from draino_py.core.placement.room import Room, room_of
+from draino_py.core.placement.node_load import NodeLoad, load_of
 from draino_py.core.placement.snapshot import Snapshot
-from draino_py.core.placement.things import Taint, Tenant
-from draino_py.core.pod import Pod
 
 CORDON = Taint("node.kubernetes.io/unschedulable")
 
@@ -16,46 +16,48 @@ CORDON = Taint("node.kubernetes.io/unschedulable")
 @dataclass(slots=True)
 class Occupancy:
     snapshot: Snapshot
-    rooms: dict[str, Room]
+    loads: dict[str, NodeLoad]
     leaving: frozenset[str] = frozenset()
     # By uid: the snapshot's pods that left their nodes, and the replacements.
-    _gone: dict[str, Tenant] = field(default_factory=dict)
-    _come: dict[str, Tenant] = field(default_factory=dict)
+    _gone: dict[str, PodInfo] = field(default_factory=dict)
+    _come: dict[str, PodInfo] = field(default_factory=dict)
 
     def fork(self) -> "Occupancy":
-        return Occupancy(self.snapshot, dict(self.rooms), self.leaving, dict(self._gone), dict(self._come))
+        return Occupancy(self.snapshot, dict(self.loads), self.leaving, dict(self._gone), dict(self._come))
 
     def cordon(self, names: Collection[str]) -> None:
         for name in names:
-            if name in self.rooms and name not in self.leaving:
-                room, host = self.rooms[name], self.rooms[name].host
-                host = replace(
-                    host, node=replace(host.node, unschedulable=True), taints=(*host.taints, CORDON)
+            if name in self.loads and name not in self.leaving:
+                load, node_info = self.loads[name], self.loads[name].node_info
+                node_info = replace(
+                    node_info,
+                    node=replace(node_info.node, unschedulable=True),
+                    taints=(*node_info.taints, CORDON),
                 )
-                self.rooms[name] = replace(room, host=host)
+                self.loads[name] = replace(load, node_info=node_info)
         self.leaving = self.leaving.union(names)
 
-    def remove(self, tenant: Tenant) -> None:
+    def remove(self, info: PodInfo) -> None:
         """From wherever it is by now, if anywhere."""
-        uid = tenant.pod.uid
+        uid = info.pod.uid
         replacement = self._come.pop(uid, None)
-        name = (replacement or tenant).node
-        if room := self.rooms.get(name):
+        name = (replacement or info).node
+        if load := self.loads.get(name):
             if not replacement:
-                self._gone |= {each.pod.uid: each for each in room.tenants if each.pod.uid == uid}
-            self.rooms[name] = room_of(room.host, [each for each in room.tenants if each.pod.uid != uid])
+                self._gone |= {each.pod.uid: each for each in load.pods if each.pod.uid == uid}
+            self.loads[name] = load_of(load.node_info, [each for each in load.pods if each.pod.uid != uid])
 
-    def add(self, tenant: Tenant, name: str) -> None:
-        room = self.rooms[name]
-        self._come[tenant.pod.uid] = replacement = replace(tenant, node=name)
-        self.rooms[name] = room_of(room.host, [*room.tenants, replacement])
+    def add(self, info: PodInfo, name: str) -> None:
+        load = self.loads[name]
+        self._come[info.pod.uid] = replacement = replace(info, node=name)
+        self.loads[name] = load_of(load.node_info, [*load.pods, replacement])
 
     def matches(self, *queries: PodQuery) -> Counter[str]:
         """How many pods match all the queries, by node."""
         counts = self.snapshot.matches(queries).copy()
-        for tenant, change in self._moves():
-            if all(self.snapshot.selects(query, tenant.pod) for query in queries):
-                counts[tenant.node] += change
+        for info, change in self._moves():
+            if all(self.snapshot.selects(query, info.pod) for query in queries):
+                counts[info.node] += change
         return counts
 
     def repelling(self, pod: Pod) -> dict[str, Counter[str]]:
@@ -63,12 +65,12 @@ class Occupancy:
         counts: dict[str, Counter[str]] = {}
         for term, nodes in self.snapshot.repelling(pod):
             counts.setdefault(term.topology_key, Counter()).update(nodes)
-        for tenant, change in self._moves():
-            for term in tenant.needs.anti_affinity:
+        for info, change in self._moves():
+            for term in info.needs.anti_affinity:
                 if self.snapshot.selects(term.pods, pod):
-                    counts.setdefault(term.topology_key, Counter())[tenant.node] += change
+                    counts.setdefault(term.topology_key, Counter())[info.node] += change
         return counts
 
-    def _moves(self) -> Iterator[tuple[Tenant, int]]:
-        yield from ((tenant, -1) for tenant in self._gone.values())
-        yield from ((tenant, 1) for tenant in self._come.values())
+    def _moves(self) -> Iterator[tuple[PodInfo, int]]:
+        yield from ((info, -1) for info in self._gone.values())
+        yield from ((info, 1) for info in self._come.values())

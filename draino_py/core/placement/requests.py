@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from fractions import Fraction
-from functools import lru_cache
+from functools import lru_cache, reduce
 
 # By resource name: millicores of CPU, and whole units of all else.
 Resources = Mapping[str, int]
@@ -23,8 +23,14 @@ _LARGEST_EXPONENT = 100
 
 @dataclass(frozen=True, slots=True)
 class Container:
-    requests: Counter[str]  # In thousandths.
+    # As specified, as allocated and as running, which differ during a resize.
+    sizes: tuple[Quantities, ...]
     is_sidecar: bool = False
+
+    @property
+    def requests(self) -> Counter[str]:
+        """The largest, in thousandths."""
+        return reduce(Counter.__or__, map(thousandths, self.sizes), Counter[str]())
 
 
 @lru_cache(maxsize=1024)

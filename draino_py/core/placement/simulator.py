@@ -7,11 +7,11 @@ from dataclasses import dataclass, replace
 from enum import Enum
 
 from draino_py.core.placement import node_filters, topology_filters, volume_filters
+from draino_py.core.placement.info import PodInfo
 from draino_py.core.placement.node_filters import Check
+from draino_py.core.placement.node_load import NodeLoad, with_plenty, without
 from draino_py.core.placement.occupancy import Occupancy
-from draino_py.core.placement.room import Room, with_plenty, without
 from draino_py.core.placement.snapshot import Snapshot
-from draino_py.core.placement.things import Tenant
 
 # In the scheduler's order, since a node is counted under the first that refuses it.
 FILTERS = (
@@ -39,7 +39,7 @@ class Fit(Enum):
 
 @dataclass(frozen=True, slots=True)
 class Placement:
-    tenant: Tenant
+    info: PodInfo
     fit: Fit
     node: str = ""
     reason: str = ""
@@ -54,22 +54,22 @@ class Simulator:
 
     def place(
         self,
-        tenants: Iterable[Tenant],
+        pods: Iterable[PodInfo],
         *,
         leaving: Collection[str] = (),
         keep: bool = False,
         stop_at_first_miss: bool = False,
     ) -> list[Placement]:
-        """Where the tenants' replacements would go, with the `leaving` nodes cordoned.
+        """Where the pods' replacements would go, with the `leaving` nodes cordoned.
 
         A miss is a NO. An UNKNOWN stops nothing and takes no room.
         """
-        cluster = self._kept.fork() if self._kept else Occupancy(self._snapshot, dict(self._snapshot.rooms))
+        cluster = self._kept.fork() if self._kept else Occupancy(self._snapshot, dict(self._snapshot.loads))
         cluster.cordon(leaving)
-        queue = sorted(tenants, key=_turn)
-        for tenant in queue:
-            cluster.remove(tenant)
-        targets = (cluster.rooms.keys() & self._targets) - cluster.leaving
+        queue = sorted(pods, key=_turn)
+        for info in queue:
+            cluster.remove(info)
+        targets = (cluster.loads.keys() & self._targets) - cluster.leaving
         placements = _Round(cluster, targets, self._fullest_first).place_all(queue, stop_at_first_miss)
         if keep:
             self._kept = cluster
@@ -81,14 +81,14 @@ class _Round:
         self._cluster, self._fullest_first = cluster, fullest_first
         self._targets = sorted(targets, key=self._rank)
 
-    def place_all(self, queue: Sequence[Tenant], stop_at_first_miss: bool) -> list[Placement]:
+    def place_all(self, queue: Sequence[PodInfo], stop_at_first_miss: bool) -> list[Placement]:
         """A pod that depends on where others are gets another try once they have moved."""
         settled: list[Placement] = []
         while True:
             waiting: list[Placement] = []
             worth_retrying = False
             for placement in map(self._place, queue):
-                needs = placement.tenant.needs
+                needs = placement.info.needs
                 if placement.fit is Fit.NO and (needs.affinity or needs.spreads):
                     waiting.append(placement)
                     continue
@@ -98,68 +98,66 @@ class _Round:
                 worth_retrying |= bool(waiting) and placement.fit is Fit.YES
             if not worth_retrying:
                 return settled + (waiting[:1] if stop_at_first_miss else waiting)
-            queue = [placement.tenant for placement in waiting]
+            queue = [placement.info for placement in waiting]
 
-    def _place(self, tenant: Tenant) -> Placement:
+    def _place(self, info: PodInfo) -> Placement:
         cluster = self._cluster
-        if unknowns := [*tenant.needs.unknowns, *volume_filters.unknown_claims(tenant.pod, cluster.snapshot)]:
-            return Placement(tenant, Fit.UNKNOWN, reason="; ".join(unknowns))
-        replacement = replace(tenant, pod=replace(tenant.pod, deletion_due=None))
+        if unknowns := [*info.needs.unknowns, *volume_filters.unknown_claims(info.pod, cluster.snapshot)]:
+            return Placement(info, Fit.UNKNOWN, reason="; ".join(unknowns))
+        replacement = replace(info, pod=replace(info.pod, deletion_due=None))
         checks = [check for make in FILTERS for check in make(replacement, cluster)]
         refusals: dict[str, Sequence[str]] = {}
         for name in self._targets:
-            refusals[name] = _refusal(checks, cluster.rooms[name])
+            refusals[name] = _refusal(checks, cluster.loads[name])
             if not refusals[name]:
                 self._settle(replacement, name)
-                return Placement(tenant, Fit.YES, name)
-        for name in self._targets if tenant.needs.may_preempt else ():
-            if victims := _victims(tenant, checks, cluster.rooms[name]):
+                return Placement(info, Fit.YES, name)
+        for name in self._targets if info.needs.may_preempt else ():
+            if victims := _victims(info, checks, cluster.loads[name]):
                 self._settle(replacement, name, victims)
-                return Placement(tenant, Fit.YES, name)
-        if devices := sorted(filter(cluster.snapshot.may_come_from_dra, tenant.needs.requests)):
-            for room in (with_plenty(cluster.rooms[name], devices) for name in self._targets):
-                if not _refusal(checks, room) or (
-                    tenant.needs.may_preempt and _victims(tenant, checks, room)
-                ):
-                    return Placement(tenant, Fit.UNKNOWN, reason=f"it may get {', '.join(devices)} from DRA")
-        for name in cluster.rooms.keys() - refusals.keys():
-            refusals[name] = _refusal(checks, cluster.rooms[name]) or ("node(s) were not eligible",)
-        return Placement(tenant, Fit.NO, reason=_summary(refusals.values()))
+                return Placement(info, Fit.YES, name)
+        if devices := sorted(filter(cluster.snapshot.may_come_from_dra, info.needs.requests)):
+            for load in (with_plenty(cluster.loads[name], devices) for name in self._targets):
+                if not _refusal(checks, load) or (info.needs.may_preempt and _victims(info, checks, load)):
+                    return Placement(info, Fit.UNKNOWN, reason=f"it may get {', '.join(devices)} from DRA")
+        for name in cluster.loads.keys() - refusals.keys():
+            refusals[name] = _refusal(checks, cluster.loads[name]) or ("node(s) were not eligible",)
+        return Placement(info, Fit.NO, reason=_summary(refusals.values()))
 
-    def _settle(self, tenant: Tenant, name: str, victims: Sequence[Tenant] = ()) -> None:
+    def _settle(self, info: PodInfo, name: str, victims: Sequence[PodInfo] = ()) -> None:
         self._targets.remove(name)
         for victim in victims:
             self._cluster.remove(victim)
-        self._cluster.add(tenant, name)
+        self._cluster.add(info, name)
         insort(self._targets, name, key=self._rank)
 
     def _rank(self, name: str) -> tuple[float, str]:
         """Fullest is as k8s-spot-rescheduler had it, and emptiest as the scheduler scores it."""
-        room = self._cluster.rooms[name]
-        return -room.used.get("cpu", 0) if self._fullest_first else room.fullness, name
+        load = self._cluster.loads[name]
+        return -load.used.get("cpu", 0) if self._fullest_first else load.fullness, name
 
 
-def _turn(tenant: Tenant) -> tuple[int, int, int, str]:
+def _turn(info: PodInfo) -> tuple[int, int, int, str]:
     """Largest first, but placeholders last, so that no pod preempts one that was placed with it."""
-    memory = tenant.needs.requests.get("memory", 0)
-    return -min(tenant.pod.priority, 0), -tenant.cpu, -memory, str(tenant.pod)
+    memory = info.needs.requests.get("memory", 0)
+    return -min(info.pod.priority, 0), -info.cpu, -memory, str(info.pod)
 
 
-def _refusal(checks: Sequence[Check], room: Room) -> Sequence[str]:
+def _refusal(checks: Sequence[Check], load: NodeLoad) -> Sequence[str]:
     for check in checks:
-        if reasons := check(room):
+        if reasons := check(load):
             return reasons
     return ()
 
 
-def _victims(tenant: Tenant, checks: Sequence[Check], room: Room) -> Sequence[Tenant]:
+def _victims(info: PodInfo, checks: Sequence[Check], load: NodeLoad) -> Sequence[PodInfo]:
     """The placeholders that must go for the pod to fit; none if that would not help."""
-    victims = [each for each in room.placeholders if each.pod.priority < tenant.pod.priority]
-    if not victims or _refusal(checks, without(room, victims)):
+    victims = [each for each in load.placeholders if each.pod.priority < info.pod.priority]
+    if not victims or _refusal(checks, without(load, victims)):
         return ()
     for spared in sorted(victims, key=_turn):
         others = [each for each in victims if each is not spared]
-        if not _refusal(checks, without(room, others)):
+        if not _refusal(checks, without(load, others)):
             victims = others
     return victims
 

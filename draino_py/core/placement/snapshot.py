@@ -4,47 +4,47 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 
+from draino_py.core.objects.pod import Pod
+from draino_py.core.placement.info import AttachLimits, Claim, Namespace, NodeInfo, PodInfo, Volume
 from draino_py.core.placement.needs import Needs, PodQuery, PodTerm
+from draino_py.core.placement.node_load import NodeLoad, load_of
 from draino_py.core.placement.requests import is_extended
-from draino_py.core.placement.room import Room, room_of
-from draino_py.core.placement.things import AttachLimits, Claim, Host, Namespace, Tenant, Volume
-from draino_py.core.pod import Pod
-from draino_py.core.selectors import Requirement
+from draino_py.core.values.selectors import Requirement
 
 
 class Snapshot:
     def __init__(
         self,
-        hosts: Sequence[Host] = (),
-        tenants: Sequence[Tenant] = (),
+        nodes: Sequence[NodeInfo] = (),
+        pods: Sequence[PodInfo] = (),
         claims: Sequence[Claim] = (),
         volumes: Sequence[Volume] = (),
         namespaces: Sequence[Namespace] = (),
         attach_limits: Sequence[AttachLimits] = (),
     ) -> None:
-        self._hosts, self._tenants, self._namespaces = hosts, tenants, namespaces
+        self._nodes, self._pods, self._namespaces = nodes, pods, namespaces
         self._claims, self._volumes, self._attach_limits = claims, volumes, attach_limits
-        self._by_label: dict[tuple[str, str], dict[str, list[Tenant]]] = {}
+        self._by_label: dict[tuple[str, str], dict[str, list[PodInfo]]] = {}
         self._matches: dict[tuple[PodQuery, ...], Counter[str]] = {}
         self._domains: dict[str, dict[str, str]] = {}
 
     @cached_property
-    def hosts(self) -> Mapping[str, Host]:
-        return {host.node.name: host for host in self._hosts}
+    def nodes(self) -> Mapping[str, NodeInfo]:
+        return {node_info.node.name: node_info for node_info in self._nodes}
 
-    def tenants_on(self, name: str) -> Sequence[Tenant]:
+    def pods_on_node(self, name: str) -> Sequence[PodInfo]:
         return self._by_node.get(name, ())
 
     @property
-    def pending(self) -> Sequence[Tenant]:
-        return self.tenants_on("")
+    def pending(self) -> Sequence[PodInfo]:
+        return self.pods_on_node("")
 
     def requested_cpu(self, name: str) -> int:
-        return sum(tenant.cpu for tenant in self.tenants_on(name))
+        return sum(info.cpu for info in self.pods_on_node(name))
 
     @cached_property
-    def rooms(self) -> Mapping[str, Room]:
-        return {name: room_of(host, self.tenants_on(name)) for name, host in self.hosts.items()}
+    def loads(self) -> Mapping[str, NodeLoad]:
+        return {name: load_of(node_info, self.pods_on_node(name)) for name, node_info in self.nodes.items()}
 
     @cached_property
     def claims(self) -> Mapping[tuple[str, str], Claim]:
@@ -52,7 +52,7 @@ class Snapshot:
 
     @cached_property
     def claim_users(self) -> Counter[tuple[str, str]]:
-        return Counter((each.pod.namespace, name) for each in self._tenants for name in each.pod.claims)
+        return Counter((each.pod.namespace, name) for each in self._pods for name in each.pod.claims)
 
     @cached_property
     def volumes(self) -> Mapping[str, Volume]:
@@ -69,7 +69,7 @@ class Snapshot:
     def domains(self, key: str) -> Mapping[str, str]:
         """The value of this label, by node."""
         if key not in self._domains:
-            nodes = (host.node for host in self._hosts)
+            nodes = (node_info.node for node_info in self._nodes)
             self._domains[key] = {node.name: node.labels[key] for node in nodes if key in node.labels}
         return self._domains[key]
 
@@ -85,9 +85,9 @@ class Snapshot:
         """How many pods match all the queries, by node."""
         if queries not in self._matches:
             self._matches[queries] = Counter(
-                tenant.node
-                for tenant in self._candidates(queries[0])
-                if all(self.selects(query, tenant.pod) for query in queries)
+                info.node
+                for info in self._candidates(queries[0])
+                if all(self.selects(query, info.pod) for query in queries)
             )
         return self._matches[queries]
 
@@ -104,9 +104,9 @@ class Snapshot:
             and query.namespace_selector.matches(self._namespace_labels.get(namespace, {}))
         )
 
-    def _candidates(self, query: PodQuery) -> Sequence[Tenant]:
+    def _candidates(self, query: PodQuery) -> Sequence[PodInfo]:
         """The shortest list that an index has of the pods that might match."""
-        found: list[Tenant] = []
+        found: list[PodInfo] = []
         for namespace in self._by_namespace if query.namespace_selector else set(query.namespaces):
             if self._covers(query, namespace):
                 lists = [self._labelled(namespace, requirement) for requirement in _narrowing(query)]
@@ -114,37 +114,37 @@ class Snapshot:
                 found += lists[0] if lists else self._by_namespace.get(namespace, ())
         return found
 
-    def _labelled(self, namespace: str, requirement: Requirement) -> list[Tenant]:
+    def _labelled(self, namespace: str, requirement: Requirement) -> list[PodInfo]:
         key = requirement.key
         if (index := self._by_label.get((namespace, key))) is None:
             index = defaultdict(list)
-            for tenant in self._by_namespace.get(namespace, ()):
-                if key in tenant.pod.labels:
-                    index[tenant.pod.labels[key]].append(tenant)
+            for info in self._by_namespace.get(namespace, ()):
+                if key in info.pod.labels:
+                    index[info.pod.labels[key]].append(info)
             self._by_label[namespace, key] = index
-        return [tenant for value in set(requirement.values) for tenant in index.get(value, ())]
+        return [info for value in set(requirement.values) for info in index.get(value, ())]
 
     @cached_property
     def _advertised(self) -> set[str]:
         """Even as 0, which is what a device plugin with no healthy device reports."""
-        return {name for host in self._hosts for name in host.allocatable}
+        return {name for node_info in self._nodes for name in node_info.allocatable}
 
     @cached_property
     def _from_dra(self) -> set[str]:
-        return {name for tenant in self._tenants for name in tenant.needs.from_dra}
+        return {name for info in self._pods for name in info.needs.from_dra}
 
     @cached_property
-    def _by_node(self) -> Mapping[str, list[Tenant]]:
+    def _by_node(self) -> Mapping[str, list[PodInfo]]:
         index = defaultdict(list)
-        for tenant in self._tenants:
-            index[tenant.node].append(tenant)
+        for info in self._pods:
+            index[info.node].append(info)
         return index
 
     @cached_property
-    def _by_namespace(self) -> Mapping[str, list[Tenant]]:
+    def _by_namespace(self) -> Mapping[str, list[PodInfo]]:
         index = defaultdict(list)
-        for tenant in self._tenants:
-            index[tenant.pod.namespace].append(tenant)
+        for info in self._pods:
+            index[info.pod.namespace].append(info)
         return index
 
     @cached_property
@@ -155,9 +155,9 @@ class Snapshot:
     def _anti_affinity(self) -> Mapping[tuple[str, str] | None, list[tuple[PodTerm, list[str]]]]:
         """By a label that a pod must have to be selected, or under None if there is no such label."""
         nodes: dict[Needs, list[str]] = defaultdict(list)
-        for tenant in self._tenants:
-            if tenant.needs.anti_affinity:
-                nodes[tenant.needs].append(tenant.node)
+        for info in self._pods:
+            if info.needs.anti_affinity:
+                nodes[info.needs].append(info.node)
         index: dict[tuple[str, str] | None, list[tuple[PodTerm, list[str]]]] = defaultdict(list)
         for needs, names in nodes.items():
             for term in needs.anti_affinity:

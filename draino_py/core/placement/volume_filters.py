@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator, Mapping
 
+from draino_py.core.objects.pod import Pod
+from draino_py.core.placement.info import PodInfo, Volume
 from draino_py.core.placement.node_filters import Check, refuse
+from draino_py.core.placement.node_load import NodeLoad
 from draino_py.core.placement.occupancy import Occupancy
-from draino_py.core.placement.room import Room
 from draino_py.core.placement.snapshot import Snapshot
-from draino_py.core.placement.things import Tenant, Volume
-from draino_py.core.pod import Pod
-from draino_py.core.selectors import Requirement
+from draino_py.core.values.selectors import Requirement
 
 # Each with the label that stands in for it on a node that lacks it.
 ZONE_LABELS = {
@@ -31,14 +31,14 @@ def unknown_claims(pod: Pod, snapshot: Snapshot) -> Iterator[str]:
             yield f"another pod wants its ReadWriteOncePod claim {name}"
 
 
-def attach_limits(tenant: Tenant, cluster: Occupancy) -> Iterator[Check]:
+def attach_limits(info: PodInfo, cluster: Occupancy) -> Iterator[Check]:
     snapshot = cluster.snapshot
-    wanted = {each.name: each.driver for each in _volumes(tenant.pod, snapshot) if each.driver}
+    wanted = {each.name: each.driver for each in _volumes(info.pod, snapshot) if each.driver}
 
-    def exceeded(room: Room) -> bool:
-        if not (limits := snapshot.attach_limits.get(room.host.node.name)):
+    def exceeded(load: NodeLoad) -> bool:
+        if not (limits := snapshot.attach_limits.get(load.node_info.node.name)):
             return False
-        users = (other.pod for other in room.tenants if other.pod.claims)
+        users = (other.pod for other in load.pods if other.pod.claims)
         attached = {each.name: each.driver for pod in users for each in _volumes(pod, snapshot)}
         drivers = list((attached | wanted).values())
         added = (driver for name, driver in wanted.items() if name not in attached and driver in limits)
@@ -48,21 +48,21 @@ def attach_limits(tenant: Tenant, cluster: Occupancy) -> Iterator[Check]:
         yield refuse("node(s) exceed max volume count", exceeded)
 
 
-def volume_affinity(tenant: Tenant, cluster: Occupancy) -> Iterator[Check]:
-    pinned = [each.node_terms for each in _volumes(tenant.pod, cluster.snapshot) if each.node_terms]
+def volume_affinity(info: PodInfo, cluster: Occupancy) -> Iterator[Check]:
+    pinned = [each.node_terms for each in _volumes(info.pod, cluster.snapshot) if each.node_terms]
 
-    def out_of_reach(room: Room) -> bool:
-        node = room.host.node
+    def out_of_reach(load: NodeLoad) -> bool:
+        node = load.node_info.node
         return not all(any(term.matches(node.name, node.labels) for term in terms) for terms in pinned)
 
     if pinned:
         yield refuse("node(s) didn't match PersistentVolume's node affinity", out_of_reach)
 
 
-def volume_zones(tenant: Tenant, cluster: Occupancy) -> Iterator[Check]:
-    if zones := [zone for each in _volumes(tenant.pod, cluster.snapshot) for zone in each.zones]:
+def volume_zones(info: PodInfo, cluster: Occupancy) -> Iterator[Check]:
+    if zones := [zone for each in _volumes(info.pod, cluster.snapshot) for zone in each.zones]:
         reason = "node(s) had no available volume zone"
-        yield refuse(reason, lambda room: not all(_is_in(zone, room.host.node.labels) for zone in zones))
+        yield refuse(reason, lambda load: not all(_is_in(zone, load.node_info.node.labels) for zone in zones))
 
 
 def _is_in(zone: Requirement, labels: Mapping[str, str]) -> bool:

@@ -7,9 +7,9 @@ from prometheus_client import Counter, Metric
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from draino_py.core.attempts import Result
-from draino_py.core.rescheduling import Rules
-from draino_py.operator.metrics import new_registry
+from draino_py.core.drain.attempts import Result
+from draino_py.core.rescheduler.rescheduling import Rules
+from draino_py.operator.reporting.metrics import new_registry
 
 
 class Metrics(Collector):

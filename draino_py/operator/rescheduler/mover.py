@@ -6,23 +6,24 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 
-from draino_py.cluster.errors import ApiError
+from draino_py.cluster.client.errors import ApiError
 from draino_py.cluster.events import Event, EventRecorder
 from draino_py.cluster.inventory import Inventory
-from draino_py.cluster.taints import set_taint
-from draino_py.core import drain_report
-from draino_py.core.drain import Brief, Drain
-from draino_py.core.drain_report import count, some
-from draino_py.core.node import Node
-from draino_py.core.policy import PodPolicy
-from draino_py.core.replacements import Replacements
-from draino_py.core.rescheduling import Verdict
-from draino_py.operator.alarm import Alarm, now
-from draino_py.operator.drainer import Drainer, Watcher
+from draino_py.cluster.nodes import set_taint
+from draino_py.core.drain import report
+from draino_py.core.drain.decisions import Drain, DrainOptions
+from draino_py.core.objects.node import Node
+from draino_py.core.placement.info import Taint
+from draino_py.core.policy.settings import PodPolicy
+from draino_py.core.rescheduler.replacements import Replacements
+from draino_py.core.rescheduler.rescheduling import Verdict
+from draino_py.core.text import count, some
+from draino_py.operator.drain.drainer import Drainer, DrainHooks
+from draino_py.operator.runtime.wakeup import Wakeup, now
 
 log = logging.getLogger(__name__)
 
-LAST_GASP_SECONDS = 3
+SHUTDOWN_SECONDS = 3
 SECONDS_BETWEEN_LOOKS = 0.2
 
 
@@ -39,37 +40,41 @@ class Mover:
     ) -> None:
         self._drainer, self._events, self._policy, self._dry_run = drainer, events, policy, dry_run
         self._inventory = inventory
-        self.taint_value = owner[:63].rstrip(".-")
+        self.taint = Taint("draino/rescheduling", owner[:63].rstrip(".-"))
 
     def announce(self, verdict: Verdict) -> None:
-        node = verdict.host.node
+        node = verdict.node_info.node
         if verdict.obstacle:
             self._say(node, f"Cannot empty node: {verdict.obstacle}", failed=True, level=logging.INFO)
             return
         verb = "Would move" if self._dry_run else "Moving"
         for move in verdict.moves:
-            log.info(f"{verb} pod", extra={"pod": str(move.tenant.pod), "node": node.name, "to": move.node})
-        moves = [f"{move.tenant.pod} to {move.node}" for move in verdict.moves]
+            log.info(f"{verb} pod", extra={"pod": str(move.info.pod), "node": node.name, "to": move.node})
+        moves = [f"{move.info.pod} to {move.node}" for move in verdict.moves]
         self._say(node, f"{verb} {count(len(moves), 'pod')}: {some(moves)}")
 
-    async def empty(
-        self, verdict: Verdict, faulty: Sequence[Node], objection: Callable[[], str], changed: Alarm
-    ) -> bool | None:
-        """Whether it succeeded; None if the node was deleted. It stops as soon as `objection` gives a reason.
+    async def shun(self, faulty: Sequence[Node]) -> str:
+        """Taints the faulty nodes, since the scheduler chooses where pods go. Returns why one cannot be."""
+        for node in faulty:
+            try:
+                await set_taint(self._drainer.api, node, self.taint, present=True)
+            except ApiError as error:
+                return f"the faulty spot node {node.name} cannot be tainted: {error}"
+        return ""
 
-        The scheduler chooses where the pods go, so the `faulty` nodes are tainted too.
-        """
-        node = verdict.host.node
+    async def empty(
+        self, verdict: Verdict, faulty: Sequence[Node], objection: Callable[[], str], changed: Wakeup
+    ) -> bool | None:
+        """Whether it succeeded, or None if the node is gone. It stops when `objection` gives a reason."""
+        node = verdict.node_info.node
         try:
-            for each in faulty:
-                await set_taint(self._drainer.api, each, self.taint_value, present=True)
-            exists = await set_taint(self._drainer.api, node, self.taint_value, present=True)
+            exists = await set_taint(self._drainer.api, node, self.taint, present=True)
             succeeded, summary = await self._move(verdict, objection, changed) if exists else (False, "")
         except ApiError as error:
-            succeeded, summary = False, f"a node could not be tainted: {error}"
+            succeeded, summary = False, f"it could not be tainted: {error}"
         except asyncio.CancelledError:
             with suppress(TimeoutError):
-                await asyncio.wait_for(asyncio.gather(*map(self.untaint, [node, *faulty])), LAST_GASP_SECONDS)
+                await asyncio.wait_for(asyncio.gather(*map(self.untaint, [node, *faulty])), SHUTDOWN_SECONDS)
             raise
         exists, *_ = await asyncio.gather(*map(self.untaint, [node, *faulty]))
         if exists:
@@ -81,15 +86,17 @@ class Mover:
     async def untaint(self, node: Node) -> bool:
         """False if the node is gone. After a refusal, the next round tries again."""
         try:
-            return await set_taint(self._drainer.api, node, self.taint_value, present=False)
+            return await set_taint(self._drainer.api, node, self.taint, present=False)
         except ApiError as error:
             self._say(node, f"Cannot remove the taint: {error}", failed=True)
             return True
 
-    async def _move(self, verdict: Verdict, objection: Callable[[], str], changed: Alarm) -> tuple[bool, str]:
+    async def _move(
+        self, verdict: Verdict, objection: Callable[[], str], changed: Wakeup
+    ) -> tuple[bool, str]:
         async with asyncio.TaskGroup() as tasks:
             moving = tasks.create_task(self._evict_and_see_replaced(verdict))
-            moving.add_done_callback(lambda _: changed.ring())
+            moving.add_done_callback(lambda _: changed.wake())
             while not moving.done():
                 if reason := objection():
                     moving.cancel()
@@ -98,20 +105,18 @@ class Mover:
         return moving.result()
 
     async def _evict_and_see_replaced(self, verdict: Verdict) -> tuple[bool, str]:
-        node, moved = verdict.host.node, [move.tenant for move in verdict.moves]
+        node, moved = verdict.node_info.node, [move.info for move in verdict.moves]
         replacements = await asyncio.to_thread(
-            Replacements, moved, self._inventory.tenants(), node.name, self._policy.deadline
+            Replacements, moved, self._inventory.pods(), node.name, self._policy.deadline
         )
         chosen = frozenset(each.pod.uid for each in moved)
-        drain = Drain(self._policy, Brief(started_at=now(), node=node.name, only=chosen))
-        outcome = await self._drainer.drain(node.name, drain, Watcher(partial(self._say, node, failed=True)))
-        summary, gone_at = drain_report.summary(outcome, self._policy), now()
+        drain = Drain(self._policy, DrainOptions(started_at=now(), node=node.name, only=chosen))
+        outcome = await self._drainer.drain(drain, DrainHooks(partial(self._say, node, failed=True)))
+        summary, gone_at = report.summary(outcome, self._policy), now()
         # Without the taint, the emptied node would be the scheduler's first choice for them.
         while outcome.succeeded:
             waited = now() - gone_at
-            if not (
-                missing := await asyncio.to_thread(replacements.missing, self._inventory.tenants(), waited)
-            ):
+            if not (missing := await asyncio.to_thread(replacements.missing, self._inventory.pods(), waited)):
                 break
             if waited >= self._policy.deadline:
                 owners = some([f"{each.kind} {each.namespace}/{each.name}" for each in missing])

@@ -7,30 +7,30 @@ from collections.abc import Mapping
 from dataclasses import replace
 from datetime import datetime
 
-from draino_py.cluster.credentials import load_credentials
-from draino_py.cluster.errors import ApiError, Unavailable
+from draino_py.cluster.client.credentials import load_credentials
+from draino_py.cluster.client.errors import ApiError, Unavailable
 from draino_py.cluster.inventory import Inventory
-from draino_py.cluster.lease import LeaseLock
-from draino_py.cluster.surroundings import pause_switch
-from draino_py.cluster.taints import TAINT_KEY
-from draino_py.core import lease_notes, rescheduling
+from draino_py.cluster.leases import LeaseLock
+from draino_py.cluster.pause import pause_switch
 from draino_py.core.errors import UsageError
-from draino_py.core.node import Node
-from draino_py.core.permissions import rescheduler_permissions
+from draino_py.core.lifecycle import lease_notes
+from draino_py.core.objects.node import Node
+from draino_py.core.objects.pod import Budget
 from draino_py.core.placement import Snapshot
-from draino_py.core.pod import Budget
-from draino_py.core.policy import Policy
-from draino_py.core.rescheduling import Setbacks, Verdict
-from draino_py.operator.alarm import Alarm, now
-from draino_py.operator.drainer import Drainer
-from draino_py.operator.process import Connection, connected, operate, own_pod, run_until_signalled
+from draino_py.core.policy.permissions import rescheduler_permissions
+from draino_py.core.policy.settings import Config
+from draino_py.core.rescheduler import rescheduling
+from draino_py.core.rescheduler.rescheduling import Backoffs, Verdict
+from draino_py.operator.drain.drainer import Drainer
 from draino_py.operator.rescheduler.metrics import Metrics
 from draino_py.operator.rescheduler.mover import Mover
 from draino_py.operator.rescheduler.settings import Settings
+from draino_py.operator.runtime.process import Connection, connected, operate, own_pod, run_until_signalled
+from draino_py.operator.runtime.wakeup import Wakeup, now
 
 log = logging.getLogger(__name__)
 
-# Each is tainted for the length of a move. With more, the cluster has other worries than its bill.
+# Each is tainted for the length of a move. With more of them, nothing moves.
 MOST_FAULTY_NODES = 10
 
 
@@ -47,14 +47,16 @@ async def _main(settings: Settings) -> None:
     election = replace(settings.election, name=lease)
     async with connected(credentials, election, "rescheduler") as connection:
         rescheduler = Rescheduler(settings, connection)
+        permissions = rescheduler_permissions(election.namespace, lease, *settings.pause)
+        registry, listen = rescheduler.metrics.registry, settings.listen_address
         await operate(
             rescheduler,
             connection,
-            rescheduler_permissions(election.namespace, lease, *settings.pause),
-            rescheduler.metrics.registry,
-            settings.listen_address,
-            listen_flag="--listen-address",
-            roles="manifests/rescheduler/",
+            permissions,
+            registry,
+            listen,
+            "--listen-address",
+            "manifests/rescheduler/",
         )
 
 
@@ -67,7 +69,7 @@ class Rescheduler:
         self._pause = pause_switch(connection.api, *settings.pause)
         namespace, pause = settings.pause
         self._draino_lease = LeaseLock(connection.api, namespace, pause.removesuffix("-pause"))
-        self._parse_draino_policy = settings.parse_draino_policy
+        self._parse_draino_config = settings.parse_draino_config
         self._draino_problem = ""
         drainer = Drainer(connection.api, self.metrics.count_eviction)
         self._budgets = drainer.budgets
@@ -79,13 +81,13 @@ class Rescheduler:
             settings.election.name,
             dry_run=settings.dry_run,
         )
-        self._changed = Alarm()
+        self._changed = Wakeup()
         self._sources = (self._inventory, self._pause, self._budgets)
         for source in self._sources:
-            source.listeners.add(self._changed.ring)
-        self._setbacks = Setbacks()
+            source.listeners.add(self._changed.wake)
+        self._backoffs = Backoffs()
         self._last_drain: datetime | None = None
-        # What was last said, of each node's UID and of the whole, so that it is said once.
+        # The last message about each node, by UID, and the last wait. Neither is repeated.
         self._said: dict[str, str] = {}
         self._waiting_for = ""
         self._started = False
@@ -128,7 +130,7 @@ class Rescheduler:
             await self._changed.sleep()
 
     def _warn_of_idle_labels(self) -> None:
-        found = {self._rules.type_of(host) for host in self._inventory.hosts()}
+        found = {self._rules.type_of(node_info) for node_info in self._inventory.nodes()}
         for flag, type_ in (("on-demand", self._rules.on_demand), ("spot", self._rules.spot)):
             if type_ not in found:
                 log.warning(f"--{flag}-node-label={type_.flag} selects no node")
@@ -146,26 +148,32 @@ class Rescheduler:
         if len(faulty) > MOST_FAULTY_NODES:
             waiting_for = f"more than {MOST_FAULTY_NODES} spot nodes wait for draino to cordon them"
         waiting_for, verdicts = await asyncio.to_thread(self._judge, snapshot, budgets, faulty, waiting_for)
+        if verdicts and not (verdicts[-1].obstacle or self._dry_run):
+            waiting_for = await self._mover.shun(faulty)
         if waiting_for and waiting_for != self._waiting_for:
             log.info(f"Waiting: {waiting_for}")
         self._waiting_for = waiting_for
-        uids = {host.node.uid for host in snapshot.hosts.values()}
+        uids = {node_info.node.uid for node_info in snapshot.nodes.values()}
         self._said = {uid: words for uid, words in self._said.items() if uid in uids}
         for verdict in verdicts:
             if verdict.obstacle or self._dry_run:
                 self._pass_over(verdict)
-            elif not self._objection():
+            elif not (waiting_for or self._objection()):
                 await self._empty(verdict, snapshot, faulty)
 
     async def _faulty_spot_nodes(self, snapshot: Snapshot) -> list[Node]:
-        spot = (host for host in snapshot.hosts.values() if self._rules.type_of(host) is self._rules.spot)
-        return rescheduling.faulty_nodes(spot, await self._draino_policy(), now())
+        spot = (
+            node_info
+            for node_info in snapshot.nodes.values()
+            if self._rules.type_of(node_info) is self._rules.spot
+        )
+        return rescheduling.faulty_nodes(spot, await self._draino_config(), now())
 
-    async def _draino_policy(self) -> Policy | None:
+    async def _draino_config(self) -> Config | None:
         try:
             lease = await self._draino_lease.read()
             arguments = lease_notes.read_policy(lease.annotations) if lease else None
-            return self._parse_draino_policy(arguments) if arguments else None
+            return self._parse_draino_config(arguments) if arguments else None
         except Unavailable:
             raise
         except (ApiError, UsageError) as error:
@@ -179,28 +187,27 @@ class Rescheduler:
 
     async def _sweep_taints(self, snapshot: Snapshot) -> None:
         """Between drains, any taint of ours was left by a crash."""
-        ours = (TAINT_KEY, self._mover.taint_value)
-        for host in snapshot.hosts.values():
-            if not self._dry_run and any((taint.key, taint.value) == ours for taint in host.taints):
-                await self._mover.untaint(host.node)
+        for node_info in snapshot.nodes.values():
+            if not self._dry_run and self._mover.taint in node_info.taints:
+                await self._mover.untaint(node_info.node)
 
     def _census(self, snapshot: Snapshot) -> dict[str, tuple[str, int]]:
         return {
-            name: (type_.flag, sum(map(rescheduling.counts, snapshot.tenants_on(name))))
-            for name, host in snapshot.hosts.items()
-            if (type_ := self._rules.type_of(host))
+            name: (type_.flag, sum(map(rescheduling.counts, snapshot.pods_on_node(name))))
+            for name, node_info in snapshot.nodes.items()
+            if (type_ := self._rules.type_of(node_info))
         }
 
     def _judge(
         self, snapshot: Snapshot, budgets: list[Budget], faulty: list[Node], waiting_for: str
     ) -> tuple[str, list[Verdict]]:
         """The nodes that cannot be emptied, and then the first that can."""
-        self._setbacks.review(snapshot, self._rules, now())
+        self._backoffs.review(snapshot, self._rules, now())
         if waiting_for := waiting_for or rescheduling.a_pod_is_unschedulable(snapshot):
             return waiting_for, []
         verdicts = []
-        for verdict in rescheduling.survey(
-            snapshot, budgets, self._setbacks, self._rules, now(), {node.name for node in faulty}
+        for verdict in rescheduling.judge_nodes(
+            snapshot, budgets, self._backoffs, self._rules, now(), {node.name for node in faulty}
         ):
             verdicts.append(verdict)
             if not verdict.obstacle:
@@ -213,24 +220,24 @@ class Rescheduler:
             return "the view of the cluster is stale"
         for pause in self._pause.items.values():
             return f"draino is paused{pause.explanation}"
-        return rescheduling.draino_objects(self._inventory.hosts(), emptying)
+        return rescheduling.draino_objection(self._inventory.nodes(), emptying)
 
     def _delay(self) -> str:
         too_soon = self._last_drain and now() < self._last_drain + self._rules.drain_delay
         return "--node-drain-delay has not passed since the last drain" if too_soon else ""
 
     def _pass_over(self, verdict: Verdict) -> None:
-        words = verdict.obstacle or str([(str(move.tenant.pod), move.node) for move in verdict.moves])
-        if self._said.get(verdict.host.node.uid) != words:
-            self._said[verdict.host.node.uid] = words
+        words = verdict.obstacle or str([(str(move.info.pod), move.node) for move in verdict.moves])
+        if self._said.get(verdict.node_info.node.uid) != words:
+            self._said[verdict.node_info.node.uid] = words
             self._mover.announce(verdict)
-        self._setbacks.node_failed(verdict.host, self._rules, now())
+        self._backoffs.node_failed(verdict.node_info, self._rules, now())
 
     async def _empty(self, verdict: Verdict, snapshot: Snapshot, faulty: list[Node]) -> None:
-        node = verdict.host.node
+        node = verdict.node_info.node
         self._last_drain = now()
         await self._elector.publish()
-        await asyncio.to_thread(self._setbacks.note_move, verdict, snapshot, self._rules, now())
+        await asyncio.to_thread(self._backoffs.note_move, verdict, snapshot, self._rules, now())
         self._said.pop(node.uid, None)
         self._mover.announce(verdict)
         succeeded = await self._mover.empty(
@@ -240,4 +247,4 @@ class Rescheduler:
         if succeeded is not None:
             self.metrics.count_drain(node.name, succeeded=succeeded)
         if succeeded is False:
-            self._setbacks.node_failed(verdict.host, self._rules, now() + self._rules.drain_delay)
+            self._backoffs.node_failed(verdict.node_info, self._rules, now() + self._rules.drain_delay)

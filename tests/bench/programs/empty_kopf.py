@@ -7,7 +7,7 @@ import asyncio
 
 import kopf
 
-from draino_py.operator.no_diffs import NoDiffs
+from draino_py.operator.nodes.kopf_runner import NoDiffs
 from tests.bench.programs.client import login, options, serve_readiness
 
 

@@ -1,6 +1,10 @@
 """Snapshots from the API's own JSON, so that the tables test the views too."""
 
-from draino_py.cluster import inventory_views as views
+import msgspec
+
+from draino_py.cluster import schema
+from draino_py.cluster.inventory import node_info, pod_info
+from draino_py.cluster.volumes import claim_view, volume_view
 from draino_py.core.placement import Fit, Simulator, Snapshot
 from draino_py.sandbox import builders
 
@@ -13,7 +17,7 @@ def host(name, labels=None, cpu="4", cordoned=False, extras=None, **details):
     raw["metadata"] |= {"uid": name, "resourceVersion": "1"}
     raw["spec"]["unschedulable"] = cordoned
     raw["status"]["allocatable"] |= extras or {}
-    return views.host_view(raw)
+    return node_info(msgspec.convert(raw, schema.Node))
 
 
 def container(**requests):
@@ -23,7 +27,7 @@ def container(**requests):
 def tenant(name="mover", node=None, cpu="0", labels=None, metadata=None, status=None, **spec):
     raw = builders.pod(name, node, labels, **{"containers": [container(cpu=cpu)], **spec})
     raw["metadata"] |= {"uid": name, "namespace": "default", **(metadata or {})}
-    return views.tenant_view(raw | {"status": status})
+    return pod_info(msgspec.convert(raw | {"status": status or {}}, schema.Pod))
 
 
 def term(app, key=HOSTNAME, **details):
@@ -57,24 +61,28 @@ def mounts(*claims):
 def claim(name, phase="Bound", mode="ReadWriteOnce", **metadata):
     spec = {"volumeName": name, "accessModes": [mode]}
     metadata |= {"name": name, "namespace": "default"}
-    return views.claim_view({"metadata": metadata, "spec": spec, "status": {"phase": phase}})
+    return claim_view(
+        msgspec.convert({"metadata": metadata, "spec": spec, "status": {"phase": phase}}, schema.Loose)
+    )
 
 
 def volume(name, labels=None, **spec):
-    return views.volume_view({"metadata": {"name": name, "labels": labels}, "spec": spec})
+    return volume_view(
+        msgspec.convert({"metadata": {"name": name, "labels": labels or {}}, "spec": spec}, schema.Loose)
+    )
 
 
 def simulator(hosts, tenants=(), fullest_first=False, **others):
     snapshot = Snapshot(hosts, tenants, **others)
-    return Simulator(snapshot, snapshot.hosts, fullest_first=fullest_first)
+    return Simulator(snapshot, snapshot.nodes, fullest_first=fullest_first)
 
 
 def allowed(mover, hosts, tenants=(), **others):
     """The names of the nodes that would take it, run together."""
     snapshot = Snapshot(hosts, tenants, **others)
-    fits = {name: Simulator(snapshot, [name]).place([mover])[0].fit for name in snapshot.hosts}
+    fits = {name: Simulator(snapshot, [name]).place([mover])[0].fit for name in snapshot.nodes}
     return "".join(name for name, fit in fits.items() if fit is Fit.YES)
 
 
 def landings(placements):
-    return {each.tenant.pod.name: each.node for each in placements}
+    return {each.info.pod.name: each.node for each in placements}

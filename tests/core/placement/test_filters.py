@@ -1,7 +1,7 @@
 import pytest
 
 from draino_py.core.placement import Fit
-from draino_py.core.placement.things import AttachLimits, Namespace
+from draino_py.core.placement.info import AttachLimits, Namespace
 from tests.core.placement.objects import (
     HOSTNAME,
     REQUIRED,

@@ -1,0 +1,1 @@
+"""Credentials, requests, errors and the informer."""

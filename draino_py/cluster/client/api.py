@@ -1,0 +1,245 @@
+"""Requests through the `kubernetes` package's async client. Its models cost 40 MiB, so msgspec decodes."""
+
+import asyncio
+import time
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Iterable, Mapping
+from contextlib import asynccontextmanager
+from importlib.metadata import version
+from typing import Any, Generic, Self, TypeVar
+from urllib.parse import quote, urlencode
+
+import aiohttp
+import msgspec
+from kubernetes.aio.client.api_client import ApiClient
+from kubernetes.aio.client.configuration import Configuration
+
+from draino_py.cluster.client.backoff import Backoff, Outage
+from draino_py.cluster.client.credentials import Credentials
+from draino_py.cluster.client.errors import NotLeading, Unavailable
+from draino_py.cluster.client.responses import TRANSPORT_FAILURES, Json, status_error, transport_error
+
+USER_AGENT = f"draino-py/{version('draino-py')}"
+MERGE_PATCH = "application/merge-patch+json"
+STRATEGIC_PATCH = "application/strategic-merge-patch+json"
+
+REQUEST_SECONDS = 10
+LIST_SECONDS = 60
+# The server ends each watch this often, so one that outlasts it has gone silent.
+WATCH_SECONDS = 30
+SLACK_SECONDS = 2
+SHORTEST_WATCH_SECONDS = 1
+SHORT_WATCH_REST_SECONDS = 0.1
+PAGE_SIZE = 250
+
+Query = Mapping[str, str | int]
+T = TypeVar("T")
+
+
+class ListMeta(msgspec.Struct, rename="camel"):
+    resource_version: str = ""
+    next_page: str = msgspec.field(default="", name="continue")
+
+
+class Page(msgspec.Struct, Generic[T]):
+    metadata: ListMeta
+    items: list[T] | None
+
+
+class _WatchEvent(msgspec.Struct):
+    type: str
+    object: msgspec.Raw
+
+
+class _Watched(msgspec.Struct):
+    metadata: ListMeta = msgspec.field(default_factory=ListMeta)
+    code: int = 500  # Of an error.
+
+
+def decode(body: bytes | msgspec.Raw, into: type[T]) -> T:
+    try:
+        return msgspec.json.decode(body, type=into)
+    except (msgspec.DecodeError, UnicodeError) as error:
+        raise Unavailable(
+            f"cannot read the answer ({error}); is the address really an API server's?"
+        ) from None
+
+
+async def together(requests: Iterable[Awaitable[T]]) -> list[T]:
+    """Like `asyncio.gather`, but an error is raised only once no request is left running."""
+    answers = []
+    for answer in await asyncio.gather(*requests, return_exceptions=True):
+        if isinstance(answer, BaseException):
+            raise answer
+        answers.append(answer)
+    return answers
+
+
+def resource_path(group_version: str, plural: str, namespace: str = "", name: str = "") -> str:
+    path = "/api/v1" if group_version == "v1" else f"/apis/{group_version}"
+    if namespace:
+        path += f"/namespaces/{quote(namespace, safe='')}"
+    return f"{path}/{plural}" + (f"/{quote(name, safe='')}" if name else "")
+
+
+async def pace_watches(opened: float, *, had_news: bool) -> None:
+    """Between two watches. A short one with news is no fault: the server drops a client that falls behind."""
+    if time.monotonic() - opened < SHORTEST_WATCH_SECONDS:
+        if not had_news:
+            raise Unavailable("the watch ended at once")
+        await asyncio.sleep(SHORT_WATCH_REST_SECONDS)
+
+
+class Api:
+    """A connection pool of its own, so that one caller's requests never queue behind another's."""
+
+    def __init__(
+        self,
+        credentials: Credentials,
+        outage: Outage | None = None,
+        *,
+        may_write: Callable[[], bool] = lambda: True,
+        most_in_flight: int = 16,
+    ) -> None:
+        self._credentials = credentials
+        self._outage = outage
+        self._may_write = may_write
+        self._slots = asyncio.Semaphore(most_in_flight)
+        self._connector = aiohttp.TCPConnector(limit=0, ssl=credentials.ssl_context)
+        fence = aiohttp.TraceConfig()
+        fence.on_request_headers_sent.append(self._fence)
+        configuration = Configuration(host=credentials.server)
+        # Without an authority, the client spends 30 ms loading the system's for a context that it never uses.
+        configuration.ca_cert_data = next(iter(credentials.ssl_context.get_ca_certs(binary_form=True)), None)
+        configuration.proxy = credentials.proxy_url
+        configuration.client_session_kwargs = {
+            "connector": self._connector,
+            "middlewares": (credentials.authorize,),
+            "trace_configs": [fence],
+            "trust_env": False,
+            "read_bufsize": 2**16,
+        }
+        self._client = ApiClient(configuration)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._client.rest_client.close()
+        await self._connector.close()
+
+    async def request(
+        self, method: str, path: str, body: object = None, *, query: Query | None = None, media_type: str = ""
+    ) -> bytes:
+        """One try. The server is told the timeout too, which bounds how late a write can land."""
+        query = {**(query or {}), "timeout": f"{REQUEST_SECONDS}s"}
+        async with (
+            self._slots,
+            self._open(method, path, query, REQUEST_SECONDS, body, media_type) as response,
+        ):
+            return await response.read()
+
+    async def get(self, path: str, into: type[T]) -> T:
+        return decode(await self.request("GET", path), into)
+
+    async def create(self, path: str, body: object) -> Json:
+        return decode(await self.request("POST", path, body), Json)
+
+    async def patch(
+        self, path: str, body: object, *, manager: str = "", media_type: str = MERGE_PATCH
+    ) -> bytes:
+        query = {"fieldManager": manager} if manager else {}
+        return await self.request("PATCH", path, body, query=query, media_type=media_type)
+
+    async def get_patiently(self, path: str, into: type[T]) -> T:
+        """Tries until the server answers."""
+        backoff = Backoff()
+        while True:
+            try:
+                return await self.get(path, into)
+            except Unavailable as error:
+                await backoff.wait(error)
+
+    async def pages(self, path: str, query: Query, item: type[T]) -> AsyncGenerator[Page[T]]:
+        """The next page is fetched while the caller works on this one."""
+        page_type: Any = Page.__class_getitem__(item)  # type: ignore[attr-defined]
+
+        async def fetch(token: str) -> Page[T]:
+            asked = {"limit": PAGE_SIZE, **query, "timeout": f"{LIST_SECONDS}s"}
+            asked |= {"continue": token} if token else {}
+            async with self._slots, self._open("GET", path, asked, LIST_SECONDS) as response:
+                page: Page[T] = decode(await response.read(), page_type)
+                return page
+
+        page = await fetch("")
+        while page.metadata.next_page:
+            ahead = asyncio.create_task(fetch(page.metadata.next_page))
+            try:
+                yield page
+                page = await ahead
+            finally:
+                ahead.cancel()
+        yield page
+
+    async def watch(
+        self, path: str, query: Query, since: str
+    ) -> AsyncGenerator[tuple[str, str, msgspec.Raw]]:
+        """Each event's type, version and object, until the server ends the watch. Any other end raises."""
+        query = {
+            **{key: value for key, value in query.items() if key != "limit"},
+            "watch": "true",
+            "resourceVersion": since,
+            "allowWatchBookmarks": "true",
+            "timeoutSeconds": WATCH_SECONDS,
+        }
+        async with self._open("GET", path, query, WATCH_SECONDS + SLACK_SECONDS) as response:
+            opened, unfinished, reached = time.monotonic(), b"", since
+            async for chunk in response.content.iter_any():
+                *lines, unfinished = (unfinished + chunk).split(b"\n")
+                for event in (decode(line, _WatchEvent) for line in lines if line):
+                    watched = decode(event.object, _Watched)
+                    if event.type == "ERROR":
+                        raise status_error(watched.code, bytes(event.object), {})
+                    reached = watched.metadata.resource_version
+                    yield event.type, reached, event.object
+            await pace_watches(opened, had_news=reached != since)
+
+    @asynccontextmanager
+    async def _open(
+        self, method: str, path: str, query: Query, seconds: int, body: object = None, media_type: str = ""
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
+        headers = {"Accept": "application/json", "User-Agent": USER_AGENT}
+        over_by = 0.0
+        try:
+            try:
+                await self._credentials.tokens.get()  # A login in a browser may take longer than a request.
+                over_by = time.monotonic() + seconds + SLACK_SECONDS
+                answer = await self._client.call_api(
+                    method,
+                    f"{self._credentials.server}{path}?{urlencode(query)}",
+                    header_params=headers | ({"Content-Type": media_type} if media_type else {}),
+                    body=body,
+                    _request_timeout=aiohttp.ClientTimeout(total=seconds + SLACK_SECONDS),
+                )
+                async with answer.response as response:
+                    if response.status >= 300:
+                        refusal = status_error(response.status, await response.read(), response.headers)
+                        if response.status in (502, 504) and isinstance(refusal, Unavailable):
+                            refusal.settled_by = over_by  # A gateway gave up; the server may not have.
+                        raise refusal
+                    yield response
+            except TRANSPORT_FAILURES as cause:
+                failure = transport_error(cause)
+                if not isinstance(cause, aiohttp.ClientConnectorError):
+                    failure.settled_by = over_by
+                raise failure from None
+        except Unavailable as error:
+            if self._outage and not isinstance(error, NotLeading):
+                self._outage.failed(error)
+            raise
+        if self._outage:
+            self._outage.succeeded()
+
+    async def _fence(self, _: object, __: object, request: aiohttp.TraceRequestHeadersSentParams) -> None:
+        """Only the leader writes. This runs last, after any wait for a credential or a connection."""
+        if request.method != "GET" and not self._may_write():
+            raise NotLeading("this replica is not the leader")

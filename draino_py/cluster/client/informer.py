@@ -1,0 +1,99 @@
+"""A local copy of a set of objects: listed once, then kept current by a watch."""
+
+import logging
+import traceback
+from collections.abc import Callable
+from contextlib import aclosing
+from typing import Generic, TypeVar
+
+from draino_py.cluster.client.api import Api, Query, decode
+from draino_py.cluster.client.backoff import Backoff
+from draino_py.cluster.client.errors import ApiError, Expired, Unavailable
+from draino_py.cluster.schema import Object
+
+log = logging.getLogger(__name__)
+
+LASTING_FAILURES = 3
+
+T = TypeVar("T")
+Raw = TypeVar("Raw", bound=Object)
+
+
+class Informer(Generic[T]):
+    """`view` keeps what is needed of an object, or returns None to leave it out."""
+
+    def __init__(
+        self,
+        api: Api,
+        path: str,
+        kind: type[Raw],
+        view: Callable[[Raw], T | None],
+        query: Query | None = None,
+    ) -> None:
+        self._api, self._path, self._kind, self._view, self._query = api, path, kind, view, query or {}
+        # By UID. It says nothing about the cluster unless `synced` is true.
+        self.items: dict[str, T] = {}
+        self.synced = False
+        # The last error, and the same once it has come several times in a row.
+        self.problem = self.failure = ""
+        self.listeners: set[Callable[[], None]] = set()
+
+    async def load(self) -> str:
+        """Lists once, and returns the version to watch from."""
+        items: dict[str, T] = {}
+        async with aclosing(self._api.pages(self._path, self._query, self._kind)) as pages:
+            async for page in pages:
+                views = ((raw.metadata.uid, self._view(raw)) for raw in page.items or ())
+                items |= {uid: item for uid, item in views if item is not None}
+        self.items, self.synced, self.problem = items, True, ""
+        self._notify()
+        return page.metadata.resource_version
+
+    async def fetch(self) -> list[T]:
+        await self.load()
+        return list(self.items.values())
+
+    async def run(self, since: str | None = None) -> None:
+        """`since` goes on from a `load`."""
+        backoff, failures = Backoff(), 0
+        self.problem = self.failure = ""
+        while True:
+            try:
+                try:
+                    since = since or await self.load()
+                    while True:
+                        since = await self._follow(since)
+                        backoff.reset()
+                        failures, self.failure = 0, ""
+                finally:
+                    self.items, self.synced, since = {}, False, None
+            except ApiError as error:
+                traceback.clear_frames(error.__traceback__)  # They hold a failed listing's items.
+                if not isinstance(error, Unavailable | Expired) and str(error) != self.problem:
+                    log.warning("Cannot watch; retrying", extra={"path": self._path, "error": str(error)})
+                self.problem, failures = str(error), failures + 1
+                self.failure = self.problem if failures >= LASTING_FAILURES else ""
+                self._notify()
+                await backoff.wait(error)
+
+    async def _follow(self, since: str) -> str:
+        async with aclosing(self._api.watch(self._path, self._query, since)) as events:
+            async for change, version, body in events:
+                since = version
+                if change != "BOOKMARK":
+                    raw = decode(body, self._kind)
+                    self._store(raw.metadata.uid, None if change == "DELETED" else self._view(raw))
+        return since
+
+    def _store(self, uid: str, item: T | None) -> None:
+        if item == self.items.get(uid):
+            return
+        if item is None:
+            del self.items[uid]
+        else:
+            self.items[uid] = item
+        self._notify()
+
+    def _notify(self) -> None:
+        for listener in self.listeners:
+            listener()

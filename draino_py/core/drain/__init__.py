@@ -1,0 +1,1 @@
+"""One drain: which pods go, in what order, and how it ended."""

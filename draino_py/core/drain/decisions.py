@@ -1,0 +1,411 @@
+"""One drain, as decisions: which pod goes when, and when the drain is over.
+
+The caller shows it the node's pods and the budgets as they are now, makes the requests that it asks
+for, and reports each answer.
+"""
+
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from enum import IntEnum
+
+from msgspec.structs import replace
+
+from draino_py.core.drain import obstacles, report
+from draino_py.core.drain.attempts import GOING, Answer, Attempt, Result
+from draino_py.core.drain.comebacks import Comebacks
+from draino_py.core.drain.evictions import Evictions
+from draino_py.core.drain.pod_rules import Left, Undecided, grace_seconds, is_daemon, is_workload, judge
+from draino_py.core.drain.surge import Deployment, surge_obstacle
+from draino_py.core.objects.outcome import MOST_PODS_STORED, Blocker, LeftPod, Obstacle, Outcome, Progress
+from draino_py.core.objects.pod import Budget, BudgetIndex, Controller, Pod
+from draino_py.core.policy.settings import PodPolicy
+from draino_py.core.text import some
+from draino_py.core.values.times import EARLIEST, format_exact_time
+
+SYSTEM_CRITICAL_PRIORITY = 2_000_000_000
+# How long every pod of the first wave must be refused before the critical pods join it.
+STALL = timedelta(seconds=2)
+# The same, while a budget only waits for a replacement to start.
+STALL_ON_A_REPLACEMENT = timedelta(seconds=20)
+
+
+class Wave(IntEnum):
+    """Later waves serve the earlier ones, so they stay until those have gone."""
+
+    ORDINARY = 0
+    CRITICAL = 1
+    DAEMON = 2
+    SELF = 3
+
+
+@dataclass(frozen=True, slots=True)
+class DrainOptions:
+    """What a drain needs to know besides the pod rules."""
+
+    started_at: datetime = EARLIEST
+    # How far another process got, if it started this drain.
+    resumed: Progress | None = None
+    node: str = "NODE"
+    own_pod: str | None = None
+    blocking_ends: datetime = EARLIEST
+    # If set, the UIDs of the only pods that concern this drain.
+    only: frozenset[str] | None = None
+
+
+DEFAULT_OPTIONS = DrainOptions()
+
+
+@dataclass(frozen=True, slots=True)
+class Surge:
+    """A pod that a budget refuses, whose Deployment should be looked at."""
+
+    pod: Pod
+    replica_set: Controller
+    budget: Budget
+
+
+@dataclass(slots=True)
+class _NodePods:
+    """The node's pods at one moment."""
+
+    budgets: BudgetIndex = field(default_factory=BudgetIndex)
+    left: list[tuple[Pod, Left]] = field(default_factory=list)
+    must_finish: list[str] = field(default_factory=list)
+    # Evicted once, as `kubectl drain` does, and never waited for.
+    finished: list[Pod] = field(default_factory=list)
+    unconfirmed: list[Pod] = field(default_factory=list)
+    undecided: dict[str, Controller] = field(default_factory=dict)
+    waves: dict[Wave, list[Pod]] = field(default_factory=dict)
+
+    @property
+    def due(self) -> list[Pod]:
+        return self.waves[min(self.waves)] if self.waves else []
+
+    @property
+    def to_go(self) -> list[Pod]:
+        return [pod for pods in self.waves.values() for pod in pods]
+
+
+@dataclass(slots=True)
+class Moves:
+    evict: list[Pod] = field(default_factory=list)
+    look_up: list[Controller] = field(default_factory=list)
+    surge: list[Surge] = field(default_factory=list)
+    # The budgets whose unready pods should be listed.
+    examine: list[Budget] = field(default_factory=list)
+    wake_at: datetime | None = None
+    outcome: Outcome | None = None
+
+    def wake_by(self, moment: datetime | None) -> None:
+        if moment:
+            self.wake_at = min(moment, self.wake_at or moment)
+
+    def claim(self, attempt: Attempt, now: datetime) -> bool:
+        if not (claimed := attempt.claim(now)) and not attempt.in_flight:
+            self.wake_by(attempt.retry_at)
+        return claimed
+
+
+class Drain:
+    def __init__(self, policy: PodPolicy, options: DrainOptions = DEFAULT_OPTIONS) -> None:
+        self.policy, self.options = policy, options
+        # Whether nothing can confirm a deletion. The caller keeps it current.
+        self.unreachable = False
+        self._evictions = Evictions()
+        self._evicted: set[str] = set()
+        self._comebacks = Comebacks(options.started_at if options.resumed else None)
+        self._exists: dict[Controller, bool] = {}
+        # The requests about a controller (whether it exists, or what a surge could do) or a budget, by name.
+        self._inquiries: dict[Controller | str, Attempt] = {}
+        self._surged: dict[Controller, Deployment] = {}
+        self._unready: dict[str, Sequence[str]] = {}
+        self._on_node: _NodePods | None = None
+        self._first_seen: dict[str, datetime] = {}
+        self._wave_under_way: Wave | None = None
+        self._wave_began = EARLIEST
+        self._stalled_since: datetime | None = None
+        self._critical_wave = Wave.CRITICAL
+
+    @property
+    def surge_mark(self) -> str:
+        """Left on a surged Deployment, so that a successor does not surge it again."""
+        return format_exact_time(self.options.started_at)
+
+    def resume(self) -> None:
+        """After a break in which no request could be made, the pods get their full time again."""
+        self._wave_under_way = None
+        for attempt in (*self._evictions.attempts.values(), *self._inquiries.values()):
+            attempt.in_flight = False
+
+    def answered(self, pod: Pod, answer: Answer, now: datetime) -> None:
+        self._evictions.attempts[pod.uid].settle(answer, now)
+        if answer.result is Result.EVICTED:
+            self._evicted.add(_short(pod))
+        elif answer.result not in (*GOING, Result.ERROR):
+            self._comebacks.spared(pod)
+
+    def looked_up(self, controller: Controller, exists: bool | Answer, now: datetime) -> None:
+        if isinstance(exists, Answer):
+            self._inquiries[controller].settle(exists, now)
+        else:
+            self._exists[controller] = exists
+
+    def examined(self, budget: Budget, unready: Sequence[str], now: datetime) -> None:
+        self._unready[str(budget)] = unready
+        self._inquiries[str(budget)].back_off(now)
+
+    def should_surge(self, surge: Surge, deployment: Deployment | None, now: datetime) -> bool:
+        """If so, the caller restarts the Deployment and reports that with `surged`."""
+        if deployment and deployment.restarted_at == self.surge_mark:
+            self.surged(surge, deployment)
+            return False
+        note = ""
+        if deployment and surge.budget.never_allows:
+            if not (obstacle := surge_obstacle(deployment, surge.pod)):
+                return True
+            note = f"the Deployment {deployment} was not surged, as {obstacle}"
+        # Looked at again at the slow retry: a rollout ends, a pause is lifted.
+        self._inquiries[surge.replica_set].settle(Answer(Result.BUDGET, note), now)
+        return False
+
+    def surged(self, surge: Surge, deployment: Deployment) -> None:
+        self._surged[surge.replica_set] = deployment
+
+    def surge_failed(self, surge: Surge, answer: Answer, now: datetime) -> None:
+        self._inquiries[surge.replica_set].settle(answer, now)
+
+    def decide(self, pods: Iterable[Pod], budgets: Collection[Budget], now: datetime) -> Moves:
+        moves, on_node = Moves(), _NodePods(BudgetIndex(budgets))
+        pods = [pod for pod in pods if self.options.only is None or pod.uid in self.options.only]
+        if self._on_node is None and self.options.resumed:
+            self._evicted = set(self.options.resumed.to_evict) - {
+                _short(p) for p in pods if not p.deletion_due
+            }
+        self._on_node = on_node
+        for pod in pods:
+            self._sort(pod, on_node, moves, now)
+        self._follow_waves(on_node, moves, now)
+        ready = [
+            pod
+            for pod in on_node.due
+            if pod.uid not in on_node.undecided and self._awaits_eviction(pod, on_node)
+        ]
+        if on_node.must_finish:
+            ready = on_node.finished = []
+            moves.wake_by(self.options.blocking_ends)
+        if deadline := self._deadline(on_node):
+            if deadline > now:
+                moves.wake_by(deadline)
+            elif all(pod.uid in self._evictions.attempts for pod in ready):
+                return Moves(outcome=self.outcome(now))
+        moves.evict = list(self._evictions.choose(ready + on_node.finished, on_node.budgets, now))
+        for pod in moves.evict:
+            if not pod.finished:
+                self._comebacks.evicting(pod)
+        moves.wake_by(self._evictions.next_retry(ready, now))
+        self._inquire(ready, on_node, moves, now)
+        # The watch may show a pod gone before the answer to its eviction is in.
+        if not on_node.waves and not self._evictions.in_flight:
+            moves.outcome = self.outcome(now)
+        return moves
+
+    def progress(self) -> Progress:
+        if (on_node := self._on_node) is None:
+            return self.options.resumed or Progress(self.options.started_at)
+        # Pods that are merely terminating come last.
+        waits = sorted(self._obstacles(on_node), key=lambda each: each.kind is Blocker.TERMINATING)
+        return Progress(
+            self.options.started_at,
+            self._count_evicted(),
+            tuple(
+                _short(pod) for pod in on_node.to_go if not (pod.deletion_due or _short(pod) in self._evicted)
+            ),
+            self._deadline(on_node),
+            tuple(waits[:MOST_PODS_STORED]),
+        )
+
+    def outcome(self, now: datetime, problem: str = "") -> Outcome:
+        """If the drain ended now."""
+        on_node = self._on_node or _NodePods()
+        kept = sorted(on_node.left, key=lambda pair: str(pair[0]))
+        left = tuple(LeftPod(str(pod), verdict.reason) for pod, verdict in kept if is_workload(pod))
+        unreplaced = report.UNREPLACED.format(node=self.options.node)
+        return Outcome(
+            succeeded=not (on_node.waves or problem),
+            evicted=self._count_evicted(),
+            seconds=round(max((now - self.options.started_at).total_seconds(), 0), 3),
+            pods_left=len(left) + sum(map(is_workload, on_node.unconfirmed + on_node.to_go)),
+            left=left,
+            unconfirmed=tuple(
+                LeftPod(
+                    str(pod), unreplaced if pod.controller and pod.controller.kind == "StatefulSet" else ""
+                )
+                for pod in sorted(on_node.unconfirmed, key=str)
+            ),
+            ignored=tuple(LeftPod(str(pod), verdict.reason) for pod, verdict in kept if not is_workload(pod)),
+            stuck=tuple(self._obstacles(on_node)),
+            not_tried=len(on_node.to_go) - len(on_node.due),
+            surged=tuple(sorted(map(str, self._surged.values()))),
+            problem=problem,
+        )
+
+    def _count_evicted(self) -> int:
+        return len(self._evicted) + (self.options.resumed.evicted if self.options.resumed else 0)
+
+    def _sort(self, pod: Pod, on_node: _NodePods, moves: Moves, now: datetime) -> None:
+        self._first_seen.setdefault(pod.uid, now)
+        if self._must_finish(pod, now):
+            on_node.must_finish.append(str(pod))
+        match self._verdict(pod):
+            case Left() as verdict:
+                on_node.left.append((pod, verdict))
+                return
+            case Undecided(controller):
+                on_node.undecided[pod.uid] = controller
+                if moves.claim(self._inquiries.setdefault(controller, Attempt()), now):
+                    moves.look_up.append(controller)
+            case None if pod.finished:
+                if not (pod.deletion_due or self._evictions.answer(pod)):
+                    on_node.finished.append(pod)
+                return
+            case None if self.unreachable and pod.deletion_due:
+                if pod.deletion_due <= now:
+                    on_node.unconfirmed.append(pod)
+                    return
+                moves.wake_by(pod.deletion_due)
+        on_node.waves.setdefault(self._wave(pod), []).append(pod)
+
+    def _verdict(self, pod: Pod) -> Left | Undecided | None:
+        came_back = self._comebacks.came_back(pod)
+        if pod.uid in self._evictions.attempts and self._is_going(pod):
+            return None
+        verdict = judge(pod, self.policy, self._exists)
+        if verdict is None and came_back:
+            return Left(
+                "came back in place of an evicted pod" + ("" if pod.controller else " with the same images")
+            )
+        return verdict
+
+    def _must_finish(self, pod: Pod, now: datetime) -> bool:
+        """The planner halts the drain for such a pod; this covers the moment until it has seen it."""
+        selector = self.policy.blocking_pod_selector
+        return bool(
+            selector
+            and not pod.finished
+            and now < self.options.blocking_ends
+            and selector.matches(pod.labels)
+        )
+
+    def _wave(self, pod: Pod) -> Wave:
+        if str(pod) == self.options.own_pod:
+            return Wave.SELF
+        if is_daemon(pod):
+            return Wave.DAEMON
+        return self._critical_wave if pod.priority >= SYSTEM_CRITICAL_PRIORITY else Wave.ORDINARY
+
+    def _follow_waves(self, on_node: _NodePods, moves: Moves, now: datetime) -> None:
+        """A storage system may lift its budget only when a critical pod has let go of its volume."""
+        patience = self._stall_patience(on_node)
+        self._stalled_since = None if patience is None else self._stalled_since or now
+        if patience is not None and self._stalled_since:
+            if now < self._stalled_since + patience:
+                moves.wake_by(self._stalled_since + patience)
+            else:
+                self._critical_wave, self._wave_under_way = Wave.ORDINARY, None
+                on_node.waves[Wave.ORDINARY] += on_node.waves.pop(Wave.CRITICAL)
+        if on_node.waves and self._wave_under_way is not min(on_node.waves):
+            self._wave_under_way, self._wave_began = min(on_node.waves), now
+
+    def _stall_patience(self, on_node: _NodePods) -> timedelta | None:
+        """None unless critical pods wait behind pods that have all been refused."""
+        pods = on_node.waves.get(Wave.ORDINARY)
+        if not pods or Wave.CRITICAL not in on_node.waves or on_node.must_finish:
+            return None
+        if any(
+            self._is_going(pod) or not self._evictions.was(pod, Result.BUDGET, Result.REFUSED) for pod in pods
+        ):
+            return None
+        may_open = any(
+            pod.controller in self._surged
+            or any(not each.never_allows for each in on_node.budgets.covering(pod))
+            for pod in pods
+        )
+        return min(STALL_ON_A_REPLACEMENT if may_open else STALL, self.policy.deadline / 2)
+
+    def _deadline(self, on_node: _NodePods) -> datetime | None:
+        """A pod that arrives late gets its full time too, but a stream of them cannot keep a wave going."""
+        if not on_node.waves:
+            return None
+        first_seen = min(self._first_seen[pod.uid] for pod in on_node.due)
+        began, allowed = self._wave_began, self.policy.deadline
+        return min(max(first_seen, began), began + allowed) + allowed
+
+    def _awaits_eviction(self, pod: Pod, on_node: _NodePods) -> bool:
+        if pod.controller in self._surged and not pod.deletion_due:
+            # The rollout removes it, unless someone has since lifted the budget to let it go.
+            return not any(budget.desired_healthy for budget in on_node.budgets.covering(pod))
+        return not self._is_going(pod)
+
+    def _is_going(self, pod: Pod) -> bool:
+        if pod.deletion_due and pod.deletion_grace_seconds <= max(grace_seconds(pod, self.policy), 1):
+            return True
+        return self._evictions.accepted(pod)
+
+    def _inquire(self, pods: list[Pod], on_node: _NodePods, moves: Moves, now: datetime) -> None:
+        """Finds out why a budget refuses, and whether a surge could get round it."""
+        for pod in pods:
+            if not (self._evictions.was(pod, Result.BUDGET) and (covering := on_node.budgets.covering(pod))):
+                continue
+            budget, owner = covering[0], pod.controller
+            if budget.is_short and moves.claim(self._inquiries.setdefault(str(budget), Attempt()), now):
+                moves.examine.append(budget)
+            may_surge = self.policy.surge_deployments and owner not in self._surged
+            if not (may_surge and owner and owner.is_builtin("ReplicaSet")):
+                continue
+            if moves.claim(self._inquiries.setdefault(owner, Attempt()), now):
+                moves.surge.append(Surge(pod, owner, budget))
+
+    def _obstacles(self, on_node: _NodePods) -> list[Obstacle]:
+        return [self._obstacle(pod, on_node) for pod in sorted(on_node.due, key=str)]
+
+    def _obstacle(self, pod: Pod, on_node: _NodePods) -> Obstacle:
+        inquiry = self._inquiries.get(pod.controller or "", Attempt()).answer
+        if (undecided := on_node.undecided.get(pod.uid)) and inquiry:
+            return obstacles.refused(pod, f"its {undecided.kind} could not be read", inquiry)
+        if self._is_going(pod):
+            return obstacles.terminating(pod)
+        if on_node.must_finish:
+            names = some(on_node.must_finish)
+            return Obstacle(
+                str(pod),
+                Blocker.BLOCKING_POD,
+                f"waits for {names} to finish (--blocking-pod-selector)",
+                names,
+            )
+        if pod.controller and (deployment := self._surged.get(pod.controller)):
+            detail = f"the Deployment {deployment} was surged, but the replacement did not become available"
+            return Obstacle(str(pod), Blocker.SURGE, detail, str(deployment))
+        budgets = on_node.budgets.covering(pod)
+        match answer := self._evictions.answer(pod):
+            case None:
+                return Obstacle(str(pod), Blocker.API_SERVER, "its eviction has no answer yet")
+            case Answer(Result.BUDGET, message):
+                budget = next(iter(budgets), None)
+                blocked = obstacles.blocked(pod, budget, message, self._unready.get(str(budget), ()))
+                return replace(blocked, detail=blocked.detail + _surge_note(inquiry))
+            case Answer(Result.OVERLAPPING_BUDGETS):
+                return obstacles.overlapping(pod, budgets)
+        return obstacles.refused(pod, "its eviction was refused", answer)
+
+
+def _surge_note(answer: Answer | None) -> str:
+    if answer is None or not answer.message:
+        return ""
+    return (
+        f"; {answer.message}" if answer.result is Result.BUDGET else f"; the surge failed: {answer.message}"
+    )
+
+
+def _short(pod: Pod) -> str:
+    return pod.uid[:8]

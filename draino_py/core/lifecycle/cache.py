@@ -1,0 +1,68 @@
+"""The node index and the schedule store, kept current though events arrive late and out of order."""
+
+from collections.abc import Collection
+from datetime import datetime
+
+from draino_py.core.lifecycle.node_index import NodeIndex
+from draino_py.core.lifecycle.schedule_store import ScheduleStore
+from draino_py.core.objects.node import Node
+from draino_py.core.policy.settings import Config
+
+MOST_DELETED = 1000
+
+
+class NodeCache:
+    def __init__(self, config: Config) -> None:
+        self.config = config
+        self.index = NodeIndex(config)
+        self.schedule = ScheduleStore(config.owner)
+        # Names whose stored version dates from before the current listing. A listing may go back in
+        # time, after etcd is restored; a watch never does.
+        self._unlisted: set[str] = set()
+        # The UIDs of the nodes deleted lately: a request can learn of a deletion before the watch does.
+        self._deleted: dict[str, None] = {}
+
+    def observe(self, node: Node, now: datetime) -> bool:
+        """Take in a node from a listing or the watch; say whether the plan may have changed."""
+        if self._is_outdated(node):
+            return self.schedule.observe_late(node)
+        self._unlisted.discard(node.name)
+        changed = self.index.put(node, now)
+        if changed:
+            self.schedule.observe(node, now)
+        return changed
+
+    def replaced_by(self, node: Node) -> Node | None:
+        """The deleted node whose name this one has taken, if we still know it."""
+        known = self.index.nodes.get(node.name)
+        return known if known and known.uid != node.uid and not self._is_outdated(node) else None
+
+    def confirm(self, node: Node, now: datetime) -> None:
+        """Take in the answer to a request of our own. It must not revive a node that was deleted since."""
+        known = self.index.nodes.get(node.name)
+        if known and known.uid == node.uid:
+            self.observe(node, now)
+
+    def forget(self, name: str, uid: str) -> bool:
+        """Drop a deleted node, and say whether a drain was cancelled with it."""
+        known = self.index.nodes.get(name)
+        if known and known.uid == uid:
+            self.index.remove(name)
+        self._deleted[uid] = None
+        if len(self._deleted) > MOST_DELETED:
+            del self._deleted[next(iter(self._deleted))]
+        return self.schedule.cancel(name, uid)
+
+    def begin_listing(self) -> None:
+        self._unlisted = set(self.index.nodes)
+        self._deleted.clear()
+
+    def missing_from(self, listed_uids: Collection[str]) -> list[Node]:
+        """The nodes that vanished while nobody was watching."""
+        return [node for node in self.index.nodes.values() if node.uid not in listed_uids]
+
+    def _is_outdated(self, node: Node) -> bool:
+        if node.uid in self._deleted:
+            return True
+        known = self.index.nodes.get(node.name)
+        return known is not None and node.version < known.version and node.name not in self._unlisted

@@ -1,0 +1,21 @@
+"""A dry run's view of a node: as it would be had our steps been written, and nobody else's."""
+
+from draino_py.core.lifecycle.node_changes import after
+from draino_py.core.lifecycle.steps import Action, Step
+from draino_py.core.objects.node import Node
+from draino_py.core.objects.record import UnreadableRecord
+from draino_py.core.values.keys import CONDITIONS_ANNOTATION, DRAIN_CONDITION
+
+
+def as_if_written(node: Node, known: Node | None, owner: str) -> Node:
+    """`known` is this view of the node's last version, whose record exists only in memory."""
+    if isinstance(node.record, UnreadableRecord) or node.owner not in (None, owner):
+        return node
+    # Hide what a live instance did, so that a dry run beside it tells its own story.
+    if node.record or CONDITIONS_ANNOTATION in node.annotations or node.condition(DRAIN_CONDITION):
+        action = Action.UNCORDON if CONDITIONS_ANNOTATION in node.annotations else Action.RELEASE
+        node = after(Step(Action.SHOW, after(Step(action, node, None)), None))
+    if not (known and known.uid == node.uid and known.owner == owner and (record := known.own_record)):
+        return node
+    node = after(Step(Action.CORDON if record.cordoned_by else Action.SCHEDULE, node, record))
+    return after(Step(Action.SHOW, node, record))

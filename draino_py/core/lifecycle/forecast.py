@@ -1,0 +1,102 @@
+"""What a policy would do to a cluster now: the operator's planner, with its writes kept in memory."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+
+from draino_py.core.errors import UsageError
+from draino_py.core.lifecycle.cache import NodeCache
+from draino_py.core.lifecycle.cluster_state import ClusterState
+from draino_py.core.lifecycle.node_changes import after
+from draino_py.core.lifecycle.planner import plan
+from draino_py.core.lifecycle.steps import NodeStatus, Plan, State, Step
+from draino_py.core.objects.node import Condition, Node
+from draino_py.core.policy.settings import Config, Policy
+from draino_py.core.policy.triggers import parse_condition
+from draino_py.core.text import nearest, quoted
+from draino_py.core.values.selectors import Selector, parse_selector
+from draino_py.core.values.times import LATEST
+
+_FORM = "write NODE=Type or SELECTOR:Type, as in node-1=KernelDeadlock or zone=a:Ready=False"
+
+
+@dataclass(frozen=True, slots=True)
+class Assumption:
+    text: str
+    target: str | Selector
+    type: str
+    # None takes the status that the policy lists for the type.
+    status: str | None
+
+    def covers(self, node: Node) -> bool:
+        return node.name == self.target if isinstance(self.target, str) else self.target.matches(node.labels)
+
+
+def parse_assumption(text: str) -> Assumption:
+    target, separator, condition = text.partition(":" if ":" in text else "=")
+    if not (target.strip() and condition.strip()):
+        raise UsageError(f"{quoted(text)} is not an assumption; {_FORM}")
+    rule = parse_condition(condition)
+    chosen = parse_selector(target) if separator == ":" else target.strip()
+    return Assumption(text, chosen, rule.type, rule.status if "=" in condition else None)
+
+
+def assume(nodes: Sequence[Node], assumption: Assumption, policy: Policy, now: datetime) -> list[Node]:
+    """The nodes as they would be once the failure had lasted long enough to count."""
+    rules = [
+        rule
+        for rule in policy.triggers
+        if rule.type == assumption.type and assumption.status in (None, rule.status)
+    ]
+    if not rules:
+        listed = ", ".join(f"{rule.type}={rule.status}" for rule in policy.triggers)
+        raise UsageError(
+            f"--assume: {quoted(assumption.text)} is none of the listed conditions ({listed}); list it too"
+        )
+    if not any(map(assumption.covers, nodes)):
+        close = (
+            nearest(assumption.target, (node.name for node in nodes))
+            if isinstance(assumption.target, str)
+            else None
+        )
+        advice = f"did you mean {close}?" if close else _FORM
+        raise UsageError(f"--assume: {quoted(assumption.text)} matches no node; {advice}")
+    failure = Condition(rules[0].type, rules[0].status, now - rules[0].duration, "assumed")
+
+    def failed(node: Node) -> Node:
+        return replace(
+            node, conditions=(*(each for each in node.conditions if each.type != failure.type), failure)
+        )
+
+    return [failed(node) if assumption.covers(node) else node for node in nodes]
+
+
+def cache_of(nodes: Iterable[Node], config: Config, last_start: datetime | None, now: datetime) -> NodeCache:
+    cache = NodeCache(config)
+    cache.schedule.note_start(last_start, now)
+    for node in nodes:
+        cache.observe(node, now)
+    return cache
+
+
+def play_out(cache: NodeCache, cluster_state: ClusterState, now: datetime) -> tuple[list[Step], Plan]:
+    """Takes every step that is due now, in the cache alone. Returns them, and the plan that is left."""
+    taken: list[Step] = []
+    while (current := plan(cache, cluster_state, now)).steps:
+        for step in current.steps:
+            cache.observe(after(step), now)
+        taken += current.steps
+    return taken, current
+
+
+_ORDER = [State.DRAINING, State.SCHEDULED, State.HELD, State.SUSPECT]
+
+
+def in_order(statuses: Iterable[NodeStatus]) -> list[NodeStatus]:
+    """As they will be drained; then those that are done with."""
+
+    def place(status: NodeStatus) -> tuple[int, datetime]:
+        rank = _ORDER.index(status.state) if status.state in _ORDER else len(_ORDER)
+        return rank, status.expected_start or LATEST
+
+    return sorted(statuses, key=place)

@@ -1,0 +1,214 @@
+"""The rules that make a node wait. Each is a small function that returns its reason, or None."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+from draino_py.core.lifecycle.diagnosis import Diagnosis
+from draino_py.core.lifecycle.usage import NodeSet, Usage
+from draino_py.core.lifecycle.waits import Wait, WaitReason
+from draino_py.core.objects.node import Node
+from draino_py.core.objects.record import Record
+from draino_py.core.policy.settings import Policy
+from draino_py.core.policy.windows import next_open
+from draino_py.core.text import count, plain, some
+from draino_py.core.values.durations import format_duration
+from draino_py.core.values.times import format_time
+
+
+@dataclass(frozen=True, slots=True)
+class Case:
+    """One node, as the guards see it."""
+
+    node: Node
+    record: Record | None
+    diagnosis: Diagnosis
+    selected: bool
+    policy: Policy
+
+
+Guard = Callable[[Case, Usage], Wait | None]
+
+
+def being_removed(case: Case, usage: Usage) -> Wait | None:
+    """A second drain would fight the first, and an uncordon would undo it."""
+    if case.node.leaving:
+        return Wait(WaitReason.LEAVING, f"something else is already removing the node: {case.node.leaving}")
+    return None
+
+
+def not_triggered_yet(case: Case, usage: Usage) -> Wait | None:
+    """A recorded fault counts at once when it comes back. Any other must last its duration."""
+    due, recorded = case.diagnosis.fires_at, case.record.faults if case.record else ()
+    if (
+        due is None
+        or due <= usage.now
+        or case.diagnosis.uncleared
+        or any(case.node.has_status(rule.type, rule.status) for rule in recorded)
+    ):
+        return None
+    return Wait(WaitReason.DURATION, f"its condition will have lasted long enough at {format_time(due)}", due)
+
+
+def paused(case: Case, usage: Usage) -> Wait | None:
+    if pause := usage.cluster_state.pause:
+        return Wait(WaitReason.PAUSED, f"paused while the ConfigMap {pause.name} exists{pause.explanation}")
+    return None
+
+
+def held_by_hand(case: Case, usage: Usage) -> Wait | None:
+    return Wait(WaitReason.HOLD, f"the node has the annotation {case.node.hold}") if case.node.hold else None
+
+
+def too_young(case: Case, usage: Usage) -> Wait | None:
+    """Booting nodes report bad conditions for a while."""
+    age = case.policy.min_node_age
+    old_enough = case.node.created + age
+    if age and usage.now < old_enough:
+        detail = f"it is younger than --min-node-age={format_duration(age)} until {format_time(old_enough)}"
+        return Wait(WaitReason.NODE_AGE, detail, old_enough)
+    return None
+
+
+def too_many_unhealthy(case: Case, usage: Usage) -> Wait | None:
+    """When so many nodes are unhealthy, the detector or the cluster is at fault."""
+    if (limit := usage.unhealthy_limit()) and limit.used > limit.allowed:
+        detail = f"{limit.used} of {limit.size} nodes offend, and {limit.flag} allows {limit.allowed}"
+        return Wait(WaitReason.MAX_UNHEALTHY, detail)
+    return None
+
+
+def too_many_taken_out(case: Case, usage: Usage) -> Wait | None:
+    return _over_a_limit(case.node, usage, usage.taken_out, "in hand")
+
+
+def too_many_drains_started(case: Case, usage: Usage) -> Wait | None:
+    """More than the limit can be taken out: it was lowered, the cluster shrank, or draino left them."""
+    return _over_a_limit(case.node, usage, usage.drain_started, "drained")
+
+
+def _over_a_limit(node: Node, usage: Usage, nodes: NodeSet, state: str) -> Wait | None:
+    for limit in () if node in nodes else usage.cordon_limits(nodes, node):
+        if limit.used < limit.allowed:
+            continue
+        reason, of = WaitReason.MAX_CORDONED, f"{limit.size} nodes"
+        if limit.group:
+            where = "without the label" if limit.group[1] is None else f"in {plain(limit.group[1])}"
+            reason, of = WaitReason.MAX_CORDONED_PER, f"the {of} {where}"
+        used = f"{limit.used} {state}{nodes.describe(limit.group)}"
+        return Wait(reason, f"{limit.flag} allows {limit.allowed} of {of}, with {used}")
+    return None
+
+
+def within_the_drain_delay(case: Case, usage: Usage) -> Wait | None:
+    delay = case.policy.drain_delay
+    if not delay or case.record is None or case.diagnosis.urgent:
+        return None
+    due = case.record.cordoned_at + delay
+    if usage.now < due:
+        detail = f"--drain-delay={format_duration(delay)} ends at {format_time(due)}"
+        return Wait(WaitReason.DRAIN_DELAY, detail, due)
+    return None
+
+
+def outside_the_windows(case: Case, usage: Usage) -> Wait | None:
+    opens = next_open(case.policy.drain_windows, usage.now)
+    if usage.now < opens and not case.diagnosis.urgent:
+        windows = " and ".join(f"--drain-window='{window.text}'" for window in case.policy.drain_windows)
+        return Wait(WaitReason.DRAIN_WINDOW, f"outside {windows} until {format_time(opens)}", opens)
+    return None
+
+
+def pods_must_finish(case: Case, usage: Usage) -> Wait | None:
+    pods, rules = (usage.cluster_state.blocking_pods or {}).get(case.node.name), case.policy.pods
+    if not pods or case.record is None or usage.now >= (ends := rules.blocking_ends(case.record.cordoned_at)):
+        return None
+    detail = f"--blocking-pod-selector waits for {some(sorted(pods))} to finish"
+    if rules.max_blocking_time is None:
+        return Wait(WaitReason.BLOCKING_PODS, detail)
+    return Wait(
+        WaitReason.BLOCKING_PODS, f"{detail}, until --max-blocking-time ends at {format_time(ends)}", ends
+    )
+
+
+def blocking_pods_unknown(case: Case, usage: Usage) -> Wait | None:
+    if case.policy.pods.blocking_pod_selector and usage.cluster_state.blocking_pods is None:
+        return _unchecked(usage, "--blocking-pod-selector", "the blocking pods have not been listed yet")
+    return None
+
+
+def too_many_pending_pods(case: Case, usage: Usage) -> Wait | None:
+    if not (limit := usage.pending_pods_limit()):
+        return None
+    if usage.cluster_state.pending_pods is None:
+        return _unchecked(usage, "--max-pending-pods", "the unschedulable pods have not been counted yet")
+    if limit.used > limit.allowed:
+        return Wait(WaitReason.PENDING_PODS, f"{count(limit.used, 'unschedulable pod')}, over {limit.flag}")
+    return None
+
+
+def too_many_drains(case: Case, usage: Usage) -> Wait | None:
+    if (limit := usage.drains_limit()) and limit.used >= limit.allowed:
+        return Wait(WaitReason.CONCURRENT_DRAINS, f"{count(limit.used, 'drain')} under way, and {limit.flag}")
+    return None
+
+
+def no_capacity(case: Case, usage: Usage) -> Wait | None:
+    capacity = usage.cluster_state.capacity.get(case.node.name)
+    if capacity and capacity.shortage:
+        return Wait(WaitReason.NO_CAPACITY, f"--require-capacity finds {capacity.shortage}")
+    return None
+
+
+def capacity_unknown(case: Case, usage: Usage) -> Wait | None:
+    """Asked only of a node whose turn has come, as the answer is costly and soon out of date."""
+    capacity = usage.cluster_state.capacity.get(case.node.name)
+    if case.policy.require_capacity and not (capacity and capacity.allows(usage.emptying, usage.now)):
+        return _unchecked(usage, "--require-capacity", "--require-capacity is looking for room for its pods")
+    return None
+
+
+def _unchecked(usage: Usage, flag: str, detail: str) -> Wait:
+    if failure := usage.cluster_state.failures.get(flag):
+        return Wait(WaitReason.CHECK_FAILED, f"the check for {flag} keeps failing: {failure}")
+    return Wait(WaitReason.CHECKING, detail)
+
+
+def unreachable(case: Case, usage: Usage) -> Wait | None:
+    """Nothing can confirm that its pods have stopped."""
+    if case.node.unreachable:
+        return Wait(WaitReason.UNREACHABLE, "the hand-over waits until the node is reachable")
+    return None
+
+
+def skips_uncordon(case: Case, usage: Usage) -> Wait | None:
+    if case.policy.skip_uncordon:
+        return Wait(WaitReason.SKIP_UNCORDON, "it has healed, and --skip-uncordon leaves the uncordon to you")
+    return None
+
+
+HALTING: tuple[Guard, ...] = (being_removed, paused, held_by_hand, not_triggered_yet)
+DURING_DRAIN: tuple[Guard, ...] = (*HALTING, pods_must_finish)
+BEFORE_CORDON: tuple[Guard, ...] = (*HALTING, too_young, too_many_unhealthy, too_many_taken_out)
+BEFORE_DRAIN: tuple[Guard, ...] = (
+    *HALTING,
+    too_young,
+    too_many_unhealthy,
+    too_many_drains_started,
+    within_the_drain_delay,
+    outside_the_windows,
+    blocking_pods_unknown,
+    pods_must_finish,
+    too_many_pending_pods,
+    too_many_drains,
+    no_capacity,
+)
+# It sets off a reboot or a replacement, perhaps long after the drain.
+BEFORE_HAND_OVER: tuple[Guard, ...] = (*HALTING, too_many_unhealthy, unreachable)
+BEFORE_UNCORDON: tuple[Guard, ...] = (being_removed, skips_uncordon)
+
+
+def first_wait(guards: Iterable[Guard], case: Case, usage: Usage) -> Wait | None:
+    for guard in guards:
+        if wait := guard(case, usage):
+            return wait
+    return None

@@ -1,0 +1,86 @@
+"""The evidence that a node needs before it may return to service. Silence is not health."""
+
+from datetime import datetime
+
+from draino_py.core.lifecycle.waits import Wait, WaitReason
+from draino_py.core.objects.node import VANISHED, Node
+from draino_py.core.objects.record import Boot, Record
+from draino_py.core.policy.settings import Policy
+from draino_py.core.policy.triggers import REQUESTED, Trigger
+from draino_py.core.text import plain
+from draino_py.core.values.times import EARLIEST, format_time
+
+# With these reasons the faults are over, so evictions stop.
+RECOVERING = (WaitReason.NOT_READY, WaitReason.HEALING)
+
+
+def why_not_healed(node: Node, record: Record, policy: Policy, now: datetime) -> Wait | None:
+    """None means that the node may return to service."""
+    for rule in (*record.faults, *policy.all_triggers):
+        if node.has_status(rule.type, rule.status):
+            return Wait(WaitReason.FAULT, f"it has {describe_cause(node, (rule,))}")
+    for rule in record.faults:
+        if doubt := doubt_about(rule, node, record, policy):
+            return doubt
+    if (ready := node.condition("Ready")) and ready.status not in ("True", VANISHED):
+        detail = (
+            f"its conditions are clear, but it stays out until Ready is True, not {plain(ready.status, 20)}"
+        )
+        return Wait(WaitReason.NOT_READY, detail)
+    watched = (node.condition(rule.type) for rule in (*record.faults, *policy.all_triggers))
+    clear_since = max((condition.since for condition in watched if condition), default=record.cordoned_at)
+    healed_at = clear_since + max([policy.heal_delay, *(rule.duration for rule in record.conditions)])
+    if ready:  # A detector needs time to look at a node that has just come back.
+        healed_at = max(healed_at, ready.since + policy.heal_delay)
+    if now < healed_at:
+        detail = f"its conditions are clear, and it counts as healed at {format_time(healed_at)}"
+        return Wait(WaitReason.HEALING, detail, healed_at)
+    return None
+
+
+def doubt_about(fault: Trigger, node: Node, record: Record, policy: Policy) -> Wait | None:
+    """Why a recorded fault that the node no longer reports may still be there."""
+    condition, name = node.condition(fault.type), plain(fault.type)
+    if condition and condition.status == fault.status:
+        return None
+    if condition and condition.status not in ("True", "False", VANISHED):
+        detail = f"{name} is {plain(condition.status, 20)}, which does not show that the fault is over"
+        return Wait(WaitReason.SILENT, detail)
+    has_rebooted = record.boot is not None and node.boot_id not in ("", record.boot.id)
+    if fault.type in policy.heal_after_reboot and not has_rebooted:
+        detail = (
+            f"{name} counts as clear only after a reboot (--heal-after-reboot), and the bootID is the same"
+        )
+        return Wait(WaitReason.REBOOT, detail)
+    return None
+
+
+def with_faults(record: Record, node: Node, firing: tuple[Trigger, ...], policy: Policy) -> Record:
+    """The record, with all that `why_not_healed` must remember if the detector forgets."""
+    if later := tuple(rule for rule in firing if rule != REQUESTED and rule not in record.faults):
+        record = record.replace(later_conditions=record.later_conditions + later)
+    lasting = [rule for rule in record.faults if rule.type in policy.heal_after_reboot]
+    raised = [
+        condition.transition
+        for rule in lasting
+        if (condition := node.condition(rule.type)) and condition.status == rule.status
+    ]
+    raised_at = max(filter(None, raised), default=None)
+    # After a reboot the old status stays until the detector starts. Only a new transition is a new fault.
+    if lasting and (not record.boot or (raised_at or EARLIEST) > (record.boot.raised_at or EARLIEST)):
+        return record.replace(boot=Boot(node.boot_id, raised_at))
+    return record
+
+
+def describe_cause(node: Node, rules: tuple[Trigger, ...]) -> str:
+    """Such as `KernelDeadlock=True (task docker:7 blocked)`."""
+
+    def describe(rule: Trigger) -> str:
+        condition = node.condition(rule.type)
+        message = plain(condition.message, 200) if condition and condition.status == rule.status else ""
+        if rule == REQUESTED and message.startswith("by "):
+            return f"a request {message}"
+        name = "a request" if rule == REQUESTED else plain(f"{rule.type}={rule.status}")
+        return f"{name} ({message})" if message else name
+
+    return ", ".join(dict.fromkeys(map(describe, rules)))

@@ -1,0 +1,83 @@
+"""What must outlive any node, kept in annotations on the leader Lease."""
+
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from datetime import datetime
+from typing import TypeVar
+
+import msgspec
+
+from draino_py.core.lifecycle.waits import Wait
+from draino_py.core.objects.outcome import Progress
+from draino_py.core.values.times import format_exact_time, parse_time
+
+LAST_START = "draino/last-drain-start"
+POLICY = "draino/policy"
+# The UID of the pause ConfigMap that the leader obeys, or empty.
+PAUSE_SEEN = "draino/pause-seen"
+POLICY_VERSION = 1
+# By node: the running drains, and the waits that only the leader can know of.
+DRAINS = "draino/drains"
+WAITS = "draino/waits"
+# Every renewal writes the notes, so they stay small. Nodes that do not fit are left out.
+MOST_BYTES = {DRAINS: 48 * 1024, WAITS: 16 * 1024}
+
+T = TypeVar("T")
+
+
+def lease_name(token_name: str, *, dry_run: bool) -> str:
+    return f"{token_name}-dry-run" if dry_run else token_name
+
+
+def is_dry_run(name: str, notes: Mapping[str, str]) -> bool:
+    return name.endswith("-dry-run") and f"--leader-election-token-name={name}" not in (
+        read_policy(notes) or ()
+    )
+
+
+def start_note(last_start: datetime | None) -> dict[str, str]:
+    return {LAST_START: format_exact_time(last_start) if last_start else ""}
+
+
+def policy_note(arguments: Sequence[str]) -> dict[str, str]:
+    return {POLICY: json.dumps({"version": POLICY_VERSION, "arguments": list(arguments)})}
+
+
+def read_last_start(notes: Mapping[str, str]) -> datetime | None:
+    return parse_time(notes.get(LAST_START))
+
+
+def read_policy(notes: Mapping[str, str]) -> list[str] | None:
+    """The arguments of the policy in force; None if they are absent, damaged or of a newer version."""
+    try:
+        note = json.loads(notes[POLICY])
+        return (
+            [str(argument) for argument in note["arguments"]] if note["version"] == POLICY_VERSION else None
+        )
+    except (KeyError, TypeError, ValueError):
+        return None
+
+
+def nodes_note(key: str, by_node: Iterable[tuple[str, Progress | Wait]]) -> dict[str, str]:
+    kept, capacity = {}, MOST_BYTES[key]
+    for node, value in by_node:
+        encoded = msgspec.json.encode(value)
+        if (capacity := capacity - len(node) - len(encoded) - 4) < 0:
+            break
+        kept[node] = msgspec.Raw(encoded)
+    return {key: msgspec.json.encode(kept).decode()}
+
+
+def read_drains(notes: Mapping[str, str]) -> dict[str, Progress]:
+    return _read(notes, DRAINS, dict[str, Progress]) or {}
+
+
+def read_waits(notes: Mapping[str, str]) -> dict[str, Wait]:
+    return _read(notes, WAITS, dict[str, Wait]) or {}
+
+
+def _read(notes: Mapping[str, str], key: str, type_: type[T]) -> T | None:
+    with suppress(KeyError, msgspec.DecodeError):
+        return msgspec.json.decode(notes[key], type=type_)
+    return None

@@ -1,0 +1,72 @@
+"""Collects a plan: at most one step a node, none that was refused lately, and the next wake-up."""
+
+from datetime import datetime
+
+from draino_py.core.lifecycle.cache import NodeCache
+from draino_py.core.lifecycle.node_changes import fitted, shows
+from draino_py.core.lifecycle.steps import Action, NodeStatus, Plan, State, Step
+from draino_py.core.lifecycle.waits import Wait, WaitReason
+from draino_py.core.objects.node import (
+    Node,
+)
+from draino_py.core.objects.outcome import Outcome
+from draino_py.core.objects.record import Record
+
+
+class PlanBuilder:
+    def __init__(self, cache: NodeCache, now: datetime, most_steps: int) -> None:
+        self.schedule, self.now, self._most_steps = cache.schedule, now, most_steps
+        self.plan = Plan(healthy=cache.index.count_healthy())
+        self.stepped: set[str] = set()
+
+    @property
+    def has_room(self) -> bool:
+        return len(self.plan.steps) < self._most_steps
+
+    def release(self, node: Node, action: Action, why: str) -> Wait | None:
+        """Removes the record last. After a crash, it tells the next leader to finish the clean-up."""
+        if shows(node, None) or self.refusal(Action.SHOW, node):
+            return self.step(action, node, None, why)
+        return self.step(Action.SHOW, node, None)
+
+    def step(
+        self, action: Action, node: Node, record: Record | None, why: str = "", outcome: Outcome | None = None
+    ) -> Wait | None:
+        """Ask for the write, unless one is in flight. Returns the wait if it was refused lately."""
+        if wait := self.refusal(action, node):
+            return wait
+        entry = self.schedule.entries.get(node.name)
+        if self.has_room and node.name not in self.stepped and not (entry and entry.writing):
+            step = fitted(Step(action, node, record, why, outcome))
+            if action is not Action.AMEND or step.record != node.record:
+                self.stepped.add(node.name)
+                self.plan.steps.append(step)
+        return None
+
+    def was_refused(self, action: Action, node: Node) -> bool:
+        """True from the first refusal until the write lands, so also while it is being tried again."""
+        entry = self.schedule.entries.get(node.name)
+        return entry is not None and action in entry.refusals
+
+    def refusal(self, action: Action, node: Node) -> Wait | None:
+        entry = self.schedule.entries.get(node.name)
+        refusal = entry.refusals.get(action) if entry else None
+        if refusal is None or refusal.until <= self.now:
+            return None
+        self.wake_at(refusal.until)
+        return Wait(WaitReason.REFUSED, f"the API server refused a write: {refusal.message}", refusal.until)
+
+    def set_status(
+        self,
+        node: Node,
+        state: State,
+        wait: Wait | None = None,
+        waiting_since: datetime | None = None,
+        expected_start: datetime | None = None,
+    ) -> None:
+        self.plan.statuses.append(NodeStatus(node, state, wait, waiting_since, expected_start))
+        self.wake_at(wait.until if wait else None)
+
+    def wake_at(self, moment: datetime | None) -> None:
+        if moment and moment > self.now:
+            self.plan.wake_at = min(moment, self.plan.wake_at or moment)

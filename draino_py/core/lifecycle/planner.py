@@ -1,0 +1,272 @@
+"""A node's life, in one place: what is true now goes in, and steps and a wake-up time come out.
+
+    healthy -> suspect -> held -> scheduled -> draining -> drained
+                                     ^  |         |
+                                     |  skipped   +------> failed -> scheduled, on retry
+    once cordoned: -> recovering -> healed: uncordon, clear our marks
+
+It is level-triggered, so a missed or repeated event does no harm, and it changes nothing itself.
+"""
+
+import sys
+from datetime import datetime, timedelta
+
+from draino_py.core.drain import report
+from draino_py.core.lifecycle import guards
+from draino_py.core.lifecycle.adoption import legacy_record
+from draino_py.core.lifecycle.cache import NodeCache
+from draino_py.core.lifecycle.cluster_state import ClusterState
+from draino_py.core.lifecycle.diagnosis import diagnose
+from draino_py.core.lifecycle.guards import Case, first_wait
+from draino_py.core.lifecycle.hand_over import Leftovers, hand_over_stamps, why_not_empty, without_hand_over
+from draino_py.core.lifecycle.health import RECOVERING, with_faults
+from draino_py.core.lifecycle.node_changes import shows
+from draino_py.core.lifecycle.plan_builder import PlanBuilder
+from draino_py.core.lifecycle.queue import Queue, reason_to_skip, skipped
+from draino_py.core.lifecycle.schedule_store import Entry
+from draino_py.core.lifecycle.steps import Action, Plan, State
+from draino_py.core.lifecycle.usage import Usage
+from draino_py.core.lifecycle.waits import Wait, WaitReason
+from draino_py.core.objects.node import Node
+from draino_py.core.objects.outcome import Outcome
+from draino_py.core.objects.record import Phase, Record, UnreadableRecord
+from draino_py.core.policy.triggers import REQUESTED
+from draino_py.core.text import some
+from draino_py.core.values.keys import (
+    CONDITIONS_ANNOTATION,
+    RECORD_ANNOTATION,
+    RETRY_ANNOTATION,
+    RETRY_ONCE_ANNOTATION,
+)
+from draino_py.core.values.times import doubling, format_exact_time, format_time
+
+FIRST_RETRY = timedelta(seconds=5)
+LONGEST_RETRY = timedelta(minutes=30)
+
+
+def plan(cache: NodeCache, cluster_state: ClusterState, now: datetime, most_steps: int = sys.maxsize) -> Plan:
+    return _Planner(cache, cluster_state, now, most_steps).run()
+
+
+class _Planner:
+    def __init__(self, cache: NodeCache, cluster_state: ClusterState, now: datetime, most_steps: int) -> None:
+        self.index, self.schedule, self.config, self.now = cache.index, cache.schedule, cache.config, now
+        self.usage, self.builder = Usage(cache, cluster_state, now), PlanBuilder(cache, now, most_steps)
+        self.plan, self.queue = self.builder.plan, Queue(self.builder, self.usage)
+        # The nodes that stay out of service, and should show that in their DrainScheduled condition.
+        self.kept: list[tuple[Node, Record]] = []
+
+    def run(self) -> Plan:
+        cases = [case for node in self.index.of_interest() if (case := self.examine(node))]
+        for case in cases:
+            if case.record:
+                self.tend(case, case.record, self.schedule.entries[case.node.name])
+            else:
+                self.consider(case)
+        self.queue.start_drains()
+        self.queue.cordon_candidates()
+        # In a storm the cordons go first; the condition only repeats what the record says.
+        is_cordoning = any(step.action is Action.CORDON for step in self.plan.steps)
+        for node, record in self.kept if not is_cordoning else ():
+            if self.builder.has_room and not shows(node, record):
+                self.builder.step(Action.SHOW, node, record)
+        self.plan.triggered, self.plan.unhealthy = (
+            frozenset(self.usage.triggered),
+            frozenset(self.usage.unhealthy),
+        )
+        return self.plan
+
+    def examine(self, node: Node) -> Case | None:
+        """None for a node that is not ours to touch."""
+        selected = node.name in self.index.selected
+        entry = self.schedule.entries.get(node.name)
+        record = entry.record if entry else None
+        policy = self.config.policy_for(node.labels)
+        diagnosis = diagnose(node, record, policy, self.now)
+        if selected and diagnosis.triggered:
+            self.usage.triggered.add(node.name)
+        if selected and diagnosis.faulty:
+            self.usage.unhealthy.add(node.name)
+        self.builder.wake_at(diagnosis.changes_at)
+        if node.owner not in (None, self.config.owner):
+            return None
+        if isinstance(node.record, UnreadableRecord):
+            if selected or node.owner:
+                self.builder.set_status(node, State.HELD, _unreadable(node.record.problem))
+                if node.unschedulable:
+                    self.usage.taken_out.add(node)
+            return None
+        if record is None and not selected:
+            return None
+        return Case(node, record, diagnosis, selected, policy)
+
+    def consider(self, case: Case) -> None:
+        """A node that we have no record of."""
+        node, diagnosis = case.node, case.diagnosis
+        # Marks beside the record of another UID were copied from an older node.
+        marks_are_its_own = node.record is None
+        if marks_are_its_own and node.unschedulable:
+            if record := legacy_record(node, diagnosis, self.config.owner, self.now):
+                refused = self.builder.step(Action.ADOPT, node, record)
+                self.queue.may_start &= self.builder.was_refused(Action.ADOPT, node)
+                self.usage.taken_out.add(node)
+                self.builder.set_status(node, State(record.phase), refused)
+                return
+        elif marks_are_its_own and CONDITIONS_ANNOTATION in node.annotations and not diagnosis.triggered:
+            self.builder.release(node, Action.RELEASE, "it is schedulable, so its marks are stale")
+        if diagnosis.triggered:
+            self.queue.candidates.append(case)
+        elif diagnosis.fires_at:
+            self.builder.set_status(node, State.SUSPECT, guards.not_triggered_yet(case, self.usage))
+
+    def tend(self, case: Case, record: Record, entry: Entry) -> None:
+        """A node that has our record."""
+        node, unhealed = case.node, case.diagnosis.unhealed
+        if not node.unschedulable:
+            if case.selected and case.diagnosis.triggered:
+                self.queue.candidates.append(case)
+            else:
+                was_request = REQUESTED in record.conditions and not node.has_status(REQUESTED.type, "True")
+                self.builder.release(
+                    node,
+                    Action.RELEASE,
+                    "its drain request was cancelled" if was_request else "someone uncordoned it",
+                )
+            return
+        if record.cordoned_by and (
+            entry.seen_schedulable or not node.is_cordoned_only_by(record.cordoned_by)
+        ):
+            disowned = record.replace(cordoned_by=None)
+            self.builder.set_status(
+                node, State(record.phase), self.builder.step(Action.DISOWN, node, disowned)
+            )
+            return
+        if record.phase is Phase.DRAINED:
+            self.plan.drained.append(node)
+        if (amended := self.amended(case, record, entry)) != record:
+            self.builder.step(Action.AMEND, node, amended)
+        is_recovering = unhealed is None or unhealed.reason in RECOVERING
+        if entry.outcome and not (is_recovering and entry.is_refused):
+            self.finish(case, record, entry.outcome)
+        elif is_recovering:
+            self.heal(case, record)
+        else:
+            self.advance(case, record, entry)
+
+    def amended(self, case: Case, record: Record, entry: Entry) -> Record:
+        record = with_faults(record, case.node, case.diagnosis.firing, case.policy)
+        leftovers = entry.leftovers
+        if (
+            record.phase is Phase.DRAINED
+            and leftovers
+            and not leftovers.failure
+            and (record.outcome or leftovers.pods)
+        ):
+            return record.replace(outcome=(record.outcome or Outcome(True)).with_pods(leftovers.pods))
+        return record
+
+    def finish(self, case: Case, record: Record, outcome: Outcome) -> None:
+        node = case.node
+        summary = report.summary(outcome, case.policy.pods)
+        ended = record.replace(phase=Phase.DRAINED, ended_at=self.now, note="", outcome=outcome.abridged())
+        if not outcome.succeeded:
+            ended = ended.replace(phase=Phase.FAILED, note=summary, failures=record.failures + 1)
+        elif case.policy.hands_over:
+            summary += report.hand_over_note(outcome, node.unreachable)
+        self.builder.set_status(
+            node, State.DRAINING, self.builder.step(Action.FINISH, node, ended, summary, outcome)
+        )
+
+    def heal(self, case: Case, record: Record) -> None:
+        node, wait = case.node, case.diagnosis.unhealed
+        if wait is None and record.cordoned_by:
+            wait = first_wait(guards.BEFORE_UNCORDON, case, self.usage)
+        if wait is None and record.cordoned_by:
+            wait = self.builder.release(node, Action.UNCORDON, "it has healed")
+        elif wait is None:
+            wait = self.builder.release(
+                node, Action.RELEASE, "it has healed, and the cordon is someone else's"
+            )
+        elif record.phase is Phase.DRAINING:
+            self.halt(node, record, "the node is recovering")
+        elif wait.reason is WaitReason.SKIP_UNCORDON and record.handed_over_at:
+            stamps = without_hand_over(record.stamps)
+            self.builder.step(Action.TAKE_BACK, node, record.replace(stamps=stamps, handed_over_at=None))
+        else:
+            self.kept.append((node, record))
+        self.builder.set_status(node, State.RECOVERING, wait)
+
+    def advance(self, case: Case, record: Record, entry: Entry) -> None:
+        """A cordoned node whose fault is not over."""
+        node = case.node
+        self.kept.append((node, record))
+        skip = reason_to_skip(case)
+        match record.phase:
+            case Phase.SCHEDULED | Phase.DRAINING | Phase.SKIPPED if skip:
+                if record.phase is not Phase.SKIPPED or record.note not in (skip, ""):
+                    self.builder.step(Action.SKIP, node, skipped(record, skip, self.now), skip)
+                self.builder.set_status(node, State.SKIPPED, Wait(WaitReason.SKIPPED, skip))
+            case Phase.SKIPPED | Phase.SCHEDULED:
+                self.queue.waiting.append((case, record))
+            case Phase.DRAINING:
+                if wait := first_wait(guards.DURING_DRAIN, case, self.usage):
+                    self.halt(node, record, wait.detail)
+                    self.builder.set_status(node, State.SCHEDULED, wait, record.queued_at)
+                elif entry.is_refused:  # It no longer counts as a drain, so it needs a new turn.
+                    refused = self.halt(node, record, "a write to the node was refused")
+                    self.builder.set_status(node, State.SCHEDULED, refused, record.queued_at)
+                else:
+                    self.plan.draining.append((node, record))
+                    self.builder.set_status(node, State.DRAINING)
+            case Phase.FAILED if not skip and (due := self.retry_due(case, record)):
+                self.retry(case, record, due)
+            case Phase.DRAINED if not skip and case.policy.hands_over and not record.handed_over_at:
+                self.builder.set_status(node, State.DRAINED, self.hand_over(case, record, entry.leftovers))
+            case _:
+                unhealed = case.diagnosis.unhealed
+                is_news = unhealed is not None and unhealed.reason is not WaitReason.FAULT
+                self.builder.set_status(node, State(record.phase), unhealed if is_news else None)
+
+    def hand_over(self, case: Case, record: Record, leftovers: Leftovers | None) -> Wait | None:
+        node = case.node
+        if wait := first_wait(guards.BEFORE_HAND_OVER, case, self.usage):
+            return wait
+        self.plan.to_hand_over.append(node)
+        if wait := why_not_empty(leftovers):
+            return wait
+        attached = (
+            f", though still attached to {some(leftovers.volumes)}" if leftovers and leftovers.volumes else ""
+        )
+        record = record.replace(
+            stamps=record.stamps + hand_over_stamps(node, case.policy), handed_over_at=self.now
+        )
+        return self.builder.step(Action.HAND_OVER, node, record, f"it is empty{attached}")
+
+    def retry_due(self, case: Case, record: Record) -> datetime | None:
+        node = case.node
+        if node.annotations.get(RETRY_ONCE_ANNOTATION) == format_exact_time(record.queued_at):
+            return self.now
+        if record.failures > case.policy.drain_retries and not node.is_switched_on(RETRY_ANNOTATION):
+            return None
+        return (record.ended_at or record.queued_at) + doubling(FIRST_RETRY, record.failures, LONGEST_RETRY)
+
+    def retry(self, case: Case, record: Record, due: datetime) -> None:
+        if self.now < due:
+            wait = Wait(WaitReason.RETRY, f"it will be queued again at {format_time(due)}", due)
+            self.builder.set_status(case.node, State.FAILED, wait)
+        elif halted := first_wait(guards.HALTING, case, self.usage):
+            self.builder.set_status(case.node, State.FAILED, halted)
+        else:
+            self.queue.waiting.append((case, record.replace(queued_at=self.now)))
+
+    def halt(self, node: Node, record: Record, why: str) -> Wait | None:
+        return self.builder.step(Action.HALT, node, record.replace(phase=Phase.SCHEDULED), why)
+
+
+def _unreadable(problem: str) -> Wait:
+    fix = (
+        f"run the release that wrote it, or remove it with `kubectl annotate node NODE {RECORD_ANNOTATION}-`"
+    )
+    return Wait(
+        WaitReason.UNREADABLE, f"the annotation {RECORD_ANNOTATION} is unreadable, as {problem}; {fix}"
+    )

@@ -1,0 +1,167 @@
+"""Who goes when: hands out the slots under the limits, and the turns a buffer apart."""
+
+from dataclasses import replace
+from datetime import datetime
+
+from draino_py.core.lifecycle import guards
+from draino_py.core.lifecycle.guards import Case, first_wait
+from draino_py.core.lifecycle.hand_over import cordon_stamps
+from draino_py.core.lifecycle.health import with_faults
+from draino_py.core.lifecycle.plan_builder import PlanBuilder
+from draino_py.core.lifecycle.steps import Action, State
+from draino_py.core.lifecycle.usage import Usage
+from draino_py.core.lifecycle.waits import Wait, WaitReason
+from draino_py.core.objects.record import Phase, Record
+from draino_py.core.placement.capacity_query import CapacityQuery
+from draino_py.core.policy.windows import next_open
+from draino_py.core.values.durations import format_duration
+from draino_py.core.values.keys import FIELD_MANAGER
+from draino_py.core.values.times import LATEST
+
+
+class Queue:
+    def __init__(self, builder: PlanBuilder, usage: Usage) -> None:
+        self.builder, self.usage, self.now = builder, usage, usage.now
+        # The nodes that wait for a slot, and those with a slot that wait for a turn.
+        self.candidates: list[Case] = []
+        self.waiting: list[tuple[Case, Record]] = []
+        # False while the order is not yet known, or a node keeps its turn for a capacity check.
+        self.may_start = True
+        self._starting = {name for name, entry in builder.schedule.entries.items() if entry.starting}
+        self._last_start = self.now if self._starting else builder.schedule.last_start
+        self._needs_capacity: set[str] = set()
+
+    def start_drains(self) -> None:
+        emptying = frozenset(self.usage.emptying)
+        for case, record in sorted(self.waiting, key=_place_in_queue):
+            if case.node.name in self._starting:
+                self.builder.set_status(case.node, State.DRAINING)
+            else:
+                self._serve(case, record)
+        plan = self.builder.plan
+        plan.may_need_capacity = any(case.policy.require_capacity for case, _ in self.waiting)
+        if self._needs_capacity:
+            plan.capacity_query = CapacityQuery(
+                frozenset(self._needs_capacity), emptying, frozenset(self.usage.triggered)
+            )
+
+    def _serve(self, case: Case, record: Record) -> None:
+        node, is_queued = case.node, record.phase is Phase.SCHEDULED
+        wait = first_wait(guards.BEFORE_DRAIN, case, self.usage) or self.builder.refusal(Action.START, node)
+        if wait and wait.reason is WaitReason.NO_CAPACITY:
+            self._needs_capacity.add(node.name)
+        is_stuck = not is_queued and self.builder.was_refused(Action.SCHEDULE, node)
+        turn = None if wait or is_stuck else self._take_turn(case)
+        expected = self._expected_start(case, turn, wait)
+        if not is_queued:
+            again = record.replace(
+                phase=Phase.SCHEDULED, expected_at=expected, ended_at=None, note="", outcome=None
+            )
+            wait = self.builder.step(Action.SCHEDULE, node, again) or wait
+        elif turn == self.now:
+            wait = self._start(case, record)
+        elif turn:
+            buffer = format_duration(case.policy.drain_buffer)
+            wait = Wait(WaitReason.BUFFER, f"drains start --drain-buffer={buffer} apart", turn)
+        if turn == self.now:
+            self.usage.start_drain(node)
+        is_known = turn or (wait and wait.until)
+        self.builder.set_status(node, State.SCHEDULED, wait, record.queued_at, expected if is_known else None)
+
+    def _start(self, case: Case, record: Record) -> Wait | None:
+        if wait := guards.capacity_unknown(case, self.usage):
+            if self.may_start:
+                self._needs_capacity.add(case.node.name)
+            self.may_start = False
+        elif self.may_start:
+            capacity = self.usage.cluster_state.capacity.get(case.node.name)
+            started = record.replace(phase=Phase.DRAINING, started_at=self.now, expected_at=self.now)
+            self.builder.step(Action.START, case.node, started, capacity.unknown if capacity else "")
+        return wait
+
+    def cordon_candidates(self) -> None:
+        for case in sorted(
+            self.candidates, key=lambda case: (_rank(case), case.diagnosis.fires_at, case.node.name)
+        ):
+            node = case.node
+            action = Action.SCHEDULE if node.unschedulable else Action.CORDON
+            if wait := first_wait(guards.BEFORE_CORDON, case, self.usage):
+                if case.record:
+                    self.builder.release(node, Action.RELEASE, "someone uncordoned it")
+            elif not (wait := self.builder.refusal(action, node)):
+                self.usage.taken_out.add(node)
+                why = "someone uncordoned it while it still offends" if case.record else ""
+                if self.builder.has_room:
+                    self.builder.step(action, node, self._new_record(case), why)
+            self.builder.set_status(
+                node, State.HELD if wait else State.SCHEDULED, wait, case.diagnosis.fires_at
+            )
+
+    def _new_record(self, case: Case) -> Record:
+        node, diagnosis, old = case.node, case.diagnosis, case.record
+        record = Record(
+            owner=self.builder.schedule.owner,
+            uid=node.uid,
+            phase=Phase.SCHEDULED,
+            conditions=diagnosis.firing,
+            cordoned_by=None if node.unschedulable else FIELD_MANAGER,
+            offending_since=diagnosis.fires_at or self.now,
+            cordoned_at=self.now,
+            queued_at=old.queued_at if old and old.phase in (Phase.SCHEDULED, Phase.DRAINING) else self.now,
+            expected_at=self.now,
+            stamps=cordon_stamps(node, old.stamps if old else (), case.policy),
+        )
+        if old:  # We undo someone's uncordon, so what was known still holds.
+            boot = old.boot if diagnosis.uncleared else None
+            record = record.replace(started_at=old.started_at, boot=boot, unknown=old.unknown)
+        record = with_faults(record, node, diagnosis.uncleared, case.policy)
+        if skip := reason_to_skip(case):
+            return skipped(record, skip, self.now)
+        wait = first_wait(guards.BEFORE_DRAIN, replace(case, record=record), self.usage)
+        return record.replace(
+            expected_at=self._expected_start(case, None if wait else self._take_turn(case), wait)
+        )
+
+    def _next_start(self, case: Case) -> datetime:
+        return (
+            max(self.now, min(self._last_start + case.policy.drain_buffer, LATEST))
+            if self._last_start
+            else self.now
+        )
+
+    def _take_turn(self, case: Case) -> datetime:
+        turn = self.now if case.diagnosis.urgent else self._next_start(case)
+        self._last_start = max(turn, self._last_start or turn)
+        return turn
+
+    def _expected_start(self, case: Case, turn: datetime | None, wait: Wait | None) -> datetime:
+        """For a node that a guard holds, the earliest that it could be."""
+        earliest = turn or (wait and wait.until) or self.now
+        if case.diagnosis.urgent:
+            return earliest
+        return next_open(case.policy.drain_windows, turn or max(earliest, self._next_start(case)))
+
+
+def reason_to_skip(case: Case) -> str:
+    if case.policy.skip_drain:
+        return "--skip-drain is set"
+    if not case.selected:
+        return "the label filter no longer selects the node"
+    if case.diagnosis.fires_at is None and not case.diagnosis.uncleared:
+        return "the condition that it was cordoned for is no longer listed"
+    return ""
+
+
+def skipped(record: Record, why: str, now: datetime) -> Record:
+    return record.replace(phase=Phase.SKIPPED, ended_at=now, note=why)
+
+
+def _rank(case: Case) -> int:
+    """Urgent faults, then other faults, then requests."""
+    is_request = case.diagnosis.triggered and not case.diagnosis.faulty
+    return 0 if case.diagnosis.urgent else 2 if is_request else 1
+
+
+def _place_in_queue(queued: tuple[Case, Record]) -> tuple[int, datetime, datetime, str]:
+    case, record = queued
+    return _rank(case), record.queued_at, record.offending_since, case.node.name

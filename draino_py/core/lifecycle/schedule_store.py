@@ -1,0 +1,155 @@
+"""The drain-schedule store: delayed drains by node name.
+
+It indexes the records on the nodes, and what this process has under way. Clouds reuse names,
+so every entry remembers its node's UID.
+"""
+
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+
+from draino_py.core.lifecycle.hand_over import Leftovers
+from draino_py.core.lifecycle.steps import Action, Step
+from draino_py.core.objects.node import Node
+from draino_py.core.objects.outcome import Outcome
+from draino_py.core.objects.record import Phase, Record
+from draino_py.core.values.times import doubling
+
+FIRST_BACKOFF = timedelta(seconds=1)
+LONGEST_BACKOFF = timedelta(minutes=5)
+# These writes move no node on, so their refusal stops none.
+ASIDES = frozenset({Action.SHOW, Action.AMEND})
+
+
+@dataclass(frozen=True, slots=True)
+class Refusal:
+    count: int
+    until: datetime
+    message: str
+
+
+@dataclass(slots=True)
+class Entry:
+    uid: str
+    record: Record | None = None
+    # Once we have seen the node schedulable, a later cordon is someone else's.
+    seen_schedulable: bool = False
+    # The end of the drain, until it is on record.
+    outcome: Outcome | None = None
+    # What a watch shows of a drained node's pods and volumes.
+    leftovers: Leftovers | None = None
+    # The write in flight. Until it has surely landed or surely failed, the node keeps its slot.
+    writing: Step | None = None
+    refusals: dict[Action, Refusal] = field(default_factory=dict)
+
+    @property
+    def has_slot(self) -> bool:
+        return self.record is not None or self.writing is not None
+
+    @property
+    def is_refused(self) -> bool:
+        """Whether the record is stuck in a phase that the node has left."""
+        return not self.refusals.keys() <= ASIDES
+
+    @property
+    def is_cordoning(self) -> bool:
+        return self.writing is not None and self.writing.action is Action.CORDON
+
+    @property
+    def starting(self) -> Record | None:
+        return self.writing.record if self.writing and self.writing.action is Action.START else None
+
+
+class ScheduleStore:
+    def __init__(self, owner: str) -> None:
+        self.owner = owner
+        self.entries: dict[str, Entry] = {}
+        self.last_start: datetime | None = None
+
+    def observe(self, node: Node, now: datetime) -> None:
+        """Bring the node's entry in line with the record that it carries."""
+        record = node.own_record if node.owner == self.owner else None
+        entry = self.entries.get(node.name)
+        if entry and (entry.uid != node.uid or (record is None and entry.record and not entry.writing)):
+            self._drop(node.name)
+            entry = None
+        if record is None:
+            if entry:
+                entry.record = entry.outcome = None
+            return
+        entry = self._entry(node)
+        old, entry.record = entry.record, record
+        if old is None or old.cordoned_at != record.cordoned_at:
+            entry.seen_schedulable = False
+        entry.seen_schedulable |= not node.unschedulable
+        if old is None or old.started_at != record.started_at:
+            entry.outcome = None
+            self.note_start(record.started_at, now)
+        if record.phase is not Phase.DRAINING:
+            entry.outcome = None
+
+    def observe_late(self, node: Node) -> bool:
+        """An outdated version may still show that our cordon was lifted. Returns whether that is news."""
+        entry, record = self.entries.get(node.name), node.record
+        if node.unschedulable or not (entry and entry.record and isinstance(record, Record)):
+            return False
+        if entry.seen_schedulable or (entry.uid, entry.record.cordoned_at) != (node.uid, record.cordoned_at):
+            return False
+        entry.seen_schedulable = True
+        return True
+
+    def cancel(self, name: str, uid: str) -> bool:
+        """Forget the node's drain, and say whether it had one. A node that we never knew is no error."""
+        entry = self.entries.get(name)
+        if entry is None or entry.uid != uid:
+            return False
+        self._drop(name)
+        return entry.record is not None
+
+    def note_start(self, moment: datetime | None, now: datetime) -> None:
+        if moment is not None:
+            moment = min(moment, now)  # Another replica's clock may run ahead.
+            self.last_start = max(moment, self.last_start or moment)
+
+    def last_claim(self) -> datetime | None:
+        """The latest start, counting those that are being written."""
+        starts = [record.started_at for entry in self.entries.values() if (record := entry.starting)]
+        return max(filter(None, [self.last_start, *starts]), default=None)
+
+    def conclude(self, name: str, drain: Record, outcome: Outcome) -> None:
+        entry = self.entries.get(name)
+        if entry and entry.record and (entry.uid, entry.record.started_at) == (drain.uid, drain.started_at):
+            entry.outcome = outcome
+
+    def note_leftovers(self, node: Node, leftovers: Leftovers | None) -> None:
+        if (entry := self.entries.get(node.name)) and entry.uid == node.uid:
+            entry.leftovers = leftovers
+
+    def begin(self, step: Step) -> None:
+        self._entry(step.node).writing = step
+
+    def refuse(self, step: Step, message: str, now: datetime) -> None:
+        if entry := self._writer_of(step):
+            count = entry.refusals[step.action].count + 1 if step.action in entry.refusals else 1
+            until = now + doubling(FIRST_BACKOFF, count, LONGEST_BACKOFF)
+            entry.refusals[step.action] = Refusal(count, until, message)
+
+    def end(self, step: Step, *, landed: bool) -> None:
+        if entry := self._writer_of(step):
+            entry.writing = None
+            if landed:
+                overtaken = {step.action} if step.action in ASIDES else entry.refusals.keys() - ASIDES
+                entry.refusals = {key: each for key, each in entry.refusals.items() if key not in overtaken}
+            if entry.record is None and (landed or not entry.refusals):
+                del self.entries[step.node.name]
+
+    def _drop(self, name: str) -> None:
+        """A start that was being written may have landed, so it counts for the buffer."""
+        if (record := self.entries.pop(name).starting) and record.started_at:
+            self.note_start(record.started_at, record.started_at)
+
+    def _entry(self, node: Node) -> Entry:
+        return self.entries.setdefault(node.name, Entry(node.uid))
+
+    def _writer_of(self, step: Step) -> Entry | None:
+        entry = self.entries.get(step.node.name)
+        return entry if entry and entry.writing is step else None

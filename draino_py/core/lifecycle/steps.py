@@ -1,0 +1,83 @@
+"""What the planner asks for. Each step is one conditional write to one node."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from enum import Enum, StrEnum, auto
+
+from draino_py.core.lifecycle.waits import Wait
+from draino_py.core.objects.node import Node
+from draino_py.core.objects.outcome import Outcome
+from draino_py.core.objects.record import Record
+from draino_py.core.placement.capacity_query import CapacityQuery
+
+
+class Action(Enum):
+    CORDON = auto()  # Cordon the node and queue its drain.
+    SCHEDULE = auto()  # Queue the drain of a node that is cordoned already.
+    ADOPT = auto()  # Take over from planetlabs/draino.
+    DISOWN = auto()  # The cordon has become someone else's.
+    AMEND = auto()  # Add a later fault, the boot ID or the pods left to the record.
+    START = auto()
+    HALT = auto()  # Stop evicting; the node keeps its place in the queue.
+    SKIP = auto()
+    FINISH = auto()
+    HAND_OVER = auto()  # Set --drained-label and --drained-annotation.
+    TAKE_BACK = auto()  # Remove them from a healed node that stays cordoned.
+    UNCORDON = auto()  # Lift our cordon and clear our marks.
+    RELEASE = auto()  # Clear our marks only.
+    SHOW = auto()  # Make the DrainScheduled condition agree with the record.
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    action: Action
+    # The node as the planner saw it: the write fails if it has changed since.
+    node: Node
+    record: Record | None
+    why: str = ""
+    # Whole, for the reports: the record may have room for only part of it.
+    outcome: Outcome | None = None
+
+
+class State(StrEnum):
+    HEALTHY = "healthy"
+    SUSPECT = "suspect"
+    HELD = "held"
+    SCHEDULED = "scheduled"
+    DRAINING = "draining"
+    DRAINED = "drained"
+    FAILED = "failed"
+    SKIPPED = "skipped"
+    RECOVERING = "recovering"
+
+
+@dataclass(frozen=True, slots=True)
+class NodeStatus:
+    """Where a node is in its life, and what it waits for."""
+
+    node: Node
+    state: State
+    wait: Wait | None = None
+    waiting_since: datetime | None = None
+    expected_start: datetime | None = None
+
+
+@dataclass(slots=True)
+class Plan:
+    # Most pressing first, and at most one for a node.
+    steps: list[Step] = field(default_factory=list)
+    # The nodes whose pods may be evicted right now.
+    draining: list[tuple[Node, Record]] = field(default_factory=list)
+    # The drained nodes to hand over once they are really empty.
+    to_hand_over: list[Node] = field(default_factory=list)
+    # All drained nodes, whose pods are worth watching.
+    drained: list[Node] = field(default_factory=list)
+    # Whether a queued drain will need to know where its pods would land, and which do now.
+    may_need_capacity: bool = False
+    capacity_query: CapacityQuery | None = None
+    statuses: list[NodeStatus] = field(default_factory=list)
+    healthy: int = 0
+    # The nodes on which a trigger fires, and those of them that have a fault.
+    triggered: frozenset[str] = frozenset()
+    unhealthy: frozenset[str] = frozenset()
+    wake_at: datetime | None = None

@@ -1,0 +1,67 @@
+"""Why a node waits: made once here, and shown alike in events, logs and metrics."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from enum import StrEnum
+
+
+class WaitReason(StrEnum):
+    DURATION = "condition-duration"
+    BUFFER = "drain-buffer"
+    HEALING = "healing"
+    RETRY = "retry-backoff"
+    SKIPPED = "skipped"
+    REFUSED = "write-refused"
+    CHECKING = "checking"
+    PODS = "pods"
+    FAULT = "fault"
+    PODS_LEFT = "pods-left"
+    VOLUMES = "volumes"
+    UNREACHABLE = "unreachable"
+    UNREADABLE = "unreadable-record"
+    LEAVING = "being-removed"
+    PAUSED = "paused"
+    HOLD = "hold"
+    NODE_AGE = "min-node-age"
+    MAX_UNHEALTHY = "max-unhealthy"
+    MAX_CORDONED = "max-cordoned"
+    MAX_CORDONED_PER = "max-cordoned-per"
+    DRAIN_DELAY = "drain-delay"
+    DRAIN_WINDOW = "drain-window"
+    PENDING_PODS = "max-pending-pods"
+    CONCURRENT_DRAINS = "max-concurrent-drains"
+    BLOCKING_PODS = "blocking-pods"
+    NO_CAPACITY = "require-capacity"
+    SKIP_UNCORDON = "skip-uncordon"
+    CHECK_FAILED = "check-failed"
+    SILENT = "condition-unknown"
+    REBOOT = "awaiting-reboot"
+    NOT_READY = "not-ready"
+
+
+# These need no DrainHeld event: they are the ordinary course of things, or have an event of their own.
+ORDINARY = frozenset(
+    {
+        WaitReason.DURATION,
+        WaitReason.BUFFER,
+        WaitReason.HEALING,
+        WaitReason.RETRY,
+        WaitReason.SKIPPED,
+        WaitReason.REFUSED,
+        WaitReason.CHECKING,
+        WaitReason.PODS,
+        WaitReason.FAULT,
+        WaitReason.PODS_LEFT,
+        WaitReason.VOLUMES,
+        WaitReason.UNREACHABLE,
+    }
+)
+GUARDED = tuple(reason for reason in WaitReason if reason not in ORDINARY)
+
+
+@dataclass(frozen=True, slots=True)
+class Wait:
+    reason: WaitReason
+    detail: str
+    # When the reason ends by itself, if that is known.
+    until: datetime | None = None

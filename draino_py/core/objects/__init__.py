@@ -1,0 +1,1 @@
+"""What the cluster says: the little of each object that decisions read."""

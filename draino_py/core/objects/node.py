@@ -1,0 +1,87 @@
+"""The little of a Node that decisions read."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from draino_py.core.objects.record import Record, UnreadableRecord
+from draino_py.core.text import plain
+from draino_py.core.values.keys import HOLD_ANNOTATION
+from draino_py.core.values.times import EARLIEST
+
+# The status of a condition that the node reported earlier and no longer does.
+VANISHED = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Condition:
+    type: str
+    status: str
+    transition: datetime | None = None
+    message: str = ""
+    # When we first saw this status, kept only where `transition` cannot be believed.
+    noticed: datetime | None = None
+
+    @property
+    def since(self) -> datetime:
+        return self.noticed or self.transition or EARLIEST
+
+
+@dataclass(frozen=True, slots=True)
+class Node:
+    name: str
+    uid: str
+    # Not compared: a heartbeat changes the version and nothing that matters.
+    version: int = field(default=0, compare=False)
+    created: datetime = EARLIEST
+    labels: Mapping[str, str] = field(default_factory=dict)
+    # Only draino's own, unless the node is cordoned or has a record.
+    annotations: Mapping[str, str] = field(default_factory=dict)
+    conditions: tuple[Condition, ...] = ()
+    unschedulable: bool = False
+    # The field managers that own `spec.unschedulable`; empty if the server does not say.
+    cordon_managers: tuple[str, ...] = ()
+    # The sign that something else is removing the node, if there is one.
+    leaving: str = ""
+    record: Record | UnreadableRecord | None = None
+    boot_id: str = ""
+    # Of all its annotations together, which the API server limits.
+    annotation_bytes: int = field(default=0, compare=False)
+
+    @property
+    def own_record(self) -> Record | None:
+        """A record that names another UID was copied from an older node."""
+        return self.record if isinstance(self.record, Record) and self.record.uid == self.uid else None
+
+    @property
+    def owner(self) -> str | None:
+        """The instance whose record the node has."""
+        record = self.record if isinstance(self.record, UnreadableRecord) else self.own_record
+        return record.owner if record else None
+
+    def condition(self, type_: str) -> Condition | None:
+        for condition in self.conditions:
+            if condition.type == type_:
+                return condition
+        return None
+
+    def has_status(self, type_: str, status: str) -> bool:
+        condition = self.condition(type_)
+        return condition is not None and condition.status == status
+
+    def is_cordoned_only_by(self, manager: str) -> bool:
+        """Gives away even an uncordon and a new cordon that happened while nobody watched."""
+        return all(each == manager for each in self.cordon_managers)
+
+    def is_switched_on(self, annotation: str) -> bool:
+        return self.annotations.get(annotation, "").strip().lower() == "true"
+
+    @property
+    def hold(self) -> str:
+        """The annotation that holds the node, if any. A safety switch: every value but `false` counts."""
+        value = self.annotations.get(HOLD_ANNOTATION, "false")
+        return "" if value.strip().lower() == "false" else f"{HOLD_ANNOTATION}={plain(value, 200)}"
+
+    @property
+    def unreachable(self) -> bool:
+        return self.has_status("Ready", "Unknown")

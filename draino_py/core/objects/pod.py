@@ -1,0 +1,114 @@
+"""The little of a Pod, and of a disruption budget, that a drain reads."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from draino_py.core.values.selectors import Selector
+from draino_py.core.values.times import EARLIEST
+
+
+@dataclass(frozen=True, slots=True)
+class Controller:
+    group: str
+    kind: str
+    namespace: str
+    name: str
+    uid: str
+
+    def is_builtin(self, kind: str) -> bool:
+        return (self.group, self.kind) == ("apps", kind)
+
+
+@dataclass(frozen=True, slots=True)
+class Pod:
+    namespace: str
+    name: str
+    uid: str
+    created: datetime = EARLIEST
+    labels: Mapping[str, str] = field(default_factory=dict)
+    annotations: Mapping[str, str] = field(default_factory=dict)
+    controller: Controller | None = None
+    priority: int = 0
+    grace_seconds: int = 30
+    has_empty_dir: bool = False
+    # The names of the emptyDir volumes that are not in memory.
+    scratch_disks: tuple[str, ...] = ()
+    # Whether it may have been created with its nodeName, so that no cordon keeps its successor away.
+    pinned: bool = True
+    # Only for a pod without a controller.
+    images: tuple[str, ...] = ()
+    tolerates_cordon: bool = False
+    claims: tuple[str, ...] = ()
+    finalizers: tuple[str, ...] = ()
+    finished: bool = False
+    pending: bool = False
+    ready: bool = True
+    # Set once the pod is terminating: when its grace period ends, and how long that is.
+    deletion_due: datetime | None = None
+    deletion_grace_seconds: int = 0
+
+    def __str__(self) -> str:
+        return f"{self.namespace}/{self.name}"
+
+
+@dataclass(frozen=True, slots=True)
+class Budget:
+    namespace: str
+    name: str
+    version: str = ""
+    # None matches no pod.
+    selector: Selector | None = None
+    disruptions_allowed: int = 0
+    expected_pods: int = 0
+    desired_healthy: int = 0
+    current_healthy: int = 0
+    evicts_unready_pods: bool = False
+    uid: str = ""
+    # Of the spec that the counts above are for.
+    generation: int = 0
+    # Why its controller cannot count its pods. Until that is mended it allows no eviction.
+    sync_failure: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.namespace}/{self.name}"
+
+    def covers(self, pod: Pod) -> bool:
+        return (
+            pod.namespace == self.namespace
+            and self.selector is not None
+            and self.selector.matches(pod.labels)
+        )
+
+    def refuses(self, pod: Pod) -> bool:
+        """A forecast by the Eviction API's rules, for a pod that it covers."""
+        return self.disruptions_allowed <= 0 and not self.spares(pod)
+
+    def spares(self, pod: Pod) -> bool:
+        """Whether the pod may go without using up a disruption."""
+        if pod.finished or pod.pending or pod.deletion_due:
+            return True
+        return not pod.ready and (
+            self.evicts_unready_pods or 0 < self.desired_healthy <= self.current_healthy
+        )
+
+    @property
+    def never_allows(self) -> bool:
+        """Even with every pod healthy."""
+        return 0 < self.expected_pods <= self.desired_healthy
+
+    @property
+    def is_short(self) -> bool:
+        """Whether one more healthy pod could open it."""
+        return self.current_healthy < self.expected_pods and not self.never_allows
+
+
+class BudgetIndex:
+    def __init__(self, budgets: Iterable[Budget] = ()) -> None:
+        self._by_namespace: defaultdict[str, list[Budget]] = defaultdict(list)
+        for budget in budgets:
+            self._by_namespace[budget.namespace].append(budget)
+
+    def covering(self, pod: Pod) -> list[Budget]:
+        return [budget for budget in self._by_namespace[pod.namespace] if budget.covers(pod)]

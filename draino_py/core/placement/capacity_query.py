@@ -1,0 +1,28 @@
+"""What `--require-capacity` asks about a node, and the answer."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+# A yes goes out of date; a no stands until a later look replaces it.
+TRUSTED_FOR = timedelta(seconds=10)
+
+
+@dataclass(frozen=True, slots=True)
+class CapacityQuery:
+    nodes: frozenset[str]
+    # The nodes whose pods go first.
+    emptying: frozenset[str]
+    # The nodes that are no place to land, besides the cordoned ones.
+    triggered: frozenset[str]
+
+
+@dataclass(frozen=True, slots=True)
+class Capacity:
+    emptying: frozenset[str]
+    at: datetime
+    # The first pod that does not fit, and why; empty if there is none.
+    shortage: str = ""
+    unknown: str = ""
+
+    def allows(self, emptying: set[str], now: datetime) -> bool:
+        return not self.shortage and emptying <= self.emptying and now - self.at < TRUSTED_FOR

@@ -1,0 +1,70 @@
+"""Pods, nodes and storage as placement sees them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from draino_py.core.objects.node import Node
+from draino_py.core.objects.pod import Pod
+from draino_py.core.placement.needs import Needs, NodeTerm
+from draino_py.core.placement.requests import Resources
+from draino_py.core.values.selectors import Requirement
+
+
+@dataclass(frozen=True, slots=True)
+class PodInfo:
+    pod: Pod
+    node: str = ""  # Empty while it is unbound.
+    needs: Needs = field(default_factory=Needs)
+    unschedulable: bool = False
+
+    @property
+    def cpu(self) -> int:
+        return self.needs.requests.get("cpu", 0)
+
+
+@dataclass(frozen=True, slots=True)
+class Taint:
+    key: str
+    value: str = ""
+    effect: str = "NoSchedule"
+
+
+@dataclass(frozen=True, slots=True)
+class NodeInfo:
+    node: Node
+    allocatable: Resources = field(default_factory=dict)
+    taints: tuple[Taint, ...] = ()
+
+    @property
+    def ready(self) -> bool:
+        return self.node.has_status("Ready", "True")
+
+
+@dataclass(frozen=True, slots=True)
+class Namespace:
+    name: str
+    labels: Mapping[str, str]
+
+
+@dataclass(frozen=True, slots=True)
+class Claim:
+    namespace: str
+    name: str
+    volume: str = ""  # Empty until it is bound.
+    deleting: bool = False
+    for_one_pod: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Volume:
+    name: str
+    node_terms: tuple[NodeTerm, ...] = ()
+    # From its zone and region labels, which are older than node affinity.
+    zones: tuple[Requirement, ...] = ()
+    driver: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class AttachLimits:
+    node: str
+    by_driver: Mapping[str, int]

@@ -1,0 +1,90 @@
+"""Every permission that the operator needs. The start-up check and the manifests' test both read this."""
+
+from dataclasses import dataclass, field
+
+from draino_py.core.policy.settings import Config, pause_name
+
+EVENT_NAMESPACE = "default"
+
+
+@dataclass(frozen=True, slots=True, order=True)
+class Permission:
+    verb: str
+    group: str
+    resource: str  # With its subresource, as RBAC writes it.
+    namespace: str = ""  # Empty for the whole cluster.
+    # The object that is asked about, so that a role narrowed by `resourceNames` passes the check.
+    name: str = field(default="", compare=False)
+
+    def __str__(self) -> str:
+        resource = f"{self.resource}.{self.group}" if self.group else self.resource
+        return f"{self.verb} {resource}" + (f" in {self.namespace}" if self.namespace else "")
+
+
+def _allow(verbs: str, group: str, resource: str, namespace: str = "", name: str = "") -> list[Permission]:
+    return [Permission(verb, group, resource, namespace, name) for verb in verbs.split()]
+
+
+# By their folders under manifests/.
+OPTIONAL_ROLES = {
+    "surge": [
+        *_allow("get", "apps", "replicasets"),
+        *_allow("get patch", "apps", "deployments"),
+        *_allow("get", "", "persistentvolumeclaims"),
+    ],
+    "capacity": [
+        *_allow("list watch", "", "persistentvolumeclaims"),
+        *_allow("list watch", "", "persistentvolumes"),
+        *_allow("list watch", "", "namespaces"),
+        *_allow("list watch", "storage.k8s.io", "csinodes"),
+    ],
+    "hand-over": [
+        *_allow("list watch", "storage.k8s.io", "volumeattachments"),
+        *_allow("get", "", "persistentvolumeclaims"),
+    ],
+}
+
+
+def _shared(namespace: str, lease: str, pause_namespace: str, pause: str) -> list[Permission]:
+    return [
+        *_allow("get list watch patch", "", "nodes"),
+        *_allow("list watch", "", "pods"),
+        *_allow("create", "", "pods/eviction"),
+        *_allow("list watch", "policy", "poddisruptionbudgets"),
+        *_allow("create patch", "", "events", EVENT_NAMESPACE),
+        *_allow("get update", "coordination.k8s.io", "leases", namespace, lease),
+        *_allow("create", "coordination.k8s.io", "leases", namespace),
+        *_allow("list watch", "", "configmaps", pause_namespace, pause),
+    ]
+
+
+def rescheduler_permissions(namespace: str, lease: str, pause_namespace: str, pause: str) -> list[Permission]:
+    return _shared(namespace, lease, pause_namespace, pause) + OPTIONAL_ROLES["capacity"]
+
+
+def required_permissions(config: Config, namespace: str, lease: str) -> list[Permission]:
+    """A dry run asks for the same, so that dropping --dry-run holds no surprise."""
+    needed = [
+        *_shared(namespace, lease, namespace, pause_name(config.owner)),
+        *_allow("patch", "", "nodes/status"),
+        *_allow("get", "apps", "daemonsets"),
+        *_allow("get", "apps", "statefulsets"),
+    ]
+    for folder in optional_roles(config):
+        needed += OPTIONAL_ROLES[folder]
+    return list(dict.fromkeys(needed))
+
+
+def optional_roles(config: Config) -> list[str]:
+    wanted = {
+        "surge": any(each.pods.surge_deployments for each in config.policies),
+        "hand-over": any(each.hands_over for each in config.policies),
+        "capacity": any(each.require_capacity for each in config.policies),
+    }
+    return [folder for folder, is_on in wanted.items() if is_on]
+
+
+def role_folders(config: Config) -> str:
+    return " and ".join(
+        ["manifests/rbac.yaml", *(f"manifests/{folder}/" for folder in optional_roles(config))]
+    )

@@ -1,0 +1,166 @@
+"""What the user asked for: the instance's identity, the fleet's limits, and a pool's policy."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from draino_py.core.policy.amounts import Amount, parse_amount, parse_count, parse_label_amount
+from draino_py.core.policy.flags import duration, option, repeated, switch
+from draino_py.core.policy.triggers import REQUESTED, Trigger
+from draino_py.core.policy.values import (
+    parse_annotation,
+    parse_drained_annotation,
+    parse_drained_label,
+    parse_namespace,
+    parse_token_name,
+)
+from draino_py.core.policy.windows import Window, parse_window
+from draino_py.core.values.labels import EVERY_NODE, LabelFilter
+from draino_py.core.values.selectors import Selector, parse_selector
+from draino_py.core.values.times import LATEST
+
+
+@dataclass(frozen=True, slots=True)
+class PodPolicy:
+    """Which pods a drain evicts, and how long it gives them."""
+
+    max_grace_period: timedelta = duration("8m", "A pod gets the smaller of this and its own grace period.")
+    eviction_headroom: timedelta = duration(
+        "30s", "A wave of evictions fails after the max grace period plus this."
+    )
+    evict_daemonset_pods: bool = switch("Also evict pods of a DaemonSet that still exists.")
+    evict_statefulset_pods: bool = switch("Also evict pods of a StatefulSet that still exists.")
+    evict_emptydir_pods: bool = switch("Also evict pods with an `emptyDir` volume, whose data is lost.")
+    evict_unreplicated_pods: bool = switch("Also evict pods that have no controller.")
+    honor_safe_to_evict: bool = switch("Also evict pods that are safe by cluster-autoscaler's rules.")
+    # A value of None protects any pod that has the key.
+    protected_pod_annotations: tuple[tuple[str, str | None], ...] = repeated(
+        "protected-pod-annotation", "KEY[=VALUE]", parse_annotation, "Never evict pods with this annotation."
+    )
+    protected_namespaces: tuple[str, ...] = repeated(
+        "protected-namespace", "NAME", parse_namespace, "Never evict pods in this namespace."
+    )
+    pod_selector: Selector | None = option("SELECTOR", parse_selector, "Evict only pods that match this.")
+    blocking_pod_selector: Selector | None = option(
+        "SELECTOR", parse_selector, "Wait for such pods to finish before the drain."
+    )
+    max_blocking_time: timedelta | None = duration(
+        None, "Evict blocking pods after all, this long after the cordon."
+    )
+    surge_deployments: bool = switch(
+        "Move a lone replica by a rollout, if its budget can never allow an eviction."
+    )
+
+    def blocking_ends(self, cordoned_at: datetime) -> datetime:
+        return LATEST if self.max_blocking_time is None else cordoned_at + self.max_blocking_time
+
+    @property
+    def protected_keys(self) -> list[str]:
+        return [key for key, _ in self.protected_pod_annotations]
+
+    @property
+    def deadline(self) -> timedelta:
+        return self.max_grace_period + self.eviction_headroom
+
+
+@dataclass(frozen=True, slots=True)
+class Limits:
+    """How much may be out of service at once."""
+
+    max_cordoned: Amount | None = option(
+        "AMOUNT", parse_amount, "Most nodes taken out at once, until they heal or are deleted.", "20%"
+    )
+    max_cordoned_per: tuple[tuple[str, Amount], ...] = repeated(
+        "max-cordoned-per",
+        "LABEL=AMOUNT",
+        parse_label_amount,
+        "Most nodes taken out for each value of a label.",
+    )
+    max_unhealthy: Amount | None = option(
+        "AMOUNT", parse_amount, "Start no cordon or drain while more nodes than this are unhealthy."
+    )
+    max_concurrent_drains: int | None = option("N", parse_count, "Most drains under way at once.")
+    max_pending_pods: int | None = option(
+        "N", parse_count, "Start no drain while more pods than this are unschedulable."
+    )
+
+    def groups_of(self, labels: Mapping[str, str]) -> set[tuple[str, str | None]]:
+        """For each label that has a limit, the node's value. Nodes without the label are one group."""
+        return {(label, labels.get(label)) for label, _ in self.max_cordoned_per}
+
+
+@dataclass(frozen=True, slots=True)
+class Policy:
+    """How the nodes of one pool are treated."""
+
+    triggers: tuple[Trigger, ...]
+    pods: PodPolicy = PodPolicy()
+    drain_buffer: timedelta = duration("10m", "Least time between the starts of two drains.")
+    skip_drain: bool = switch("Cordon, and evict nothing.")
+    min_node_age: timedelta = duration("0s", "Leave younger nodes alone.")
+    drain_delay: timedelta = duration("0s", "Least time from a node's cordon to its drain.")
+    drain_windows: tuple[Window, ...] = repeated(
+        "drain-window",
+        "WINDOW",
+        parse_window,
+        "Start drains only inside one, such as `Mon-Fri 22:00-06:00 Europe/Berlin`.",
+    )
+    urgent_conditions: tuple[str, ...] = repeated(
+        "urgent-condition", "TYPE", str.strip, "It goes first, and ignores windows, the delay and the buffer."
+    )
+    require_capacity: bool = switch("Start a drain only once its pods fit on other nodes.")
+    drain_retries: int = option("N", parse_count, "How often to queue a failed drain again.", "0")
+    heal_delay: timedelta = duration("0s", "Least time that a node's conditions must be clear.")
+    heal_after_reboot: tuple[str, ...] = repeated(
+        "heal-after-reboot", "TYPE", str.strip, "It counts as clear only once the node has a new `bootID`."
+    )
+    skip_uncordon: bool = switch("Only a person puts a node back in service.")
+    exclude_from_load_balancers: bool = switch("Take the node out of load balancers with the cordon.")
+    drained_labels: tuple[tuple[str, str], ...] = repeated(
+        "drained-label", "KEY=VALUE", parse_drained_label, "Set this label once the node is really empty."
+    )
+    drained_annotations: tuple[tuple[str, str], ...] = repeated(
+        "drained-annotation",
+        "KEY=VALUE",
+        parse_drained_annotation,
+        "The same as a drained label, as an annotation.",
+    )
+
+    @property
+    def all_triggers(self) -> tuple[Trigger, ...]:
+        return (*self.triggers, REQUESTED)
+
+    def lists(self, fault: Trigger) -> bool:
+        """Whatever its duration."""
+        return any((each.type, each.status) == (fault.type, fault.status) for each in self.all_triggers)
+
+    @property
+    def hands_over(self) -> bool:
+        return bool(self.drained_labels or self.drained_annotations)
+
+
+@dataclass(frozen=True, slots=True)
+class Config:
+    """One instance of the operator."""
+
+    policy: Policy
+    limits: Limits = Limits()
+    node_filter: LabelFilter = EVERY_NODE
+    owner: str = option(
+        "NAME",
+        parse_token_name,
+        "Name of the leader lock. Instances with different names leave each other's nodes alone.",
+        "draino",
+        name="leader-election-token-name",
+    )
+
+    @property
+    def policies(self) -> tuple[Policy, ...]:
+        return (self.policy,)
+
+    def policy_for(self, labels: Mapping[str, str]) -> Policy:
+        return self.policy
+
+
+def pause_name(owner: str) -> str:
+    return f"{owner}-pause"

@@ -1,0 +1,60 @@
+"""Parsers for the values of single settings."""
+
+from draino_py.core.errors import UsageError
+from draino_py.core.policy.expressions import parse_expression
+from draino_py.core.text import quoted
+from draino_py.core.values.keys import CONDITIONS_ANNOTATION, LOAD_BALANCER_LABEL, RECORD_ANNOTATION
+from draino_py.core.values.labels import LabelFilter, is_dns_label, is_dns_subdomain, is_qualified_name
+from draino_py.core.values.selectors import is_label_value
+
+_RESERVED_KEYS = (RECORD_ANNOTATION, CONDITIONS_ANNOTATION, LOAD_BALANCER_LABEL)
+
+
+def parse_namespace(text: str) -> str:
+    if not is_dns_label(text):
+        raise UsageError(
+            f"{quoted(text)} is not a namespace; write up to 63 of a-z, 0-9 and -, as in kube-system"
+        )
+    return text
+
+
+def parse_token_name(text: str) -> str:
+    if not is_dns_subdomain(text):
+        raise UsageError(f"{quoted(text)} cannot name a Lease; write a-z, 0-9, - and ., as in draino-gpu")
+    return text
+
+
+def parse_annotation(text: str) -> tuple[str, str | None]:
+    key, equals, value = text.partition("=")
+    # A key that no pod can have would protect nothing, in silence.
+    if not is_qualified_name(key.strip().lower()):
+        raise UsageError(
+            f"{quoted(key)} is not an annotation key; write example.com/keep or example.com/keep=yes"
+        )
+    return key.strip(), value if equals else None
+
+
+def parse_drained_annotation(text: str) -> tuple[str, str]:
+    key, equals, value = (part.strip() for part in text.partition("="))
+    if not equals or not is_qualified_name(key):
+        raise UsageError(f"{quoted(text)} is not a key and a value; write example.com/drained=true")
+    if key in _RESERVED_KEYS:
+        raise UsageError(f"{key} already has a meaning; write a key of your own, such as example.com/drained")
+    return key, value
+
+
+def parse_drained_label(text: str) -> tuple[str, str]:
+    key, value = parse_drained_annotation(text)
+    if not is_label_value(value):
+        raise UsageError(
+            f"{quoted(value)} is not a label's value; write up to 63 letters, digits, -, _ and ."
+        )
+    return key, value
+
+
+def parse_optional_expression(text: str) -> LabelFilter | None:
+    return parse_expression(text) if text.strip() else None
+
+
+def parse_optional_text(text: str) -> str | None:
+    return text or None

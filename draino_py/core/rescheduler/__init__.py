@@ -1,0 +1,1 @@
+"""Which on-demand node to empty onto spot nodes."""

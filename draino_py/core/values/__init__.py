@@ -1,0 +1,1 @@
+"""Times, durations, names and selectors, as Kubernetes and Go write them."""

@@ -1,0 +1,33 @@
+"""Points in time as Kubernetes writes them."""
+
+from datetime import UTC, datetime, timedelta
+
+# Far enough from datetime's own limits that adding any Go duration cannot overflow.
+EARLIEST = datetime(1970, 1, 1, tzinfo=UTC)
+LATEST = datetime(9000, 1, 1, tzinfo=UTC)
+
+
+def parse_time(text: object) -> datetime | None:
+    """An RFC 3339 time, or None for anything else."""
+    if not isinstance(text, str):
+        return None
+    try:
+        moment = datetime.fromisoformat(text)
+    except ValueError:
+        return None
+    if moment.tzinfo is None or not EARLIEST <= moment <= LATEST:
+        return None
+    return moment.astimezone(UTC)
+
+
+def format_time(moment: datetime) -> str:
+    return f"{moment.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}"
+
+
+def format_exact_time(moment: datetime) -> str:
+    return f"{moment.astimezone(UTC):%Y-%m-%dT%H:%M:%S.%fZ}"
+
+
+def doubling(first: timedelta, failures: int, most: timedelta) -> timedelta:
+    """The wait after so many failures in a row."""
+    return min(first * (1 << min(max(failures - 1, 0), 20)), most)

@@ -1,0 +1,1 @@
+"""From Kopf's node handlers to the writes. Start at handlers.py."""

@@ -1,0 +1,61 @@
+"""Answers the planner's questions about capacity, off the event loop."""
+
+import asyncio
+import time
+from dataclasses import replace
+
+from draino_py.cluster.client.api import Api
+from draino_py.cluster.inventory import Inventory
+from draino_py.core.placement.capacity import check_capacity
+from draino_py.core.placement.capacity_query import Capacity, CapacityQuery
+from draino_py.core.policy.settings import PodPolicy
+from draino_py.operator.runtime.wakeup import Wakeup, now
+
+# A busy cluster changes all the time, so looks are spaced: at least this, and by a multiple of their cost.
+LEAST_REST_SECONDS = 0.25
+REST_PER_SECOND_SPENT = 3
+
+
+class CapacityChecker:
+    def __init__(self, api: Api, policy: PodPolicy, answered: Wakeup) -> None:
+        self._policy, self._answered = policy, answered
+        self._inventory = Inventory(api, policy.protected_keys)
+        self._changed = Wakeup()
+        self._inventory.listeners.add(self._changed.wake)
+        self._question: CapacityQuery | None = None
+        self.capacity: dict[str, Capacity] = {}
+        self.failure = ""
+
+    def ask(self, question: CapacityQuery | None) -> None:
+        unanswered = question is not None and any(
+            node not in self.capacity or not self.capacity[node].shortage for node in question.nodes
+        )
+        if question != self._question or unanswered:
+            self._question = question
+            self._changed.wake()
+
+    async def run(self) -> None:
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                tasks.create_task(self._inventory.run())
+                while True:
+                    await self._changed.sleep()
+                    await self._look()
+        finally:
+            self.capacity, self.failure = {}, ""
+
+    async def _look(self) -> None:
+        if self.failure != self._inventory.failure:
+            self.failure = self._inventory.failure
+            self._answered.wake()
+        if not (self._question and self._inventory.synced):
+            self.capacity = {}
+            return
+        began = time.monotonic()
+        capacity = await asyncio.to_thread(
+            check_capacity, self._inventory.snapshot(), self._question, self._policy, now()
+        )
+        # Dated by its end, or an answer that took long would be too old to ever use.
+        self.capacity = {node: replace(capacity, at=now()) for node, capacity in capacity.items()}
+        self._answered.wake()
+        await asyncio.sleep(max(LEAST_REST_SECONDS, REST_PER_SECOND_SPENT * (time.monotonic() - began)))

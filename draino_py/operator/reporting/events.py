@@ -1,0 +1,160 @@
+"""The wording of every event, with its log line, its metric and its webhook message."""
+
+import logging
+
+from draino_py.cluster.events import Event, EventRecorder
+from draino_py.core.lifecycle.health import describe_cause
+from draino_py.core.lifecycle.steps import Action, Plan, Step
+from draino_py.core.lifecycle.waits import ORDINARY, Wait, WaitReason
+from draino_py.core.objects.node import Node
+from draino_py.core.objects.outcome import Outcome
+from draino_py.core.objects.record import Phase, Record
+from draino_py.core.values.times import format_time
+from draino_py.operator.reporting.metrics import FAILED, SUCCEEDED, Metrics
+from draino_py.operator.reporting.webhook import Webhook
+
+log = logging.getLogger(__name__)
+
+POSTED = frozenset(
+    {
+        "CordonSucceeded",
+        "CordonFailed",
+        "DrainSucceeded",
+        "DrainFailed",
+        "UncordonSucceeded",
+        "UncordonFailed",
+    }
+)
+
+
+# The event for a refused write, where it is not one of draino's own.
+REFUSALS = {
+    Action.FINISH: ("DrainFinishFailed", "Recording the end of the drain failed"),
+    Action.HALT: ("DrainHaltFailed", "Stopped evicting, but recording that failed"),
+    Action.HAND_OVER: ("DrainHandOverFailed", "Handing the node over failed"),
+    Action.TAKE_BACK: ("DrainHandOverFailed", "Undoing the hand-over failed"),
+    **dict.fromkeys(
+        (Action.ADOPT, Action.DISOWN, Action.AMEND), ("DrainRecordFailed", "Updating the record failed")
+    ),
+}
+# The plugin runs the planner too, but cannot learn of these by itself.
+LEADER_ONLY = (WaitReason.REFUSED, WaitReason.CHECK_FAILED, WaitReason.PODS_LEFT, WaitReason.VOLUMES)
+
+
+class EventReporter:
+    def __init__(self, events: EventRecorder, metrics: Metrics, webhook: Webhook, *, dry_run: bool) -> None:
+        self._events, self._metrics, self._dry_run = events, metrics, dry_run
+        self._webhook = webhook
+        self._told: dict[str, WaitReason] = {}
+        self.waits: dict[str, Wait] = {}
+
+    def landed(self, step: Step) -> None:
+        """Reported after the write, so that no event tells of a step that did not happen."""
+        node, record = step.node, step.record
+        why = f": {step.why}" if step.why else ""
+        match step.action, record:
+            case Action.CORDON, Record() as record:
+                cause = describe_cause(node, record.conditions)
+                self._say(node, "CordonStarting", "Cordoning node", logging.DEBUG)
+                self._say(node, "CordonSucceeded", f"Cordoned node{' again' if why else ''} for {cause}{why}")
+                self._metrics.cordoned.labels(SUCCEEDED).inc()
+                self._queued(node, record)
+            case Action.SCHEDULE | Action.SKIP, Record() as record:
+                self._queued(node, record)
+            case Action.ADOPT, Record() as record:
+                log.info("Took over a node from draino", extra={"node": node.name, "phase": record.phase})
+            case Action.DISOWN, _:
+                log.info("The cordon is now someone else's, and will stay", extra={"node": node.name})
+            case Action.START, _:
+                self._say(node, "DrainStarting", f"Draining node{why}")
+            case Action.HALT, _:
+                self._say(node, "DrainHalted", f"Stopped evicting{why}")
+            case Action.FINISH, _ if step.outcome:
+                self._finished(node, step.outcome, why)
+            case Action.HAND_OVER, _:
+                self._say(node, "DrainHandedOver", f"Handed node over{why}")
+            case Action.UNCORDON, _:
+                self._say(node, "UncordonStarting", "Uncordoning node", logging.DEBUG)
+                self._say(node, "UncordonSucceeded", f"Uncordoned node{why}")
+                self._metrics.uncordoned.labels(SUCCEEDED).inc()
+            case Action.RELEASE, _:
+                self._say(node, "DrainReleased", f"Released node{why}")
+
+    def refused(self, step: Step, error: str) -> None:
+        node = step.node
+        match step.action:
+            case Action.CORDON:
+                self._say(node, "CordonStarting", "Cordoning node", logging.DEBUG)
+                self._say(node, "CordonFailed", f"Cordoning failed: {error}", logging.WARNING)
+                self._metrics.cordoned.labels(FAILED).inc()
+            case Action.UNCORDON | Action.RELEASE:
+                self._say(node, "UncordonStarting", "Uncordoning node", logging.DEBUG)
+                self._say(node, "UncordonFailed", f"Uncordoning failed: {error}", logging.WARNING)
+                self._metrics.uncordoned.labels(FAILED).inc()
+            case _:
+                reason, words = REFUSALS.get(
+                    step.action, ("DrainSchedulingFailed", "Drain scheduling failed")
+                )
+                self._say(node, reason, f"{words}: {error}", logging.WARNING)
+                self._metrics.scheduled.labels(FAILED).inc()
+
+    def blocked(self, node: Node, why: str) -> None:
+        self._say(node, "DrainBlocked", f"The drain is blocked: {why}", logging.WARNING)
+
+    def planned(self, plan: Plan) -> None:
+        """One event each time the reason that a node waits for changes."""
+        self._metrics.show(plan)
+        self.waits = {
+            each.node.name: each.wait
+            for each in plan.statuses
+            if each.wait and each.wait.reason in LEADER_ONLY
+        }
+        told, self._told = self._told, {}
+        for status in plan.statuses:
+            node, wait = status.node, status.wait
+            if wait is None or wait.reason in ORDINARY:
+                if wait and node.uid in told and _is_interlude(told[node.uid], wait.reason):
+                    self._told[node.uid] = told[node.uid]
+                continue
+            self._told[node.uid] = wait.reason
+            if told.get(node.uid) is wait.reason:
+                continue
+            if wait.reason is WaitReason.UNREADABLE:
+                self._say(
+                    node, "DrainRecordUnreadable", f"Leaving node alone: {wait.detail}", logging.WARNING
+                )
+            else:
+                level = logging.WARNING if wait.reason is WaitReason.CHECK_FAILED else logging.INFO
+                self._say(node, "DrainHeld", f"Holding node: {wait.detail}", level)
+            self._webhook.held(node.name, wait)
+
+    def _finished(self, node: Node, outcome: Outcome, why: str) -> None:
+        if outcome.succeeded:
+            self._say(node, "DrainSucceeded", f"Drained node{why}", outcome=outcome)
+        else:
+            self._say(node, "DrainFailed", f"Draining failed{why}", logging.WARNING, outcome)
+        result = SUCCEEDED if outcome.succeeded else FAILED
+        self._metrics.drained.labels(result).inc()
+        self._metrics.drain_seconds.labels(result).observe(outcome.seconds or 0)
+
+    def _queued(self, node: Node, record: Record) -> None:
+        if record.phase is Phase.SKIPPED:
+            self._say(node, "DrainSkipped", f"Will not drain node: {record.note}")
+        else:
+            self._say(node, "DrainScheduled", f"Will drain node after {format_time(record.expected_at)}")
+            self._metrics.scheduled.labels(SUCCEEDED).inc()
+
+    def _say(
+        self, node: Node, reason: str, message: str, level: int = logging.INFO, outcome: Outcome | None = None
+    ) -> None:
+        if self._dry_run:
+            message += " (dry run)"
+        log.log(level, message, extra={"node": node.name, "reason": reason})
+        self._events.emit(Event(node.name, node.uid, reason, message))
+        if reason in POSTED:
+            self._webhook.tell(reason, node.name, message, outcome)
+
+
+def _is_interlude(told: WaitReason, now: WaitReason) -> bool:
+    """A node far back in the queue meets these again at every drain ahead of it. They get no new event."""
+    return now is WaitReason.CHECKING or (told, now) == (WaitReason.CONCURRENT_DRAINS, WaitReason.BUFFER)

@@ -1,0 +1,77 @@
+"""What a release has stored, every later release reads. Add samples to tests/data; never edit one."""
+
+import json
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from draino_py.cli.draino_flags import parse_config
+from draino_py.core.lifecycle import lease_notes
+from draino_py.core.objects.record import Phase, Record, UnreadableRecord, decode_record, encode_record
+
+SAMPLES = Path(__file__).parents[2] / "data" / "format-1"
+RECORDS = (SAMPLES / "records.jsonl").read_text().splitlines()
+STARTED = datetime(2026, 3, 1, 10, 10, tzinfo=UTC)
+
+
+@pytest.mark.parametrize("text", RECORDS)
+def test_a_stored_record_opens_whole(text):
+    assert json.loads(encode_record(decode_record(text))) == json.loads(text)
+
+
+def test_the_samples_mean_what_they_meant():
+    scheduled, draining, _, failed, *_ = records = [decode_record(text) for text in RECORDS]
+    assert {record.phase for record in records} == set(Phase)
+    assert scheduled.conditions[1].duration == timedelta(minutes=10)
+    assert (scheduled.cordoned_by, draining.cordoned_by) == ("draino", None)
+    assert (failed.owner, failed.failures, failed.started_at) == ("draino-gpu", 2, STARTED)
+
+
+def test_a_stored_lease_opens_whole():
+    notes = json.loads((SAMPLES / "lease-annotations.json").read_text())
+    assert lease_notes.read_last_start(notes) == STARTED
+    assert parse_config(lease_notes.read_policy(notes)).policy.drain_buffer == timedelta(minutes=5)
+
+
+@pytest.mark.parametrize(
+    ("change", "problem"),
+    [
+        ({"version": 2}, "its version is 2"),
+        ({"phase": "melted"}, "field phase"),
+        ({"uid": None}, "field uid"),
+        ({"conditions": "KernelDeadlock"}, "field conditions"),
+        ({"conditions": ["Ready=Maybe"]}, "field conditions"),
+        ({"queuedAt": "9999-12-31T23:59:59Z"}, "field queuedAt"),
+        ({"failures": -1}, "field failures"),
+    ],
+)
+def test_a_damaged_record_says_what_is_wrong_and_whose_it_is(change, problem):
+    unreadable = decode_record(json.dumps(json.loads(RECORDS[0]) | change))
+    assert problem in unreadable.problem
+    assert unreadable.owner == "draino"
+
+
+JSON = st.recursive(
+    st.none() | st.integers() | st.floats() | st.text(),
+    lambda inner: st.lists(inner) | st.dictionaries(st.text(), inner),
+    max_leaves=4,
+)
+
+
+@given(st.sampled_from(RECORDS), st.data(), JSON)
+def test_any_damage_gives_a_record_or_a_reason(text, data, value):
+    fields = json.loads(text)
+    fields[data.draw(st.sampled_from(sorted(fields)))] = value
+    assert isinstance(decode_record(json.dumps(fields)), Record | UnreadableRecord)
+
+
+@pytest.mark.parametrize("text", RECORDS)
+def test_a_rewrite_keeps_the_fields_of_a_later_release(text):
+    later = {"repair": {"step": 2, "jobs": ["a"]}, "checkedAt": "whenever", "flag": False}
+
+    rewritten = encode_record(decode_record(json.dumps(json.loads(text) | later)).replace(failures=9))
+
+    assert json.loads(rewritten) == json.loads(text) | later | {"failures": 9}
