@@ -28,7 +28,7 @@ def main():
     parser.add_argument("--repeats", type=int, help="in place of the size's own number")
     parser.add_argument("--largest", action="store_true", help="leave out the smaller fleet")
     parser.add_argument("--results", type=Path, help="default: build/bench/SIZE.json")
-    parser.add_argument("--publish", action="store_true", help="write the table and the chart in docs/")
+    parser.add_argument("--publish", action="store_true", help="write the table in docs/")
     parser.add_argument("--report-only", action="store_true", help="measure nothing; read the results")
     parser.add_argument("--hold", action="store_true", help="measure nothing; keep the largest cluster up")
     options = parser.parse_args()
@@ -68,8 +68,9 @@ def stages(size):
 
 
 def unmeasured(results):
-    wanted = {(each.__name__, nodes) for nodes, measures in stages(SIZES["full"]) for each in measures}
-    return sorted({name for name, _ in wanted - {(each.measure, each.nodes) for each in results}})
+    size = SIZES["full"]
+    measured = {each.key for each in results if each.nodes in (size.first_nodes, size.fleets[-1])}
+    return [key for key in report.PUBLISHED if key not in measured]
 
 
 def run(rig, chosen, path, source):

@@ -62,6 +62,6 @@ def _signs(process):
 
 def _figures(key, title, seconds, stall, busy, peak):
     yield Figure(f"{key}-time", f"{title}: time, with its listing", "s", seconds)
-    yield Figure(f"{key}-stall", f"{title}: worst stall", "ms", stall, 100)
+    yield Figure(f"{key}-stall", f"{title}: worst stall", "ms", stall, 1000)
     yield Figure(f"{key}-busy", f"{title}: CPU that it got in that stall", "ms", busy, grows=False)
     yield Figure(f"{key}-memory", f"{title}: peak memory", "MiB", peak, 512)

@@ -1,14 +1,28 @@
-"""The figures as a Markdown table and as a chart."""
+"""The figures as a Markdown table."""
 
 import re
 from dataclasses import replace
-from html import escape
 from statistics import median
 
 TIMES = "\N{MULTIPLICATION SIGN}"
 START, END = "<!-- figures -->", "<!-- /figures -->"
-# These read on white and on black.
-INK, MET, MISSED = "#768390", "#2da44e", "#e5534b"
+# What docs/performance.md keeps: the rows that help someone to size it or to choose it.
+PUBLISHED = (
+    "memory",
+    "idle-cpu",
+    "startup",
+    "latency-median",
+    "storm",
+    "storm-lease",
+    "drain-kubectl",
+    "budget-kubectl",
+    "status",
+    "capacity-time",
+    "capacity-memory",
+    "capacity-stall",
+    "rescheduler-time",
+    "rescheduler-memory",
+)
 
 
 def split(figures):
@@ -56,31 +70,9 @@ def table(figures, with_targets=True):
     return "\n".join([*lines, "", *notes])
 
 
-def chart(figures):
-    rows = [each for each in split(figures)[0] if each.target]
-    left, unit, step, top = 420, 150, 24, 34
-    height = top + step * len(rows) + 10
-    parts = [
-        f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 920 {height}" role="img" '
-        f'font-family="sans-serif" font-size="13" fill="{INK}">',
-        "<title>Each figure as a share of its target; shorter is better</title>",
-        f'<text x="{left + unit}" y="18" text-anchor="middle">target (shorter is better)</text>',
-    ]
-    for number, each in enumerate(rows):
-        y, width = top + step * number, unit * min(each.value / each.target, 2)
-        title = f"{each.title}, against {each.baseline}" if each.theirs else each.title
-        words = f"{_amount(each, each.value)}, {'met' if each.met else 'missed'}"
-        colour = MET if each.met else MISSED
-        parts += [
-            f'<text x="{left - 8}" y="{y + 13}" text-anchor="end">{escape(title)}</text>',
-            f'<rect x="{left}" y="{y}" width="{width:.1f}" height="16" fill="{colour}"/>',
-            f'<text x="{left + max(width, unit) + 8:.1f}" y="{y + 13}">{words}</text>',
-        ]
-    parts.append(f'<path d="M{left + unit} 24V{height - 8}" stroke="{INK}" stroke-dasharray="4 3"/>')
-    return "\n".join([*parts, "</svg>", ""])
-
-
 def publish(figures, docs):
+    largest = {each.key: each for each in split(figures)[0]}
+    figures = [largest[key] for key in PUBLISHED]
     page = docs / "performance.md"
     text, count = re.subn(
         f"{START}.*?{END}", lambda _: f"{START}\n{table(figures)}\n{END}", page.read_text(), flags=re.DOTALL
@@ -88,7 +80,6 @@ def publish(figures, docs):
     if not count:
         raise SystemExit(f"{page} needs the lines {START} and {END}")
     page.write_text(text)
-    (docs / "performance.svg").write_text(chart(figures))
 
 
 def _number(value):

@@ -1,4 +1,4 @@
-"""The docs name exactly the metrics, hold reasons and commands that the code has."""
+"""The docs name exactly the metrics, wait reasons and commands that the code has."""
 
 import re
 
@@ -45,3 +45,16 @@ def test_the_metric_reference_is_whole_and_true(name, prefix, metrics):
 )
 def test_every_value_that_users_meet_is_explained(name, words):
     assert [word for word in sorted(words) if word not in page(name)] == []
+
+
+@pytest.mark.parametrize(
+    "path", [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))], ids=lambda path: path.name
+)
+def test_every_link_leads_to_a_page_and_a_heading(path):
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", path.read_text()):
+        text = ((path.parent / target) if target else path).read_text()
+        headings = [
+            re.sub(r"[^\w -]", "", each).lower().replace(" ", "-")
+            for each in re.findall("(?m)^#+ (.*)", text)
+        ]
+        assert not anchor or anchor in headings, f"{target}#{anchor}"

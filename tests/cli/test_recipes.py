@@ -6,18 +6,18 @@ import yaml
 from draino_py.cli.draino_flags import parse_settings
 from tests.story import ROOT
 
-COMMANDS = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs" / "setups.md").read_text(), re.DOTALL)
+COMMANDS = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs" / "recipes.md").read_text(), re.DOTALL)
 
 
-@pytest.mark.parametrize("number", range(4))
-def test_a_documented_set_up_is_a_valid_command_line(number):
+@pytest.mark.parametrize("number", range(5))
+def test_a_recipe_is_a_valid_command_line(number):
     program, *arguments = yaml.safe_load(COMMANDS[number])
     assert program == "/draino"
     assert parse_settings(arguments, {}).config.policy.triggers
 
 
 @pytest.mark.parametrize("command", COMMANDS, ids=range(len(COMMANDS)))
-def test_a_documented_set_up_follows_the_advice_on_its_page(command):
+def test_a_recipe_follows_the_advice_on_its_page(command):
     arguments = yaml.safe_load(command)[1:]
     conditions = [each for each in arguments if not each.startswith("-")]
     types = {each.partition("=")[0] for each in conditions}
