@@ -50,9 +50,13 @@ class NodeHandlers:
             self._wakeup.wake()
 
     def on_node_deleted(self, name: str, uid: str) -> None:
-        """A node that is already gone, or that we never knew, is no error."""
-        if self._cache.forget(name, uid):
-            log.info("Node deleted; its drain schedule is cancelled", extra={"node": name})
-        else:
-            log.debug("Node deleted", extra={"node": name})
+        cancel_schedule(self._cache, name, uid)
         self._wakeup.wake()
+
+
+def cancel_schedule(cache: NodeCache, name: str, uid: str) -> None:
+    """For a deleted node. One that is already gone, or that we never knew, is no error."""
+    if cache.forget(name, uid):
+        log.info("Node deleted; its drain schedule is cancelled", extra={"node": name})
+    else:
+        log.debug("Node deleted", extra={"node": name})

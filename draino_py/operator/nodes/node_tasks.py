@@ -17,6 +17,7 @@ from draino_py.core.objects.outcome import Progress
 from draino_py.core.objects.record import Record
 from draino_py.operator.drain.drainer import Drainer, DrainHooks
 from draino_py.operator.drain.hand_over import watch_leftovers
+from draino_py.operator.nodes.handlers import cancel_schedule
 from draino_py.operator.reporting.events import EventReporter
 from draino_py.operator.runtime.process import own_pod
 from draino_py.operator.runtime.tasks import TaskFactory
@@ -109,7 +110,7 @@ class NodeTasks:
                 if node.unschedulable:
                     return
             except NotFound:
-                self._cache.forget(known.name, known.uid)
+                cancel_schedule(self._cache, known.name, known.uid)
             except ApiError as error:
                 await backoff.wait(error)
                 continue

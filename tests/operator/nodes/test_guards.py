@@ -1,5 +1,6 @@
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from datetime import datetime, timedelta
 
 import pytest
@@ -80,15 +81,21 @@ def test_500_nodes_that_break_at_once_never_exceed_the_limit_through_a_kill(clus
     proxy.add(Rule("PATCH", when=is_the_fiftieth_cordon, after=first.kill))
     most, now_cordoned = 0, set()
 
-    def count(watch):
+    def count():
         nonlocal most
-        for event in watch:
-            name = event["object"]["metadata"]["name"]
-            (now_cordoned.add if event["object"]["spec"].get("unschedulable") else now_cordoned.discard)(name)
-            most = max(most, len(now_cordoned))
+        version = "0"
+        while not done.is_set():  # The server drops a watcher that falls behind.
+            with cluster.api.watch("/api/v1/nodes", resourceVersion=version, timeoutSeconds=5) as watch:
+                for event in watch:
+                    name, version = (event["object"]["metadata"][key] for key in ("name", "resourceVersion"))
+                    is_cordoned = event["object"]["spec"].get("unschedulable")
+                    (now_cordoned.add if is_cordoned else now_cordoned.discard)(name)
+                    most = max(most, len(now_cordoned))
 
-    with cluster.api.watch("/api/v1/nodes") as watch:
-        threading.Thread(target=count, args=(watch,), daemon=True).start()
+    done = threading.Event()
+    with ExitStack() as counting:
+        counting.callback(done.set)
+        threading.Thread(target=count, daemon=True).start()
         with ThreadPoolExecutor(8) as pool:
             list(pool.map(lambda node: cluster.set_condition(node, BROKEN), reversed(nodes)))
         assert first.wait(60) == -9
@@ -172,7 +179,7 @@ def test_a_booting_node_is_left_alone_and_its_drain_waits_out_the_delay(cluster,
 
 
 def test_a_detector_that_restarts_uncordons_nothing_and_costs_no_place(cluster, draino):
-    nodes = cluster.add_nodes(3)
+    nodes = cluster.add_nodes(3, conditions=[builders.condition("Ready", since=ago(hours=2))])
     operator = draino("--heal-delay=1h", "--drain-buffer=1h", BROKEN)
     break_in_order(cluster, *nodes)
     await_phase(cluster, nodes[0], "drained")
