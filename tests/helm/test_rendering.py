@@ -136,7 +136,9 @@ def test_a_list_of_flags_is_passed_as_it_is_and_roles_and_ports_follow(helm):
     assert granted(rendered) == set(required_permissions(config, "locks", "draino"))
     settings = rescheduler.parse_settings(container(rendered, RESCHEDULER)["command"][1:])
     assert (settings.dry_run, settings.verbosity, settings.pause) == (True, 2, ("locks", "draino-pause"))
-    assert granted(rendered, RESCHEDULER) == set(rescheduler_permissions("spot", "", *settings.pause))
+    reads_drainos_lease = Permission("get", "coordination.k8s.io", "leases", "locks")
+    needed = {*rescheduler_permissions("spot", "", *settings.pause), reads_drainos_lease}
+    assert granted(rendered, RESCHEDULER) == needed
     ports = [container(rendered, name)["ports"][0]["containerPort"] for name in ("draino", RESCHEDULER)]
     assert ports == [8080, 9000]
 
@@ -250,3 +252,47 @@ def test_the_monitoring_values_of_the_old_charts_forks_work(helm):
     assert monitor["spec"]["endpoints"] == [{"port": "http", "interval": "30s", "scrapeTimeout": "10s"}]
     ours, extra = one(rendered, "PrometheusRule")["spec"]["groups"]
     assert (ours["name"], extra) == ("draino", {"name": "draino-extra", "rules": [rule]})
+
+
+def test_the_roles_name_their_own_lease_and_pause(helm):
+    rendered = helm.render(extraArgs={"leader-election-token-name": "gpu"}, rescheduler=ON)
+
+    def names(role, resource, verb):
+        roles = (each for each in rendered if (each["kind"], each["metadata"]["name"]) == ("Role", role))
+        rules = (rule for each in roles for rule in each["rules"] if resource in rule["resources"])
+        return sorted(name for rule in rules if verb in rule["verbs"] for name in rule["resourceNames"])
+
+    assert names("draino", "leases", "update") == names("draino", "leases", "get") == ["gpu", "gpu-dry-run"]
+    assert names("draino", "configmaps", "list") == names(RESCHEDULER, "configmaps", "watch") == ["gpu-pause"]
+    own = [PLAIN_RESCHEDULER, f"{PLAIN_RESCHEDULER}-dry-run"]
+    assert names(RESCHEDULER, "leases", "update") == own
+    assert names(RESCHEDULER, "leases", "get") == ["gpu", *own]
+
+
+def test_a_digest_replaces_the_tag(helm):
+    digest = f"sha256:{'0' * 64}"
+    assert container(helm.render(image={"tag": "1", "digest": digest}))["image"] == f"draino-py@{digest}"
+    with pytest.raises(Refused, match="digest"):
+        helm.render(image={"digest": "0" * 64})
+
+
+def test_extra_variables_reach_both_programs_unless_the_roles_would_not_follow(helm):
+    proxy = {"name": "HTTPS_PROXY", "value": "http://proxy:3128"}
+    rendered = helm.render(extraEnv=[proxy], rescheduler=ON, webhook={"secretName": "hook"})
+    assert container(rendered)["env"][-1] == container(rendered, RESCHEDULER)["env"][-1] == proxy
+    assert container(rendered)["env"][-2]["name"] == "DRAINO_WEBHOOK_URL"
+    with pytest.raises(Refused, match=r"set extraArgs\.surge-deployments instead"):
+        helm.render(extraEnv=[{"name": "DRAINO_SURGE_DEPLOYMENTS", "value": "true"}])
+
+
+def test_the_network_policy_follows_the_port_and_takes_the_users_rules(helm):
+    peers, egress = [{"namespaceSelector": {}}], [{"to": [{"ipBlock": {"cidr": "192.0.2.1/32"}}]}]
+    rendered = helm.render(networkPolicy=ON | {"from": peers, "egress": egress}, extraArgs={"listen": ":81"})
+    assert one(rendered, "NetworkPolicy")["spec"] == {
+        "podSelector": one(rendered, "Deployment")["spec"]["selector"],
+        "policyTypes": ["Ingress", "Egress"],
+        "ingress": [{"ports": [{"port": 81}], "from": peers}],
+        "egress": egress,
+    }
+    [default] = one(helm.render(networkPolicy=ON), "NetworkPolicy")["spec"]["egress"]
+    assert {"port": 443} in default["ports"]

@@ -1,5 +1,7 @@
 """The roles grant what the code asks for, and the operator uses all of it."""
 
+import shlex
+
 import pytest
 import yaml
 
@@ -16,15 +18,19 @@ from draino_py.sandbox.waiting import wait_for
 from tests.story import (
     BROKEN,
     MANIFESTS,
+    ROOT,
     add_claim,
     add_lone_replica,
     attach,
+    await_event,
     await_healed,
     await_phase,
     await_running,
     forbidden_requests,
     heal,
     operator_requests,
+    pause,
+    resume,
 )
 
 ACCOUNT = {"kind": "ServiceAccount", "name": "draino", "namespace": "kube-system"}
@@ -140,3 +146,20 @@ def test_one_story_uses_every_granted_verb_and_is_forbidden_nothing(cluster, pla
     except TimeoutError:
         assert unused(plane, offset) == []
     assert forbidden_requests(plane, offset) == []
+
+
+def test_the_documented_narrow_role_drains_pauses_and_reaches_no_other_lease(cluster, plane, draino):
+    section = (ROOT / "docs/recipes.md").read_text().split("## Narrow the role")[1]
+    plane.kubectl(*shlex.split(section.split("```")[1])[2:])
+    try:
+        ask = ("auth", "can-i", "-nkube-system", "--as=system:serviceaccount:kube-system:draino")
+        for other in (("update", "leases/kube-scheduler"), ("list", "configmaps")):
+            wait_for(lambda other=other: plane.kubectl(*ask, *other, check=False).stdout == "no\n")
+        pause(cluster)
+        node = cluster.add_node("node", conditions={BROKEN: "True"})
+        draino(BROKEN)
+        await_event(cluster, node, "DrainHeld", "paused")
+        resume(cluster)
+        await_phase(cluster, node, "drained")
+    finally:
+        plane.kubectl("apply", "-f", MANIFESTS / "rbac.yaml")

@@ -11,6 +11,9 @@ dryRun: false
 # Or a list, such as [--evict-emptydir-pods, --drain-buffer=5m]. A default of {} would make Helm warn of one.
 extraArgs:
 
+# For both programs, as in a container's env. For example: [{name: HTTPS_PROXY, value: "http://proxy:3128"}]
+extraEnv: []
+
 # A Secret in the release's namespace that holds the webhook's URL.
 webhook:
   secretName: ""
@@ -22,6 +25,7 @@ replicaCount: 2
 image:
   repository: draino-py
   tag: ""  # The chart's appVersion.
+  digest: ""  # Such as sha256:..., which then replaces the tag.
   pullPolicy: IfNotPresent
 imagePullSecrets: []
 
@@ -53,6 +57,11 @@ containerSecurityContext:
 
 podDisruptionBudget:
   enabled: true
+
+networkPolicy:
+  enabled: false
+  from: []  # Who may read the metrics. When empty, anyone.
+  egress: []  # Rules in place of the default, which allows DNS and the ports 443, 6443 and 8443.
 
 # These two need the Prometheus Operator.
 serviceMonitor:

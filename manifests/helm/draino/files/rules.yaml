@@ -1,4 +1,4 @@
-# The RBAC rules from which the chart puts its roles together.
+# The RBAC rules from which the chart puts its roles together. It fills in each empty list of resourceNames.
 shared:
   - {apiGroups: [""], resources: [nodes], verbs: [get, list, watch, patch]}
   - {apiGroups: [""], resources: [pods], verbs: [list, watch]}
@@ -20,9 +20,11 @@ hand-over:
 events:
   - {apiGroups: [""], resources: [events], verbs: [create, patch]}
 lease:
-  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, create, update]}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, update], resourceNames: []}
+  # RBAC cannot limit a create by name.
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
 pause:
-  - {apiGroups: [""], resources: [configmaps], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [configmaps], verbs: [list, watch], resourceNames: []}
 # The rescheduler reads the operator's conditions from its Lease, which is beside the pause.
 operator-lease:
-  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get]}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get], resourceNames: []}

@@ -91,6 +91,17 @@ not from extraArgs, as draino's chart left `conditions` as the only place for a 
 {{- toJson $given }}
 {{- end }}
 
+{{/* extraEnv, as a JSON list. The roles and ports follow the flags, so a variable must not change those. */}}
+{{- define "draino.extraEnv" -}}
+{{- $decisive := "^DRAINO_(NAMESPACE|LISTEN|LEADER_ELECTION_TOKEN_NAME|SURGE_DEPLOYMENTS|REQUIRE_CAPACITY|DRAINED_LABEL|DRAINED_ANNOTATION)$" }}
+{{- range . }}
+  {{- if regexMatch $decisive .name }}
+    {{- fail (printf "extraEnv: the chart's roles and ports would not follow %s; set extraArgs.%s instead" .name (trimPrefix "DRAINO_" .name | lower | replace "_" "-")) }}
+  {{- end }}
+{{- end }}
+{{- . | default list | toJson }}
+{{- end }}
+
 {{- define "draino.port" -}}
 {{- regexFind ":[0-9]+$" . | trimPrefix ":" | required (printf "extraArgs: the address %s needs a port, as in :10002" .) }}
 {{- end }}

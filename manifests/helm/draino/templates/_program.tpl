@@ -1,6 +1,6 @@
 {{/*
 What the operator and the rescheduler both have. Takes a map: root, name, app, container, command, port,
-replicas, resources, account, env, clusterRules, leaseNamespace and pauseNamespace.
+replicas, resources, account, env, clusterRules, leaseNamespace, lease, pauseNamespace and pause.
 */}}
 {{- define "draino.program" -}}
 {{- $root := .root }}
@@ -57,7 +57,8 @@ spec:
       securityContext: {{- omit ($values.securityContext | default dict) "privileged" "readOnlyRootFilesystem" | toYaml | nindent 8 }}
       containers:
         - name: {{ .container }}
-          image: {{ print $values.image.repository ":" (include "draino.text" ($values.image.tag | default $root.Chart.AppVersion)) | quote }}
+          {{- $tag := print ":" (include "draino.text" ($values.image.tag | default $root.Chart.AppVersion)) }}
+          image: {{ print $values.image.repository (empty $values.image.digest | ternary $tag (print "@" $values.image.digest)) | quote }}
           imagePullPolicy: {{ $values.image.pullPolicy }}
           command: {{- toYaml .command | nindent 12 }}
           env:
@@ -87,6 +88,31 @@ spec:
           resources: {{- .resources | default dict | toYaml | nindent 12 }}
           securityContext: {{- $values.containerSecurityContext | default dict | toYaml | nindent 12 }}
 {{- /* The brackets allow a missing map: `helm upgrade --reuse-values` leaves out this chart's defaults. */}}
+{{- if ($values.networkPolicy).enabled }}
+---
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: {{ .name }}
+  namespace: {{ $root.Release.Namespace | quote }}
+  labels: {{- $labels | nindent 4 }}
+spec:
+  podSelector:
+    matchLabels: {{- $selector | nindent 6 }}
+  policyTypes: [Ingress, Egress]
+  ingress:
+    - ports: [{port: {{ .port }}}]
+      {{- with $values.networkPolicy.from }}
+      from: {{- toYaml . | nindent 8 }}
+      {{- end }}
+  egress:
+    {{- with $values.networkPolicy.egress }}
+    {{- toYaml . | nindent 4 }}
+    {{- else }}
+    # DNS, and the ports on which API servers and webhooks usually listen.
+    - ports: [{port: 53, protocol: UDP}, {port: 53}, {port: 443}, {port: 6443}, {port: 8443}]
+    {{- end }}
+{{- end }}
 {{- if ($values.serviceMonitor).enabled }}
 ---
 apiVersion: v1

@@ -8,7 +8,13 @@
   {{- $_ := set $rules "" (concat (get $rules "") (get $sets .)) }}
 {{- end }}
 {{- $namespaces := dict "events" "default" "lease" .leaseNamespace "pause" .pauseNamespace }}
-{{- if ne .leaseNamespace .pauseNamespace }}{{ $_ := set $namespaces "operator-lease" .pauseNamespace }}{{ end }}
+{{- if ne .container "draino" }}{{ $_ := set $namespaces "operator-lease" .pauseNamespace }}{{ end }}
+{{- $names := dict "lease" (list .lease (print .lease "-dry-run")) "pause" (list .pause) "operator-lease" (list (trimSuffix "-pause" .pause)) }}
+{{- range $set, $own := $names }}
+  {{- range get $sets $set }}
+    {{- if hasKey . "resourceNames" }}{{ $_ := set . "resourceNames" $own }}{{ end }}
+  {{- end }}
+{{- end }}
 {{- range $set, $namespace := $namespaces }}
   {{- $_ := set $rules $namespace (concat (get $rules $namespace | default list) (get $sets $set)) }}
 {{- end -}}

@@ -4,7 +4,8 @@ repeated here. Maps that go to Kubernetes whole are not looked into.
 */}}
 {{- define "draino.unknownValues" -}}
 {{- $sections := dict
-  "image" (list "repository" "tag" "pullPolicy")
+  "image" (list "repository" "tag" "digest" "pullPolicy")
+  "networkPolicy" (list "enabled" "from" "egress")
   "podDisruptionBudget" (list "enabled")
   "prometheusRule" (list "enabled" "labels" "rules" "runbookUrl")
   "rbac" (list "create" "serviceAccountName")
@@ -13,7 +14,7 @@ repeated here. Maps that go to Kubernetes whole are not looked into.
   "webhook" (list "secretName" "secretKey")
 }}
 {{- $others := list
-  "affinity" "conditions" "containerSecurityContext" "dryRun" "extraArgs" "fullnameOverride" "global"
+  "affinity" "conditions" "containerSecurityContext" "dryRun" "extraArgs" "extraEnv" "fullnameOverride" "global"
   "imagePullSecrets" "nameOverride" "nodeSelector" "podAnnotations" "podLabels" "priorityClassName"
   "replicaCount" "resources" "securityContext" "tolerations"
 }}

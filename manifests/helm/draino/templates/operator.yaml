@@ -1,6 +1,7 @@
 {{- $arguments := include "draino.arguments" . | fromJsonArray }}
 {{- $given := include "draino.given" $arguments | fromJson }}
 {{- $namespace := $given.namespace | default "kube-system" }}
+{{- $lease := get $given "leader-election-token-name" | default "draino" }}
 {{- $app := include "draino.name" . }}
 
 {{- $rules := list "shared" "operator" }}
@@ -24,10 +25,12 @@
   "replicas" .Values.replicaCount
   "resources" .Values.resources
   "account" .Values.rbac.serviceAccountName
-  "env" $env
+  "env" (concat $env (include "draino.extraEnv" .Values.extraEnv | fromJsonArray))
   "clusterRules" $rules
   "leaseNamespace" $namespace
+  "lease" $lease
   "pauseNamespace" $namespace
+  "pause" (print $lease "-pause")
 ) }}
 {{- if (.Values.podDisruptionBudget).enabled }}
 ---

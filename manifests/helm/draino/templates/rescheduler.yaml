@@ -13,8 +13,11 @@
   "replicas" 1
   "resources" $values.resources
   "account" $values.serviceAccountName
+  "env" (include "draino.extraEnv" .Values.extraEnv | fromJsonArray)
   "clusterRules" (list "shared" "capacity")
   "leaseNamespace" $given.namespace
+  "lease" "k8s-spot-rescheduler"
   "pauseNamespace" (get $given "draino-pause" | splitList "/" | first)
+  "pause" (get $given "draino-pause" | splitList "/" | last)
 ) }}
 {{- end }}
