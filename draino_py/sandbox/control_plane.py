@@ -31,6 +31,7 @@ class ControlPlane:
     """
 
     api: Api
+    _address = "127.0.0.1"
 
     def __init__(
         self, version: str | None = None, audit: bool | Json = True, kubelet_namespace: str = ""
@@ -47,12 +48,12 @@ class ControlPlane:
         with ExitStack() as cleanup:
             self.directory = Path(tempfile.mkdtemp(prefix="draino-sandbox-"))
             cleanup.callback(shutil.rmtree, self.directory, ignore_errors=True)
-            self._port, self._etcd_port, self._peer_port = ports = [reserve_port() for _ in range(3)]
+            self._port, self._etcd_port, self._peer_port = ports = self._reserve_ports()
             for port in ports:
                 cleanup.callback(release_port, port)
             cleanup.callback(lambda: self._stop(*reversed(self._children)))
 
-            self.url = f"https://127.0.0.1:{self._port}"
+            self.url = f"https://{self._address}:{self._port}"
             # The API server makes these itself; the certificate file holds its authority too.
             self.ca_file = self.serving_cert_file = self.directory / "apiserver.crt"
             self.serving_key_file = self.directory / "apiserver.key"
@@ -64,8 +65,7 @@ class ControlPlane:
             self._start_etcd()
             self.start_api_server()
             cleanup.callback(self.api.close)
-            kubelet = [sys.executable, "-m", "draino_py.sandbox.kubelet", self.url, str(self.ca_file)]
-            self._spawn("kubelet", [*kubelet, self._kubelet_namespace], SANDBOX_TOKEN=self.admin_token)
+            self._start_kubelet()
             self._await("the controllers", lambda: self.api.get("/api/v1/serviceaccounts")["items"])
             self._cleanup = cleanup.pop_all()
         return self
@@ -142,6 +142,13 @@ class ControlPlane:
                 log = (self.directory / f"{name}.log").read_text(errors="replace")
                 raise SandboxError(f"{name} exited with status {child.returncode}:\n{log[-2000:]}")
 
+    def _reserve_ports(self) -> list[int]:
+        return [reserve_port() for _ in range(3)]
+
+    def _start_kubelet(self) -> None:
+        kubelet = [sys.executable, "-m", "draino_py.sandbox.kubelet", self.url, str(self.ca_file)]
+        self._spawn("kubelet", [*kubelet, self._kubelet_namespace], SANDBOX_TOKEN=self.admin_token)
+
     def _start_etcd(self) -> None:
         clients, peers = (f"http://127.0.0.1:{port}" for port in (self._etcd_port, self._peer_port))
         self._run(
@@ -165,8 +172,8 @@ class ControlPlane:
             f"--etcd-servers=http://127.0.0.1:{self._etcd_port}",
             f"--cert-dir={self.directory}",
             f"--secure-port={self._port}",
-            "--bind-address=127.0.0.1",
-            "--advertise-address=127.0.0.1",
+            f"--bind-address={self._address}",
+            f"--advertise-address={self._address}",
             "--endpoint-reconciler-type=none",
             "--service-cluster-ip-range=10.96.0.0/16",
             f"--token-auth-file={tokens}",
@@ -176,7 +183,7 @@ class ControlPlane:
             f"--service-account-key-file={self.serving_key_file}",
             f"--service-account-signing-key-file={self.serving_key_file}",
             "--enable-admission-plugins=OwnerReferencesPermissionEnforcement",
-            "--disable-admission-plugins=TaintNodesByCondition",
+            *self._flags_for_nodes("kube-apiserver"),
         ]
         if self._audit_policy:
             flags += [
@@ -185,6 +192,13 @@ class ControlPlane:
                 "--audit-log-maxsize=100000",  # rotation would spoil offsets
             ]
         return flags
+
+    def _flags_for_nodes(self, program: str) -> list[str]:
+        """The nodes are the caller's, so nothing else may write to them."""
+        return {
+            "kube-apiserver": ["--disable-admission-plugins=TaintNodesByCondition"],
+            "kube-controller-manager": ["--controllers=*,-nodelifecycle,-ttl"],
+        }[program]
 
     def _first_client(self) -> Api | None:
         self.check_running()
@@ -197,7 +211,7 @@ class ControlPlane:
         self._run(
             "kube-controller-manager",
             f"--kubeconfig={self.kubeconfig}",
-            "--controllers=*,-nodelifecycle,-ttl",  # both write to nodes, which are the caller's
+            *self._flags_for_nodes("kube-controller-manager"),
             "--leader-elect=false",
             "--secure-port=0",
             f"--kube-api-qps={_QPS}",

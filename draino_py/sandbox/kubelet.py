@@ -1,4 +1,4 @@
-"""One simulated kubelet for every node: it starts bound pods and finishes deleting terminating ones."""
+"""One simulated kubelet for every node: it starts bound pods, ends them, and finishes deleting them."""
 
 import math
 import os
@@ -15,15 +15,18 @@ from draino_py.sandbox.builders import timestamp
 
 START_SECONDS = "sandbox.draino/start-seconds"
 STOP_SECONDS = "sandbox.draino/stop-seconds"
+RUN_SECONDS = "sandbox.draino/run-seconds"
+EXIT_CODE = "sandbox.draino/exit-code"
 _RETRY_SECONDS = 0.2
 
 
 @dataclass(slots=True)
 class _Chore:
-    """A pod that waits to be started or stopped."""
+    """A pod that waits to be started, to end by itself, or to be stopped."""
 
     pod: Json
-    stopping: bool
+    # The annotation that says how long it waits.
+    kind: str
     since: float
     due: float
 
@@ -96,25 +99,28 @@ class Kubelet:
     def _see_pod(self, pod: Json, deleted: bool) -> None:
         metadata = pod["metadata"]
         earlier = self._chores.pop(metadata["uid"], None)
-        stopping = "deletionTimestamp" in metadata
         # With no grace period left, only a finalizer holds the pod, and that is not ours to remove.
-        needed = (
-            metadata.get("deletionGracePeriodSeconds") if stopping else pod["status"]["phase"] == "Pending"
-        )
-        if needed and not deleted:
-            since = earlier.since if earlier and earlier.stopping == stopping else time.monotonic()
-            delay = _seconds(metadata, STOP_SECONDS if stopping else START_SECONDS)
-            self._chores[metadata["uid"]] = _Chore(pod, stopping, since, since + delay)
+        if "deletionTimestamp" in metadata:
+            kind = STOP_SECONDS if metadata.get("deletionGracePeriodSeconds") else None
+        else:
+            ends = RUN_SECONDS if RUN_SECONDS in metadata.get("annotations", {}) else None
+            kind = {"Pending": START_SECONDS, "Running": ends}.get(pod["status"]["phase"])
+        if kind and not deleted:
+            since = earlier.since if earlier and earlier.kind == kind else time.monotonic()
+            delay = _seconds(metadata, kind)
+            if kind == STOP_SECONDS and delay != math.inf:
+                delay = min(delay, metadata["deletionGracePeriodSeconds"])
+            self._chores[metadata["uid"]] = _Chore(pod, kind, since, since + delay)
 
     def _perform(self, chore: _Chore) -> None:
         metadata = chore.pod["metadata"]
         path = f"/api/v1/namespaces/{metadata['namespace']}/pods/{metadata['name']}"
         try:
-            if chore.stopping:
+            if chore.pod["status"]["phase"] in ("Succeeded", "Failed"):
                 self._api.delete(path, {"gracePeriodSeconds": 0, "preconditions": {"uid": metadata["uid"]}})
             else:
                 unchanged = {"resourceVersion": metadata["resourceVersion"]}
-                self._api.patch(f"{path}/status", {"metadata": unchanged, "status": _running()})
+                self._api.patch(f"{path}/status", {"metadata": unchanged, "status": _next_status(chore)})
         except (ApiFailure, *UNREACHABLE) as error:
             if isinstance(error, ApiFailure) and error.status in (404, 409):
                 return  # the watch will bring the newer pod
@@ -133,11 +139,24 @@ def _seconds(metadata: Json, annotation: str) -> float:
         return 0
 
 
-def _running() -> Json:
-    now = timestamp()
-    types = ("Initialized", "ContainersReady", "Ready", "PodScheduled")
-    conditions = [{"type": type, "status": "True", "lastTransitionTime": now} for type in types]
-    return {"phase": "Running", "startTime": now, "conditions": conditions}
+def _next_status(chore: _Chore) -> Json:
+    """As under a real kubelet, a deleted pod ends, and stops being ready, before it goes."""
+    now, metadata = timestamp(), chore.pod["metadata"]
+
+    def conditions(status: str, *types: str) -> list[Json]:
+        return [{"type": type, "status": status, "lastTransitionTime": now} for type in types]
+
+    if chore.kind == START_SECONDS:
+        ready = conditions("True", "Initialized", "ContainersReady", "Ready", "PodScheduled")
+        return {"phase": "Running", "startTime": now, "conditions": ready}
+    if chore.kind == STOP_SECONDS:
+        failed = _seconds(metadata, STOP_SECONDS) > metadata["deletionGracePeriodSeconds"]
+    else:
+        failed = metadata["annotations"].get(EXIT_CODE, "0") != "0"
+    return {
+        "phase": "Failed" if failed else "Succeeded",
+        "conditions": conditions("False", "ContainersReady", "Ready"),
+    }
 
 
 if __name__ == "__main__":

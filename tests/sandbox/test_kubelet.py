@@ -3,6 +3,7 @@ import time
 from draino_py.sandbox import builders
 from draino_py.sandbox.kubelet import START_SECONDS, STOP_SECONDS
 from draino_py.sandbox.waiting import wait_for
+from tests.kubelet_contract import WAYS_TO_STOP, assert_stops_in
 
 
 def path(cluster, name):
@@ -54,3 +55,9 @@ def test_pods_wait_while_their_node_is_unreachable(cluster):
     cluster.set_condition(lost, "Ready", "True")
 
     wait_for(lambda: running(cluster, "waiting"))
+
+
+@WAYS_TO_STOP
+def test_a_deleted_pod_ends_before_it_goes_as_under_a_real_kubelet(cluster, script, stop_seconds, phase):
+    annotations = {"sandbox.draino/stop-seconds": stop_seconds}
+    assert_stops_in(phase, cluster, cluster.add_node("node"), annotations=annotations)
