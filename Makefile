@@ -7,11 +7,29 @@ SEED ?= 1
 DURATION ?= 20m
 SIZE ?= full
 VERSIONS ?= 1.25 1.29
+NEWEST_PYTHON ?= 3.15
+IMAGE ?= draino-py:0.1.0
+# The first that answers: a docker command often has no engine behind it.
+BUILDER ?= $(shell for each in docker podman buildah; do $$each info >/dev/null 2>&1 && echo $$each && break; done)
 
-.PHONY: test test-versions chaos placement bench soak lint demo sandbox lock
+.PHONY: test test-nodes test-python test-versions image chaos placement bench soak lint demo sandbox generate lock
 
 test: lint
 	$(BIN)/pytest -n 3
+
+# ARGS go to pytest, as in ARGS='-k power'.
+test-nodes: .venv/.dev
+	$(BIN)/python -m tests.real_nodes $(ARGS)
+
+test-python: .venv/.dev
+	"$$($(BIN)/python -m tests.interpreter $(NEWEST_PYTHON))" -m venv --clear .venv/newest
+	.venv/newest/bin/pip install --quiet --disable-pip-version-check --constraint requirements/dev.txt \
+		--editable '.[sandbox]' hypothesis pytest pytest-timeout pytest-xdist
+	.venv/newest/bin/pytest -n 3 -m main_scenario
+
+image:
+	$(or $(BUILDER),$(error Found no working docker, podman or buildah; install one, or start Docker)) build \
+		$(if $(BASE),--build-arg BASE=$(BASE)) $(BUILD_FLAGS) --tag $(IMAGE) .
 
 test-versions: .venv/.dev
 	for version in $(VERSIONS); do \
@@ -44,6 +62,11 @@ demo: .venv/.sandbox
 
 sandbox: .venv/.sandbox
 	@$(BIN)/draino-sandbox
+
+# The CRDs, and the tables of flags and fields in docs/.
+generate: .venv/.dev
+	$(BIN)/python -m tests.manifests.crds
+	$(BIN)/python -m tests.cli.test_flag_reference
 
 # Keeps the pins that still fit. To move them all: make lock LOCK_FLAGS=--upgrade
 lock: | $(BIN)/python

@@ -1,6 +1,8 @@
 """One control plane for each worker, emptied for each test, and the real operator under the shipped roles."""
 
+import os
 from contextlib import ExitStack
+from functools import partial
 
 import pytest
 from hypothesis import settings
@@ -10,10 +12,13 @@ from draino_py.sandbox.control_plane import ControlPlane
 from draino_py.sandbox.operator_process import OperatorProcess
 from draino_py.sandbox.proxy import FaultProxy
 from tests.cli.plugin.running import Plugin
-from tests.story import DEFAULTS, MANIFESTS, forbidden_requests
+from tests.story import DEFAULTS, MANIFESTS, POLICIES, apply_policy, forbidden_requests, install_crd
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
 settings.load_profile("seeded")
+
+# Only `make test-nodes` makes the namespaces that those tests need.
+collect_ignore = [] if "REAL_NODES_FOLDER" in os.environ else ["real_nodes"]
 
 
 @pytest.fixture(scope="session")
@@ -77,6 +82,15 @@ def grant(plane):
             applied.callback(plane.kubectl, "delete", "-f", MANIFESTS / folder / "rbac.yaml")
 
         yield apply
+
+
+@pytest.fixture
+def policies(plane, cluster, grant):
+    """The CRD and the role of --policies. Returns a function that applies a policy."""
+    grant("policies")
+    install_crd(plane, "policies")
+    yield partial(apply_policy, plane)
+    plane.api.delete(POLICIES)
 
 
 @pytest.fixture

@@ -20,6 +20,7 @@ BROKEN = "KernelDeadlock"
 NEVER_STOPS = {"sandbox.draino/stop-seconds": "never"}
 NEVER_STARTS = {"sandbox.draino/start-seconds": "never"}
 LEASES = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases"
+POLICIES = "/apis/draino.dev/v1alpha1/drainpolicies"
 
 # As variables, so that a test's own flags win.
 DEFAULTS = {"DRAINO_DRAIN_BUFFER": "0s", "DRAINO_MAX_CORDONED": "100%"}
@@ -359,3 +360,42 @@ def asking(**requests):
     """The part of a pod's spec that requests these resources."""
     resources = {"requests": {name: str(amount) for name, amount in requests.items()}}
     return {"containers": [{"name": "main", "image": "simulated", "resources": resources}]}
+
+
+def install_crd(plane, folder):
+    plane.kubectl("apply", "-f", MANIFESTS / folder / "crd.yaml")
+    plane.kubectl("wait", "--for=condition=Established", "-f", MANIFESTS / folder / "crd.yaml")
+
+
+def policy(name, **spec):
+    """It selects the nodes whose label `pool` is its name."""
+    spec = {"nodeSelector": {"matchLabels": {"pool": name}}, **spec}
+    return {
+        "apiVersion": "draino.dev/v1alpha1",
+        "kind": "DrainPolicy",
+        "metadata": {"name": name},
+        "spec": spec,
+    }
+
+
+def apply_policy(plane, name, **spec):
+    plane.kubectl("apply", "-f", "-", input=json.dumps(policy(name, **spec)))
+
+
+def await_policy(cluster, name, ready="True", **counts):
+    """Returns the message of its Ready condition, once its status is about its newest generation."""
+
+    def found():
+        stored = cluster.api.get(f"{POLICIES}/{name}")
+        status = stored.get("status", {})
+        is_current = (
+            status.items() >= {"observedGeneration": stored["metadata"]["generation"], **counts}.items()
+        )
+        return is_current and status["conditions"][0]["status"] == ready and status["conditions"]
+
+    return wait_for(found, f"policy {name} to have Ready={ready} and {counts}")[0]["message"]
+
+
+def set_reason(cluster, node, type, status, reason, message=""):
+    changed = builders.condition(type, status, ago(hours=1), message) | {"reason": reason}
+    cluster.api.patch(f"/api/v1/nodes/{node}/status", {"status": {"conditions": [changed]}})

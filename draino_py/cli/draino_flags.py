@@ -66,11 +66,14 @@ def parse_config(arguments: Iterable[str]) -> Config:
 
 def build_config(parsed: Parsed) -> Config:
     """For any command that has `POLICY_FLAGS` and takes conditions as its operands."""
-    if not parsed.operands:
+    reads_policies = parsed.values["reads_policies"]
+    if not (parsed.operands or reads_policies):
         raise UsageError("at least one condition is required, as in: draino KernelDeadlock Ready=Unknown,10m")
     triggers = tuple(dict.fromkeys(map(parse_condition, parsed.operands)))
-    policy = parsed.build(Policy, triggers=triggers, pods=parsed.build(PodPolicy))
-    if policy.pods.max_blocking_time is not None and not policy.pods.blocking_pod_selector:
+    policy = parsed.build(Policy, triggers=triggers, pods=parsed.build(PodPolicy), dry_run=False)
+    if policy.pods.max_blocking_time is not None and not (
+        policy.pods.blocking_pod_selector or reads_policies
+    ):
         raise UsageError(
             "--max-blocking-time has no pods to wait for; add one such as --blocking-pod-selector=job-name"
         )
@@ -80,7 +83,7 @@ def build_config(parsed: Parsed) -> Config:
         ("heal-after-reboot", policy.heal_after_reboot),
     ):
         for type_ in types:
-            if type_ not in listed:
+            if type_ not in listed and not reads_policies:  # A policy's trigger may have it.
                 raise UsageError(
                     f"--{flag}: {quoted(type_)} is not the type of a listed condition; "
                     f"list it too, or write one such as --{flag}={nearest(type_, listed) or listed[0]}"

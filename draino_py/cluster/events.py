@@ -24,11 +24,14 @@ TRIES = 6
 
 @dataclass(frozen=True, slots=True)
 class Event:
-    node: str
+    name: str
     uid: str
     reason: str
     message: str
     type: str = "Warning"
+    # Of the cluster-scoped object that it is about.
+    api_version: str = "v1"
+    kind: str = "Node"
 
 
 class EventRecorder:
@@ -66,7 +69,7 @@ class EventRecorder:
 
     async def _deliver(self, event: Event, times: int, at: datetime) -> None:
         # A name holds at most 253 characters, and no part of it may end in a dash.
-        fresh_name = f"{event.node[:230].rstrip('.-')}.{time.time_ns():x}"
+        fresh_name = f"{event.name[:230].rstrip('.-')}.{time.time_ns():x}"
         name, earlier = self._sent.pop(event, (fresh_name, 0))
         backoff = Backoff()
         for _ in range(TRIES):
@@ -96,7 +99,12 @@ class EventRecorder:
             return
         body = {
             "metadata": {"name": name},
-            "involvedObject": {"apiVersion": "v1", "kind": "Node", "name": event.node, "uid": event.uid},
+            "involvedObject": {
+                "apiVersion": event.api_version,
+                "kind": event.kind,
+                "name": event.name,
+                "uid": event.uid,
+            },
             "reason": event.reason,
             "message": event.message,
             "type": event.type,

@@ -22,7 +22,7 @@ from draino_py.core.values.keys import DRAIN_CONDITION, FIELD_MANAGER, RECORD_AN
 from draino_py.core.values.times import EARLIEST, format_time, parse_time
 
 REMOVAL_TAINTS = ("ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted", "karpenter.sh/disruption")
-LONGEST_MESSAGE = 256
+LONGEST_MESSAGE = 1024
 # The API server's own names for fields whose manager it no longer knows.
 UNKNOWN_MANAGERS = ("", "ancient-changes", "before-first-apply")
 # Short, since the rescheduler placed the pods on a view from before.
@@ -51,6 +51,7 @@ def node_view(raw: schema.Node) -> Node:
         cordon_managers=tuple(each for each in managers if each not in UNKNOWN_MANAGERS),
         leaving=_leaving(raw),
         record=None if record is None else decode_record(record),
+        taints=tuple((intern(each.key), intern(each.value)) for each in raw.spec.taints),
         boot_id=raw.status.node_info.boot_id,
         annotation_bytes=annotation_bytes(metadata.annotations),
     )
@@ -63,7 +64,8 @@ def interned(labels: Mapping[str, str]) -> dict[str, str]:
 def _condition(raw: schema.Condition) -> Condition:
     # The API server does not check a status, and some detectors write `true`.
     status, message = raw.status.capitalize(), raw.message[:LONGEST_MESSAGE]
-    return Condition(intern(raw.type), intern(status), parse_time(raw.last_transition_time), intern(message))
+    since = parse_time(raw.last_transition_time)
+    return Condition(intern(raw.type), intern(status), since, intern(message), reason=intern(raw.reason))
 
 
 def _request(text: str) -> Condition:

@@ -8,13 +8,16 @@ from draino_py.cluster.client.credentials import load_credentials
 from draino_py.core.lifecycle import lease_notes
 from draino_py.core.lifecycle.cache import NodeCache
 from draino_py.core.policy.permissions import required_permissions, role_folders
+from draino_py.core.policy.settings import Config
 from draino_py.operator.drain.drainer import Drainer
 from draino_py.operator.nodes.handlers import NodeHandlers
 from draino_py.operator.nodes.node_tasks import NodeTasks
 from draino_py.operator.nodes.node_watch import NodeWatch
 from draino_py.operator.nodes.reconciler import Reconciler
 from draino_py.operator.nodes.watches import Watches
-from draino_py.operator.nodes.writer import ApiWriter, DryRunWriter
+from draino_py.operator.nodes.writer import ApiWriter, DryRunWriter, PolicyWriter, Writer
+from draino_py.operator.policies.policy_watch import PolicyWatch
+from draino_py.operator.policies.status import StatusWriter
 from draino_py.operator.reporting.events import EventReporter
 from draino_py.operator.reporting.metrics import Metrics
 from draino_py.operator.reporting.webhook import Webhook
@@ -45,7 +48,10 @@ class Operator:
         api, elector, config, dry_run = connection.api, connection.elector, settings.config, settings.dry_run
         self._settings, self._elector = settings, elector
         self._cache, wakeup = NodeCache(config), Wakeup()
-        self._watches = Watches(api, config, settings.election.namespace, wakeup)
+        lease = lease_notes.lease_name(config.owner, dry_run=dry_run)
+        policies = PolicyWatch(api, config, self._reconfigure, wakeup)
+        status = StatusWriter(api, policies, connection.events, lease, dry_run=dry_run)
+        self._watches = Watches(api, self._cache, settings.election.namespace, policies, status, wakeup)
         self.metrics = Metrics(elector.is_leading, lambda: self._watches.pause is not None, dry_run=dry_run)
         self._webhook = Webhook(
             settings.webhook_url, config.owner, self.metrics.count_message, dry_run=dry_run
@@ -53,7 +59,9 @@ class Operator:
         self._reporter = EventReporter(connection.events, self.metrics, self._webhook, dry_run=dry_run)
         drainer = Drainer(api, self.metrics.count_eviction)
         self._tasks = NodeTasks(self._cache, drainer, self._reporter, wakeup, elector.renew_soon)
-        writer = DryRunWriter(self._cache, wakeup) if dry_run else ApiWriter(api, self._cache, self._tasks)
+        writer: Writer = DryRunWriter(self._cache, wakeup)
+        if not dry_run:
+            writer = PolicyWriter(self._cache, ApiWriter(api, self._cache, self._tasks), writer)
         handlers = NodeHandlers(self._cache, writer.view, wakeup)
         self._node_watch = NodeWatch(connection.credentials, self._cache, handlers, connection.outage, wakeup)
         self._reconciler = Reconciler(
@@ -61,11 +69,27 @@ class Operator:
         )
         self._other_policy: list[str] | None = None
 
+    def _reconfigure(self, config: Config) -> None:
+        if self._settings.dry_run:  # It covers every policy.
+            config = replace(config, pools=tuple(replace(pool, dry_run=False) for pool in config.pools))
+        if config == (old := self._cache.config):
+            return
+        log.info("Read the policies", extra={"policies": [pool.name for pool in config.pools]})
+        self._cache.reconfigure(config, now())
+        self._watches.reconfigure()
+        # The cache shows a simulated node with the cordon that it does not have.
+        index = self._cache.index
+        if any(pool.dry_run for pool in (*old.pools, *config.pools)) and any(
+            node.simulated != (index.policy_of(node).dry_run and (node.simulated or node.record is None))
+            for node in index.nodes.values()
+        ):
+            self._node_watch.list_again()
+
     def is_ready(self) -> bool:
         return self._node_watch.ready and not (self._elector.is_leading() and self._watches.failing)
 
     def read_notes(self, notes: Notes) -> None:
-        self._cache.schedule.note_start(lease_notes.read_last_start(notes), now())
+        self._cache.schedule.note_starts(lease_notes.read_starts(notes), now())
         self._tasks.take_over(lease_notes.read_drains(notes))
 
     def check_leader(self, notes: Notes) -> None:
@@ -79,7 +103,7 @@ class Operator:
             )
 
     def write_notes(self) -> Notes:
-        notes = lease_notes.start_note(self._cache.schedule.last_claim())
+        notes = lease_notes.starts_note(self._cache.schedule.last_claims())
         if self._reconciler.pause_seen is not None:
             notes[lease_notes.PAUSE_SEEN] = self._reconciler.pause_seen
         notes |= lease_notes.nodes_note(lease_notes.DRAINS, self._tasks.progress())

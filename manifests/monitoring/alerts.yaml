@@ -70,3 +70,11 @@ groups:
         annotations:
           summary: "{{ $value }} workload pod(s) are still on drained nodes."
           runbook_url: docs/runbooks.md#drainopodsleftondrainednode
+      - alert: DrainoPolicyNotReady
+        expr: |
+          min by (cluster, namespace, job, policy) (min_over_time(draino_policy_ready{job!=""}[2m])) == 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "The DrainPolicy {{ $labels.policy }} cannot be used, so its broken nodes stay in service."
+          runbook_url: docs/runbooks.md#drainopolicynotready

@@ -11,6 +11,7 @@ import tempfile
 import time
 from contextlib import ExitStack, closing, suppress
 from datetime import UTC, datetime, timedelta
+from itertools import cycle
 from pathlib import Path
 from random import Random
 
@@ -21,14 +22,15 @@ from draino_py.sandbox.control_plane import ControlPlane
 from draino_py.sandbox.proxy import FaultProxy
 from tests.chaos.audit_rules import Terms, figures, violations
 from tests.chaos.history import AUDIT_POLICY
-from tests.chaos.mischief import Mischief
+from tests.chaos.mischief import POOLS, Mischief
 from tests.chaos.replica import Replica
-from tests.story import BROKEN, MANIFESTS, add_budget, await_running
+from tests.story import BROKEN, MANIFESTS, add_budget, await_running, install_crd
 
 NODES = 50
 TERMS = Terms(BROKEN, drain_buffer=timedelta(seconds=2), renew_deadline=timedelta(seconds=2.5))
 OPERATOR_FLAGS = [
     f"--drain-buffer={format_duration(TERMS.drain_buffer)}",
+    "--policies",
     "--max-cordoned=100%",
     "--drained-label=example.com/drained=true",
     "--max-grace-period=2s",
@@ -66,7 +68,10 @@ def main():
 def run(stack, logs, dice, seconds):
     plane = stack.enter_context(ControlPlane(audit=AUDIT_POLICY))
     stack.callback(shutil.copy, plane.directory / "audit.log", logs)
-    plane.kubectl("apply", "-f", MANIFESTS / "rbac.yaml", "-f", MANIFESTS / "hand-over")
+    plane.kubectl(
+        "apply", "-f", MANIFESTS / "rbac.yaml", "-f", MANIFESTS / "hand-over", "-f", MANIFESTS / "policies"
+    )
+    install_crd(plane, "policies")
     cluster = Cluster(plane)
     names = populate(cluster)
     replicas = []
@@ -81,8 +86,10 @@ def run(stack, logs, dice, seconds):
         cluster, names, replicas, dice, lambda text: print(datetime.now(UTC), text, file=journal)
     )
 
+    mischief.restore_policies()
     problems = rage(mischief, replicas, dice, seconds)
     mischief.wake_all()
+    mischief.restore_policies()
     say("Letting the drains end")
     settle(cluster, lambda node, record: is_broken(node) and record["phase"] in ("drained", "failed"))
     found = set(violations(plane.audit_events(), TERMS))
@@ -110,6 +117,8 @@ def run(stack, logs, dice, seconds):
 
 def populate(cluster):
     names = cluster.add_nodes(NODES)
+    for name, pool in zip(names, cycle([*POOLS, None])):
+        cluster.label(name, "pool", pool)
     for app, (count, _) in WORKLOADS.items():
         cluster.create(builders.deployment(app, count, annotations={"sandbox.draino/stop-seconds": "1"}))
     for app, (count, may_be_down) in WORKLOADS.items():

@@ -14,6 +14,8 @@ from tests.chaos.history import History
 
 # The log has the time at which a request arrived, which is this much at most after it began.
 TRANSIT = timedelta(seconds=1)
+# These only report.
+UNCONDITIONAL = ("events", "drainpolicies/status")
 
 
 @dataclass(frozen=True)
@@ -43,7 +45,7 @@ def figures(events, terms):
     history = History(events, terms.condition)
     versions = [version for life in history.lives.values() for version in life]
     ends = Counter(phase for phase, *_ in {(v.phase, v.uid, v.record.get("endedAt")) for v in versions})
-    starts = history.starts()
+    starts, pairs = history.starts(), _successive_starts(history)
     holders = [request.process for request in history.lease_writes if _holder(request)]
     return {
         "cordons": len({(v.uid, v.record["cordonedAt"]) for v in versions if v.record.get("cordonedBy")}),
@@ -56,8 +58,10 @@ def figures(events, terms):
         ),
         "evictions": len(history.succeeded("pods/eviction")),
         "terms": len(list(groupby(holders))),
-        "smallest gap between starts, as recorded": _smallest_gap(moment for moment, _ in starts),
-        "smallest gap between starts, at the server": _smallest_gap(v.request.at for _, v in starts),
+        "smallest gap between starts, as recorded": _smallest(b - a for (a, _), (b, _) in pairs),
+        "smallest gap between starts, at the server": _smallest(
+            b.request.at - a.request.at for (_, a), (_, b) in pairs
+        ),
     }
 
 
@@ -82,7 +86,7 @@ def _repeated(history, terms):
 
 
 def _too_close(history, terms):
-    for (earlier, old), (later, new) in pairwise(history.starts()):
+    for (earlier, old), (later, new) in _successive_starts(history):
         gap = later - earlier
         # A successor knows only the recorded time, but one process also knows when its write was in.
         if old.request.process and old.request.process == new.request.process and _shows_start(old):
@@ -153,7 +157,7 @@ def _unled(history, terms):
             if request.at > end + TRANSIT:
                 yield Violation(4, "a write after the end of the term", f"{request}, by {request.at - end}")
         # The log has no body for a request that broke off before the server read it.
-        if request.resource != "events" and request.body and not request.precondition:
+        if request.resource not in UNCONDITIONAL and request.body and not request.precondition:
             yield Violation(4, "a write without a precondition", str(request))
 
 
@@ -218,6 +222,14 @@ def _holder(request):
     return request.answer["spec"].get("holderIdentity")
 
 
-def _smallest_gap(moments):
-    gaps = [later - earlier for earlier, later in pairwise(sorted(moments))]
-    return f"{min(gaps).total_seconds():.3f}s" if gaps else "none"
+def _successive_starts(history):
+    """Each policy has its own buffer."""
+    by_policy = defaultdict(list)
+    for moment, version in history.starts():
+        by_policy[version.record.get("policy")].append((moment, version))
+    return [pair for starts in by_policy.values() for pair in pairwise(starts)]
+
+
+def _smallest(gaps):
+    gap = min(gaps, default=None)
+    return "none" if gap is None else f"{gap.total_seconds():.3f}s"

@@ -7,9 +7,10 @@ from functools import partial
 from random import Random
 
 from draino_py.sandbox.proxy import Rule
-from tests.story import BROKEN, LEASES
+from tests.story import BROKEN, LEASES, POLICIES, apply_policy
 
 MOST_BROKEN = 12
+POOLS = ("a", "b")
 
 
 class Mischief:
@@ -46,6 +47,9 @@ class Mischief:
             self.outside_cordon: 1,
             self.outside_uncordon: 2,
             self.outside_uncordon_and_cordon: 1,
+            self.node_relabel: 2,
+            self.policy_edit: 1,
+            self.policy_deletion: 0.5,
         }
         self._do(self._dice.choices(list(weights), list(weights.values()))[0], self.changes)
 
@@ -214,3 +218,27 @@ class Mischief:
         return self._dice.choice(
             self._broken if self._broken and self._dice.random() < 0.8 else self._present()
         )
+
+    def node_relabel(self):
+        name = self._dice.choice(sorted(set(self._names) - set(self._gone)))
+        self._cluster.label(name, "pool", self._dice.choice([*POOLS, None]))
+        return name
+
+    def policy_edit(self):
+        """It may leave the policy unusable."""
+        name, is_wrong = self._dice.choice(POOLS), self._dice.random() < 0.25
+        self._apply(
+            name, maxConcurrentDrains=self._dice.randint(1, 3), drainWindows=["never"] if is_wrong else []
+        )
+        return name
+
+    def policy_deletion(self):
+        name = self._dice.choice(POOLS)
+        return self._cluster.api.delete(f"{POLICIES}/{name}") and name
+
+    def restore_policies(self):
+        for name in POOLS:
+            self._apply(name)
+
+    def _apply(self, name, **spec):
+        apply_policy(self._cluster.plane, name, triggers=[{"name": "broken", "condition": BROKEN}], **spec)

@@ -21,6 +21,7 @@ EXPRESSION = "metadata.labels.a == 'b'"
 SWITCHES = {
     "debug": "debug",
     "dry-run": "dry_run",
+    "policies": "config.reads_policies",
     "skip-uncordon": "config.policy.skip_uncordon",
     "surge-deployments": "config.policy.pods.surge_deployments",
     "exclude-from-load-balancers": "config.policy.exclude_from_load_balancers",

@@ -91,6 +91,7 @@ def test_the_rescheduler_is_that_of_the_plain_manifests(helm):
         ({"extraArgs": {"drained-label": [], "no-surge-deployments": ""}}, []),
         ({"extraArgs": ["--surge-deployments", "--drained-label", "a=b"]}, ["surge", "hand-over"]),
         ({"extraArgs": []}, []),
+        ({"extraArgs": {"policies": True}, "conditions": []}, ["policies"]),
         ({"conditions": ["--surge-deployments", "--require-capacity", BROKEN]}, ["surge", "capacity"]),
     ],
 )
@@ -296,3 +297,19 @@ def test_the_network_policy_follows_the_port_and_takes_the_users_rules(helm):
     }
     [default] = one(helm.render(networkPolicy=ON), "NetworkPolicy")["spec"]["egress"]
     assert {"port": 443} in default["ports"]
+
+
+def test_the_crd_comes_with_its_flag_and_outlives_the_release(helm):
+    def crds(**values):
+        return [each for each in helm.render(**values) if each["kind"] == "CustomResourceDefinition"]
+
+    [crd] = crds(extraArgs=["--policies"])
+    assert crd in plain("policies")
+    assert crd["metadata"]["annotations"] == {"helm.sh/resource-policy": "keep"}
+    assert crds() == crds(extraArgs=["--policies"], crds={"install": False}) == []
+
+
+def test_policies_can_have_more_roles_and_the_rescheduler_reads_them(helm):
+    rendered = helm.render(extraArgs=["--policies"], rbac={"extraRoles": ["surge"]}, rescheduler=ON)
+    assert granted(rendered) == granted(plain(".", "policies", "surge"))
+    assert granted(rendered, RESCHEDULER) == granted(plain("rescheduler", "policies"), PLAIN_RESCHEDULER)

@@ -39,6 +39,8 @@ OPTIONAL = {
     "hand-over": "--drained-label=a=b",
     "capacity": "--require-capacity",
 }
+# Their own tests use these roles.
+FEATURES = {"policies": "--policies"}
 
 
 def roles_in(*folders):
@@ -91,7 +93,7 @@ def unused(plane, offset):
 
 @pytest.mark.parametrize("folders", [[], *([folder] for folder in OPTIONAL_ROLES)])
 def test_the_roles_grant_exactly_the_permissions_that_the_code_requires(folders):
-    settings = parse_settings([BROKEN, *map(OPTIONAL.get, folders)], {})
+    settings = parse_settings([BROKEN, *map((OPTIONAL | FEATURES).get, folders)], {})
     required = required_permissions(settings.config, settings.election.namespace, settings.election.name)
     assert sorted(map(str, granted(roles_in(".", *folders)))) == sorted(map(str, required))
 

@@ -100,8 +100,8 @@ def test_each_alert_links_to_a_runbook_and_names_real_reasons():
     assert set(named.split("|")) <= set(GUARDED)
 
 
-def test_each_alert_is_quiet_then_fires_and_each_panel_has_data(cluster, draino, prometheus):
-    flags = (BROKEN, "--max-unhealthy=4", "--max-grace-period=1s", "--eviction-headroom=1s")
+def test_each_alert_is_quiet_then_fires_and_each_panel_has_data(cluster, draino, prometheus, policies):
+    flags = (BROKEN, "--policies", "--max-unhealthy=4", "--max-grace-period=1s", "--eviction-headroom=1s")
     leader = draino(*flags)
     wait_for(lambda: leader.metric("draino_leader"), "a leader")
     standby = draino(*flags, "--leader-election-lease-duration=5m")
@@ -143,6 +143,10 @@ def test_each_alert_is_quiet_then_fires_and_each_panel_has_data(cluster, draino,
 
     break_node("held", annotations={"draino/hold": "true"})
     raised.append("DrainoNodeHeldTooLong")
+    server.await_alerts(*raised)
+
+    policies("wrong", drainWindows=["never"])
+    raised.append("DrainoPolicyNotReady")
     server.await_alerts(*raised)
 
     break_node("fourth")

@@ -42,6 +42,16 @@ WRITES = [
 ]
 FLAGS = ("--surge-deployments", "--exclude-from-load-balancers", "--drained-label=reboot=now", BROKEN)
 
+POLICY = {
+    "triggers": [{"condition": BROKEN}],
+    "surgeDeployments": True,
+    "excludeFromLoadBalancers": True,
+    "drainedLabels": ["reboot=now"],
+    "nodeSelector": {},
+}
+# As a policy, the story differs in these writes alone.
+POLICY_WRITES = ["policy status", "cordon", "claim", "record draining"]
+
 
 def kind_of(seen):
     if seen.method == "GET" or "selfsubjectaccessreviews" in seen.url:
@@ -49,7 +59,13 @@ def kind_of(seen):
     body = json.loads(seen.body)
     notes = body.get("metadata", {}).get("annotations", {})
     if "/leases" in seen.url:
-        return "claim" if notes.get("draino/last-drain-start") else "lease"
+        return (
+            "claim"
+            if notes.get("draino/last-drain-start") or notes.get("draino/last-drain-starts")
+            else "lease"
+        )
+    if "/drainpolicies" in seen.url:
+        return "policy status"
     if "/events" in seen.url:
         return "event"
     if "/eviction" in seen.url:
@@ -93,14 +109,31 @@ def play(cluster, node, until):
     assert list(labels(cluster, node)) == ["kubernetes.io/hostname"]
 
 
-def test_the_sweep_covers_every_write(cluster, proxy, draino, node):
-    draino(*FLAGS, via=proxy)
+@pytest.fixture
+def flags(request):
+    if request.param == "flags":
+        return FLAGS
+    request.getfixturevalue("policies")("all", **POLICY)
+    return ("--policies",)
+
+
+@pytest.mark.parametrize("flags", ["flags", "policy"], indirect=True)
+def test_the_sweep_covers_every_write(cluster, proxy, draino, node, flags):
+    draino(*flags, via=proxy)
     play(cluster, node, wait_for)
-    assert {kind_of(seen) for seen in proxy.seen} - {None} == set(WRITES)
+    assert {kind_of(seen) for seen in proxy.seen} - {None} == set(
+        WRITES + ([] if flags == FLAGS else POLICY_WRITES)
+    )
 
 
-@pytest.mark.parametrize("write", WRITES)
-def test_a_successor_finishes_the_story_and_repeats_nothing(cluster, plane, proxy, draino, node, write):
+@pytest.mark.parametrize(
+    ("flags", "write"),
+    [("flags", write) for write in WRITES] + [("policy", write) for write in POLICY_WRITES],
+    indirect=["flags"],
+)
+def test_a_successor_finishes_the_story_and_repeats_nothing(
+    cluster, plane, proxy, draino, node, flags, write
+):
     offset = plane.audit_offset()
     killed = threading.Event()
     # The write lands, and the operator dies before it hears so.
@@ -109,13 +142,13 @@ def test_a_successor_finishes_the_story_and_repeats_nothing(cluster, plane, prox
             "", when=lambda seen: kind_of(seen) == write, times=1, after=lambda: (first.kill(), killed.set())
         )
     )
-    first = draino(*FLAGS, via=proxy, env=SHORT_LEASE, ready=False)
+    first = draino(*flags, via=proxy, env=SHORT_LEASE, ready=False)
     successors = []
 
     def until(check):
         def advanced():
             if killed.is_set() and not successors:
-                successors.append(draino(*FLAGS, env=SHORT_LEASE))
+                successors.append(draino(*flags, env=SHORT_LEASE))
             return check()
 
         wait_for(advanced, timeout=60)

@@ -16,6 +16,7 @@ from draino_py.cluster.pods import every_pod
 from draino_py.core.drain import obstacles
 from draino_py.core.errors import UsageError
 from draino_py.core.lifecycle import lease_notes
+from draino_py.core.lifecycle.policy_checks import slips
 from draino_py.core.objects.pod import BudgetIndex, Pod
 from draino_py.core.policy.permissions import Permission, required_permissions, role_folders
 from draino_py.core.policy.settings import Config, Policy
@@ -49,6 +50,8 @@ async def doctor(session: Session) -> int:
         "Go draino": checker.go_draino,
         "scheduler": checker.scheduler,
     }
+    if checker.reads_policies:
+        checks["policies"] = checker.policies
     rows: list[tuple[str, str, str]] = []
     data = []
     for name, check in checks.items():
@@ -160,6 +163,19 @@ class _Checks:
         if not any(self._config.node_filter.matches(node.labels) for node in nodes):
             what = f"the label filter ({self._config.node_filter}) selects none of the {len(nodes)} nodes"
             yield Problem(what, "compare it with `kubectl get nodes --show-labels`")
+
+    @property
+    def reads_policies(self) -> bool:
+        return self._config is not None and self._config.reads_policies
+
+    async def policies(self) -> AsyncIterator[Problem]:
+        assert self._config
+        config = await self._session.with_policies(self._config)
+        if not (config.pools or config.policy.triggers):
+            what = "there is no DrainPolicy and no condition, so no fault takes a node out"
+            yield Problem(what, "apply manifests/policies/, and then a policy such as those in its examples/")
+        for what, fix in slips(config, await all_nodes(self._api).fetch()):
+            yield Problem(what, fix)
 
     async def budgets(self) -> AsyncIterator[Problem]:
         surges = self._config is not None and self._config.policy.pods.surge_deployments

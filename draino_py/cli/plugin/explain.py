@@ -9,6 +9,7 @@ from draino_py.cli.plugin.planning import (
     describe,
     load_snapshot,
     plan_instance,
+    policy_of,
     start_of,
     waits_for,
 )
@@ -25,7 +26,6 @@ from draino_py.core.objects.outcome import Blocker, Obstacle
 from draino_py.core.objects.pod import Pod
 from draino_py.core.placement import Fit
 from draino_py.core.placement.capacity import landings
-from draino_py.core.placement.capacity_query import CapacityQuery
 from draino_py.core.policy.triggers import REQUESTED, Trigger
 from draino_py.core.values.durations import format_duration
 
@@ -35,7 +35,7 @@ async def explain(session: Session) -> None:
     others = [each for each in await all_nodes(session.api).fetch() if each.name != node.name]
     found = await plan_instance(session, instance, [*others, node])
     config, now = found.cache.config, found.usage.now
-    policy = config.policy_for(node.labels)
+    policy = found.policy(node)
     status = next(
         (each for each in found.plan.statuses if each.node.name == node.name), NodeStatus(node, State.HEALTHY)
     )
@@ -48,6 +48,7 @@ async def explain(session: Session) -> None:
     heading = [
         ("Node", node.name),
         ("Selected", f"{'yes' if selected else 'no'} (label filter: {config.node_filter})"),
+        ("Policy", policy_of(row) if config.reads_policies else ""),
         ("Cordoned", _cordon(node)),
         (
             "State",
@@ -98,25 +99,23 @@ def _condition(node: Node, rule: Trigger, now: datetime) -> Row:
     offends = due is not None and due <= now
     verdict = "offends" if offends else f"not yet for {format_duration(rule.duration)}" if due else "clear"
     return {
-        "rule": str(rule),
+        "rule": str(rule) if rule == rule.fault and not rule.sign else rule.title,
         "status": (condition.status or None) if condition else None,
         "since": condition.since if condition else None,
         "offends": offends,
-        "verdict": verdict if condition else "not reported",
+        "verdict": verdict if condition or rule.sign else "not reported",
     }
 
 
 async def _pods(session: Session, found: Forecast, node: Node) -> list[Row]:
-    policy = found.cache.config.policy_for(node.labels)
+    policy = found.policy(node)
     judged = await session.judged_pods(node.name, policy.pods)
     if all(left for _, left in judged):
         return [_pod(pod, left, None, None) for pod, left in judged]
     budgets = await all_budgets(session.api).fetch()
     try:
-        question = CapacityQuery(
-            frozenset([node.name]), frozenset(found.usage.emptying), found.plan.triggered
-        )
-        placed = landings(await load_snapshot(session, policy), question, policy.pods)[node.name]
+        snapshot = await load_snapshot(session, found.cache.config)
+        placed = landings(snapshot, found.capacity_query(node), policy.pods)[node.name]
         places: dict[str, Row] = {
             each.info.pod.uid: {
                 "fits": {Fit.YES: True, Fit.NO: False}.get(each.fit),

@@ -40,6 +40,7 @@ INSTANCE = Flag(
 )
 DRY_RUN = Flag("dry-run", "Look at the dry run, even if a live instance runs beside it.")
 ALL_INSTANCES = Flag("all-instances", "Every instance that has run in the cluster, in any namespace.")
+POLICY = Flag("policy", "Only the nodes of this DrainPolicy.", "NAME")
 REASON = Flag("reason", "Why, for whoever looks next.", "TEXT", default="")
 ASSUME = Flag(
     "assume",
@@ -76,13 +77,20 @@ COMMANDS = dict(
         _command(
             "plan",
             "CONDITION...",
-            "What draino would do now with these flags. It writes nothing.",
+            "What draino would do now with these flags or policies. It writes nothing.",
+            Flag(
+                "filename",
+                "DrainPolicies to try: a file, a folder, or `-`.",
+                "PATH",
+                repeatable=True,
+                short="f",
+            ),
             ASSUME,
             *POLICY_FLAGS,
             *_UNUSED,
         ),
-        _command("pause", "", "Stop all cordons and drains.", REASON, INSTANCE, ALL_INSTANCES),
-        _command("resume", "", "End the pause.", INSTANCE, ALL_INSTANCES),
+        _command("pause", "", "Stop all cordons and drains.", REASON, POLICY, INSTANCE, ALL_INSTANCES),
+        _command("resume", "", "End the pause.", POLICY, INSTANCE, ALL_INSTANCES),
         _command(
             "hold", "NODE", "Stop the cordon and the drain of one node. Healing goes on.", REASON, INSTANCE
         ),
@@ -135,6 +143,8 @@ def parse(argv: Sequence[str]) -> tuple[str, Parsed]:
     parsed = COMMANDS[name].parse([*argv[:at], *argv[at + 1 :]], {})
     if parsed.values.get("require_empty") and not parsed.values["wait"]:
         raise UsageError("--require-empty judges the end of the drain; add --wait")
+    if parsed.values.get("policy") is not None and parsed.values["all_instances"]:
+        raise UsageError("--policy stops that pool under every instance; drop --all-instances")
     if COMMANDS[name].operands != "NODE":
         return name, parsed
     nodes = tuple(re.sub(r"^(nodes?|no)/", "", operand) for operand in parsed.operands)

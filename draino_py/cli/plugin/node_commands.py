@@ -12,6 +12,7 @@ from draino_py.cluster.nodes import annotate, following
 from draino_py.cluster.pods import pods_on
 from draino_py.core.drain.pod_rules import is_workload
 from draino_py.core.lifecycle.health import why_not_healed
+from draino_py.core.lifecycle.observations import observed
 from draino_py.core.lifecycle.steps import State
 from draino_py.core.lifecycle.waits import WaitReason
 from draino_py.core.objects.node import Node
@@ -59,6 +60,10 @@ async def drain(session: Session) -> None:
     if not config.node_filter.matches(node.labels):
         raise Failure(
             f"the label filter ({config.node_filter}) leaves out node {node.name}; use another --instance"
+        )
+    if (policy := (await session.with_policies(config)).policy_for(node.labels)).dry_run:
+        raise Failure(
+            f"policy {policy.name} is a dry run, and drains nothing; drop its dryRun, or use `kubectl drain`"
         )
     if REQUEST_ANNOTATION not in node.annotations:
         by, reason = await who_am_i(session.api), session.parsed.values["reason"]
@@ -142,9 +147,8 @@ async def _reason_to_stay_cordoned(session: Session, node: Node) -> str:
     taken_back = replace(
         node, conditions=tuple(each for each in node.conditions if each.type != REQUESTED.type)
     )
-    hold = why_not_healed(
-        taken_back, record, (await session.instance()).config.policy_for(node.labels), now()
-    )
+    policy = (await session.with_policies((await session.instance()).config)).policy_for(node.labels)
+    hold = why_not_healed(observed(taken_back, None, policy, now()), record, policy, now())
     # A person need not wait out the delay, unless there was a fault.
     if hold and not (hold.reason is WaitReason.HEALING and record.faults == (REQUESTED,)):
         return hold.detail

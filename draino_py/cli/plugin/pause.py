@@ -8,9 +8,10 @@ from draino_py.cli.plugin.session import Failure, InstanceName, Session
 from draino_py.cluster.access import who_am_i
 from draino_py.cluster.client.errors import ApiError
 from draino_py.cluster.pause import create_pause, delete_pause, pause_switch
+from draino_py.cluster.policies import set_policy_pause
 from draino_py.core.lifecycle import lease_notes
 from draino_py.core.policy.settings import pause_name
-from draino_py.core.text import some
+from draino_py.core.text import quoted, some
 
 LEADER_PATIENCE_SECONDS = 30
 POLL_SECONDS = 0.2
@@ -28,6 +29,9 @@ async def resume(session: Session) -> None:
 
 
 async def _switch(session: Session, switch: Switch, command: str) -> None:
+    if (policy := session.parsed.values["policy"]) is not None:
+        session.output.done(await _switch_policy(session, policy, paused=command == "pause"), policy=policy)
+        return
     if session.parsed.values["all_instances"]:
         await _switch_all(session, switch)
         return
@@ -41,6 +45,27 @@ async def _switch(session: Session, switch: Switch, command: str) -> None:
     if failed:
         raise Failure(said)
     session.output.done(said, otherInstances=None if others is None else [each.to_json() for each in others])
+
+
+async def _switch_policy(session: Session, name: str, *, paused: bool) -> str:
+    if name not in (names := sorted(each.name for each in await session.policies())):
+        raise Failure(f"there is no DrainPolicy {quoted(name)}; the cluster has {some(names) or 'none'}")
+    by, reason = await who_am_i(session.api), session.parsed.values.get("reason")
+    await set_policy_pause(
+        session.api, name, f"by {by}" + (f": {reason}" if reason else "") if paused else None
+    )
+    done, deadline = (
+        f"policy {name} is {'paused' if paused else 'resumed'}",
+        time.monotonic() + LEADER_PATIENCE_SECONDS,
+    )
+    instance = await session.find_instance()
+    while instance and instance.leader and instance.config.reads_policies and time.monotonic() < deadline:
+        if any(
+            each.name == name and each.status.get("paused") is paused for each in await session.policies()
+        ):
+            return f"The {done}. The leader has seen it{'; healing goes on' if paused else ''}."
+        await asyncio.sleep(POLL_SECONDS)
+    raise Failure(f"{done}, but no leader with --policies has confirmed it; try `kubectl draino doctor`")
 
 
 async def _switch_all(session: Session, switch: Switch) -> None:

@@ -1,36 +1,42 @@
 """`kubectl draino plan`."""
 
 import sys
+from dataclasses import replace
 
-from draino_py.cli.draino_flags import build_config
+from draino_py.cli.draino_flags import POLICY_FLAGS, build_config
+from draino_py.cli.plugin.output import Output
 from draino_py.cli.plugin.planning import (
     VERBS,
     Row,
     describe,
+    nodes_table,
     plan_cluster,
     start_of,
     waits_for,
     with_capacity_for_the_queue,
 )
+from draino_py.cli.plugin.policy_files import read_policy_files
 from draino_py.cli.plugin.session import Session
 from draino_py.cli.plugin.status import limits, limits_table
 from draino_py.cluster.nodes import all_nodes
 from draino_py.core.lifecycle import lease_notes
 from draino_py.core.lifecycle.forecast import assume, in_order
 from draino_py.core.lifecycle.steps import NodeStatus, State
+from draino_py.core.policy.drain_policy import reported_problems, with_policies, with_problems
+from draino_py.core.policy.settings import Config
 from draino_py.core.policy.triggers import unreported_warnings
-from draino_py.core.text import plain
+from draino_py.core.text import plain, some
 from draino_py.operator.runtime.wakeup import now
 
 
 async def plan(session: Session) -> None:
-    config, output, moment = build_config(session.parsed), session.output, now()
+    (before, config), output, moment = await _configs(session), session.output, now()
     nodes = await all_nodes(session.api).fetch()
     for assumption in session.parsed.values["assume"]:
-        nodes = assume(nodes, assumption, config.policy, moment)
+        nodes = assume(nodes, assumption, config, moment)
     lease = await session.lease(dry_run=False)
-    last_start = lease_notes.read_last_start(lease.annotations) if lease else None
-    found = await plan_cluster(session, config, nodes, last_start, pretend=True)
+    starts = lease_notes.read_starts(lease.annotations) if lease else {}
+    found = await plan_cluster(session, config, nodes, starts, pretend=True)
     found = await with_capacity_for_the_queue(session, found)
 
     actions: dict[str, list[str]] = {}
@@ -45,26 +51,77 @@ async def plan(session: Session) -> None:
         for row in await describe(session, found, statuses, progress=False)
     ]
 
-    warnings = unreported_warnings(config.policy.triggers, index.reported_types())
+    triggers = (rule for policy in config.policies for rule in policy.triggers)
+    warnings = unreported_warnings(triggers, index.reported_types())
+    warnings += [
+        f"policy {pool.name} is a dry run, and is shown as if it were not"
+        for pool in config.pools
+        if pool.dry_run
+    ]
     for warning in warnings:
         print(f"warning: {plain(warning)}", file=sys.stderr)
     cells = [
         (
-            row["name"],
-            ", ".join(row["actions"]),
-            row["state"],
-            plain(row["cause"], 60),
-            start_of(row, found.usage.now),
-            waits_for(row),
+            row,
+            (
+                ", ".join(row["actions"]),
+                row["state"],
+                plain(row["cause"], 60),
+                start_of(row, found.usage.now),
+                waits_for(row),
+            ),
         )
         for row in rows
     ]
-    table = output.table(("NODE", "AT ONCE", "THEN", "CAUSE", "START", "WAITS FOR"), cells)
+    table = nodes_table(output, found, ("AT ONCE", "THEN", "CAUSE", "START", "WAITS FOR"), cells)
     quiet = [f"It would do nothing: none of the {len(index.selected)} selected nodes offends."]
+    changes = [
+        {"node": name, "from": old or None, "to": new.name or None}
+        for name, new in sorted(index.selected.items())
+        if (old := before.policy_for(index.nodes[name].labels).name) != new.name
+    ]
     data = {
+        "policyChanges": changes,
         "selectedNodes": len(index.selected),
         "limits": list(limits(found)),
         "nodes": rows,
         "warnings": warnings,
     }
-    output.show(data, [*(table if rows else quiet), "", *limits_table(output, found)])
+    moves = _changes_table(output, changes) if session.parsed.values["filename"] else []
+    output.show(data, [*moves, *(table if rows else quiet), "", *limits_table(output, found)])
+
+
+async def _configs(session: Session) -> tuple[Config, Config]:
+    """Without the files and with them. With files and no settings, the running operator's flags apply."""
+    parsed = session.parsed
+    if not parsed.values["filename"]:
+        config = await session.with_policies(build_config(parsed))
+        return config, config
+    has_settings = parsed.operands or any(
+        flag in parsed.given for flag in POLICY_FLAGS if flag.key != "owner"
+    )
+    flags = build_config(replace(parsed, values={**parsed.values, "reads_policies": True}))
+    if not has_settings and (instance := await session.find_instance()):
+        flags = instance.config
+    tried = [each for name in parsed.values["filename"] for each in read_policy_files(name, flags.policy)]
+    stored = {each.name: each for each in await session.policies()}
+    before = with_policies(flags, stored.values() if flags.reads_policies else ())
+    for each in tried:  # As `kubectl apply` would, it keeps a pause.
+        stored[each.name] = replace(stored.get(each.name, each), spec=each.spec, status={})
+    after = with_policies(replace(flags, reads_policies=True), stored.values())
+    return before, with_problems(after, reported_problems(stored.values()))
+
+
+def _changes_table(output: Output, changes: list[dict[str, str | None]]) -> list[str]:
+    nodes: dict[tuple[str, str], list[str]] = {}
+    for each in changes:
+        nodes.setdefault((each["from"] or "<flags>", each["to"] or "<flags>"), []).append(str(each["node"]))
+    rows = [(*move, some(names)) for move, names in nodes.items()]
+    return [
+        *(
+            output.table(("FROM POLICY", "TO POLICY", "NODES"), rows)
+            if rows
+            else ["No node would change policy."]
+        ),
+        "",
+    ]

@@ -7,7 +7,7 @@ from typing import Any
 
 from msgspec import to_builtins
 
-from draino_py.cli.plugin.output import relative
+from draino_py.cli.plugin.output import Output, relative
 from draino_py.cli.plugin.session import Instance, Session
 from draino_py.cluster.client.api import together
 from draino_py.cluster.inventory import Inventory
@@ -16,8 +16,8 @@ from draino_py.cluster.pods import unfinished_pods, unschedulable_pods
 from draino_py.core.drain import report
 from draino_py.core.lifecycle import lease_notes
 from draino_py.core.lifecycle.cache import NodeCache
-from draino_py.core.lifecycle.cluster_state import ClusterState, by_node
-from draino_py.core.lifecycle.dry_run import as_if_written
+from draino_py.core.lifecycle.cluster_state import ClusterState, blocking_by_node
+from draino_py.core.lifecycle.dry_run import as_if_written, under_its_policy
 from draino_py.core.lifecycle.forecast import cache_of, in_order, play_out
 from draino_py.core.lifecycle.health import describe_cause
 from draino_py.core.lifecycle.planner import plan
@@ -31,6 +31,8 @@ from draino_py.core.placement import Snapshot
 from draino_py.core.placement.capacity import check_capacity, check_capacity_in_turn
 from draino_py.core.placement.capacity_query import CapacityQuery
 from draino_py.core.policy.settings import Config, Policy, pause_name
+from draino_py.core.policy.triggers import REQUESTED
+from draino_py.core.text import plain
 from draino_py.core.values.durations import format_duration
 from draino_py.operator.runtime.wakeup import now
 
@@ -59,6 +61,16 @@ class Forecast:
     drains: Mapping[str, Progress] = field(default_factory=dict)
     waits: Mapping[str, Wait] = field(default_factory=dict)
 
+    def policy(self, node: Node) -> Policy:
+        return self.plan.policies.get(node.name) or self.cache.index.policy_of(node)
+
+    def capacity_query(self, *nodes: Node) -> CapacityQuery:
+        rules = {name: each.pods for name, each in self.plan.policies.items()}
+        asked = {node.name: self.policy(node).pods for node in nodes}
+        return CapacityQuery(
+            frozenset(asked), frozenset(self.usage.emptying), self.plan.triggered, rules | asked
+        )
+
     def progress(self, node: Node) -> Progress | None:
         progress, record = self.drains.get(node.name), node.own_record
         return progress if progress and record and progress.started_at == record.started_at else None
@@ -66,51 +78,53 @@ class Forecast:
 
 async def plan_instance(session: Session, instance: Instance, nodes: Iterable[Node]) -> Forecast:
     """A dry run keeps its state in memory, so it is shown as if it had started just now."""
-    config = instance.config
+    config = await session.with_policies(instance.config)
     if instance.dry_run:
         unmarked = (as_if_written(node, None, config.owner) for node in nodes)
-        return await plan_cluster(session, config, unmarked, None, pretend=True)
+        return await plan_cluster(session, config, unmarked, {}, pretend=True)
     notes = instance.lease.annotations
-    found = await plan_cluster(session, config, nodes, lease_notes.read_last_start(notes), pretend=False)
+    found = await plan_cluster(session, config, nodes, lease_notes.read_starts(notes), pretend=False)
     if not instance.leader:
         return found
     return replace(found, drains=lease_notes.read_drains(notes), waits=lease_notes.read_waits(notes))
 
 
 async def plan_cluster(
-    session: Session, config: Config, nodes: Iterable[Node], last_start: datetime | None, *, pretend: bool
+    session: Session, config: Config, nodes: Iterable[Node], starts: Mapping[str, datetime], *, pretend: bool
 ) -> Forecast:
-    cluster_state = await _cluster_state(session, config)
-    moment = now()
-    cache, taken = cache_of(nodes, config, last_start, moment), list[Step]()
-    snapshot, asked, policy = None, None, config.policy
+    """With `pretend`, it takes every step in memory. Else it takes only those of policies in dry run."""
+    if pretend:
+        config = replace(config, pools=tuple(replace(pool, dry_run=False) for pool in config.pools))
+    cache = cache_of((under_its_policy(node, None, config) for node in nodes), config, starts, now())
+    cluster_state, moment = await _cluster_state(session, cache), now()
+    snapshot, asked, taken = None, None, list[Step]()
     while True:
-        steps, current = (
-            play_out(cache, cluster_state, moment) if pretend else ([], plan(cache, cluster_state, moment))
-        )
+        steps, current = play_out(cache, cluster_state, moment, only_simulated=not pretend)
         taken += steps
         if current.capacity_query in (None, asked):
             usage = Usage(cache, cluster_state, moment)
-            usage.unhealthy = set(current.unhealthy)
+            for node in current.unhealthy:
+                usage.count_unhealthy(node)
             return Forecast(cache, usage, current, taken)
-        snapshot, asked = snapshot or await load_snapshot(session, policy), current.capacity_query
+        snapshot, asked = snapshot or await load_snapshot(session, config), current.capacity_query
         assert asked
         cluster_state = replace(
             cluster_state,
-            capacity={**cluster_state.capacity, **check_capacity(snapshot, asked, policy.pods, moment)},
+            capacity={
+                **cluster_state.capacity,
+                **check_capacity(snapshot, asked, config.policy.pods, moment),
+            },
         )
 
 
 async def with_capacity_for_the_queue(session: Session, found: Forecast) -> Forecast:
     """The operator looks for room when a node's turn comes. A forecast must look for the whole queue."""
     queue = [each.node.name for each in in_order(found.plan.statuses) if each.state is State.SCHEDULED]
-    policy, usage = found.cache.config.policy, found.usage
-    if not (queue and policy.require_capacity):
+    config, usage = found.cache.config, found.usage
+    if not (queue := [name for name in queue if found.plan.policies[name].require_capacity]):
         return found
-    question = CapacityQuery(frozenset(), frozenset(usage.emptying), found.plan.triggered)
-    capacity = check_capacity_in_turn(
-        await load_snapshot(session, policy), question, queue, policy.pods, usage.now
-    )
+    snapshot = await load_snapshot(session, config)
+    capacity = check_capacity_in_turn(snapshot, found.capacity_query(), queue, config.policy.pods, usage.now)
     # A node that cannot go now, ahead of the queue, cannot go behind it either.
     capacity |= {
         name: capacity for name, capacity in usage.cluster_state.capacity.items() if capacity.shortage
@@ -118,19 +132,18 @@ async def with_capacity_for_the_queue(session: Session, found: Forecast) -> Fore
     return replace(found, plan=plan(found.cache, replace(usage.cluster_state, capacity=capacity), usage.now))
 
 
-async def load_snapshot(session: Session, policy: Policy) -> Snapshot:
-    return await Inventory(session.api, policy.pods.protected_keys).load()
+async def load_snapshot(session: Session, config: Config) -> Snapshot:
+    return await Inventory(session.api, config.protected_keys).load()
 
 
-async def _cluster_state(session: Session, config: Config) -> ClusterState:
-    api, selector = session.api, config.policy.pods.blocking_pod_selector
+async def _cluster_state(session: Session, cache: NodeCache) -> ClusterState:
+    api, config = session.api, cache.config
     pauses = await pause_switch(api, session.namespace, pause_name(config.owner)).fetch()
+    blocking = {each: await unfinished_pods(api, each).fetch() for each in config.blocking_selectors}
     return ClusterState(
         pause=next(iter(pauses), None),
-        pending_pods=None
-        if config.limits.max_pending_pods is None
-        else len(await unschedulable_pods(api).fetch()),
-        blocking_pods=by_node(await unfinished_pods(api, selector).fetch()) if selector else None,
+        pending_pods=len(await unschedulable_pods(api).fetch()) if config.counts_pending_pods else None,
+        blocking_pods=blocking_by_node(blocking, cache.index.blocking_selector),
     )
 
 
@@ -142,9 +155,13 @@ async def describe(
 
     async def row(status: NodeStatus) -> Row:
         node, wait, record = status.node, status.wait, status.node.own_record
-        policy = found.cache.config.policy_for(node.labels)
-        present = tuple(rule for rule in policy.all_triggers if node.has_status(rule.type, rule.status))
-        draining = progress and status.state is State.DRAINING
+        policy = found.policy(node)
+        present = tuple(filter(node.shows, policy.all_triggers))
+        titles = [
+            *(record.triggers if record else ()),
+            *(rule.title for rule in present if rule != REQUESTED),
+        ]
+        draining = progress and status.state is State.DRAINING and not node.simulated
         drain = found.progress(node) if draining else None
         if node.name in found.waits and (next_steps.get(node.name) or draining or _is_checking(wait)):
             wait = found.waits[node.name]
@@ -154,6 +171,9 @@ async def describe(
         return {
             "name": node.name,
             "state": status.state,
+            "policy": policy.name or None,
+            "triggers": list(dict.fromkeys(titles)),
+            "simulated": node.simulated,
             "cause": describe_cause(node, present or (record.faults if record else ())),
             "waitsFor": {"reason": wait.reason, "detail": wait.detail, "until": wait.until} if wait else None,
             "nextStep": next_steps.get(node.name),
@@ -211,3 +231,18 @@ def waits_for(row: Row, *, with_outcome: bool = True) -> str:
 
 def start_of(row: Row, moment: datetime) -> str:
     return relative(row["expectedStart"] or row["startedAt"], moment)
+
+
+def policy_of(row: Row) -> str:
+    """Such as `gpu (xid)`."""
+    triggers = f" ({plain(', '.join(row['triggers']), 60)})" if row["triggers"] else ""
+    return f"{row['policy'] or '<flags>'}{triggers}{', dry run' if row['simulated'] else ''}"
+
+
+def nodes_table(
+    output: Output, found: Forecast, header: Sequence[str], rows: Sequence[tuple[Row, Sequence[str]]]
+) -> list[str]:
+    """Each node's name, its policy where there are any, and then the given cells."""
+    if found.cache.config.reads_policies:
+        header, rows = ("POLICY", *header), [(row, (policy_of(row), *cells)) for row, cells in rows]
+    return output.table(("NODE", *header), [(row["name"], *cells) for row, cells in rows])

@@ -12,11 +12,13 @@ from draino_py.cluster.client.errors import Forbidden, NotFound
 from draino_py.cluster.leases import Lease, LeaseLock, list_leases
 from draino_py.cluster.nodes import read_node
 from draino_py.cluster.pods import controller_exists, pods_on
+from draino_py.cluster.policies import all_policies
 from draino_py.core.drain.pod_rules import Left, Undecided, judge
 from draino_py.core.errors import UsageError
 from draino_py.core.lifecycle import lease_notes
 from draino_py.core.objects.node import Node
 from draino_py.core.objects.pod import Controller, Pod
+from draino_py.core.policy.drain_policy import DrainPolicy, reported_problems, with_policies, with_problems
 from draino_py.core.policy.settings import Config, PodPolicy
 from draino_py.core.text import quoted
 from draino_py.operator.runtime.wakeup import now
@@ -75,6 +77,19 @@ class Session:
         self.api, self.parsed, self.output = api, parsed, output
         self.namespace: str = parsed.values["namespace"]
         self.owner: str = parsed.values.get("owner", "")
+
+    async def policies(self) -> list[DrainPolicy]:
+        """None at all where the CRD is not installed."""
+        try:
+            return await all_policies(self.api).fetch()
+        except NotFound:
+            return []
+
+    async def with_policies(self, config: Config) -> Config:
+        if not config.reads_policies:
+            return config
+        resources = await self.policies()
+        return with_problems(with_policies(config, resources), reported_problems(resources))
 
     async def lease(self, *, dry_run: bool) -> Lease | None:
         name = lease_notes.lease_name(self.owner, dry_run=dry_run)

@@ -4,7 +4,15 @@ import asyncio
 from collections.abc import Iterable, Iterator
 
 from draino_py.cli.plugin.output import Output, relative
-from draino_py.cli.plugin.planning import Forecast, Row, describe, plan_instance, start_of, waits_for
+from draino_py.cli.plugin.planning import (
+    Forecast,
+    Row,
+    describe,
+    nodes_table,
+    plan_instance,
+    start_of,
+    waits_for,
+)
 from draino_py.cli.plugin.session import Session
 from draino_py.cluster.nodes import all_nodes, following
 from draino_py.core.lifecycle.forecast import in_order
@@ -42,6 +50,7 @@ async def _show(session: Session, nodes: Iterable[Node], shown: object) -> objec
         "onHold": on_hold,
         "otherInstances": None if others is None else [each.to_json() for each in others],
         "policy": instance.arguments,
+        "policies": list(policies(found)),
         "selectedNodes": len(found.cache.index.selected),
         "limits": list(limits(found)),
         "nodes": rows,
@@ -61,18 +70,50 @@ async def _show(session: Session, nodes: Iterable[Node], shown: object) -> objec
         *([("Not shown", f"the nodes of {some(list(map(str, others)))}")] if others else []),
     ]
     cells = [
-        (row["name"], row["state"], plain(row["cause"], 60), start_of(row, now), waits_for(row))
-        for row in rows
+        (row, (row["state"], plain(row["cause"], 60), start_of(row, now), waits_for(row))) for row in rows
     ]
-    nodes_table = output.table(("NODE", "STATE", "CAUSE", "START", "WAITS FOR"), cells)
+    table = nodes_table(output, found, ("STATE", "CAUSE", "START", "WAITS FOR"), cells)
     if session.parsed.values["watch"]:
         output.clear()
     quiet = [f"None of the {len(found.cache.index.selected)} nodes that it looks after offends."]
     output.show(
         data,
-        [*output.fields(heading), "", *limits_table(output, found), "", *(nodes_table if rows else quiet)],
+        [
+            *output.fields(heading),
+            "",
+            *_policies_table(output, found),
+            *limits_table(output, found),
+            "",
+            *(table if rows else quiet),
+        ],
     )
     return gist
+
+
+def policies(found: Forecast) -> Iterator[Row]:
+    for pool in found.cache.config.pools:
+        counts = found.plan.pools[pool.name]
+        yield {
+            "name": pool.name,
+            "selected": counts.selected,
+            "unhealthy": counts.unhealthy,
+            "outOfService": counts.out_of_service,
+            "dryRun": pool.dry_run,
+            "pause": pool.pause,
+            "problem": pool.problem or None,
+        }
+
+
+def _policies_table(output: Output, found: Forecast) -> list[str]:
+    def note(row: Row) -> str:
+        paused = "" if row["pause"] is None else f"paused {row['pause']}"
+        return "; ".join(filter(None, [row["problem"], paused, row["dryRun"] and "dry run"]))
+
+    rows = [
+        (row["name"], row["selected"], row["unhealthy"], row["outOfService"], note(row))
+        for row in policies(found)
+    ]
+    return [*output.table(("POLICY", "NODES", "UNHEALTHY", "OUT", "NOTE"), rows), ""] if rows else []
 
 
 def limits(found: Forecast) -> Iterator[Row]:

@@ -1,11 +1,12 @@
 """What the planner knows of the cluster apart from its nodes."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 
 from draino_py.core.placement.capacity_query import Capacity
 from draino_py.core.text import plain
+from draino_py.core.values.selectors import Selector
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,16 +29,23 @@ class ClusterState:
 
     pause: Pause | None = None
     pending_pods: int | None = None
-    # The unfinished pods that match --blocking-pod-selector, by node.
+    # The unfinished pods that match the blocking selector of their node's policy, by node.
     blocking_pods: Mapping[str, Sequence[str]] | None = None
+    # The selectors whose pods are not among them yet.
+    unlisted: frozenset[Selector] = frozenset()
     # By node, for those that the last plan asked about.
     capacity: Mapping[str, Capacity] = field(default_factory=dict)
     # Why a figure keeps failing to be read, by the flag that needs it.
     failures: Mapping[str, str] = field(default_factory=dict)
 
 
-def by_node(pods: Iterable[tuple[str, str]]) -> dict[str, list[str]]:
+def blocking_by_node(
+    pods: Mapping[Selector, Iterable[tuple[str, str]]], selector_of: Callable[[str], Selector | None]
+) -> dict[str, list[str]]:
+    """Takes each selector's pods, as their node and their name."""
     names: dict[str, list[str]] = {}
-    for node, pod in pods:
-        names.setdefault(node, []).append(pod)
+    for selector, found in pods.items():
+        for node, pod in found:
+            if selector_of(node) == selector:
+                names.setdefault(node, []).append(pod)
     return names

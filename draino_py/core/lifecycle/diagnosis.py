@@ -1,6 +1,6 @@
 """What a node's conditions say about it, at one moment."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 
 from draino_py.core.lifecycle.health import doubt_about, why_not_healed
@@ -13,7 +13,7 @@ from draino_py.core.policy.triggers import REQUESTED, Trigger
 
 @dataclass(frozen=True, slots=True)
 class Diagnosis:
-    # The triggers whose status has lasted their duration.
+    # The faults of the triggers that have lasted their duration.
     firing: tuple[Trigger, ...]
     # When the first of them fired, or will. None if the node has no trigger's status.
     fires_at: datetime | None
@@ -24,6 +24,8 @@ class Diagnosis:
     urgent: bool
     # When the next duration runs out.
     changes_at: datetime | None
+    # The triggers that fire, or that fired and are not proved over.
+    active: tuple[Trigger, ...] = ()
 
     @property
     def triggered(self) -> bool:
@@ -38,22 +40,36 @@ class Diagnosis:
 def fires_at(trigger: Trigger, node: Node) -> datetime | None:
     """None unless the node has the trigger's status."""
     condition = node.condition(trigger.type)
-    return condition.since + trigger.duration if condition and condition.status == trigger.status else None
+    return condition.since + trigger.duration if condition and node.shows(trigger) else None
 
 
 def diagnose(node: Node, record: Record | None, policy: Policy, now: datetime) -> Diagnosis:
     due = {rule: moment for rule in policy.all_triggers if (moment := fires_at(rule, node))}
-    firing = tuple(rule for rule, moment in due.items() if moment <= now)
+    fired = [rule for rule, moment in due.items() if moment <= now]
     uncleared = tuple(
         rule
         for rule in (record.faults if record else ())
         if record and policy.lists(rule) and doubt_about(rule, node, record, policy)
     )
+    firing = tuple(dict.fromkeys(rule.fault for rule in fired))
+    titles, types = record.triggers if record else (), {rule.type for rule in uncleared}
+    active = (*fired, *(rule for rule in policy.triggers if rule.type in types and rule.title in titles))
     return Diagnosis(
         firing=firing,
+        active=active,
         uncleared=uncleared,
-        urgent=any(rule.type in policy.urgent_conditions for rule in firing + uncleared),
+        urgent=any(rule.urgent or rule.type in policy.urgent_conditions for rule in active + uncleared),
         changes_at=min((moment for moment in due.values() if moment > now), default=None),
         fires_at=min(due.values(), default=None),
         unhealed=why_not_healed(node, record, policy, now) if record else None,
     )
+
+
+def for_its_faults(policy: Policy, diagnosis: Diagnosis) -> Policy:
+    """The policy with the triggers' own `maxBlockingTime`. The shortest counts."""
+    if all(rule.max_blocking_time is None for rule in diagnosis.active):
+        return policy
+    usual = policy.pods.max_blocking_time
+    times = (usual if rule.max_blocking_time is None else rule.max_blocking_time for rule in diagnosis.active)
+    pods = replace(policy.pods, max_blocking_time=min(each for each in times if each is not None))
+    return replace(policy, pods=pods, given=policy.given | {"max_blocking_time"})

@@ -1,9 +1,12 @@
 """A dry run's view of a node: as it would be had our steps been written, and nobody else's."""
 
+from dataclasses import replace
+
 from draino_py.core.lifecycle.node_changes import after
 from draino_py.core.lifecycle.steps import Action, Step
 from draino_py.core.objects.node import Node
 from draino_py.core.objects.record import UnreadableRecord
+from draino_py.core.policy.settings import Config
 from draino_py.core.values.keys import CONDITIONS_ANNOTATION, DRAIN_CONDITION
 
 
@@ -19,3 +22,14 @@ def as_if_written(node: Node, known: Node | None, owner: str) -> Node:
         return node
     node = after(Step(Action.CORDON if record.cordoned_by else Action.SCHEDULE, node, record))
     return after(Step(Action.SHOW, node, record))
+
+
+def under_its_policy(node: Node, known: Node | None, config: Config) -> Node:
+    """Simulated, if its policy is a dry run. A node that was really taken out stays real."""
+    if node.record is not None or not (config.pools and config.policy_for(node.labels).dry_run):
+        return node
+    if not config.node_filter.matches(node.labels):
+        return node
+    return replace(
+        as_if_written(node, known if known and known.simulated else None, config.owner), simulated=True
+    )

@@ -1,6 +1,6 @@
 """What a policy would do to a cluster now: the operator's planner, with its writes kept in memory."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 
@@ -8,12 +8,13 @@ from draino_py.core.errors import UsageError
 from draino_py.core.lifecycle.cache import NodeCache
 from draino_py.core.lifecycle.cluster_state import ClusterState
 from draino_py.core.lifecycle.node_changes import after
+from draino_py.core.lifecycle.observations import ASSUMED
 from draino_py.core.lifecycle.planner import plan
 from draino_py.core.lifecycle.steps import NodeStatus, Plan, State, Step
 from draino_py.core.objects.node import Condition, Node
 from draino_py.core.policy.settings import Config, Policy
-from draino_py.core.policy.triggers import parse_condition
-from draino_py.core.text import nearest, quoted
+from draino_py.core.policy.triggers import Trigger, parse_condition
+from draino_py.core.text import nearest, quoted, some
 from draino_py.core.values.selectors import Selector, parse_selector
 from draino_py.core.values.times import LATEST
 
@@ -28,6 +29,11 @@ class Assumption:
     # None takes the status that the policy lists for the type.
     status: str | None
 
+    def trigger_in(self, policy: Policy) -> Trigger | None:
+        """By its condition, or by its name."""
+        named = (rule for rule in policy.triggers if self.type in (rule.type, rule.name))
+        return next((rule for rule in named if self.status in (None, rule.status)), None)
+
     def covers(self, node: Node) -> bool:
         return node.name == self.target if isinstance(self.target, str) else self.target.matches(node.labels)
 
@@ -41,15 +47,12 @@ def parse_assumption(text: str) -> Assumption:
     return Assumption(text, chosen, rule.type, rule.status if "=" in condition else None)
 
 
-def assume(nodes: Sequence[Node], assumption: Assumption, policy: Policy, now: datetime) -> list[Node]:
+def assume(nodes: Sequence[Node], assumption: Assumption, config: Config, now: datetime) -> list[Node]:
     """The nodes as they would be once the failure had lasted long enough to count."""
-    rules = [
-        rule
-        for rule in policy.triggers
-        if rule.type == assumption.type and assumption.status in (None, rule.status)
-    ]
-    if not rules:
-        listed = ", ".join(f"{rule.type}={rule.status}" for rule in policy.triggers)
+    if not any(map(assumption.trigger_in, config.policies)):
+        listed = some(
+            list({rule.name or rule.words: 0 for each in config.policies for rule in each.triggers})
+        )
         raise UsageError(
             f"--assume: {quoted(assumption.text)} is none of the listed conditions ({listed}); list it too"
         )
@@ -61,32 +64,41 @@ def assume(nodes: Sequence[Node], assumption: Assumption, policy: Policy, now: d
         )
         advice = f"did you mean {close}?" if close else _FORM
         raise UsageError(f"--assume: {quoted(assumption.text)} matches no node; {advice}")
-    failure = Condition(rules[0].type, rules[0].status, now - rules[0].duration, "assumed")
 
     def failed(node: Node) -> Node:
+        if not (rule := assumption.trigger_in(config.policy_for(node.labels))):
+            return node
+        matched = (rule.patterns,) if rule.patterns else ()
+        failure = Condition(rule.type, rule.status, now - rule.duration, ASSUMED, matched=matched)
         return replace(
-            node, conditions=(*(each for each in node.conditions if each.type != failure.type), failure)
+            node, conditions=(*(each for each in node.conditions if each.type != rule.type), failure)
         )
 
     return [failed(node) if assumption.covers(node) else node for node in nodes]
 
 
-def cache_of(nodes: Iterable[Node], config: Config, last_start: datetime | None, now: datetime) -> NodeCache:
+def cache_of(
+    nodes: Iterable[Node], config: Config, starts: Mapping[str, datetime], now: datetime
+) -> NodeCache:
     cache = NodeCache(config)
-    cache.schedule.note_start(last_start, now)
+    cache.schedule.note_starts(starts, now)
     for node in nodes:
         cache.observe(node, now)
     return cache
 
 
-def play_out(cache: NodeCache, cluster_state: ClusterState, now: datetime) -> tuple[list[Step], Plan]:
+def play_out(
+    cache: NodeCache, cluster_state: ClusterState, now: datetime, *, only_simulated: bool = False
+) -> tuple[list[Step], Plan]:
     """Takes every step that is due now, in the cache alone. Returns them, and the plan that is left."""
     taken: list[Step] = []
-    while (current := plan(cache, cluster_state, now)).steps:
-        for step in current.steps:
+    while True:
+        current = plan(cache, cluster_state, now)
+        if not (steps := [step for step in current.steps if step.node.simulated or not only_simulated]):
+            return taken, current
+        for step in steps:
             cache.observe(after(step), now)
-        taken += current.steps
-    return taken, current
+        taken += steps
 
 
 _ORDER = [State.DRAINING, State.SCHEDULED, State.HELD, State.SUSPECT]

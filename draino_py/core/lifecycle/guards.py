@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from draino_py.core.lifecycle.diagnosis import Diagnosis
-from draino_py.core.lifecycle.usage import NodeSet, Usage
+from draino_py.core.lifecycle.usage import NodeSet, Scope, Usage
 from draino_py.core.lifecycle.waits import Wait, WaitReason
 from draino_py.core.objects.node import Node
 from draino_py.core.objects.record import Record
@@ -52,6 +52,23 @@ def not_triggered_yet(case: Case, usage: Usage) -> Wait | None:
 def paused(case: Case, usage: Usage) -> Wait | None:
     if pause := usage.cluster_state.pause:
         return Wait(WaitReason.PAUSED, f"paused while the ConfigMap {pause.name} exists{pause.explanation}")
+    if case.policy.pause is not None:
+        return Wait(
+            WaitReason.PAUSED, f"policy {case.policy.name} is paused: {plain(case.policy.pause, 300)}"
+        )
+    return None
+
+
+def policy_not_ready(case: Case, usage: Usage) -> Wait | None:
+    if problem := case.policy.problem:
+        return Wait(WaitReason.POLICY_NOT_READY, f"policy {case.policy.name} cannot be used: {problem}")
+    return None
+
+
+def policy_in_dry_run(case: Case, usage: Usage) -> Wait | None:
+    """The node was really taken out before. It goes no further, but still returns when it heals."""
+    if case.policy.dry_run and not case.node.simulated:
+        return Wait(WaitReason.POLICY_DRY_RUN, f"policy {case.policy.name} is now a dry run")
     return None
 
 
@@ -64,30 +81,36 @@ def too_young(case: Case, usage: Usage) -> Wait | None:
     age = case.policy.min_node_age
     old_enough = case.node.created + age
     if age and usage.now < old_enough:
-        detail = f"it is younger than --min-node-age={format_duration(age)} until {format_time(old_enough)}"
+        setting = f"{case.policy.spell('min_node_age')}={format_duration(age)}"
+        detail = f"it is younger than {setting} until {format_time(old_enough)}"
         return Wait(WaitReason.NODE_AGE, detail, old_enough)
     return None
 
 
 def too_many_unhealthy(case: Case, usage: Usage) -> Wait | None:
     """When so many nodes are unhealthy, the detector or the cluster is at fault."""
-    if (limit := usage.unhealthy_limit()) and limit.used > limit.allowed:
-        detail = f"{limit.used} of {limit.size} nodes offend, and {limit.flag} allows {limit.allowed}"
-        return Wait(WaitReason.MAX_UNHEALTHY, detail)
+    for scope in usage.scopes(case.node):
+        if (limit := scope.unhealthy_limit()) and limit.used > limit.allowed:
+            detail = f"{limit.used} of {limit.size} nodes offend, and {limit.flag} allows {limit.allowed}"
+            return Wait(WaitReason.MAX_UNHEALTHY, detail)
     return None
 
 
 def too_many_taken_out(case: Case, usage: Usage) -> Wait | None:
-    return _over_a_limit(case.node, usage, usage.taken_out, "in hand")
+    waits = (_over_a_limit(case.node, each, each.taken_out, "in hand") for each in usage.scopes(case.node))
+    return next(filter(None, waits), None)
 
 
 def too_many_drains_started(case: Case, usage: Usage) -> Wait | None:
     """More than the limit can be taken out: it was lowered, the cluster shrank, or draino left them."""
-    return _over_a_limit(case.node, usage, usage.drain_started, "drained")
+    waits = (
+        _over_a_limit(case.node, each, each.drain_started, "drained") for each in usage.scopes(case.node)
+    )
+    return next(filter(None, waits), None)
 
 
-def _over_a_limit(node: Node, usage: Usage, nodes: NodeSet, state: str) -> Wait | None:
-    for limit in () if node in nodes else usage.cordon_limits(nodes, node):
+def _over_a_limit(node: Node, scope: Scope, nodes: NodeSet, state: str) -> Wait | None:
+    for limit in () if node in nodes else scope.cordon_limits(nodes, node):
         if limit.used < limit.allowed:
             continue
         reason, of = WaitReason.MAX_CORDONED, f"{limit.size} nodes"
@@ -105,7 +128,7 @@ def within_the_drain_delay(case: Case, usage: Usage) -> Wait | None:
         return None
     due = case.record.cordoned_at + delay
     if usage.now < due:
-        detail = f"--drain-delay={format_duration(delay)} ends at {format_time(due)}"
+        detail = f"{case.policy.spell('drain_delay')}={format_duration(delay)} ends at {format_time(due)}"
         return Wait(WaitReason.DRAIN_DELAY, detail, due)
     return None
 
@@ -113,7 +136,8 @@ def within_the_drain_delay(case: Case, usage: Usage) -> Wait | None:
 def outside_the_windows(case: Case, usage: Usage) -> Wait | None:
     opens = next_open(case.policy.drain_windows, usage.now)
     if usage.now < opens and not case.diagnosis.urgent:
-        windows = " and ".join(f"--drain-window='{window.text}'" for window in case.policy.drain_windows)
+        setting = case.policy.spell("drain_windows")
+        windows = " and ".join(f"{setting}='{window.text}'" for window in case.policy.drain_windows)
         return Wait(WaitReason.DRAIN_WINDOW, f"outside {windows} until {format_time(opens)}", opens)
     return None
 
@@ -122,40 +146,44 @@ def pods_must_finish(case: Case, usage: Usage) -> Wait | None:
     pods, rules = (usage.cluster_state.blocking_pods or {}).get(case.node.name), case.policy.pods
     if not pods or case.record is None or usage.now >= (ends := rules.blocking_ends(case.record.cordoned_at)):
         return None
-    detail = f"--blocking-pod-selector waits for {some(sorted(pods))} to finish"
+    detail = f"{case.policy.spell('blocking_pod_selector')} waits for {some(sorted(pods))} to finish"
     if rules.max_blocking_time is None:
         return Wait(WaitReason.BLOCKING_PODS, detail)
-    return Wait(
-        WaitReason.BLOCKING_PODS, f"{detail}, until --max-blocking-time ends at {format_time(ends)}", ends
-    )
+    until = f"until {case.policy.spell('max_blocking_time')} ends at {format_time(ends)}"
+    return Wait(WaitReason.BLOCKING_PODS, f"{detail}, {until}", ends)
 
 
 def blocking_pods_unknown(case: Case, usage: Usage) -> Wait | None:
-    if case.policy.pods.blocking_pod_selector and usage.cluster_state.blocking_pods is None:
+    selector, state = case.policy.pods.blocking_pod_selector, usage.cluster_state
+    if selector and (state.blocking_pods is None or selector in state.unlisted):
         return _unchecked(usage, "--blocking-pod-selector", "the blocking pods have not been listed yet")
     return None
 
 
 def too_many_pending_pods(case: Case, usage: Usage) -> Wait | None:
-    if not (limit := usage.pending_pods_limit()):
-        return None
-    if usage.cluster_state.pending_pods is None:
-        return _unchecked(usage, "--max-pending-pods", "the unschedulable pods have not been counted yet")
-    if limit.used > limit.allowed:
-        return Wait(WaitReason.PENDING_PODS, f"{count(limit.used, 'unschedulable pod')}, over {limit.flag}")
+    pending = usage.cluster_state.pending_pods
+    for limit in filter(None, (scope.pending_pods_limit(pending) for scope in usage.scopes(case.node))):
+        if pending is None:
+            return _unchecked(usage, "--max-pending-pods", "the unschedulable pods have not been counted yet")
+        if limit.used > limit.allowed:
+            return Wait(WaitReason.PENDING_PODS, f"{count(pending, 'unschedulable pod')}, over {limit.flag}")
     return None
 
 
 def too_many_drains(case: Case, usage: Usage) -> Wait | None:
-    if (limit := usage.drains_limit()) and limit.used >= limit.allowed:
-        return Wait(WaitReason.CONCURRENT_DRAINS, f"{count(limit.used, 'drain')} under way, and {limit.flag}")
+    for scope in usage.scopes(case.node):
+        if (limit := scope.drains_limit()) and limit.used >= limit.allowed:
+            detail = f"{count(limit.used, 'drain')} under way, and {limit.flag}"
+            return Wait(WaitReason.CONCURRENT_DRAINS, detail)
     return None
 
 
 def no_capacity(case: Case, usage: Usage) -> Wait | None:
     capacity = usage.cluster_state.capacity.get(case.node.name)
     if capacity and capacity.shortage:
-        return Wait(WaitReason.NO_CAPACITY, f"--require-capacity finds {capacity.shortage}")
+        return Wait(
+            WaitReason.NO_CAPACITY, f"{case.policy.spell('require_capacity')} finds {capacity.shortage}"
+        )
     return None
 
 
@@ -182,11 +210,19 @@ def unreachable(case: Case, usage: Usage) -> Wait | None:
 
 def skips_uncordon(case: Case, usage: Usage) -> Wait | None:
     if case.policy.skip_uncordon:
-        return Wait(WaitReason.SKIP_UNCORDON, "it has healed, and --skip-uncordon leaves the uncordon to you")
+        detail = f"it has healed, and {case.policy.spell('skip_uncordon')} leaves the uncordon to you"
+        return Wait(WaitReason.SKIP_UNCORDON, detail)
     return None
 
 
-HALTING: tuple[Guard, ...] = (being_removed, paused, held_by_hand, not_triggered_yet)
+HALTING: tuple[Guard, ...] = (
+    being_removed,
+    paused,
+    policy_not_ready,
+    policy_in_dry_run,
+    held_by_hand,
+    not_triggered_yet,
+)
 DURING_DRAIN: tuple[Guard, ...] = (*HALTING, pods_must_finish)
 BEFORE_CORDON: tuple[Guard, ...] = (*HALTING, too_young, too_many_unhealthy, too_many_taken_out)
 BEFORE_DRAIN: tuple[Guard, ...] = (
@@ -204,7 +240,7 @@ BEFORE_DRAIN: tuple[Guard, ...] = (
 )
 # It sets off a reboot or a replacement, perhaps long after the drain.
 BEFORE_HAND_OVER: tuple[Guard, ...] = (*HALTING, too_many_unhealthy, unreachable)
-BEFORE_UNCORDON: tuple[Guard, ...] = (being_removed, skips_uncordon)
+BEFORE_UNCORDON: tuple[Guard, ...] = (being_removed, policy_not_ready, skips_uncordon)
 
 
 def first_wait(guards: Iterable[Guard], case: Case, usage: Usage) -> Wait | None:

@@ -17,7 +17,7 @@ RECOVERING = (WaitReason.NOT_READY, WaitReason.HEALING)
 def why_not_healed(node: Node, record: Record, policy: Policy, now: datetime) -> Wait | None:
     """None means that the node may return to service."""
     for rule in (*record.faults, *policy.all_triggers):
-        if node.has_status(rule.type, rule.status):
+        if node.shows(rule):
             return Wait(WaitReason.FAULT, f"it has {describe_cause(node, (rule,))}")
     for rule in record.faults:
         if doubt := doubt_about(rule, node, record, policy):
@@ -40,26 +40,39 @@ def why_not_healed(node: Node, record: Record, policy: Policy, now: datetime) ->
 
 def doubt_about(fault: Trigger, node: Node, record: Record, policy: Policy) -> Wait | None:
     """Why a recorded fault that the node no longer reports may still be there."""
-    condition, name = node.condition(fault.type), plain(fault.type)
+    condition, name = node.condition(fault.type), plain(fault.words if fault.sign else fault.type)
     if condition and condition.status == fault.status:
         return None
     if condition and condition.status not in ("True", "False", VANISHED):
         detail = f"{name} is {plain(condition.status, 20)}, which does not show that the fault is over"
         return Wait(WaitReason.SILENT, detail)
     has_rebooted = record.boot is not None and node.boot_id not in ("", record.boot.id)
-    if fault.type in policy.heal_after_reboot and not has_rebooted:
-        detail = (
-            f"{name} counts as clear only after a reboot (--heal-after-reboot), and the bootID is the same"
-        )
+    if needs_reboot(fault, record, policy) and not has_rebooted:
+        by = policy.spell("heal_after_reboot") if fault.type in policy.heal_after_reboot else "clearedBy"
+        detail = f"{name} counts as clear only after a reboot ({by}), and the bootID is the same"
         return Wait(WaitReason.REBOOT, detail)
     return None
+
+
+def needs_reboot(fault: Trigger, record: Record, policy: Policy) -> bool:
+    if fault.type in policy.heal_after_reboot:
+        return True
+    if fired := [
+        rule for rule in policy.triggers if rule.type == fault.type and rule.title in record.triggers
+    ]:
+        return any(rule.until_reboot for rule in fired)
+    # Its trigger went with the policy. A boot is on record only if some trigger asked for a reboot.
+    return bool(record.triggers and record.boot) and fault != REQUESTED
 
 
 def with_faults(record: Record, node: Node, firing: tuple[Trigger, ...], policy: Policy) -> Record:
     """The record, with all that `why_not_healed` must remember if the detector forgets."""
     if later := tuple(rule for rule in firing if rule != REQUESTED and rule not in record.faults):
         record = record.replace(later_conditions=record.later_conditions + later)
-    lasting = [rule for rule in record.faults if rule.type in policy.heal_after_reboot]
+    titles = (rule.title for rule in policy.triggers if rule.fault in firing and node.shows(rule))
+    if policy.name and (new := tuple(title for title in titles if title not in record.triggers)):
+        record = record.replace(triggers=record.triggers + new)
+    lasting = [rule for rule in record.faults if needs_reboot(rule, record, policy)]
     raised = [
         condition.transition
         for rule in lasting
@@ -80,7 +93,7 @@ def describe_cause(node: Node, rules: tuple[Trigger, ...]) -> str:
         message = plain(condition.message, 200) if condition and condition.status == rule.status else ""
         if rule == REQUESTED and message.startswith("by "):
             return f"a request {message}"
-        name = "a request" if rule == REQUESTED else plain(f"{rule.type}={rule.status}")
+        name = "a request" if rule == REQUESTED else plain(rule.words)
         return f"{name} ({message})" if message else name
 
     return ", ".join(dict.fromkeys(map(describe, rules)))

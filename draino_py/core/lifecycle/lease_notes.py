@@ -10,9 +10,12 @@ import msgspec
 
 from draino_py.core.lifecycle.waits import Wait
 from draino_py.core.objects.outcome import Progress
+from draino_py.core.policy.drain_policy import MOST_POLICIES
 from draino_py.core.values.times import format_exact_time, parse_time
 
 LAST_START = "draino/last-drain-start"
+# The same for each DrainPolicy, by its name.
+POOL_STARTS = "draino/last-drain-starts"
 POLICY = "draino/policy"
 # The UID of the pause ConfigMap that the leader obeys, or empty.
 PAUSE_SEEN = "draino/pause-seen"
@@ -38,6 +41,18 @@ def is_dry_run(name: str, notes: Mapping[str, str]) -> bool:
 
 def start_note(last_start: datetime | None) -> dict[str, str]:
     return {LAST_START: format_exact_time(last_start) if last_start else ""}
+
+
+def starts_note(starts: Mapping[str, datetime]) -> dict[str, str]:
+    """Takes them by policy, where the empty name is the command line's."""
+    newest = sorted(((moment, name) for name, moment in starts.items() if name), reverse=True)
+    pools = {name: format_exact_time(moment) for moment, name in newest[: 2 * MOST_POLICIES]}
+    return start_note(starts.get("")) | ({POOL_STARTS: json.dumps(pools)} if pools else {})
+
+
+def read_starts(notes: Mapping[str, str]) -> dict[str, datetime]:
+    texts = (_read(notes, POOL_STARTS, dict[str, str]) or {}) | {"": notes.get(LAST_START, "")}
+    return {name: moment for name, text in texts.items() if (moment := parse_time(text))}
 
 
 def policy_note(arguments: Sequence[str]) -> dict[str, str]:

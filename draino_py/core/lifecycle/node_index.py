@@ -1,91 +1,95 @@
 """Every node by name, indexed so that planning costs nothing for the healthy ones."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
-from dataclasses import replace
 from datetime import datetime
 
-from draino_py.core.objects.node import VANISHED, Condition, Node
-from draino_py.core.objects.record import Record
-from draino_py.core.policy.settings import Config
+from draino_py.core.lifecycle.observations import observed
+from draino_py.core.objects.node import Node
+from draino_py.core.policy.settings import Config, Limits, Policy
 from draino_py.core.values.keys import CONDITIONS_ANNOTATION
+from draino_py.core.values.selectors import Selector
+
+# A label and its value, or None for all nodes.
+Group = tuple[str, str | None] | None
 
 
 class NodeIndex:
     def __init__(self, config: Config) -> None:
         self._config = config
         self.nodes: dict[str, Node] = {}
-        # The nodes that the label filter selects, and their number in each group that has a limit.
-        self.selected: set[str] = set()
-        self.group_sizes: Counter[tuple[str, str | None] | None] = Counter()
+        # The nodes that the label filter selects, each with its policy.
+        self.selected: dict[str, Policy] = {}
+        # Their number in each group that has a limit: in the fleet, and by the name of their policy.
+        self.group_sizes: Counter[Group] = Counter()
+        self.pool_sizes: defaultdict[str, Counter[Group]] = defaultdict(Counter)
         self._of_interest: set[str] = set()
 
     def of_interest(self) -> Iterator[Node]:
-        """The nodes that show a listed condition or carry marks."""
+        """The nodes that show a trigger or carry marks."""
         return (self.nodes[name] for name in sorted(self._of_interest))
 
     def count_healthy(self) -> int:
-        return len(self.selected) - len(self._of_interest & self.selected)
+        return len(self.selected) - sum(name in self.selected for name in self._of_interest)
+
+    def policy_of(self, node: Node) -> Policy:
+        """The label filter bounds every DrainPolicy."""
+        return self.selected.get(node.name, self._config.policy)
+
+    def blocking_selector(self, name: str) -> Selector | None:
+        return self.selected.get(name, self._config.policy).pods.blocking_pod_selector
+
+    def reconfigured(self, config: Config, now: datetime) -> "NodeIndex":
+        index = NodeIndex(config)
+        for node in self.nodes.values():
+            index._store(node, node, now)
+        return index
 
     def put(self, node: Node, now: datetime) -> bool:
         """Store the node, and say whether anything that decisions read has changed."""
         old = self.nodes.get(node.name)
-        conditions = self._dated_conditions(node, old if old and old.uid == node.uid else None, now)
-        if conditions != node.conditions:
-            node = replace(node, conditions=conditions)
-        if node == old:
+        return self._store(node, old if old and old.uid == node.uid else None, now)
+
+    def _store(self, node: Node, old: Node | None, now: datetime) -> bool:
+        known = self.nodes.get(node.name)
+        if known and known.labels == node.labels:
+            policy = self.selected.get(node.name)
+        else:
+            config = self._config
+            policy = config.policy_for(node.labels) if config.node_filter.matches(node.labels) else None
+        node = observed(node, old, policy or self._config.policy, now)
+        if node == known:
             self.nodes[node.name] = node
             return False
         self.remove(node.name)
         self.nodes[node.name] = node
-        if selected := self._config.node_filter.matches(node.labels):
-            self.selected.add(node.name)
-            self.group_sizes.update([None, *self._config.limits.groups_of(node.labels)])
-        if node.record is not None or (selected and self._needs_a_look(node)):
+        if policy:
+            self.selected[node.name] = policy
+            self._count(node, policy, 1)
+        if node.record is not None or (policy and _needs_a_look(node, policy)):
             self._of_interest.add(node.name)
         return True
 
     def remove(self, name: str) -> None:
         node = self.nodes.pop(name, None)
-        if node and name in self.selected:
-            self.selected.remove(name)
-            for group in (None, *self._config.limits.groups_of(node.labels)):
-                self.group_sizes[group] -= 1
-                if not self.group_sizes[group]:
-                    del self.group_sizes[group]
+        if node and (policy := self.selected.pop(name, None)):
+            self._count(node, policy, -1)
         self._of_interest.discard(name)
 
     def reported_types(self) -> set[str]:
         return {condition.type for node in self.nodes.values() for condition in node.conditions}
 
-    def _needs_a_look(self, node: Node) -> bool:
-        return CONDITIONS_ANNOTATION in node.annotations or any(
-            node.has_status(rule.type, rule.status)
-            for rule in self._config.policy_for(node.labels).all_triggers
-        )
-
-    def _dated_conditions(self, node: Node, old: Node | None, now: datetime) -> tuple[Condition, ...]:
-        """Each with an age. A watched one that disappears stays as VANISHED, which dates that too."""
-        conditions = list(node.conditions)
-        if isinstance(node.record, Record):
-            awaited = {rule.type for rule in node.record.faults}
-            awaited |= {
-                rule.type
-                for rule in self._config.policy_for(node.labels).all_triggers
-                if old and old.condition(rule.type)
-            }
-            conditions += [
-                Condition(type_, VANISHED) for type_ in sorted(awaited) if not node.condition(type_)
-            ]
-        return tuple(_dated(new, old.condition(new.type) if old else None, now) for new in conditions)
+    def _count(self, node: Node, policy: Policy, change: int) -> None:
+        _tally(self.group_sizes, self._config.limits, node, change)
+        _tally(self.pool_sizes[policy.name], policy.limits, node, change)
 
 
-def _dated(new: Condition, old: Condition | None, now: datetime) -> Condition:
-    believable = new.transition is not None and new.transition <= now
-    if old and old.status == new.status and (old.transition == new.transition or not believable):
-        noticed = old.noticed if believable else old.since
-    elif believable and not (old and old.transition == new.transition):
-        noticed = None
-    else:  # No time, one in the future, or a new status under the old one's time.
-        noticed = now
-    return new if noticed == new.noticed else replace(new, noticed=noticed)
+def _tally(sizes: Counter[Group], limits: Limits, node: Node, change: int) -> None:
+    for group in (None, *limits.groups_of(node.labels)):
+        sizes[group] += change
+        if not sizes[group]:
+            del sizes[group]
+
+
+def _needs_a_look(node: Node, policy: Policy) -> bool:
+    return CONDITIONS_ANNOTATION in node.annotations or any(map(node.shows, policy.all_triggers))

@@ -16,7 +16,7 @@ from draino_py.core.lifecycle import guards
 from draino_py.core.lifecycle.adoption import legacy_record
 from draino_py.core.lifecycle.cache import NodeCache
 from draino_py.core.lifecycle.cluster_state import ClusterState
-from draino_py.core.lifecycle.diagnosis import diagnose
+from draino_py.core.lifecycle.diagnosis import diagnose, for_its_faults
 from draino_py.core.lifecycle.guards import Case, first_wait
 from draino_py.core.lifecycle.hand_over import Leftovers, hand_over_stamps, why_not_empty, without_hand_over
 from draino_py.core.lifecycle.health import RECOVERING, with_faults
@@ -24,7 +24,7 @@ from draino_py.core.lifecycle.node_changes import shows
 from draino_py.core.lifecycle.plan_builder import PlanBuilder
 from draino_py.core.lifecycle.queue import Queue, reason_to_skip, skipped
 from draino_py.core.lifecycle.schedule_store import Entry
-from draino_py.core.lifecycle.steps import Action, Plan, State
+from draino_py.core.lifecycle.steps import Action, Plan, PoolCounts, State
 from draino_py.core.lifecycle.usage import Usage
 from draino_py.core.lifecycle.waits import Wait, WaitReason
 from draino_py.core.objects.node import Node
@@ -70,10 +70,11 @@ class _Planner:
         for node, record in self.kept if not is_cordoning else ():
             if self.builder.has_room and not shows(node, record):
                 self.builder.step(Action.SHOW, node, record)
-        self.plan.triggered, self.plan.unhealthy = (
-            frozenset(self.usage.triggered),
-            frozenset(self.usage.unhealthy),
-        )
+        self.plan.triggered = frozenset(self.usage.triggered)
+        self.plan.pools = {
+            name: PoolCounts(pool.sizes[None], len(pool.unhealthy), len(pool.taken_out.groups[None]))
+            for name, pool in self.usage.pools.items()
+        }
         return self.plan
 
     def examine(self, node: Node) -> Case | None:
@@ -81,12 +82,14 @@ class _Planner:
         selected = node.name in self.index.selected
         entry = self.schedule.entries.get(node.name)
         record = entry.record if entry else None
-        policy = self.config.policy_for(node.labels)
+        policy = self.index.policy_of(node)
         diagnosis = diagnose(node, record, policy, self.now)
-        if selected and diagnosis.triggered:
+        self.plan.policies[node.name] = policy = for_its_faults(policy, diagnosis)
+        if selected and diagnosis.triggered and not node.simulated:
             self.usage.triggered.add(node.name)
         if selected and diagnosis.faulty:
-            self.usage.unhealthy.add(node.name)
+            self.usage.count_unhealthy(node)
+            self.plan.unhealthy.append(node)
         self.builder.wake_at(diagnosis.changes_at)
         if node.owner not in (None, self.config.owner):
             return None
@@ -94,7 +97,7 @@ class _Planner:
             if selected or node.owner:
                 self.builder.set_status(node, State.HELD, _unreadable(node.record.problem))
                 if node.unschedulable:
-                    self.usage.taken_out.add(node)
+                    self.usage.take_out(node)
             return None
         if record is None and not selected:
             return None
@@ -109,7 +112,7 @@ class _Planner:
             if record := legacy_record(node, diagnosis, self.config.owner, self.now):
                 refused = self.builder.step(Action.ADOPT, node, record)
                 self.queue.may_start &= self.builder.was_refused(Action.ADOPT, node)
-                self.usage.taken_out.add(node)
+                self.usage.take_out(node)
                 self.builder.set_status(node, State(record.phase), refused)
                 return
         elif marks_are_its_own and CONDITIONS_ANNOTATION in node.annotations and not diagnosis.triggered:
@@ -154,7 +157,8 @@ class _Planner:
             self.advance(case, record, entry)
 
     def amended(self, case: Case, record: Record, entry: Entry) -> Record:
-        record = with_faults(record, case.node, case.diagnosis.firing, case.policy)
+        if not case.policy.problem:  # Its triggers may have lost their patterns.
+            record = with_faults(record, case.node, case.diagnosis.firing, case.policy)
         leftovers = entry.leftovers
         if (
             record.phase is Phase.DRAINED

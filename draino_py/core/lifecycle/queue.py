@@ -25,10 +25,15 @@ class Queue:
         # The nodes that wait for a slot, and those with a slot that wait for a turn.
         self.candidates: list[Case] = []
         self.waiting: list[tuple[Case, Record]] = []
-        # False while the order is not yet known, or a node keeps its turn for a capacity check.
+        # False while the order is not yet known.
         self.may_start = True
-        self._starting = {name for name, entry in builder.schedule.entries.items() if entry.starting}
-        self._last_start = self.now if self._starting else builder.schedule.last_start
+        # The policies in which a node keeps its turn for a capacity check.
+        self._checking: set[str] = set()
+        entries = builder.schedule.entries
+        self._starting = {name: record for name, entry in entries.items() if (record := entry.starting)}
+        self._last_starts = builder.schedule.last_starts | {
+            record.policy: self.now for record in self._starting.values()
+        }
         self._needs_capacity: set[str] = set()
 
     def start_drains(self) -> None:
@@ -42,7 +47,14 @@ class Queue:
         plan.may_need_capacity = any(case.policy.require_capacity for case, _ in self.waiting)
         if self._needs_capacity:
             plan.capacity_query = CapacityQuery(
-                frozenset(self._needs_capacity), emptying, frozenset(self.usage.triggered)
+                frozenset(self._needs_capacity),
+                emptying,
+                frozenset(self.usage.triggered),
+                {
+                    name: plan.policies[name].pods
+                    for name in emptying | self._needs_capacity
+                    if name in plan.policies
+                },
             )
 
     def _serve(self, case: Case, record: Record) -> None:
@@ -61,21 +73,24 @@ class Queue:
         elif turn == self.now:
             wait = self._start(case, record)
         elif turn:
-            buffer = format_duration(case.policy.drain_buffer)
-            wait = Wait(WaitReason.BUFFER, f"drains start --drain-buffer={buffer} apart", turn)
+            buffer = f"{case.policy.spell('drain_buffer')}={format_duration(case.policy.drain_buffer)}"
+            wait = Wait(WaitReason.BUFFER, f"drains start {buffer} apart", turn)
         if turn == self.now:
             self.usage.start_drain(node)
         is_known = turn or (wait and wait.until)
         self.builder.set_status(node, State.SCHEDULED, wait, record.queued_at, expected if is_known else None)
 
     def _start(self, case: Case, record: Record) -> Wait | None:
+        may_start = self.may_start and case.policy.name not in self._checking
         if wait := guards.capacity_unknown(case, self.usage):
-            if self.may_start:
+            if may_start:
                 self._needs_capacity.add(case.node.name)
-            self.may_start = False
-        elif self.may_start:
+            self._checking.add(case.policy.name)
+        elif may_start:
             capacity = self.usage.cluster_state.capacity.get(case.node.name)
-            started = record.replace(phase=Phase.DRAINING, started_at=self.now, expected_at=self.now)
+            started = record.replace(
+                phase=Phase.DRAINING, started_at=self.now, expected_at=self.now, policy=case.policy.name
+            )
             self.builder.step(Action.START, case.node, started, capacity.unknown if capacity else "")
         return wait
 
@@ -89,7 +104,7 @@ class Queue:
                 if case.record:
                     self.builder.release(node, Action.RELEASE, "someone uncordoned it")
             elif not (wait := self.builder.refusal(action, node)):
-                self.usage.taken_out.add(node)
+                self.usage.take_out(node)
                 why = "someone uncordoned it while it still offends" if case.record else ""
                 if self.builder.has_room:
                     self.builder.step(action, node, self._new_record(case), why)
@@ -110,11 +125,15 @@ class Queue:
             queued_at=old.queued_at if old and old.phase in (Phase.SCHEDULED, Phase.DRAINING) else self.now,
             expected_at=self.now,
             stamps=cordon_stamps(node, old.stamps if old else (), case.policy),
+            policy=case.policy.name,
         )
         if old:  # We undo someone's uncordon, so what was known still holds.
             boot = old.boot if diagnosis.uncleared else None
-            record = record.replace(started_at=old.started_at, boot=boot, unknown=old.unknown)
-        record = with_faults(record, node, diagnosis.uncleared, case.policy)
+            triggers = old.triggers if old.policy == case.policy.name else ()
+            record = record.replace(
+                started_at=old.started_at, boot=boot, triggers=triggers, unknown=old.unknown
+            )
+        record = with_faults(record, node, diagnosis.firing + diagnosis.uncleared, case.policy)
         if skip := reason_to_skip(case):
             return skipped(record, skip, self.now)
         wait = first_wait(guards.BEFORE_DRAIN, replace(case, record=record), self.usage)
@@ -123,15 +142,12 @@ class Queue:
         )
 
     def _next_start(self, case: Case) -> datetime:
-        return (
-            max(self.now, min(self._last_start + case.policy.drain_buffer, LATEST))
-            if self._last_start
-            else self.now
-        )
+        last = self._last_starts.get(case.policy.name)
+        return max(self.now, min(last + case.policy.drain_buffer, LATEST)) if last else self.now
 
     def _take_turn(self, case: Case) -> datetime:
         turn = self.now if case.diagnosis.urgent else self._next_start(case)
-        self._last_start = max(turn, self._last_start or turn)
+        self._last_starts[case.policy.name] = max(turn, self._last_starts.get(case.policy.name, turn))
         return turn
 
     def _expected_start(self, case: Case, turn: datetime | None, wait: Wait | None) -> datetime:
@@ -143,8 +159,10 @@ class Queue:
 
 
 def reason_to_skip(case: Case) -> str:
+    if case.policy.problem:
+        return ""  # It waits instead, and keeps its place.
     if case.policy.skip_drain:
-        return "--skip-drain is set"
+        return f"{case.policy.spell('skip_drain')} is set"
     if not case.selected:
         return "the label filter no longer selects the node"
     if case.diagnosis.fires_at is None and not case.diagnosis.uncleared:

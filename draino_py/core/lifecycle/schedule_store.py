@@ -4,6 +4,7 @@ It indexes the records on the nodes, and what this process has under way. Clouds
 so every entry remembers its node's UID.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
@@ -63,7 +64,8 @@ class ScheduleStore:
     def __init__(self, owner: str) -> None:
         self.owner = owner
         self.entries: dict[str, Entry] = {}
-        self.last_start: datetime | None = None
+        # By the name of the policy, as each has its own buffer.
+        self.last_starts: dict[str, datetime] = {}
 
     def observe(self, node: Node, now: datetime) -> None:
         """Bring the node's entry in line with the record that it carries."""
@@ -83,7 +85,7 @@ class ScheduleStore:
         entry.seen_schedulable |= not node.unschedulable
         if old is None or old.started_at != record.started_at:
             entry.outcome = None
-            self.note_start(record.started_at, now)
+            self.note_start(record.started_at, now, record.policy)
         if record.phase is not Phase.DRAINING:
             entry.outcome = None
 
@@ -105,15 +107,22 @@ class ScheduleStore:
         self._drop(name)
         return entry.record is not None
 
-    def note_start(self, moment: datetime | None, now: datetime) -> None:
+    def note_start(self, moment: datetime | None, now: datetime, policy: str = "") -> None:
         if moment is not None:
             moment = min(moment, now)  # Another replica's clock may run ahead.
-            self.last_start = max(moment, self.last_start or moment)
+            self.last_starts[policy] = max(moment, self.last_starts.get(policy, moment))
 
-    def last_claim(self) -> datetime | None:
-        """The latest start, counting those that are being written."""
-        starts = [record.started_at for entry in self.entries.values() if (record := entry.starting)]
-        return max(filter(None, [self.last_start, *starts]), default=None)
+    def note_starts(self, starts: Mapping[str, datetime], now: datetime) -> None:
+        for policy, moment in starts.items():
+            self.note_start(moment, now, policy)
+
+    def last_claims(self) -> dict[str, datetime]:
+        """Each policy's latest start, counting those that are being written."""
+        claims = dict(self.last_starts)
+        for entry in self.entries.values():
+            if (record := entry.starting) and record.started_at:
+                claims[record.policy] = max(record.started_at, claims.get(record.policy, record.started_at))
+        return claims
 
     def conclude(self, name: str, drain: Record, outcome: Outcome) -> None:
         entry = self.entries.get(name)
@@ -145,7 +154,7 @@ class ScheduleStore:
     def _drop(self, name: str) -> None:
         """A start that was being written may have landed, so it counts for the buffer."""
         if (record := self.entries.pop(name).starting) and record.started_at:
-            self.note_start(record.started_at, record.started_at)
+            self.note_start(record.started_at, record.started_at, record.policy)
 
     def _entry(self, node: Node) -> Entry:
         return self.entries.setdefault(node.name, Entry(node.uid))

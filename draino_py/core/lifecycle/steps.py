@@ -9,6 +9,7 @@ from draino_py.core.objects.node import Node
 from draino_py.core.objects.outcome import Outcome
 from draino_py.core.objects.record import Record
 from draino_py.core.placement.capacity_query import CapacityQuery
+from draino_py.core.policy.settings import Policy
 
 
 class Action(Enum):
@@ -62,6 +63,13 @@ class NodeStatus:
     expected_start: datetime | None = None
 
 
+@dataclass(frozen=True, slots=True)
+class PoolCounts:
+    selected: int
+    unhealthy: int
+    out_of_service: int
+
+
 @dataclass(slots=True)
 class Plan:
     # Most pressing first, and at most one for a node.
@@ -77,7 +85,11 @@ class Plan:
     capacity_query: CapacityQuery | None = None
     statuses: list[NodeStatus] = field(default_factory=list)
     healthy: int = 0
-    # The nodes on which a trigger fires, and those of them that have a fault.
+    # For each node that was looked at, as it applies to that node's faults.
+    policies: dict[str, Policy] = field(default_factory=dict)
+    # The nodes on which a trigger fires.
     triggered: frozenset[str] = frozenset()
-    unhealthy: frozenset[str] = frozenset()
+    # By the name of each DrainPolicy.
+    pools: dict[str, PoolCounts] = field(default_factory=dict)
+    unhealthy: list[Node] = field(default_factory=list)
     wake_at: datetime | None = None

@@ -1,13 +1,14 @@
 """How much of each limit is in use: nodes taken out, draining and unhealthy."""
 
-from collections import defaultdict
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from datetime import datetime
 from itertools import islice
 
 from draino_py.core.lifecycle.cache import NodeCache
 from draino_py.core.lifecycle.cluster_state import ClusterState
+from draino_py.core.lifecycle.node_index import Group
 from draino_py.core.lifecycle.schedule_store import Entry
 from draino_py.core.objects.node import Node
 from draino_py.core.objects.record import Phase
@@ -15,9 +16,7 @@ from draino_py.core.policy.settings import Limits
 from draino_py.core.text import count, some
 
 MOST_NODES_NAMED = 5
-
-# A label and its value, or None for all nodes.
-Group = tuple[str, str | None] | None
+EMPTYING = (Phase.DRAINING, Phase.DRAINED)
 
 
 class NodeSet:
@@ -65,67 +64,103 @@ class Limit:
     group: Group = None
 
 
+class Scope:
+    """The nodes under one set of limits: the fleet, or one policy's pool."""
+
+    def __init__(self, limits: Limits, sizes: Counter[Group], spell: Callable[[str], str]) -> None:
+        self.limits, self.sizes, self.spell = limits, sizes, spell
+        # The nodes that have a fault, and not only a request.
+        self.unhealthy: set[str] = set()
+        # The nodes that have a slot, and those of them whose drain has ever started.
+        self.taken_out, self.drain_started = NodeSet(limits), NodeSet(limits)
+        self.draining: set[str] = set()
+
+    def cordon_limits(self, nodes: NodeSet, of: Node | None = None) -> Iterator[Limit]:
+        """Those that apply to one node, or else all."""
+        if amount := self.limits.max_cordoned:
+            size = self.sizes[None]
+            yield Limit(
+                f"{self.spell('max_cordoned')}={amount}", len(nodes.groups[None]), amount.of(size), size
+            )
+        for label, amount in self.limits.max_cordoned_per:
+            flag = f"{self.spell('max_cordoned_per')}={label}={amount}"
+            groups = [(label, of.labels.get(label))] if of else sorted(filter(None, self.sizes), key=str)
+            for group in (each for each in groups if each[0] == label):
+                size = self.sizes[group]
+                yield Limit(flag, len(nodes.groups[group]), amount.of(size), size, group)
+
+    def unhealthy_limit(self) -> Limit | None:
+        amount, size = self.limits.max_unhealthy, self.sizes[None]
+        if amount is None:
+            return None
+        return Limit(f"{self.spell('max_unhealthy')}={amount}", len(self.unhealthy), amount.of(size), size)
+
+    def drains_limit(self) -> Limit | None:
+        return self._at_most("max_concurrent_drains", len(self.draining))
+
+    def pending_pods_limit(self, pending: int | None) -> Limit | None:
+        return self._at_most("max_pending_pods", pending or 0)
+
+    def _at_most(self, key: str, used: int) -> Limit | None:
+        most: int | None = getattr(self.limits, key)
+        return None if most is None else Limit(f"{self.spell(key)}={most}", used, most)
+
+    def all_limits(self, pending: int | None) -> list[Limit]:
+        others = (self.unhealthy_limit(), self.drains_limit(), self.pending_pods_limit(pending))
+        return [*self.cordon_limits(self.taken_out), *filter(None, others)]
+
+
 class Usage:
     """Starts from the schedule store, writes in flight included. The planner adds each slot it gives."""
 
     def __init__(self, cache: NodeCache, cluster_state: ClusterState, now: datetime) -> None:
-        self.limits, self.cluster_state, self.now = cache.config.limits, cluster_state, now
-        self.group_sizes = cache.index.group_sizes
-        # The nodes on which a trigger fires, and those of them that have a fault and not only a request.
+        config, self._index = cache.config, cache.index
+        self.cluster_state, self.now = cluster_state, now
+        self.fleet = Scope(config.limits, cache.index.group_sizes, config.policy.spell)
+        # A policy in dry run is held to the same limits, and takes no real node's slot.
+        self._simulated = Scope(config.limits, cache.index.group_sizes, config.policy.spell)
+        self.pools = {
+            pool.name: Scope(pool.limits, cache.index.pool_sizes[pool.name], pool.spell)
+            for pool in config.pools
+        }
+        # The nodes on which a trigger fires.
         self.triggered: set[str] = set()
-        self.unhealthy: set[str] = set()
-        # The nodes that have a slot, and those of them whose drain has ever started.
-        self.taken_out, self.drain_started = NodeSet(self.limits), NodeSet(self.limits)
-        self.draining: set[str] = set()
         # Draining or drained: in a dry run, a drained node still has its pods.
         self.emptying: set[str] = set()
         for name, entry in cache.schedule.entries.items():
             self._count(cache.index.nodes[name], entry)
 
+    def scopes(self, node: Node) -> tuple[Scope, ...]:
+        """The fleet's limits are ceilings: a node must pass them, and then its pool's."""
+        fleet = self._simulated if node.simulated else self.fleet
+        pool = self.pools.get(self._index.policy_of(node).name) if self.pools else None
+        return (fleet, pool) if pool else (fleet,)
+
     def _count(self, node: Node, entry: Entry) -> None:
         if entry.is_refused and not node.unschedulable and not entry.is_cordoning:
             return  # It is in service, whatever its record says.
         if entry.has_slot:
-            self.taken_out.add(node)
+            self.take_out(node)
         if (record := entry.starting or entry.record) and record.started_at:
-            self.drain_started.add(node)
-            if entry.starting or (record.phase is Phase.DRAINING and not entry.is_refused):
-                self.draining.add(node.name)
-            if record.phase in (Phase.DRAINING, Phase.DRAINED):
-                self.emptying.add(node.name)
+            is_draining = bool(entry.starting) or (record.phase is Phase.DRAINING and not entry.is_refused)
+            self.start_drain(node, is_draining=is_draining, is_emptying=record.phase in EMPTYING)
 
-    def start_drain(self, node: Node) -> None:
-        self.drain_started.add(node)
-        self.draining.add(node.name)
-        self.emptying.add(node.name)
+    def take_out(self, node: Node) -> None:
+        for scope in self.scopes(node):
+            scope.taken_out.add(node)
 
-    def cordon_limits(self, nodes: NodeSet, of: Node | None = None) -> Iterator[Limit]:
-        """Those that apply to one node, or else all."""
-        if amount := self.limits.max_cordoned:
-            size = self.group_sizes[None]
-            yield Limit(f"--max-cordoned={amount}", len(nodes.groups[None]), amount.of(size), size)
-        for label, amount in self.limits.max_cordoned_per:
-            groups = (
-                [(label, of.labels.get(label))] if of else sorted(filter(None, self.group_sizes), key=str)
-            )
-            for group in (each for each in groups if each[0] == label):
-                size, used = self.group_sizes[group], len(nodes.groups[group])
-                yield Limit(f"--max-cordoned-per={label}={amount}", used, amount.of(size), size, group)
+    def count_unhealthy(self, node: Node) -> None:
+        for scope in self.scopes(node):
+            scope.unhealthy.add(node.name)
 
-    def unhealthy_limit(self) -> Limit | None:
-        amount, size = self.limits.max_unhealthy, self.group_sizes[None]
-        return (
-            Limit(f"--max-unhealthy={amount}", len(self.unhealthy), amount.of(size), size) if amount else None
-        )
-
-    def drains_limit(self) -> Limit | None:
-        most = self.limits.max_concurrent_drains
-        return None if most is None else Limit(f"--max-concurrent-drains={most}", len(self.draining), most)
-
-    def pending_pods_limit(self) -> Limit | None:
-        most, pending = self.limits.max_pending_pods, self.cluster_state.pending_pods
-        return None if most is None else Limit(f"--max-pending-pods={most}", pending or 0, most)
+    def start_drain(self, node: Node, *, is_draining: bool = True, is_emptying: bool = True) -> None:
+        for scope in self.scopes(node):
+            scope.drain_started.add(node)
+            if is_draining:
+                scope.draining.add(node.name)
+        if is_emptying and not node.simulated:
+            self.emptying.add(node.name)
 
     def all_limits(self) -> list[Limit]:
-        others = (self.unhealthy_limit(), self.drains_limit(), self.pending_pods_limit())
-        return [*self.cordon_limits(self.taken_out), *filter(None, others)]
+        pending = self.cluster_state.pending_pods
+        return [limit for scope in (self.fleet, *self.pools.values()) for limit in scope.all_limits(pending)]

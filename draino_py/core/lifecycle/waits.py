@@ -37,6 +37,8 @@ class WaitReason(StrEnum):
     SILENT = "condition-unknown"
     REBOOT = "awaiting-reboot"
     NOT_READY = "not-ready"
+    POLICY_NOT_READY = "policy-not-ready"
+    POLICY_DRY_RUN = "policy-dry-run"
 
 
 # These need no DrainHeld event: they are the ordinary course of things, or have an event of their own.

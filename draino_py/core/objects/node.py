@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 
 from draino_py.core.objects.record import Record, UnreadableRecord
+from draino_py.core.policy.triggers import Trigger
 from draino_py.core.text import plain
 from draino_py.core.values.keys import HOLD_ANNOTATION
 from draino_py.core.values.times import EARLIEST
@@ -21,6 +22,9 @@ class Condition:
     message: str = ""
     # When we first saw this status, kept only where `transition` cannot be believed.
     noticed: datetime | None = None
+    reason: str = ""
+    # The triggers' patterns that it has matched under this status, as reasons overwrite each other.
+    matched: tuple[tuple[str, str], ...] = ()
 
     @property
     def since(self) -> datetime:
@@ -45,6 +49,10 @@ class Node:
     leaving: str = ""
     record: Record | UnreadableRecord | None = None
     boot_id: str = ""
+    # Each key and value.
+    taints: tuple[tuple[str, str], ...] = ()
+    # Under a policy's `dryRun`: its record is only in memory.
+    simulated: bool = False
     # Of all its annotations together, which the API server limits.
     annotation_bytes: int = field(default=0, compare=False)
 
@@ -68,6 +76,13 @@ class Node:
     def has_status(self, type_: str, status: str) -> bool:
         condition = self.condition(type_)
         return condition is not None and condition.status == status
+
+    def shows(self, trigger: Trigger) -> bool:
+        """Whatever its duration."""
+        condition = self.condition(trigger.type)
+        if condition is None or condition.status != trigger.status:
+            return False
+        return trigger.patterns is None or trigger.patterns in condition.matched
 
     def is_cordoned_only_by(self, manager: str) -> bool:
         """Gives away even an uncordon and a new cordon that happened while nobody watched."""

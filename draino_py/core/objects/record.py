@@ -76,6 +76,9 @@ class Record(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, rena
     later_conditions: tuple[Trigger, ...] = ()
     boot: Boot | None = None
     outcome: Outcome | None = None
+    # The DrainPolicy that took it out or started its drain, and the titles of the triggers that fired.
+    policy: str = ""
+    triggers: tuple[str, ...] = ()
     # The fields of a later release, which a rewrite keeps.
     unknown: dict[str, Any] = msgspec.field(default_factory=dict, name="")
 

@@ -28,7 +28,8 @@ def landings(snapshot: Snapshot, question: CapacityQuery, policy: PodPolicy) -> 
     """For each node asked about, where its pods would land after those that are already on their way."""
     simulator = _simulator(snapshot, question, policy)
     return {
-        node: simulator.place(_moving(snapshot, [node], policy), leaving=[node]) for node in question.nodes
+        node: simulator.place(_moving(snapshot, [node], question, policy), leaving=[node])
+        for node in question.nodes
     }
 
 
@@ -38,7 +39,7 @@ def check_capacity_in_turn(
     """For a whole queue: the pods of each node that can go take up room before the next is judged."""
     simulator, answers = _simulator(snapshot, question, policy), {}
     for node in order:
-        pods = _moving(snapshot, [node], policy)
+        pods = _moving(snapshot, [node], question, policy)
         placements = simulator.place(pods, leaving=[node])
         answers[node] = Capacity(question.emptying, now, _shortage(placements), _unknown(placements))
         if not answers[node].shortage:
@@ -55,14 +56,22 @@ def _simulator(snapshot: Snapshot, question: CapacityQuery, policy: PodPolicy) -
     ]
     simulator = Simulator(snapshot, targets)
     pending = [each for each in snapshot.pending if not (each.unschedulable or each.pod.deletion_due)]
-    ahead = _moving(snapshot, question.emptying - question.nodes, policy) + pending[:MOST_PENDING_COUNTED]
+    ahead = (
+        _moving(snapshot, question.emptying - question.nodes, question, policy)
+        + pending[:MOST_PENDING_COUNTED]
+    )
     simulator.place(ahead, leaving=question.emptying, keep=True)
     return simulator
 
 
-def _moving(snapshot: Snapshot, nodes: Iterable[str], policy: PodPolicy) -> list[PodInfo]:
+def _moving(
+    snapshot: Snapshot, nodes: Iterable[str], question: CapacityQuery, policy: PodPolicy
+) -> list[PodInfo]:
     return [
-        each for node in sorted(nodes) for each in snapshot.pods_on_node(node) if needs_a_place(each, policy)
+        each
+        for node in sorted(nodes)
+        for each in snapshot.pods_on_node(node)
+        if needs_a_place(each, question.pod_policies.get(node, policy))
     ]
 
 

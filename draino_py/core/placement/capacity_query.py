@@ -1,7 +1,10 @@
 """What `--require-capacity` asks about a node, and the answer."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
+
+from draino_py.core.policy.settings import PodPolicy
 
 # A yes goes out of date; a no stands until a later look replaces it.
 TRUSTED_FOR = timedelta(seconds=10)
@@ -14,6 +17,8 @@ class CapacityQuery:
     emptying: frozenset[str]
     # The nodes that are no place to land, besides the cordoned ones.
     triggered: frozenset[str]
+    # For the nodes that may have a policy of their own.
+    pod_policies: Mapping[str, PodPolicy] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,11 +9,10 @@ from typing import Any
 from draino_py.core.errors import UsageError
 from draino_py.core.policy.expression_syntax import RIGHT_FORM, Syntax, branches, unquote, words
 from draino_py.core.text import plain, quoted
+from draino_py.core.values.patterns import searcher, utf8
 
 Labels = Mapping[str, str]
 Test = Callable[[Any, Any], bool]
-
-_REGEX_MEMORY = 1 << 20
 
 
 class Kind(StrEnum):
@@ -98,7 +97,7 @@ class Compiler:
 
     def _length(self, term: Term) -> Term:
         if term.kind is Kind.STRING:  # Go counts bytes.
-            return Term(Kind.NUMBER, lambda labels: len(_utf8(term.evaluate(labels))))
+            return Term(Kind.NUMBER, lambda labels: len(utf8(term.evaluate(labels))))
         if term.kind is Kind.LABELS:
             self._reads(None)
         elif term.kind is not Kind.LIST:
@@ -211,35 +210,13 @@ def _negation(term: Term) -> Term:
 
 def _matcher(literal: str | None) -> Test:
     if literal is not None:
-        search = _regex(literal)
+        search = searcher(literal)
         return lambda text, _: search(text)
 
     def matches(text: str, pattern: str) -> bool:
         try:
-            return _regex(pattern)(text)
+            return searcher(pattern)(text)
         except UsageError:  # It came from a node's label, which must not stop the operator.
             return False
 
     return matches
-
-
-def _regex(pattern: str) -> Callable[[str], bool]:
-    import re2  # Costs memory that most installations need not pay.
-
-    options = re2.Options()
-    options.log_errors = False
-    options.never_capture = True
-    options.max_mem = _REGEX_MEMORY
-    try:
-        compiled = re2.compile(_utf8(pattern), options)
-    except re2.error as error:
-        cause = error.args[0]
-        cause = cause.decode(errors="replace") if isinstance(cause, bytes) else str(cause)
-        raise UsageError(
-            f"{quoted(pattern)} is not an RE2 pattern ({plain(cause, 80)}); write one such as '^gpu-[0-9]+$'"
-        ) from None
-    return lambda text: compiled.search(_utf8(text)) is not None
-
-
-def _utf8(text: str) -> bytes:
-    return text.encode(errors="replace")

@@ -1,4 +1,4 @@
-"""A setting is declared once, as a field. Its flag, variable, help and reference row come from that."""
+"""A setting is declared once, as a field. Its flag, variable, CRD field and docs come from that."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, fields, replace
@@ -33,6 +33,12 @@ class Flag:
         return self.field or self.name.replace("-", "_")
 
     @property
+    def spec_name(self) -> str:
+        """As a field of a DrainPolicy."""
+        first, *rest = self.key.split("_")
+        return first + "".join(map(str.title, rest))
+
+    @property
     def form(self) -> str:
         return f"--{self.name}" if self.is_switch else f"--{self.name}={self.placeholder}"
 
@@ -53,8 +59,8 @@ def duration(default: str | None, help: str, name: str = "") -> Any:
     return option("DURATION", parse_duration, help, default, name)
 
 
-def switch(help: str, short: str = "") -> Any:
-    return field(default=False, metadata={Flag: Flag("", help, short=short)})
+def switch(help: str, short: str = "", name: str = "") -> Any:
+    return field(default=False, metadata={Flag: Flag(name, help, short=short)})
 
 
 def repeated(name: str, placeholder: str, parse: Callable[[str], object], help: str) -> Any:

@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass, field
 
-from draino_py.core.policy.settings import Config, pause_name
+from draino_py.core.policy.drain_policy import GROUP
+from draino_py.core.policy.settings import Config, Policy, pause_name
 
 EVENT_NAMESPACE = "default"
 
@@ -42,6 +43,10 @@ OPTIONAL_ROLES = {
         *_allow("list watch", "storage.k8s.io", "volumeattachments"),
         *_allow("get", "", "persistentvolumeclaims"),
     ],
+    "policies": [
+        *_allow("list watch", GROUP, "drainpolicies"),
+        *_allow("patch", GROUP, "drainpolicies/status"),
+    ],
 }
 
 
@@ -76,10 +81,15 @@ def required_permissions(config: Config, namespace: str, lease: str) -> list[Per
 
 
 def optional_roles(config: Config) -> list[str]:
+    """What the flags need. A DrainPolicy that needs more says so in its status."""
+    return roles_of(config.policy) + (["policies"] if config.reads_policies else [])
+
+
+def roles_of(policy: Policy) -> list[str]:
     wanted = {
-        "surge": any(each.pods.surge_deployments for each in config.policies),
-        "hand-over": any(each.hands_over for each in config.policies),
-        "capacity": any(each.require_capacity for each in config.policies),
+        "surge": policy.pods.surge_deployments,
+        "hand-over": policy.hands_over,
+        "capacity": policy.require_capacity,
     }
     return [folder for folder, is_on in wanted.items() if is_on]
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from draino_py.core.policy.amounts import Amount, parse_amount, parse_count, parse_label_amount
-from draino_py.core.policy.flags import duration, option, repeated, switch
+from draino_py.core.policy.flags import Flag, duration, flags_of, option, repeated, switch
 from draino_py.core.policy.triggers import REQUESTED, Trigger
 from draino_py.core.policy.values import (
     parse_annotation,
@@ -89,9 +89,12 @@ class Limits:
         return {(label, labels.get(label)) for label, _ in self.max_cordoned_per}
 
 
+NO_LIMITS = Limits(max_cordoned=None)
+
+
 @dataclass(frozen=True, slots=True)
 class Policy:
-    """How the nodes of one pool are treated."""
+    """How the nodes of one pool are treated. The one without a name comes from the command line."""
 
     triggers: tuple[Trigger, ...]
     pods: PodPolicy = PodPolicy()
@@ -126,6 +129,24 @@ class Policy:
         "The same as a drained label, as an annotation.",
     )
 
+    # The rest comes from a DrainPolicy alone.
+    name: str = ""
+    selector: Selector = Selector()
+    priority: int = 0
+    # Within its own nodes, and under the fleet's.
+    limits: Limits = NO_LIMITS
+    dry_run: bool = False
+    # The settings that it does not take from the flags.
+    given: frozenset[str] = frozenset()
+    # Why it cannot be used, and who paused it. Either makes its nodes wait.
+    problem: str = ""
+    pause: str | None = None
+
+    def spell(self, key: str) -> str:
+        """A setting's name where the user would change it."""
+        flag = POOL_FLAGS[key]
+        return f"policy {self.name}'s {flag.spec_name}" if key in self.given else f"--{flag.name}"
+
     @property
     def all_triggers(self) -> tuple[Trigger, ...]:
         return (*self.triggers, REQUESTED)
@@ -137,6 +158,9 @@ class Policy:
     @property
     def hands_over(self) -> bool:
         return bool(self.drained_labels or self.drained_annotations)
+
+
+POOL_FLAGS: Mapping[str, Flag] = {flag.key: flag for flag in flags_of(Policy, PodPolicy, Limits)}
 
 
 @dataclass(frozen=True, slots=True)
@@ -153,12 +177,34 @@ class Config:
         "draino",
         name="leader-election-token-name",
     )
+    reads_policies: bool = switch(
+        "Obey the cluster's DrainPolicy resources. Conditions become optional.", name="policies"
+    )
+    # The DrainPolicies, in order of precedence.
+    pools: tuple[Policy, ...] = ()
 
     @property
     def policies(self) -> tuple[Policy, ...]:
-        return (self.policy,)
+        return (*self.pools, self.policy)
+
+    @property
+    def blocking_selectors(self) -> set[Selector]:
+        return {selector for each in self.policies if (selector := each.pods.blocking_pod_selector)}
+
+    @property
+    def protected_keys(self) -> set[str]:
+        return {key for each in self.policies for key in each.pods.protected_keys}
+
+    @property
+    def counts_pending_pods(self) -> bool:
+        return any(
+            each.max_pending_pods is not None for each in (self.limits, *(p.limits for p in self.pools))
+        )
 
     def policy_for(self, labels: Mapping[str, str]) -> Policy:
+        for pool in self.pools:
+            if pool.selector.matches(labels):
+                return pool
         return self.policy
 
 

@@ -8,6 +8,7 @@ from draino_py.core.errors import UsageError
 from draino_py.core.text import nearest, plain, quoted
 from draino_py.core.values.durations import format_duration, parse_duration
 from draino_py.core.values.keys import REQUEST_ANNOTATION
+from draino_py.core.values.patterns import searcher
 
 _STATUSES = {status.lower(): status for status in ("True", "False", "Unknown")}
 _RIGHT_FORM = "write KernelDeadlock or Ready=False,5m"
@@ -18,12 +19,53 @@ _MAX_TYPE_LENGTH = 316  # Kubernetes' own limit for a standard condition's type.
 class Trigger:
     """Fires once the node has shown `type` with `status` for `duration`.
 
-    The type is usually a node condition's. The node's view shows any other sign as a condition too.
+    The type is usually a node condition's. A request, a taint (`taint:KEY[:VALUE]`) and a label are shown
+    as conditions too.
     """
 
     type: str
     status: str
     duration: timedelta
+    # The rest only a DrainPolicy can set.
+    name: str = ""
+    reason: str = ""
+    message: str = ""
+    urgent: bool = False
+    max_blocking_time: timedelta | None = None
+    until_reboot: bool = False
+
+    @property
+    def fault(self) -> "Trigger":
+        """What the record keeps: enough to tell when it is over, even if the policy is gone."""
+        return Trigger(self.type, self.status, self.duration)
+
+    @property
+    def patterns(self) -> tuple[str, str] | None:
+        return (self.reason, self.message) if self.reason or self.message else None
+
+    def accepts(self, reason: str, message: str) -> bool:
+        return (not self.reason or searcher(self.reason, whole=True)(reason)) and (
+            not self.message or searcher(self.message)(message)
+        )
+
+    @property
+    def sign(self) -> tuple[str, str, str | None] | None:
+        """For a taint or a label: which of the two, its key, and the value if one is asked for."""
+        kind, colon, rest = self.type.partition(":")
+        if not colon or kind not in ("taint", "label"):
+            return None
+        key, colon, value = rest.partition(":")
+        return kind, key, value if colon else None
+
+    @property
+    def words(self) -> str:
+        if sign := self.sign:
+            return f"the {sign[0]} {sign[1]}" + ("" if sign[2] is None else f"={sign[2]}")
+        return f"{self.type}={self.status}"
+
+    @property
+    def title(self) -> str:
+        return self.name or " ".join([self.words, *(f"/{each}/" for each in self.patterns or () if each)])
 
     def __str__(self) -> str:
         return f"{self.type}={self.status},{format_duration(self.duration)}"
@@ -38,15 +80,15 @@ def parse_condition(text: str) -> Trigger:
     status, comma, duration = rest.partition(",")
     try:
         return Trigger(
-            _parse_type(type_.strip()),
-            _parse_status(status.strip()) if equals else "True",
+            parse_type(type_.strip()),
+            parse_status(status.strip()) if equals else "True",
             parse_duration(duration) if comma else timedelta(0),
         )
     except UsageError as error:
         raise UsageError(f"condition {quoted(text)}: {error}") from None
 
 
-def _parse_type(text: str) -> str:
+def parse_type(text: str) -> str:
     if not text:
         raise UsageError(f"the type is missing; {_RIGHT_FORM}")
     if len(text) > _MAX_TYPE_LENGTH:
@@ -61,7 +103,7 @@ def _parse_type(text: str) -> str:
     return text
 
 
-def _parse_status(text: str) -> str:
+def parse_status(text: str) -> str:
     if text.lower() not in _STATUSES:
         raise UsageError(f"the status must be True, False or Unknown; {_RIGHT_FORM}")
     return _STATUSES[text.lower()]
@@ -71,7 +113,7 @@ def unreported_warnings(rules: Iterable[Trigger], reported_types: Collection[str
     """One warning for each listed type that no node reports, as it may be a slip that never matches."""
     return [
         f"no node reports the condition {quoted(type_)}{_advice(type_, reported_types)}"
-        for type_ in dict.fromkeys(rule.type for rule in rules)
+        for type_ in dict.fromkeys(rule.type for rule in rules if not rule.sign)
         if type_ not in reported_types
     ]
 

@@ -1,5 +1,7 @@
 """Parsers for the values of single settings."""
 
+from collections.abc import Callable
+
 from draino_py.core.errors import UsageError
 from draino_py.core.policy.expressions import parse_expression
 from draino_py.core.text import quoted
@@ -22,6 +24,21 @@ def parse_token_name(text: str) -> str:
     if not is_dns_subdomain(text):
         raise UsageError(f"{quoted(text)} cannot name a Lease; write a-z, 0-9, - and ., as in draino-gpu")
     return text
+
+
+def parse_name(text: str) -> str:
+    if not is_dns_label(text):
+        raise UsageError(f"{quoted(text)} is not a name; write up to 63 of a-z, 0-9 and -")
+    return text
+
+
+def one_of(*choices: str) -> Callable[[str], str]:
+    def parse(text: str) -> str:
+        if text not in choices:
+            raise UsageError(f"{quoted(text)} is not known; write {' or '.join(choices)}")
+        return text
+
+    return parse
 
 
 def parse_annotation(text: str) -> tuple[str, str | None]:

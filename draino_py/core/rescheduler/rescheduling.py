@@ -7,6 +7,7 @@ from datetime import datetime, timedelta
 
 from draino_py.core.drain.pod_rules import SAFE_TO_EVICT_ANNOTATION, is_daemon, is_mirror, unsafe_to_evict
 from draino_py.core.lifecycle.diagnosis import diagnose
+from draino_py.core.lifecycle.observations import observed
 from draino_py.core.objects.node import Node
 from draino_py.core.objects.pod import Budget, BudgetIndex, Controller
 from draino_py.core.objects.record import Phase
@@ -152,7 +153,12 @@ def faulty_nodes(nodes: Iterable[NodeInfo], draino: Config | None, now: datetime
         return []
     waiting = (node_info.node for node_info in nodes if not node_info.node.unschedulable)
     selected = (node for node in waiting if draino.node_filter.matches(node.labels))
-    return [node for node in selected if diagnose(node, None, draino.policy_for(node.labels), now).triggered]
+    return [
+        node
+        for node in selected
+        if not (policy := draino.policy_for(node.labels)).dry_run
+        and diagnose(observed(node, None, policy, now), None, policy, now).triggered
+    ]
 
 
 def a_pod_is_unschedulable(snapshot: Snapshot) -> str:

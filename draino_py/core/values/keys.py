@@ -12,3 +12,6 @@ HOLD_ANNOTATION = "draino/hold"
 RETRY_ONCE_ANNOTATION = "draino/retry-once"
 REQUEST_ANNOTATION = "draino/drain-request"
 LOAD_BALANCER_LABEL = "node.kubernetes.io/exclude-from-external-load-balancers"
+
+# On a DrainPolicy. Its value says who paused it, and why.
+PAUSE_ANNOTATION = "draino/pause"

@@ -8,7 +8,7 @@ from draino_py.cluster.client.api import Api
 from draino_py.cluster.inventory import Inventory
 from draino_py.core.placement.capacity import check_capacity
 from draino_py.core.placement.capacity_query import Capacity, CapacityQuery
-from draino_py.core.policy.settings import PodPolicy
+from draino_py.core.policy.settings import Config
 from draino_py.operator.runtime.wakeup import Wakeup, now
 
 # A busy cluster changes all the time, so looks are spaced: at least this, and by a multiple of their cost.
@@ -17,9 +17,13 @@ REST_PER_SECOND_SPENT = 3
 
 
 class CapacityChecker:
-    def __init__(self, api: Api, policy: PodPolicy, answered: Wakeup) -> None:
-        self._policy, self._answered = policy, answered
-        self._inventory = Inventory(api, policy.protected_keys)
+    def __init__(self, api: Api, config: Config, answered: Wakeup) -> None:
+        self._policy, self._answered, self.protected_keys = (
+            config.policy.pods,
+            answered,
+            config.protected_keys,
+        )
+        self._inventory = Inventory(api, self.protected_keys)
         self._changed = Wakeup()
         self._inventory.listeners.add(self._changed.wake)
         self._question: CapacityQuery | None = None

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from datetime import datetime
 from functools import partial
 
@@ -15,6 +16,7 @@ from draino_py.core.lifecycle.steps import Plan
 from draino_py.core.objects.node import Node
 from draino_py.core.objects.outcome import Progress
 from draino_py.core.objects.record import Record
+from draino_py.core.policy.settings import PodPolicy
 from draino_py.operator.drain.drainer import Drainer, DrainHooks
 from draino_py.operator.drain.hand_over import watch_leftovers
 from draino_py.operator.nodes.handlers import cancel_schedule
@@ -59,7 +61,10 @@ class NodeTasks:
         starting = {
             _key(record) for entry in self._cache.schedule.entries.values() if (record := entry.starting)
         }
-        self._drains = {_key(record): self._current(node, record) for node, record in plan.draining}
+        rules = {name: policy.pods for name, policy in plan.policies.items()}
+        self._drains = {
+            _key(record): self._current(node, record, rules[node.name]) for node, record in plan.draining
+        }
         self._started_here, self._inherited = starting | (self._started_here & self._drains.keys()), {}
         tasks: dict[object, TaskFactory] = {
             _key(record): partial(self._drain, node, record) for node, record in plan.draining
@@ -71,21 +76,22 @@ class NodeTasks:
         }
         watched |= {node.uid: (node, True) for node in plan.to_hand_over}
         return tasks | {
-            (uid, each[1]): partial(self._watch_leftovers, *each) for uid, each in watched.items()
+            (node.uid, with_volumes, rules[node.name]): partial(
+                self._watch_leftovers, node, rules[node.name], with_volumes
+            )
+            for node, with_volumes in watched.values()
         }
 
-    def _current(self, node: Node, record: Record) -> Drain:
-        drain = self._drains.get(_key(record)) or self._new_drain(node, record)
-        if drain.unreachable != node.unreachable:
-            drain.unreachable = node.unreachable
+    def _current(self, node: Node, record: Record, rules: PodPolicy) -> Drain:
+        drain = self._drains.get(_key(record)) or self._new_drain(node, record, rules)
+        if (drain.unreachable, drain.policy) != (node.unreachable, rules):
+            drain.unreachable, drain.policy = node.unreachable, rules
+            drain.options = replace(drain.options, blocking_ends=rules.blocking_ends(record.cordoned_at))
             self._drainer.reconsider()
         return drain
 
-    def _new_drain(self, node: Node, record: Record) -> Drain:
-        started_at, rules = (
-            record.started_at or record.cordoned_at,
-            self._cache.config.policy_for(node.labels).pods,
-        )
+    def _new_drain(self, node: Node, record: Record, rules: PodPolicy) -> Drain:
+        started_at = record.started_at or record.cordoned_at
         progress = self._inherited.get(node.name)
         if progress is None or progress.started_at != started_at:
             progress = Progress(started_at)
@@ -117,12 +123,11 @@ class NodeTasks:
             self._wakeup.wake()
             await asyncio.Future()  # The next plan cancels the drain.
 
-    async def _watch_leftovers(self, node: Node, with_volumes: bool) -> None:
+    async def _watch_leftovers(self, node: Node, rules: PodPolicy, with_volumes: bool) -> None:
         def report(leftovers: Leftovers | None) -> None:
             self._cache.schedule.note_leftovers(node, leftovers)
             self._wakeup.wake()
 
-        rules = self._cache.config.policy_for(node.labels).pods
         await watch_leftovers(self._drainer.api, node.name, rules, with_volumes, report)
 
 

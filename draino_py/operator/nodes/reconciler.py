@@ -49,7 +49,7 @@ class Reconciler:
                     await self._reconcile(tasks, task_set)
         finally:
             self.pause_seen = None
-            self.reporter.planned(Plan())
+            self.reporter.planned(Plan(), None)
 
     async def _reconcile(self, tasks: asyncio.TaskGroup, task_set: TaskSet) -> None:
         if self.watches.fresh:
@@ -65,7 +65,8 @@ class Reconciler:
             self._steps_under_way += 1
             tasks.create_task(self._carry_out(step)).add_done_callback(partial(self._end, step))
         task_set.keep(self.watches.tasks(current) | self.writer.tasks(current))
-        self.reporter.planned(current)
+        self.reporter.planned(current, self.cache.config)
+        self.watches.planned(current)
         if (spent := time.thread_time() - began) > QUICK_PLAN_SECONDS:
             await asyncio.sleep(min(REST_PER_SECOND_SPENT * spent, LONGEST_REST_SECONDS))
         await self.wakeup.sleep(current.wake_at)
@@ -85,8 +86,8 @@ class Reconciler:
             self.reporter.refused(step, str(error))
             return False
         self.cache.confirm(node, now())
-        if step.action is Action.START:
-            self.cache.schedule.note_start(now(), now())
+        if step.action is Action.START and step.record:
+            self.cache.schedule.note_start(now(), now(), step.record.policy)
         self.reporter.landed(step)
         return True
 

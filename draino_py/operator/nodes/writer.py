@@ -11,7 +11,7 @@ from draino_py.cluster.client.backoff import Backoff
 from draino_py.cluster.client.errors import Conflict, NotFound, NotLeading, Refused, Throttled, Unavailable
 from draino_py.cluster.nodes import reread_node, write_step
 from draino_py.core.lifecycle.cache import NodeCache
-from draino_py.core.lifecycle.dry_run import as_if_written
+from draino_py.core.lifecycle.dry_run import as_if_written, under_its_policy
 from draino_py.core.lifecycle.node_changes import after, has_landed
 from draino_py.core.lifecycle.steps import Plan, Step
 from draino_py.core.objects.node import Node
@@ -54,6 +54,32 @@ class DryRunWriter:
     async def _end(self, node: Node, record: Record) -> None:
         self._cache.schedule.conclude(node.name, record, Outcome(True, evicted=0, seconds=0))
         self._wakeup.wake()
+
+
+class PolicyWriter:
+    """Writes for real, except to the nodes of a policy that is a dry run."""
+
+    def __init__(self, cache: NodeCache, real: Writer, dry: Writer) -> None:
+        self._cache, self._real, self._dry = cache, real, dry
+
+    def view(self, node: Node) -> Node:
+        return under_its_policy(node, self._cache.index.nodes.get(node.name), self._cache.config)
+
+    async def write(self, step: Step) -> Node | None:
+        node = await (self._dry if step.node.simulated else self._real).write(step)
+        return node if node is None or node.simulated else self.view(node)
+
+    def tasks(self, plan: Plan) -> dict[object, TaskFactory]:
+        return self._real.tasks(_part(plan, simulated=False)) | self._dry.tasks(_part(plan, simulated=True))
+
+
+def _part(plan: Plan, *, simulated: bool) -> Plan:
+    return replace(
+        plan,
+        draining=[each for each in plan.draining if each[0].simulated == simulated],
+        drained=[node for node in plan.drained if node.simulated == simulated],
+        to_hand_over=[node for node in plan.to_hand_over if node.simulated == simulated],
+    )
 
 
 class ApiWriter:

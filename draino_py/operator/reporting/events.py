@@ -2,6 +2,8 @@
 
 import logging
 
+from prometheus_client import Counter
+
 from draino_py.cluster.events import Event, EventRecorder
 from draino_py.core.lifecycle.health import describe_cause
 from draino_py.core.lifecycle.steps import Action, Plan, Step
@@ -9,6 +11,7 @@ from draino_py.core.lifecycle.waits import ORDINARY, Wait, WaitReason
 from draino_py.core.objects.node import Node
 from draino_py.core.objects.outcome import Outcome
 from draino_py.core.objects.record import Phase, Record
+from draino_py.core.policy.settings import Config
 from draino_py.core.values.times import format_time
 from draino_py.operator.reporting.metrics import FAILED, SUCCEEDED, Metrics
 from draino_py.operator.reporting.webhook import Webhook
@@ -55,9 +58,10 @@ class EventReporter:
         match step.action, record:
             case Action.CORDON, Record() as record:
                 cause = describe_cause(node, record.conditions)
+                cause += f", by policy {record.policy}" if record.policy else ""
                 self._say(node, "CordonStarting", "Cordoning node", logging.DEBUG)
                 self._say(node, "CordonSucceeded", f"Cordoned node{' again' if why else ''} for {cause}{why}")
-                self._metrics.cordoned.labels(SUCCEEDED).inc()
+                self._count(node, self._metrics.cordoned)
                 self._queued(node, record)
             case Action.SCHEDULE | Action.SKIP, Record() as record:
                 self._queued(node, record)
@@ -69,14 +73,14 @@ class EventReporter:
                 self._say(node, "DrainStarting", f"Draining node{why}")
             case Action.HALT, _:
                 self._say(node, "DrainHalted", f"Stopped evicting{why}")
-            case Action.FINISH, _ if step.outcome:
-                self._finished(node, step.outcome, why)
+            case Action.FINISH, Record() as record if step.outcome:
+                self._finished(node, record, step.outcome, why)
             case Action.HAND_OVER, _:
                 self._say(node, "DrainHandedOver", f"Handed node over{why}")
             case Action.UNCORDON, _:
                 self._say(node, "UncordonStarting", "Uncordoning node", logging.DEBUG)
                 self._say(node, "UncordonSucceeded", f"Uncordoned node{why}")
-                self._metrics.uncordoned.labels(SUCCEEDED).inc()
+                self._count(node, self._metrics.uncordoned)
             case Action.RELEASE, _:
                 self._say(node, "DrainReleased", f"Released node{why}")
 
@@ -101,9 +105,9 @@ class EventReporter:
     def blocked(self, node: Node, why: str) -> None:
         self._say(node, "DrainBlocked", f"The drain is blocked: {why}", logging.WARNING)
 
-    def planned(self, plan: Plan) -> None:
+    def planned(self, plan: Plan, config: Config | None) -> None:
         """One event each time the reason that a node waits for changes."""
-        self._metrics.show(plan)
+        self._metrics.show(plan, config.pools if config else ())
         self.waits = {
             each.node.name: each.wait
             for each in plan.statuses
@@ -126,32 +130,38 @@ class EventReporter:
             else:
                 level = logging.WARNING if wait.reason is WaitReason.CHECK_FAILED else logging.INFO
                 self._say(node, "DrainHeld", f"Holding node: {wait.detail}", level)
-            self._webhook.held(node.name, wait)
+            if not node.simulated:
+                self._webhook.held(node.name, wait)
 
-    def _finished(self, node: Node, outcome: Outcome, why: str) -> None:
+    def _finished(self, node: Node, record: Record, outcome: Outcome, why: str) -> None:
         if outcome.succeeded:
             self._say(node, "DrainSucceeded", f"Drained node{why}", outcome=outcome)
         else:
             self._say(node, "DrainFailed", f"Draining failed{why}", logging.WARNING, outcome)
-        result = SUCCEEDED if outcome.succeeded else FAILED
-        self._metrics.drained.labels(result).inc()
-        self._metrics.drain_seconds.labels(result).observe(outcome.seconds or 0)
+        if not node.simulated:
+            self._metrics.count_drain(
+                SUCCEEDED if outcome.succeeded else FAILED, outcome.seconds or 0, record.policy
+            )
+
+    def _count(self, node: Node, counter: Counter) -> None:
+        if not node.simulated:
+            counter.labels(SUCCEEDED).inc()
 
     def _queued(self, node: Node, record: Record) -> None:
         if record.phase is Phase.SKIPPED:
             self._say(node, "DrainSkipped", f"Will not drain node: {record.note}")
         else:
             self._say(node, "DrainScheduled", f"Will drain node after {format_time(record.expected_at)}")
-            self._metrics.scheduled.labels(SUCCEEDED).inc()
+            self._count(node, self._metrics.scheduled)
 
     def _say(
         self, node: Node, reason: str, message: str, level: int = logging.INFO, outcome: Outcome | None = None
     ) -> None:
-        if self._dry_run:
+        if self._dry_run or node.simulated:
             message += " (dry run)"
         log.log(level, message, extra={"node": node.name, "reason": reason})
         self._events.emit(Event(node.name, node.uid, reason, message))
-        if reason in POSTED:
+        if reason in POSTED and not node.simulated:
             self._webhook.tell(reason, node.name, message, outcome)
 
 

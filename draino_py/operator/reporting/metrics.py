@@ -1,7 +1,7 @@
 """Every metric of the operator. No label holds a node's or a pod's name."""
 
 from collections import Counter as Tally
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from datetime import datetime
 
 from prometheus_client import (
@@ -16,6 +16,7 @@ from prometheus_client import (
 from draino_py.core.drain.attempts import Result
 from draino_py.core.lifecycle.steps import Plan, State
 from draino_py.core.lifecycle.waits import GUARDED
+from draino_py.core.policy.settings import Policy
 from draino_py.operator.runtime.wakeup import now
 
 SUCCEEDED, FAILED = "succeeded", "failed"
@@ -58,6 +59,16 @@ class Metrics:
         )
         self._nodes = Gauge("draino_nodes", "Nodes that it looks after.", ["state"], registry=registry)
         self._held = Gauge("draino_held_nodes", "Nodes that a guard holds.", ["reason"], registry=registry)
+        self._pool_nodes = Gauge(
+            "draino_policy_nodes", "Nodes of a DrainPolicy.", ["policy", "state"], registry=registry
+        )
+        self._pool_ready = Gauge(
+            "draino_policy_ready", "1 while a DrainPolicy can be used.", ["policy"], registry=registry
+        )
+        self._pool_drains = Counter(
+            "draino_policy_drains_total", "Drains that ended.", ["policy", "result"], registry=registry
+        )
+        self._pools: set[str] = set()
         self._gauge("draino_leader", "1 on the replica that leads.", is_leading)
         self._gauge("draino_paused", "1 on the leader while the cluster-wide pause is on.", is_paused)
         self._gauge("draino_dry_run", "1 under --dry-run.", lambda: dry_run)
@@ -81,17 +92,43 @@ class Metrics:
     def count_message(self, result: str) -> None:
         self._messages.labels(result).inc()
 
-    def show(self, plan: Plan) -> None:
-        drained = (each.node.own_record for each in plan.statuses if each.state is State.DRAINED)
+    def count_drain(self, result: str, seconds: float, policy: str) -> None:
+        self.drained.labels(result).inc()
+        self.drain_seconds.labels(result).observe(seconds)
+        if policy in self._pools:
+            self._pool_drains.labels(policy, result).inc()
+
+    def show(self, plan: Plan, pools: Sequence[Policy] = ()) -> None:
+        self._show_pools(plan, pools)
+        real = [each for each in plan.statuses if not each.node.simulated]
+        drained = (each.node.own_record for each in real if each.state is State.DRAINED)
         self._pods_left.set(sum(record.outcome.pods_left for record in drained if record and record.outcome))
-        states = Tally(status.state for status in plan.statuses)
-        states[State.HEALTHY] = plan.healthy
-        reasons = Tally(status.wait.reason for status in plan.statuses if status.wait)
+        states = Tally(status.state for status in real)
+        states[State.HEALTHY] = plan.healthy + len(plan.statuses) - len(real)
+        reasons = Tally(status.wait.reason for status in real if status.wait)
         for state in State:
             self._nodes.labels(state).set(states[state])
         for reason in GUARDED:
             self._held.labels(reason).set(reasons[reason])
-        self._oldest_wait = min(filter(None, (each.waiting_since for each in plan.statuses)), default=None)
+        self._oldest_wait = min(filter(None, (each.waiting_since for each in real)), default=None)
+
+    def _show_pools(self, plan: Plan, pools: Sequence[Policy]) -> None:
+        gone, self._pools = self._pools, {pool.name for pool in pools}
+        for name in gone - self._pools:
+            for metric in (self._pool_nodes, self._pool_ready, self._pool_drains):
+                metric.remove_by_labels({"policy": name})
+        states: dict[str, Tally[State]] = {pool.name: Tally() for pool in pools}
+        for status in plan.statuses if pools else ():
+            if name := plan.policies[status.node.name].name:
+                states[name][status.state] += 1
+        for pool in pools:
+            tally = states[pool.name]
+            tally[State.HEALTHY] = plan.pools[pool.name].selected - tally.total()
+            for state in State:
+                self._pool_nodes.labels(pool.name, state).set(tally[state])
+            for result in (SUCCEEDED, FAILED):
+                self._pool_drains.labels(pool.name, result)
+            self._pool_ready.labels(pool.name).set(not pool.problem)
 
     def _gauge(self, name: str, meaning: str, read: Callable[[], float]) -> None:
         Gauge(name, meaning, registry=self.registry).set_function(read)

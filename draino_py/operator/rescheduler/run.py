@@ -12,11 +12,13 @@ from draino_py.cluster.client.errors import ApiError, Unavailable
 from draino_py.cluster.inventory import Inventory
 from draino_py.cluster.leases import LeaseLock
 from draino_py.cluster.pause import pause_switch
+from draino_py.cluster.policies import all_policies
 from draino_py.core.errors import UsageError
 from draino_py.core.lifecycle import lease_notes
 from draino_py.core.objects.node import Node
 from draino_py.core.objects.pod import Budget
 from draino_py.core.placement import Snapshot
+from draino_py.core.policy.drain_policy import with_policies
 from draino_py.core.policy.permissions import rescheduler_permissions
 from draino_py.core.policy.settings import Config
 from draino_py.core.rescheduler import rescheduling
@@ -70,7 +72,7 @@ class Rescheduler:
         namespace, pause = settings.pause
         self._draino_lease = LeaseLock(connection.api, namespace, pause.removesuffix("-pause"))
         self._parse_draino_config = settings.parse_draino_config
-        self._draino_problem = ""
+        self._policies, self._draino_problem = all_policies(connection.api), ""
         drainer = Drainer(connection.api, self.metrics.count_eviction)
         self._budgets = drainer.budgets
         self._mover = Mover(
@@ -173,7 +175,10 @@ class Rescheduler:
         try:
             lease = await self._draino_lease.read()
             arguments = lease_notes.read_policy(lease.annotations) if lease else None
-            return self._parse_draino_config(arguments) if arguments else None
+            config = self._parse_draino_config(arguments) if arguments else None
+            if config and config.reads_policies:
+                return with_policies(config, await self._policies.fetch())
+            return config
         except Unavailable:
             raise
         except (ApiError, UsageError) as error:

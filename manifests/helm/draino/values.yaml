@@ -1,6 +1,6 @@
 # docs/helm.md explains each value.
 
-# At least one is required, such as [KernelDeadlock, "Ready=Unknown,10m"].
+# Such as [KernelDeadlock, "Ready=Unknown,10m"]. At least one is required, unless extraArgs has `policies`.
 conditions: []
 dryRun: false
 
@@ -36,6 +36,11 @@ resources:
 rbac:
   create: true
   serviceAccountName: ""  # Read only when create is false.
+  extraRoles: []  # For what only a DrainPolicy asks for: any of surge, capacity and hand-over.
+
+# The CRDs come with the flags that need them, and stay after an uninstall. Only one release can own them.
+crds:
+  install: true
 
 podAnnotations: {}
 podLabels: {}

@@ -172,7 +172,7 @@ LIFE = [
 
 
 def plan_for(node, config, paused=False, drain=None, leftovers=None):
-    cache = cache_of([node], config, None, NOW)
+    cache = cache_of([node], config, {}, NOW)
     if drain:
         cache.schedule.conclude(node.name, node.record, drain)
     cache.schedule.note_leftovers(node, leftovers)

@@ -263,7 +263,7 @@ class World:
             self.evictions.append((node, record, drain_key(record) in leader.concluded))
 
     def renew_lease(self):
-        self.lease = lease_notes.start_note(self.leader.cache.schedule.last_claim())
+        self.lease = lease_notes.starts_note(self.leader.cache.schedule.last_claims())
         for request in self.requests:
             if not request.sent:
                 request.sent, request.start_on_lease = True, lease_notes.read_last_start(self.lease)
@@ -284,7 +284,7 @@ class World:
             self.leader = Replica(NodeCache(self.config))
         if fail_over:
             self.leader, self.standby = self.standby, self.leader
-        self.leader.cache.schedule.note_start(lease_notes.read_last_start(self.lease), self.now)
+        self.leader.cache.schedule.note_starts(lease_notes.read_starts(self.lease), self.now)
         self.lose_watch()
 
     # A write's way: the server gets it, and later the sender learns how it went.
@@ -317,7 +317,7 @@ class World:
             landed = answered or (lost and has_landed(step, node))
             self._show(sender, node, cache.confirm)
         if landed and step.action is Action.START:
-            cache.schedule.note_start(self.now, self.now)
+            cache.schedule.note_start(self.now, self.now, step.record.policy)
         cache.schedule.end(step, landed=landed)
         self.reconcile()
 

@@ -17,6 +17,11 @@ capacity:
 hand-over:
   - {apiGroups: [storage.k8s.io], resources: [volumeattachments], verbs: [list, watch]}
   - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [get]}
+policies:
+  - {apiGroups: [draino.dev], resources: [drainpolicies], verbs: [list, watch]}
+  - {apiGroups: [draino.dev], resources: [drainpolicies/status], verbs: [patch]}
+rescheduler-policies:
+  - {apiGroups: [draino.dev], resources: [drainpolicies], verbs: [list]}
 events:
   - {apiGroups: [""], resources: [events], verbs: [create, patch]}
 lease:

@@ -51,7 +51,9 @@
   {{- end }}
   {{- $arguments = append $arguments . }}
 {{- else }}
-  {{- fail "conditions: at least one is required, as in --set 'conditions={KernelDeadlock}'" }}
+  {{- if not (hasKey (include "draino.given" $flags | fromJson) "policies") }}
+    {{- fail "conditions: at least one is required, as in --set 'conditions={KernelDeadlock}'" }}
+  {{- end }}
 {{- end }}
 {{- /* Last, or a flag whose value was left empty would take the first condition for it. */}}
 {{- concat $arguments $flags | toJson }}
@@ -93,7 +95,7 @@ not from extraArgs, as draino's chart left `conditions` as the only place for a 
 
 {{/* extraEnv, as a JSON list. The roles and ports follow the flags, so a variable must not change those. */}}
 {{- define "draino.extraEnv" -}}
-{{- $decisive := "^DRAINO_(NAMESPACE|LISTEN|LEADER_ELECTION_TOKEN_NAME|SURGE_DEPLOYMENTS|REQUIRE_CAPACITY|DRAINED_LABEL|DRAINED_ANNOTATION)$" }}
+{{- $decisive := "^DRAINO_(NAMESPACE|LISTEN|POLICIES|LEADER_ELECTION_TOKEN_NAME|SURGE_DEPLOYMENTS|REQUIRE_CAPACITY|DRAINED_LABEL|DRAINED_ANNOTATION)$" }}
 {{- range . }}
   {{- if regexMatch $decisive .name }}
     {{- fail (printf "extraEnv: the chart's roles and ports would not follow %s; set extraArgs.%s instead" .name (trimPrefix "DRAINO_" .name | lower | replace "_" "-")) }}

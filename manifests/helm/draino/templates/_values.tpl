@@ -4,11 +4,12 @@ repeated here. Maps that go to Kubernetes whole are not looked into.
 */}}
 {{- define "draino.unknownValues" -}}
 {{- $sections := dict
+  "crds" (list "install")
   "image" (list "repository" "tag" "digest" "pullPolicy")
   "networkPolicy" (list "enabled" "from" "egress")
   "podDisruptionBudget" (list "enabled")
   "prometheusRule" (list "enabled" "labels" "rules" "runbookUrl")
-  "rbac" (list "create" "serviceAccountName")
+  "rbac" (list "create" "serviceAccountName" "extraRoles")
   "rescheduler" (list "enabled" "dryRun" "extraArgs" "resources" "serviceAccountName")
   "serviceMonitor" (list "enabled" "annotations" "interval" "labels" "scrapeTimeout")
   "webhook" (list "secretName" "secretKey")

@@ -4,8 +4,8 @@
 {{- $lease := get $given "leader-election-token-name" | default "draino" }}
 {{- $app := include "draino.name" . }}
 
-{{- $rules := list "shared" "operator" }}
-{{- range $flag, $set := dict "surge-deployments" "surge" "require-capacity" "capacity" "drained-label" "hand-over" "drained-annotation" "hand-over" }}
+{{- $rules := concat (list "shared" "operator") (.Values.rbac.extraRoles | default list) }}
+{{- range $flag, $set := dict "policies" "policies" "surge-deployments" "surge" "require-capacity" "capacity" "drained-label" "hand-over" "drained-annotation" "hand-over" }}
   {{- if hasKey $given $flag }}{{ $rules = append $rules $set }}{{ end }}
 {{- end }}
 
@@ -32,6 +32,13 @@
   "pauseNamespace" $namespace
   "pause" (print $lease "-pause")
 ) }}
+{{- /* Not in crds/, whose files Helm installs whatever the values, and never upgrades. */}}
+{{- range $flag := list "policies" }}
+{{- if and (hasKey $given $flag) (dig "install" true ($.Values.crds | default dict)) }}
+---
+{{ $.Files.Get (print "files/" $flag "-crd.yaml") }}
+{{- end }}
+{{- end }}
 {{- if (.Values.podDisruptionBudget).enabled }}
 ---
 apiVersion: policy/v1

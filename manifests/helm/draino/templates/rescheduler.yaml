@@ -2,6 +2,10 @@
 {{- $values := .Values.rescheduler }}
 {{- $arguments := include "draino.reschedulerArguments" . | fromJsonArray }}
 {{- $given := include "draino.given" $arguments | fromJson }}
+{{- $rules := list "shared" "capacity" }}
+{{- if hasKey (include "draino.given" (include "draino.arguments" . | fromJsonArray) | fromJson) "policies" }}
+  {{- $rules = append $rules "rescheduler-policies" }}
+{{- end }}
 
 {{- include "draino.program" (dict
   "root" .
@@ -14,7 +18,7 @@
   "resources" $values.resources
   "account" $values.serviceAccountName
   "env" (include "draino.extraEnv" .Values.extraEnv | fromJsonArray)
-  "clusterRules" (list "shared" "capacity")
+  "clusterRules" $rules
   "leaseNamespace" $given.namespace
   "lease" "k8s-spot-rescheduler"
   "pauseNamespace" (get $given "draino-pause" | splitList "/" | first)

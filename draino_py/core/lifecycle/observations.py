@@ -1,0 +1,65 @@
+"""A node's conditions as its policy reads them: dated, matched, and joined by taints and labels."""
+
+from dataclasses import replace
+from datetime import datetime
+
+from draino_py.core.objects.node import VANISHED, Condition, Node
+from draino_py.core.objects.record import Record
+from draino_py.core.policy.settings import Policy
+
+# The message of a condition that `kubectl draino plan --assume` made up.
+ASSUMED = "assumed"
+
+
+def observed(node: Node, old: Node | None, policy: Policy, now: datetime) -> Node:
+    """`old` is the last result for the same node. A watched condition that disappears stays as VANISHED."""
+    record = node.record if isinstance(node.record, Record) else None
+    faults = record.faults if record else ()
+    conditions = {each.type: each for each in reversed(node.conditions)}
+    for trigger in (*faults, *policy.triggers):
+        if (sign := trigger.sign) and not _is_assumed(conditions.get(trigger.type)):
+            conditions.pop(trigger.type, None)
+            if _has_sign(node, *sign):
+                conditions[trigger.type] = Condition(trigger.type, "True")
+    if record:
+        seen = (trigger for trigger in policy.all_triggers if old and old.condition(trigger.type))
+        for trigger in (*faults, *seen):
+            conditions.setdefault(trigger.type, Condition(trigger.type, VANISHED))
+    result = []
+    for _, condition in sorted(conditions.items()):
+        earlier = old.condition(condition.type) if old else None
+        result.append(_matched(_dated(condition, earlier, now), earlier, policy, node.own_record))
+    return replace(node, conditions=tuple(result))
+
+
+def _is_assumed(condition: Condition | None) -> bool:
+    return condition is not None and condition.message == ASSUMED
+
+
+def _has_sign(node: Node, kind: str, key: str, value: str | None) -> bool:
+    pairs = node.taints if kind == "taint" else node.labels.items()
+    return any(each == key and value in (None, its_value) for each, its_value in pairs)
+
+
+def _dated(new: Condition, old: Condition | None, now: datetime) -> Condition:
+    believable = new.transition is not None and new.transition <= now
+    if old and old.status == new.status and (old.transition == new.transition or not believable):
+        noticed = old.noticed if believable else old.since
+    elif believable and not (old and old.transition == new.transition):
+        noticed = None
+    else:  # No time, one in the future, or a new status under the old one's time.
+        noticed = now
+    return new if noticed == new.noticed else replace(new, noticed=noticed)
+
+
+def _matched(new: Condition, old: Condition | None, policy: Policy, record: Record | None) -> Condition:
+    earlier = old.matched if old and old.status == new.status else new.matched
+    matched = tuple(
+        patterns
+        for trigger in policy.triggers
+        if (trigger.type, trigger.status) == (new.type, new.status) and (patterns := trigger.patterns)
+        if patterns in earlier
+        or (record and trigger.title in record.triggers)
+        or trigger.accepts(new.reason, new.message)
+    )
+    return new if matched == new.matched else replace(new, matched=matched)

@@ -1,0 +1,144 @@
+"""The DrainPolicy resource: a pool's policy, over the one from the command line."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from typing import Any, TypeVar
+
+import msgspec
+
+from draino_py.core.policy.fields import read_fields, read_items
+from draino_py.core.policy.flags import flags_of, option, switch
+from draino_py.core.policy.settings import NO_LIMITS, POOL_FLAGS, Config, Policy
+from draino_py.core.policy.trigger_spec import read_trigger
+from draino_py.core.policy.triggers import Trigger
+from draino_py.core.text import plain, quoted
+from draino_py.core.values.labels import is_qualified_name
+from draino_py.core.values.selectors import Requirement, Selector, is_label_value
+from draino_py.core.values.times import LATEST
+
+GROUP = "draino.dev"
+API_VERSION = f"{GROUP}/v1alpha1"
+MOST_POLICIES = 64
+MOST_TRIGGERS = 32
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, slots=True)
+class PoolSpec:
+    """The plain fields that have no flag for a pool."""
+
+    priority: int = option("INTEGER", int, "A node takes the highest, and then the first by name.", "0")
+    dry_run: bool = switch("Emit the events, and take no node out. `--dry-run` cannot be switched off.")
+
+
+@dataclass(frozen=True, slots=True)
+class DrainPolicy:
+    name: str
+    spec: Mapping[str, Any]
+    uid: str = ""
+    generation: int = 0
+    created: datetime = LATEST
+    pause: str | None = None
+    status: Mapping[str, Any] = field(default_factory=dict)
+
+
+def with_policies(config: Config, resources: Iterable[DrainPolicy]) -> Config:
+    pools = []
+    for count, resource in enumerate(sorted(resources, key=lambda each: (each.created, each.name)), 1):
+        pool = read_policy(resource, config.policy)
+        if count > MOST_POLICIES:
+            pool = replace(pool, problem=f"there are over {MOST_POLICIES} policies; merge or delete some")
+        pools.append(pool)
+    return replace(config, pools=tuple(sorted(pools, key=lambda pool: (-pool.priority, pool.name))))
+
+
+def with_problems(config: Config, problems: Mapping[str, str]) -> Config:
+    """Adds, by a policy's name, what only the cluster can show."""
+    pools = (replace(pool, problem=pool.problem or problems.get(pool.name, "")) for pool in config.pools)
+    return replace(config, pools=tuple(pools))
+
+
+def reported_problems(resources: Iterable[DrainPolicy]) -> dict[str, str]:
+    """What the leader says of each policy as it is now."""
+    return {
+        each.name: condition["message"]
+        for each in resources
+        for condition in each.status.get("conditions", ())
+        if condition["status"] == "False" and condition.get("observedGeneration") == each.generation
+    }
+
+
+def read_policy(resource: DrainPolicy, base: Policy) -> Policy:
+    """Never raises. A policy with a `problem` still claims its nodes, so that they get no laxer one."""
+    problems: list[str] = []
+    flags = (*POOL_FLAGS.values(), *flags_of(PoolSpec))
+    values = read_fields(flags, resource.spec, "spec", problems, ("nodeSelector", "triggers"))
+    if "triggers" in values:
+        values["triggers"] = _triggers(values["triggers"], problems)
+    policy = replace(
+        _overlaid(base, values),
+        name=resource.name,
+        selector=_selector(values.get("nodeSelector"), problems),
+        pods=_overlaid(base.pods, values),
+        limits=_overlaid(NO_LIMITS, values),
+        given=frozenset(values.keys() & POOL_FLAGS.keys()),
+        pause=resource.pause,
+    )
+    problems = problems or _contradictions(policy)
+    return replace(policy, problem=plain("; ".join(problems), 1000))
+
+
+def _overlaid(settings: T, values: Mapping[str, Any]) -> T:
+    own = {key: value for key, value in values.items() if hasattr(settings, key)}
+    return replace(settings, **own)  # type: ignore[type-var]
+
+
+def _triggers(raw: object, problems: list[str]) -> tuple[Trigger, ...]:
+    items = read_items(raw, "spec.triggers", problems, MOST_TRIGGERS)
+    triggers = [trigger for path, item in items if (trigger := read_trigger(item, path, problems))]
+    for name, times in Counter(each.name for each in triggers if each.name).items():
+        if times > 1:
+            problems.append(f"spec.triggers: {times} have the name {name}; give each its own")
+    return tuple(triggers)
+
+
+class _LabelSelector(msgspec.Struct, rename="camel", forbid_unknown_fields=True):
+    match_labels: dict[str, str] = {}
+    match_expressions: tuple[Requirement, ...] = ()
+
+
+def _selector(raw: object, problems: list[str]) -> Selector:
+    if raw is None:
+        problems.append("spec.nodeSelector: it is required; write {} for every node")
+        return Selector()
+    try:
+        parts = msgspec.convert(raw, _LabelSelector)
+    except msgspec.ValidationError as error:
+        problems.append(f'spec.nodeSelector: {error}; write matchLabels: {{KEY: "VALUE"}}')
+        return Selector()
+    exact = (Requirement(key, "In", (value,)) for key, value in parts.match_labels.items())
+    selector = Selector((*exact, *parts.match_expressions))
+    for each in selector.requirements:
+        operators = ("In", "NotIn") if each.values else ("Exists", "DoesNotExist")
+        if not (is_qualified_name(each.key) and all(map(is_label_value, each.values))):
+            problems.append(
+                f"spec.nodeSelector: no node can have the label in {quoted(str(each))}; correct it"
+            )
+        elif each.operator not in operators:
+            problems.append(f"spec.nodeSelector: for {each.key}, write the operator {' or '.join(operators)}")
+    return selector
+
+
+def _contradictions(policy: Policy) -> list[str]:
+    problems = [
+        f"spec.{POOL_FLAGS[key].spec_name}: no trigger has the condition {quoted(type_)}; add one"
+        for key in sorted(policy.given & {"urgent_conditions", "heal_after_reboot"})
+        for type_ in getattr(policy, key)
+        if all(trigger.type != type_ for trigger in policy.triggers)
+    ]
+    if "max_blocking_time" in policy.given and not policy.pods.blocking_pod_selector:
+        problems.append("spec.maxBlockingTime: it has no pods to wait for; add blockingPodSelector")
+    return problems

@@ -1,0 +1,1 @@
+"""DrainPolicy resources: reading them, and reporting on them."""

@@ -1,0 +1,442 @@
+# Written by `make generate`, from the declarations in draino_py/core/policy/.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: drainpolicies.draino.dev
+  annotations:
+    helm.sh/resource-policy: keep
+spec:
+  group: draino.dev
+  scope: Cluster
+  names:
+    kind: DrainPolicy
+    plural: drainpolicies
+    singular: drainpolicy
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    additionalPrinterColumns:
+    - name: Selected
+      type: integer
+      jsonPath: .status.selected
+    - name: Unhealthy
+      type: integer
+      jsonPath: .status.unhealthy
+    - name: Out of service
+      type: integer
+      jsonPath: .status.outOfService
+    - name: Ready
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].status
+    - name: Paused
+      type: boolean
+      jsonPath: .status.paused
+    - name: Dry run
+      type: boolean
+      jsonPath: .spec.dryRun
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+    - name: Priority
+      type: integer
+      jsonPath: .spec.priority
+      priority: 1
+    - name: Problem
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].message
+      priority: 1
+    schema:
+      openAPIV3Schema:
+        description: When and how draino takes the nodes of one pool out of service.
+        type: object
+        properties:
+          spec:
+            description: A field that is left out takes its flag's value.
+            type: object
+            properties:
+              nodeSelector:
+                description: The policy's nodes. {} is every node.
+                type: object
+                properties:
+                  matchLabels:
+                    description: Labels that a node must have.
+                    type: object
+                    maxProperties: 32
+                    additionalProperties:
+                      type: string
+                      maxLength: 63
+                  matchExpressions:
+                    description: Requirements that must all hold.
+                    type: array
+                    maxItems: 32
+                    items:
+                      type: object
+                      properties:
+                        key:
+                          description: A label's key.
+                          type: string
+                          maxLength: 320
+                          x-kubernetes-validations:
+                          - rule: self.matches('^([a-z0-9][-a-z0-9.]*/)?[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$')
+                            message: write a label key
+                        operator:
+                          description: How the label is compared.
+                          type: string
+                          enum:
+                          - In
+                          - NotIn
+                          - Exists
+                          - DoesNotExist
+                        values:
+                          description: For In and NotIn.
+                          type: array
+                          maxItems: 256
+                          items:
+                            type: string
+                            maxLength: 63
+                      required:
+                      - key
+                      - operator
+                      x-kubernetes-validations:
+                      - rule: (self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) > 0)
+                        message: In and NotIn need values, and the other operators take none
+              triggers:
+                description: 'What takes a node out. Default: the command line''s conditions.'
+                type: array
+                maxItems: 32
+                items:
+                  type: object
+                  properties:
+                    name:
+                      description: Names it in the record and in kubectl draino status.
+                      type: string
+                      maxLength: 63
+                      x-kubernetes-validations:
+                      - rule: self.matches('^[a-z0-9]([-a-z0-9]*[a-z0-9])?$')
+                        message: write a name of a-z, 0-9 and -
+                    condition:
+                      description: The type of a node condition.
+                      type: string
+                      maxLength: 316
+                      x-kubernetes-validations:
+                      - rule: self.matches('^[^=:,;]+$')
+                        message: write the condition type alone, such as KernelDeadlock
+                    status:
+                      description: 'The condition''s faulty status. Default: True.'
+                      type: string
+                      enum:
+                      - 'True'
+                      - 'False'
+                      - Unknown
+                    reason:
+                      description: RE2 that must match the whole reason.
+                      type: string
+                      maxLength: 256
+                    message:
+                      description: RE2 to search for in the message.
+                      type: string
+                      maxLength: 256
+                    taint:
+                      description: A taint of the node, of any effect.
+                      type: string
+                      maxLength: 1024
+                      x-kubernetes-validations:
+                      - rule: self.matches('^([a-z0-9][-a-z0-9.]*/)?[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?(=|$)')
+                        message: write KEY or KEY=VALUE, such as example.com/retire=true
+                    label:
+                      description: A label of the node.
+                      type: string
+                      maxLength: 1024
+                      x-kubernetes-validations:
+                      - rule: self.matches('^([a-z0-9][-a-z0-9.]*/)?[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?(=|$)')
+                        message: write KEY or KEY=VALUE, such as example.com/retire=true
+                    for:
+                      description: 'How long it must last. Default: 0s.'
+                      type: string
+                      maxLength: 100
+                      x-kubernetes-validations:
+                      - rule: self.matches('^(0|(([0-9]+([.][0-9]*)?|[.][0-9]+)(ns|us|ms|s|m|h))+)$')
+                        message: write a duration such as 90s, 10m or 1h30m; the largest unit is h
+                    urgent:
+                      description: It goes first, and ignores windows, the delay and the buffer.
+                      type: boolean
+                    maxBlockingTime:
+                      description: In place of the policy's, for this fault.
+                      type: string
+                      maxLength: 100
+                      x-kubernetes-validations:
+                      - rule: self.matches('^(0|(([0-9]+([.][0-9]*)?|[.][0-9]+)(ns|us|ms|s|m|h))+)$')
+                        message: write a duration such as 90s, 10m or 1h30m; the largest unit is h
+                    clearedBy:
+                      description: 'With Reboot, it lasts until a new bootID. Default: Status.'
+                      type: string
+                      enum:
+                      - Status
+                      - Reboot
+                  x-kubernetes-validations:
+                  - rule: '[has(self.condition), has(self.taint), has(self.label)].exists_one(each, each)'
+                    message: set exactly one of condition, taint and label
+                  - rule: has(self.condition) || !(has(self.status) || has(self.reason) || has(self.message))
+                    message: status, reason and message go only with a condition
+                x-kubernetes-validations:
+                - rule: self.all(a, !has(a.name) || self.exists_one(b, has(b.name) && b.name == a.name))
+                  message: give each trigger a name of its own
+              priority:
+                description: 'A node takes the highest, and then the first by name. Default: 0.'
+                type: integer
+                format: int32
+              dryRun:
+                description: Emit the events, and take no node out. --dry-run cannot be switched off.
+                type: boolean
+              drainBuffer:
+                description: 'Least time between the starts of two drains. Default: --drain-buffer.'
+                type: string
+                maxLength: 100
+                x-kubernetes-validations:
+                - rule: self.matches('^(0|(([0-9]+([.][0-9]*)?|[.][0-9]+)(ns|us|ms|s|m|h))+)$')
+                  message: write a duration such as 90s, 10m or 1h30m; the largest unit is h
+              skipDrain:
+                description: 'Cordon, and evict nothing. Default: --skip-drain.'
+                type: boolean
+              minNodeAge:
+                description: 'Leave younger nodes alone. Default: --min-node-age.'
+                type: string
+                maxLength: 100
+                x-kubernetes-validations:
+                - rule: self.matches('^(0|(([0-9]+([.][0-9]*)?|[.][0-9]+)(ns|us|ms|s|m|h))+)$')
+                  message: write a duration such as 90s, 10m or 1h30m; the largest unit is h
+              drainDelay:
+                description: 'Least time from a node''s cordon to its drain. Default: --drain-delay.'
+                type: string
+                maxLength: 100
+                x-kubernetes-validations:
+                - rule: self.matches('^(0|(([0-9]+([.][0-9]*)?|[.][0-9]+)(ns|us|ms|s|m|h))+)$')
+                  message: write a duration such as 90s, 10m or 1h30m; the largest unit is h
+              drainWindows:
+                description: 'Start drains only inside one, such as Mon-Fri 22:00-06:00 Europe/Berlin. Default:
+                  --drain-window.'
+                type: array
+                maxItems: 32
+                items:
+                  type: string
+                  maxLength: 1024
+              urgentConditions:
+                description: 'It goes first, and ignores windows, the delay and the buffer. Default: --urgent-condition.'
+                type: array
+                maxItems: 32
+                items:
+                  type: string
+                  maxLength: 316
+                  x-kubernetes-validations:
+                  - rule: self.matches('^[^=:,;]+$')
+                    message: write the condition type alone, such as KernelDeadlock
+              requireCapacity:
+                description: 'Start a drain only once its pods fit on other nodes. Default: --require-capacity.'
+                type: boolean
+              drainRetries:
+                description: 'How often to queue a failed drain again. Default: --drain-retries.'
+                type: integer
+                minimum: 0
+                maximum: 999999999
+              healDelay:
+                description: 'Least time that a node''s conditions must be clear. Default: --heal-delay.'
+                type: string
+                maxLength: 100
+                x-kubernetes-validations:
+                - rule: self.matches('^(0|(([0-9]+([.][0-9]*)?|[.][0-9]+)(ns|us|ms|s|m|h))+)$')
+                  message: write a duration such as 90s, 10m or 1h30m; the largest unit is h
+              healAfterReboot:
+                description: 'It counts as clear only once the node has a new bootID. Default: --heal-after-reboot.'
+                type: array
+                maxItems: 32
+                items:
+                  type: string
+                  maxLength: 316
+                  x-kubernetes-validations:
+                  - rule: self.matches('^[^=:,;]+$')
+                    message: write the condition type alone, such as KernelDeadlock
+              skipUncordon:
+                description: 'Only a person puts a node back in service. Default: --skip-uncordon.'
+                type: boolean
+              excludeFromLoadBalancers:
+                description: 'Take the node out of load balancers with the cordon. Default: --exclude-from-load-balancers.'
+                type: boolean
+              drainedLabels:
+                description: 'Set this label once the node is really empty. Default: --drained-label.'
+                type: array
+                maxItems: 32
+                items:
+                  type: string
+                  maxLength: 1024
+                  x-kubernetes-validations:
+                  - rule: self.matches('^([a-z0-9][-a-z0-9.]*/)?[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?=')
+                    message: write KEY=VALUE, such as example.com/drained=true
+              drainedAnnotations:
+                description: 'The same as a drained label, as an annotation. Default: --drained-annotation.'
+                type: array
+                maxItems: 32
+                items:
+                  type: string
+                  maxLength: 1024
+                  x-kubernetes-validations:
+                  - rule: self.matches('^([a-z0-9][-a-z0-9.]*/)?[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?=')
+                    message: write KEY=VALUE, such as example.com/drained=true
+              maxGracePeriod:
+                description: 'A pod gets the smaller of this and its own grace period. Default: --max-grace-period.'
+                type: string
+                maxLength: 100
+                x-kubernetes-validations:
+                - rule: self.matches('^(0|(([0-9]+([.][0-9]*)?|[.][0-9]+)(ns|us|ms|s|m|h))+)$')
+                  message: write a duration such as 90s, 10m or 1h30m; the largest unit is h
+              evictionHeadroom:
+                description: 'A wave of evictions fails after the max grace period plus this. Default: --eviction-headroom.'
+                type: string
+                maxLength: 100
+                x-kubernetes-validations:
+                - rule: self.matches('^(0|(([0-9]+([.][0-9]*)?|[.][0-9]+)(ns|us|ms|s|m|h))+)$')
+                  message: write a duration such as 90s, 10m or 1h30m; the largest unit is h
+              evictDaemonsetPods:
+                description: 'Also evict pods of a DaemonSet that still exists. Default: --evict-daemonset-pods.'
+                type: boolean
+              evictStatefulsetPods:
+                description: 'Also evict pods of a StatefulSet that still exists. Default: --evict-statefulset-pods.'
+                type: boolean
+              evictEmptydirPods:
+                description: 'Also evict pods with an emptyDir volume, whose data is lost. Default: --evict-emptydir-pods.'
+                type: boolean
+              evictUnreplicatedPods:
+                description: 'Also evict pods that have no controller. Default: --evict-unreplicated-pods.'
+                type: boolean
+              honorSafeToEvict:
+                description: 'Also evict pods that are safe by cluster-autoscaler''s rules. Default: --honor-safe-to-evict.'
+                type: boolean
+              protectedPodAnnotations:
+                description: 'Never evict pods with this annotation. Default: --protected-pod-annotation.'
+                type: array
+                maxItems: 32
+                items:
+                  type: string
+                  maxLength: 1024
+                  x-kubernetes-validations:
+                  - rule: self.matches('^([a-z0-9][-a-z0-9.]*/)?[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?(=|$)')
+                    message: write KEY or KEY=VALUE, such as example.com/retire=true
+              protectedNamespaces:
+                description: 'Never evict pods in this namespace. Default: --protected-namespace.'
+                type: array
+                maxItems: 32
+                items:
+                  type: string
+                  maxLength: 63
+                  x-kubernetes-validations:
+                  - rule: self.matches('^[a-z0-9]([-a-z0-9]*[a-z0-9])?$')
+                    message: write a name of a-z, 0-9 and -
+              podSelector:
+                description: 'Evict only pods that match this. Default: --pod-selector.'
+                type: string
+                maxLength: 1024
+              blockingPodSelector:
+                description: 'Wait for such pods to finish before the drain. Default: --blocking-pod-selector.'
+                type: string
+                maxLength: 1024
+              maxBlockingTime:
+                description: 'Evict blocking pods after all, this long after the cordon. Default: --max-blocking-time.'
+                type: string
+                maxLength: 100
+                x-kubernetes-validations:
+                - rule: self.matches('^(0|(([0-9]+([.][0-9]*)?|[.][0-9]+)(ns|us|ms|s|m|h))+)$')
+                  message: write a duration such as 90s, 10m or 1h30m; the largest unit is h
+              surgeDeployments:
+                description: 'Move a lone replica by a rollout, if its budget can never allow an eviction. Default:
+                  --surge-deployments.'
+                type: boolean
+              maxCordoned:
+                description: Most nodes taken out at once, until they heal or are deleted. It counts this policy's
+                  nodes, and --max-cordoned stays a ceiling.
+                x-kubernetes-int-or-string: true
+                minimum: 0
+                pattern: ^([0-9]{1,9}|(100([.]0+)?|[0-9]{1,2}([.][0-9]{1,6})?) ?%)$
+              maxCordonedPer:
+                description: Most nodes taken out for each value of a label. It counts this policy's nodes, and
+                  --max-cordoned-per stays a ceiling.
+                type: array
+                maxItems: 32
+                items:
+                  type: string
+                  maxLength: 320
+                  x-kubernetes-validations:
+                  - rule: self.matches('^([a-z0-9][-a-z0-9.]*/)?[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?=([0-9]{1,9}|(100([.]0+)?|[0-9]{1,2}([.][0-9]{1,6})?)
+                      ?%)$')
+                    message: write LABEL=AMOUNT, such as topology.kubernetes.io/zone=1
+              maxUnhealthy:
+                description: Start no cordon or drain while more nodes than this are unhealthy. It counts this policy's
+                  nodes, and --max-unhealthy stays a ceiling.
+                x-kubernetes-int-or-string: true
+                minimum: 0
+                pattern: ^([0-9]{1,9}|(100([.]0+)?|[0-9]{1,2}([.][0-9]{1,6})?) ?%)$
+              maxConcurrentDrains:
+                description: Most drains under way at once. It counts this policy's nodes, and --max-concurrent-drains
+                  stays a ceiling.
+                type: integer
+                minimum: 0
+                maximum: 999999999
+              maxPendingPods:
+                description: Start no drain while more pods than this are unschedulable. It counts this policy's
+                  nodes, and --max-pending-pods stays a ceiling.
+                type: integer
+                minimum: 0
+                maximum: 999999999
+            required:
+            - nodeSelector
+          status:
+            description: What the operator makes of the policy.
+            type: object
+            properties:
+              instance:
+                description: The Lease of the operator that wrote this.
+                type: string
+              observedGeneration:
+                description: The generation that is in force.
+                type: integer
+              selected:
+                description: The nodes whose policy this is.
+                type: integer
+              unhealthy:
+                description: Those that have a fault.
+                type: integer
+              outOfService:
+                description: Those that are taken out.
+                type: integer
+              paused:
+                description: Whether the operator obeys the annotation draino/pause.
+                type: boolean
+              conditions:
+                description: Whether the policy can be used.
+                type: array
+                maxItems: 1
+                items:
+                  type: object
+                  properties:
+                    type:
+                      description: Ready.
+                      type: string
+                    status:
+                      description: False while the policy cannot be used, and its nodes wait.
+                      type: string
+                    reason:
+                      description: InForce or Unusable.
+                      type: string
+                    message:
+                      description: The cause and the fix.
+                      type: string
+                    observedGeneration:
+                      description: The generation that it is about.
+                      type: integer
+                    lastTransitionTime:
+                      description: When the status last changed.
+                      type: string
+                      format: date-time
+        required:
+        - spec
+    subresources:
+      status: {}

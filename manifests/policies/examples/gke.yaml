@@ -1,0 +1,12 @@
+# GKE labels a GPU or TPU node days before work on its host, and taints it just before.
+# A drained node stays out until the label goes.
+apiVersion: draino.dev/v1alpha1
+kind: DrainPolicy
+metadata:
+  name: gke
+spec:
+  nodeSelector: {}
+  triggers:
+    - {name: scheduled, label: cloud.google.com/scheduled-maintenance-time}
+    - {name: imminent, taint: cloud.google.com/impending-node-termination, urgent: true}
+  maxCordoned: 10%

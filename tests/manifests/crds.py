@@ -1,0 +1,229 @@
+"""Makes the CRDs and the reference of their fields from the declarations: `make generate`."""
+
+import re
+
+import yaml
+
+from draino_py.core.policy.drain_policy import API_VERSION, GROUP, MOST_TRIGGERS, PoolSpec
+from draino_py.core.policy.fields import LONGEST_TEXT, MOST_ITEMS
+from draino_py.core.policy.flags import flags_of
+from draino_py.core.policy.settings import POOL_FLAGS, Limits
+from draino_py.core.policy.trigger_spec import LONGEST_PATTERN, TriggerSpec
+from tests.story import MANIFESTS, ROOT
+
+HEADER = "# Written by `make generate`, from the declarations in draino_py/core/policy/.\n"
+DURATION = "^(0|(([0-9]+([.][0-9]*)?|[.][0-9]+)(ns|us|ms|s|m|h))+)$"
+AMOUNT = "([0-9]{1,9}|(100([.]0+)?|[0-9]{1,2}([.][0-9]{1,6})?) ?%)"
+NAME = "[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?"
+KEY = f"([a-z0-9][-a-z0-9.]*/)?{NAME}"
+TEXT, INTEGER = {"type": "string"}, {"type": "integer"}
+
+
+def rules(*pairs):
+    return {"x-kubernetes-validations": [{"rule": rule, "message": message} for rule, message in pairs]}
+
+
+def text(pattern, advice, longest=320):
+    return TEXT | {"maxLength": longest} | rules((f"self.matches('{pattern}')", f"write {advice}"))
+
+
+def array(items, most):
+    return {"type": "array", "maxItems": most, "items": items}
+
+
+def struct(properties, *required):
+    return {"type": "object", "properties": properties} | ({"required": list(required)} if required else {})
+
+
+def described(description, schema):
+    return {"description": description.replace("`", "")} | schema
+
+
+BY_PLACEHOLDER = {
+    "": {"type": "boolean"},
+    "N": INTEGER | {"minimum": 0, "maximum": 999_999_999},
+    "INTEGER": INTEGER | {"format": "int32"},
+    "AMOUNT": {"x-kubernetes-int-or-string": True, "minimum": 0, "pattern": f"^{AMOUNT}$"},
+    "DURATION": text(DURATION, "a duration such as 90s, 10m or 1h30m; the largest unit is h", 100),
+    "NAME": text("^[a-z0-9]([-a-z0-9]*[a-z0-9])?$", "a name of a-z, 0-9 and -", 63),
+    "TYPE": text("^[^=:,;]+$", "the condition type alone, such as KernelDeadlock", 316),
+    "PATTERN": TEXT | {"maxLength": LONGEST_PATTERN},
+    "LABEL=AMOUNT": text(f"^{KEY}={AMOUNT}$", "LABEL=AMOUNT, such as topology.kubernetes.io/zone=1"),
+    "KEY=VALUE": text(f"^{KEY}=", "KEY=VALUE, such as example.com/drained=true", LONGEST_TEXT),
+    "KEY[=VALUE]": text(f"^{KEY}(=|$)", "KEY or KEY=VALUE, such as example.com/retire=true", LONGEST_TEXT),
+}
+
+
+def meaning(flag):
+    if flag in flags_of(Limits):
+        return f"{flag.help} It counts this policy's nodes, and `--{flag.name}` stays a ceiling."
+    if flag in POOL_FLAGS.values():
+        return f"{flag.help} Default: `--{flag.name}`."
+    return flag.help + (f" Default: `{flag.default}`." if flag.default else "")
+
+
+def fields(*flags):
+    def schema(flag):
+        free = TEXT | (
+            {"enum": flag.placeholder.split("|")} if "|" in flag.placeholder else {"maxLength": LONGEST_TEXT}
+        )
+        one = BY_PLACEHOLDER.get(flag.placeholder, free)
+        return described(meaning(flag), array(one, MOST_ITEMS) if flag.repeatable else one)
+
+    return {flag.spec_name: schema(flag) for flag in flags}
+
+
+def node_selector():
+    operators = TEXT | {"enum": ["In", "NotIn", "Exists", "DoesNotExist"]}
+    requirement = struct(
+        {
+            "key": described("A label's key.", text(f"^{KEY}$", "a label key")),
+            "operator": described("How the label is compared.", operators),
+            "values": described("For In and NotIn.", array(TEXT | {"maxLength": 63}, 256)),
+        },
+        "key",
+        "operator",
+    )
+    needs_values = "(self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) > 0)"
+    requirement |= rules((needs_values, "In and NotIn need values, and the other operators take none"))
+    exact = {"type": "object", "maxProperties": MOST_ITEMS, "additionalProperties": TEXT | {"maxLength": 63}}
+    return struct(
+        {
+            "matchLabels": described("Labels that a node must have.", exact),
+            "matchExpressions": described("Requirements that must all hold.", array(requirement, MOST_ITEMS)),
+        }
+    )
+
+
+def triggers():
+    trigger = struct(fields(*flags_of(TriggerSpec))) | rules(
+        (
+            "[has(self.condition), has(self.taint), has(self.label)].exists_one(each, each)",
+            "set exactly one of condition, taint and label",
+        ),
+        (
+            "has(self.condition) || !(has(self.status) || has(self.reason) || has(self.message))",
+            "status, reason and message go only with a condition",
+        ),
+    )
+    return array(trigger, MOST_TRIGGERS) | unique_names("trigger")
+
+
+def unique_names(what):
+    rule = "self.all(a, !has(a.name) || self.exists_one(b, has(b.name) && b.name == a.name))"
+    return rules((rule, f"give each {what} a name of its own"))
+
+
+def policy_spec():
+    return struct(
+        {
+            "nodeSelector": described("The policy's nodes. `{}` is every node.", node_selector()),
+            "triggers": described(
+                "What takes a node out. Default: the command line's conditions.", triggers()
+            ),
+            **fields(*flags_of(PoolSpec), *POOL_FLAGS.values()),
+        },
+        "nodeSelector",
+    )
+
+
+def policy_status():
+    condition = {
+        "type": described("Ready.", TEXT),
+        "status": described("False while the policy cannot be used, and its nodes wait.", TEXT),
+        "reason": described("InForce or Unusable.", TEXT),
+        "message": described("The cause and the fix.", TEXT),
+        "observedGeneration": described("The generation that it is about.", INTEGER),
+        "lastTransitionTime": described("When the status last changed.", TEXT | {"format": "date-time"}),
+    }
+    return struct(
+        {
+            "instance": described("The Lease of the operator that wrote this.", TEXT),
+            "observedGeneration": described("The generation that is in force.", INTEGER),
+            "selected": described("The nodes whose policy this is.", INTEGER),
+            "unhealthy": described("Those that have a fault.", INTEGER),
+            "outOfService": described("Those that are taken out.", INTEGER),
+            "paused": described(
+                "Whether the operator obeys the annotation draino/pause.", {"type": "boolean"}
+            ),
+            "conditions": described("Whether the policy can be used.", array(struct(condition), 1)),
+        }
+    )
+
+
+def crd(kind, plural, description, parts, columns):
+    version = {
+        "name": API_VERSION.split("/")[1],
+        "served": True,
+        "storage": True,
+        "additionalPrinterColumns": [
+            {"name": name, "type": type_, "jsonPath": path} | ({"priority": 1} if wide else {})
+            for name, type_, path, *wide in columns
+        ],
+        "schema": {"openAPIV3Schema": described(description, struct(parts, "spec"))},
+    } | ({"subresources": {"status": {}}} if "status" in parts else {})
+    names = {"kind": kind, "plural": plural, "singular": kind.lower()}
+    return {
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {"name": f"{plural}.{GROUP}", "annotations": {"helm.sh/resource-policy": "keep"}},
+        "spec": {"group": GROUP, "scope": "Cluster", "names": names, "versions": [version]},
+    }
+
+
+def policy_crd():
+    ready = '.status.conditions[?(@.type=="Ready")]'
+    return crd(
+        "DrainPolicy",
+        "drainpolicies",
+        "When and how draino takes the nodes of one pool out of service.",
+        {
+            "spec": described("A field that is left out takes its flag's value.", policy_spec()),
+            "status": described("What the operator makes of the policy.", policy_status()),
+        },
+        [
+            ("Selected", "integer", ".status.selected"),
+            ("Unhealthy", "integer", ".status.unhealthy"),
+            ("Out of service", "integer", ".status.outOfService"),
+            ("Ready", "string", f"{ready}.status"),
+            ("Paused", "boolean", ".status.paused"),
+            ("Dry run", "boolean", ".spec.dryRun"),
+            ("Age", "date", ".metadata.creationTimestamp"),
+            ("Priority", "integer", ".spec.priority", "wide"),
+            ("Problem", "string", f"{ready}.message", "wide"),
+        ],
+    )
+
+
+def reference(schema, path=""):
+    for name, field in schema.get("items", schema).get("properties", {}).items():
+        is_list = field.get("type") == "array"
+        kind = " or ".join(field["enum"]) if "enum" in field else field.get("type", "count or percentage")
+        description = re.sub(r"--[a-z-]+", r"`\g<0>`", field["description"])
+        yield f"| `{path}{name}` | {'list' if is_list else kind} | {description} |"
+        if name != "nodeSelector":
+            yield from reference(field, f"{path}{name}{'[]' if is_list else ''}.")
+
+
+class Dumper(yaml.SafeDumper):
+    def ignore_aliases(self, data):
+        return True
+
+
+def generated():
+    """The text that each file should have."""
+    files = {}
+    for folder, definition in {"policies": policy_crd()}.items():
+        dumped = HEADER + yaml.dump(definition, Dumper=Dumper, sort_keys=False, width=110)
+        files[MANIFESTS / folder / "crd.yaml"] = files[MANIFESTS / f"helm/draino/files/{folder}-crd.yaml"] = (
+            dumped
+        )
+    page = ROOT / "docs/policies.md"
+    before, _, after = re.split(r"<!-- /?fields -->", page.read_text())
+    table = "\n".join(["| Field | Type | Meaning |", "|---|---|---|", *reference(policy_spec())])
+    return files | {page: f"{before}<!-- fields -->\n{table}\n<!-- /fields -->{after}"}
+
+
+if __name__ == "__main__":
+    for path, content in generated().items():
+        path.write_text(content)
