@@ -12,7 +12,7 @@ from draino_py.sandbox.control_plane import ControlPlane
 from draino_py.sandbox.operator_process import OperatorProcess
 from draino_py.sandbox.proxy import FaultProxy
 from tests.cli.plugin.running import Plugin
-from tests.story import DEFAULTS, MANIFESTS, POLICIES, apply_policy, forbidden_requests, install_crd
+from tests.story import DEFAULTS, MANIFESTS, POLICIES, REPORTS, apply_policy, forbidden_requests, install_crd
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
 settings.load_profile("seeded")
@@ -91,6 +91,22 @@ def policies(plane, cluster, grant):
     install_crd(plane, "policies")
     yield partial(apply_policy, plane)
     plane.api.delete(POLICIES)
+
+
+@pytest.fixture
+def repairs(plane, policies):
+    """The same, with manifests/repair/."""
+    plane.kubectl("apply", "-f", MANIFESTS / "repair")
+    yield policies
+    plane.kubectl("delete", "-f", MANIFESTS / "repair/rbac.yaml")
+
+
+@pytest.fixture
+def history(plane, cluster, grant):
+    grant("history")
+    install_crd(plane, "history")
+    yield
+    plane.api.delete(REPORTS)
 
 
 @pytest.fixture

@@ -21,6 +21,8 @@ NEVER_STOPS = {"sandbox.draino/stop-seconds": "never"}
 NEVER_STARTS = {"sandbox.draino/start-seconds": "never"}
 LEASES = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases"
 POLICIES = "/apis/draino.dev/v1alpha1/drainpolicies"
+REPORTS = "/apis/draino.dev/v1alpha1/drainreports"
+JOBS = "/apis/batch/v1/namespaces/draino-repair/jobs"
 
 # As variables, so that a test's own flags win.
 DEFAULTS = {"DRAINO_DRAIN_BUFFER": "0s", "DRAINO_MAX_CORDONED": "100%"}
@@ -399,3 +401,41 @@ def await_policy(cluster, name, ready="True", **counts):
 def set_reason(cluster, node, type, status, reason, message=""):
     changed = builders.condition(type, status, ago(hours=1), message) | {"reason": reason}
     cluster.api.patch(f"/api/v1/nodes/{node}/status", {"status": {"conditions": [changed]}})
+
+
+def add_cron_job(cluster, name, seconds="0", exit_code="0"):
+    notes = {"sandbox.draino/run-seconds": seconds, "sandbox.draino/exit-code": exit_code}
+    cluster.api.delete(f"/apis/batch/v1/namespaces/draino-repair/cronjobs/{name}")
+    cluster.create(builders.cron_job(name, "draino-repair", annotations=notes))
+
+
+def jobs(cluster, step=None):
+    return cluster.api.get(JOBS, labelSelector=step and f"draino.dev/step={step}")["items"]
+
+
+def let_finish(cluster, step):
+    """Lets the pod of a step's Job end."""
+    path = "/api/v1/namespaces/draino-repair/pods"
+    [running] = wait_for(
+        lambda: cluster.api.get(path, labelSelector=f"app={step}", fieldSelector="status.phase=Running")[
+            "items"
+        ]
+    )
+    cluster.api.patch(
+        f"{path}/{running['metadata']['name']}",
+        {"metadata": {"annotations": {"sandbox.draino/run-seconds": "0"}}},
+    )
+
+
+def tried(cluster, node):
+    return [(each["name"], each.get("result")) for each in record(cluster, node).get("attempts", ())]
+
+
+def is_fenced(cluster, node):
+    return any(
+        each["key"].endswith("/out-of-service") for each in cluster.node(node)["spec"].get("taints", ())
+    )
+
+
+def reports(cluster):
+    return [each["spec"] for each in cluster.api.get(REPORTS)["items"]]

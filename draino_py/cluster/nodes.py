@@ -18,11 +18,18 @@ from draino_py.core.objects.node import Condition, Node
 from draino_py.core.objects.record import decode_record
 from draino_py.core.placement.info import Taint
 from draino_py.core.policy.triggers import REQUESTED
-from draino_py.core.values.keys import DRAIN_CONDITION, FIELD_MANAGER, RECORD_ANNOTATION, REQUEST_ANNOTATION
+from draino_py.core.values.keys import (
+    DRAIN_CONDITION,
+    FIELD_MANAGER,
+    OUT_OF_SERVICE_TAINT,
+    RECORD_ANNOTATION,
+    REQUEST_ANNOTATION,
+)
 from draino_py.core.values.times import EARLIEST, format_time, parse_time
 
 REMOVAL_TAINTS = ("ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted", "karpenter.sh/disruption")
 LONGEST_MESSAGE = 1024
+FENCE = {"key": OUT_OF_SERVICE_TAINT, "value": "nodeshutdown", "effect": "NoExecute"}
 # The API server's own names for fields whose manager it no longer knows.
 UNKNOWN_MANAGERS = ("", "ancient-changes", "before-first-apply")
 # Short, since the rescheduler placed the pods on a view from before.
@@ -132,6 +139,13 @@ async def write_step(api: Api, step: Step) -> Node:
             metadata["labels"] = change.labels
         if change.unschedulable is not None:
             patch["spec"] = {"unschedulable": change.unschedulable or None}
+        if change.fenced is not None:
+            # Taints are one list. The version above keeps this from undoing anyone's change to it.
+            taints = (await api.get(path, schema.Loose)).spec.get("taints") or []
+            others = [
+                each for each in taints if (each["key"], each["effect"]) != (FENCE["key"], FENCE["effect"])
+            ]
+            patch.setdefault("spec", {})["taints"] = [*others, FENCE] if change.fenced else others
     # A plain merge patch would replace every condition, Ready included.
     answer = await api.patch(path, patch, manager=FIELD_MANAGER, media_type=STRATEGIC_PATCH)
     return node_view(decode(answer, schema.Node))

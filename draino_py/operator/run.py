@@ -19,6 +19,7 @@ from draino_py.operator.nodes.writer import ApiWriter, DryRunWriter, PolicyWrite
 from draino_py.operator.policies.policy_watch import PolicyWatch
 from draino_py.operator.policies.status import StatusWriter
 from draino_py.operator.reporting.events import EventReporter
+from draino_py.operator.reporting.history import History
 from draino_py.operator.reporting.metrics import Metrics
 from draino_py.operator.reporting.webhook import Webhook
 from draino_py.operator.runtime.leader_election import Notes
@@ -56,7 +57,13 @@ class Operator:
         self._webhook = Webhook(
             settings.webhook_url, config.owner, self.metrics.count_message, dry_run=dry_run
         )
-        self._reporter = EventReporter(connection.events, self.metrics, self._webhook, dry_run=dry_run)
+        self._history = History(api, is_on=config.keeps_history and not dry_run)
+        self._reporter = EventReporter(
+            connection.events, self.metrics, self._webhook, self._history, dry_run=dry_run
+        )
+        self._cache.on_deleted = lambda *gone: (
+            self._history.node_deleted(*gone) if elector.is_leading() else None
+        )
         drainer = Drainer(api, self.metrics.count_eviction)
         self._tasks = NodeTasks(self._cache, drainer, self._reporter, wakeup, elector.renew_soon)
         writer: Writer = DryRunWriter(self._cache, wakeup)
@@ -71,7 +78,7 @@ class Operator:
 
     def _reconfigure(self, config: Config) -> None:
         if self._settings.dry_run:  # It covers every policy.
-            config = replace(config, pools=tuple(replace(pool, dry_run=False) for pool in config.pools))
+            config = replace(config, pools=tuple(pool.rehearsed for pool in config.pools))
         if config == (old := self._cache.config):
             return
         log.info("Read the policies", extra={"policies": [pool.name for pool in config.pools]})
@@ -118,4 +125,6 @@ class Operator:
             tasks.create_task(self._webhook.run())
 
     async def lead(self) -> None:
-        await self._reconciler.lead()
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._history.run())
+            await self._reconciler.lead()

@@ -107,6 +107,17 @@ def job(name: str, labels: Strings = None, annotations: Strings = None, **pod_sp
     }
 
 
+def cron_job(name: str, namespace: str, annotations: Strings = None, **pod_spec: Any) -> Json:
+    """A suspended one, whose Jobs have one pod."""
+    template = {"spec": {"backoffLimit": 0, **job(name, None, annotations, **pod_spec)["spec"]}}
+    return {
+        "apiVersion": "batch/v1",
+        "kind": "CronJob",
+        "metadata": {"name": name, "namespace": namespace},
+        "spec": {"suspend": True, "schedule": "@yearly", "jobTemplate": template},
+    }
+
+
 def budget(name: str, labels: Mapping[str, str], **spec: Any) -> Json:
     return {
         "apiVersion": "policy/v1",

@@ -1,4 +1,4 @@
-"""The demo: the real operator, under the shipped roles, meets three broken nodes. It checks its own story."""
+"""The demo: the real operator, under the shipped roles, meets four broken nodes. It checks its own story."""
 
 import subprocess
 import sys
@@ -13,16 +13,22 @@ from draino_py.sandbox.cluster import Cluster
 from draino_py.sandbox.command import run_command
 from draino_py.sandbox.control_plane import ControlPlane
 from draino_py.sandbox.errors import SandboxError
-from draino_py.sandbox.kubelet import START_SECONDS, STOP_SECONDS
+from draino_py.sandbox.kubelet import RUN_SECONDS, START_SECONDS, STOP_SECONDS
 from draino_py.sandbox.narrator import Narrator, pod_state
 from draino_py.sandbox.operator_process import OperatorProcess
 from draino_py.sandbox.waiting import wait_for
 
-_ROLES = Path(__file__).parents[2] / "manifests" / "rbac.yaml"
+_MANIFESTS = Path(__file__).parents[2] / "manifests"
+_ROLES = _MANIFESTS / "rbac.yaml"
 _CONDITION = "KernelDeadlock"
-_ARGS = ["--drain-buffer=10m", _CONDITION]
+_ARGS = ["--drain-buffer=10m", "--policies", "--history", _CONDITION]
 _NODES = 15
 _REPLICAS = 45
+_POLICY = {
+    "nodeSelector": {"matchLabels": {"pool": "metal"}},
+    "repair": {"steps": [{"name": "reboot", "cronJob": "reboot", "runOn": "Node", "reboots": True}]},
+    "verify": {"cronJob": "verify"},
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,7 +37,7 @@ class _Story:
     operator: OperatorProcess
     narrator: Narrator
 
-    def tell(self, broken: str, healed: str, deleted: str) -> None:
+    def tell(self, broken: str, healed: str, deleted: str, repaired: str) -> None:
         cluster, heading = self.cluster, self.narrator.heading
 
         heading(f"{broken} breaks. It is cordoned, and drained as fast as the budget allows.")
@@ -62,11 +68,33 @@ class _Story:
         levels = {line["level"] for line in self.operator.logs()[lines_before:]}
         self._expect(levels <= {"debug", "info"}, "no warning or error in the log")
 
+        self._repair(repaired)
+
         heading("The cluster now, and the operator's metrics:")
         self.narrator.nodes("web")
         print()
-        for action, expected in (("cordoned", 3), ("drained", 1), ("uncordoned", 1)):
+        for action, expected in (("cordoned", 4), ("drained", 2), ("uncordoned", 2)):
             self._show_counter(f"draino_{action}_nodes_total", expected)
+
+    def _repair(self, node: str) -> None:
+        cluster = self.cluster
+        self.narrator.heading(f"{node} breaks, and its policy says: reboot it, check it, and put it back.")
+        cluster.label(node, "pool", "metal")
+        cluster.set_condition(node, _CONDITION)
+        self._await(node, "RepairStarting")
+        wait_for(lambda: cluster.api.get("/apis/batch/v1/namespaces/draino-repair/jobs")["items"], "its Job")
+        # No container runs here, so the demo plays the machine.
+        cluster.api.patch(f"/api/v1/nodes/{node}/status", {"status": {"nodeInfo": {"bootID": "second"}}})
+        cluster.set_condition(node, _CONDITION, "False")
+        self._await(node, "VerifySucceeded")
+        self._await(node, "UncordonSucceeded")
+        reports = "/apis/draino.dev/v1alpha1/drainreports"
+        wait_for(
+            lambda: (
+                [each["spec"]["state"] for each in cluster.api.get(reports)["items"]].count("returned") == 2
+            )
+        )
+        self._kubectl_draino("history", expect="reboot succeeded, verify succeeded")
 
     def _kubectl_draino(self, *arguments: str, expect: str) -> None:
         self.narrator.heading(f"$ kubectl draino {' '.join(arguments)}")
@@ -109,7 +137,7 @@ def _uids(cluster: Cluster, node: str) -> set[str]:
 
 
 def _populate(cluster: Cluster) -> list[str]:
-    """Returns the three nodes that have the most pods to lose."""
+    """Returns the four nodes that have the most pods to lose."""
     cluster.add_nodes(_NODES, conditions={_CONDITION: "False"})
     cluster.create(
         builders.deployment("web", _REPLICAS, annotations={START_SECONDS: "1.5", STOP_SECONDS: "1"})
@@ -120,7 +148,17 @@ def _populate(cluster: Cluster) -> list[str]:
         lambda: (_ready(cluster, "web"), _ready(cluster, "log-agent")) == (_REPLICAS, _NODES), "the pods"
     )
     load = Counter(sorted(pod["spec"]["nodeName"] for pod in cluster.pods(app="web")))
-    return [node for node, _ in load.most_common(3)]
+    return [node for node, _ in load.most_common(4)]
+
+
+def _install(cluster: Cluster) -> None:
+    for path in ("rbac.yaml", "policies", "history", "repair"):
+        cluster.plane.kubectl("apply", "-f", _MANIFESTS / path)
+    cluster.plane.kubectl("wait", "--for=condition=Established", "crd", "--all")
+    for name in ("reboot", "verify"):
+        cluster.create(builders.cron_job(name, "draino-repair", annotations={RUN_SECONDS: "1"}))
+    kind = {"apiVersion": "draino.dev/v1alpha1", "kind": "DrainPolicy"}
+    cluster.create({**kind, "metadata": {"name": "metal"}, "spec": _POLICY})
 
 
 def _run() -> None:
@@ -128,8 +166,8 @@ def _run() -> None:
         raise SandboxError("the demo needs manifests/rbac.yaml; run `make demo` in a checkout")
     print("Starting a real Kubernetes control plane on loopback...", flush=True)
     with ControlPlane() as plane:
-        plane.kubectl("apply", "-f", _ROLES)
         cluster = Cluster(plane)
+        _install(cluster)
         cast = _populate(cluster)
         token = plane.service_account_token("kube-system", "draino")
         kubeconfig = plane.write_kubeconfig(plane.directory / "draino.kubeconfig", token)

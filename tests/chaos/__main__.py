@@ -20,17 +20,18 @@ from draino_py.sandbox import builders
 from draino_py.sandbox.cluster import Cluster
 from draino_py.sandbox.control_plane import ControlPlane
 from draino_py.sandbox.proxy import FaultProxy
-from tests.chaos.audit_rules import Terms, figures, violations
+from tests.chaos.audit_rules import Terms, figures, needs_a_person, violations
 from tests.chaos.history import AUDIT_POLICY
 from tests.chaos.mischief import POOLS, Mischief
 from tests.chaos.replica import Replica
-from tests.story import BROKEN, MANIFESTS, add_budget, await_running, install_crd
+from tests.story import BROKEN, MANIFESTS, add_budget, add_cron_job, await_running
 
 NODES = 50
 TERMS = Terms(BROKEN, drain_buffer=timedelta(seconds=2), renew_deadline=timedelta(seconds=2.5))
 OPERATOR_FLAGS = [
     f"--drain-buffer={format_duration(TERMS.drain_buffer)}",
     "--policies",
+    "--history",
     "--max-cordoned=100%",
     "--drained-label=example.com/drained=true",
     "--max-grace-period=2s",
@@ -68,11 +69,11 @@ def main():
 def run(stack, logs, dice, seconds):
     plane = stack.enter_context(ControlPlane(audit=AUDIT_POLICY))
     stack.callback(shutil.copy, plane.directory / "audit.log", logs)
-    plane.kubectl(
-        "apply", "-f", MANIFESTS / "rbac.yaml", "-f", MANIFESTS / "hand-over", "-f", MANIFESTS / "policies"
-    )
-    install_crd(plane, "policies")
+    for path in ("rbac.yaml", "hand-over", "policies", "repair", "history"):
+        plane.kubectl("apply", "-f", MANIFESTS / path)
+    plane.kubectl("wait", "--for=condition=Established", "crd", "--all")
     cluster = Cluster(plane)
+    add_cron_job(cluster, "fix", seconds="1")
     names = populate(cluster)
     replicas = []
     for name in "ab":
@@ -91,11 +92,18 @@ def run(stack, logs, dice, seconds):
     mischief.wake_all()
     mischief.restore_policies()
     say("Letting the drains end")
-    settle(cluster, lambda node, record: is_broken(node) and record["phase"] in ("drained", "failed"))
+    settle(
+        cluster,
+        lambda node, record: (
+            (is_broken(node) or needs_a_person(record)) and record["phase"] in ("drained", "failed")
+        ),
+    )
     found = set(violations(plane.audit_events(), TERMS))
     say("Healing every node")
     mischief.heal_all()
-    settle(cluster, lambda node, record: False)
+    settle(
+        cluster, lambda node, record: needs_a_person(record) and cluster.uncordon(node["metadata"]["name"])
+    )
     events = plane.audit_events()
     found |= set(violations(events, TERMS))
     totals = figures(events, TERMS)
@@ -104,6 +112,8 @@ def run(stack, logs, dice, seconds):
     for title, tally in (("faults", mischief.faults), ("changes to nodes", mischief.changes)):
         say(f"{title}: {tally.total()}", *(f"  {kind}: {count}" for kind, count in sorted(tally.items())))
     say(*(f"{name}: {value}" for name, value in totals.items()))
+    if not totals["repair steps"] and seconds >= 120:
+        problems.append("no repair step ran, so the run shows nothing of them")
     if not totals["drains started"]:
         problems.append("no drain started, so the run shows nothing")
     problems += [

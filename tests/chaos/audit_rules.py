@@ -14,8 +14,8 @@ from tests.chaos.history import History
 
 # The log has the time at which a request arrived, which is this much at most after it began.
 TRANSIT = timedelta(seconds=1)
-# These only report.
-UNCONDITIONAL = ("events", "drainpolicies/status")
+# These only report, or are made safe by their names.
+UNCONDITIONAL = ("events", "drainpolicies/status", "drainreports", "jobs")
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class Violation:
 
 def violations(events, terms):
     history = History(events, terms.condition)
-    checks = (_forgotten, _repeated, _too_close, _trespasses, _stray_evictions, _unled, _unproven)
+    checks = (_forgotten, _repeated, _too_close, _trespasses, _stray_evictions, _unled, _unproven, _bad_steps)
     return sorted({violation for check in checks for violation in check(history, terms)})
 
 
@@ -56,6 +56,10 @@ def figures(events, terms):
         "hand-overs": sum(
             bool(_hands_over(*pair)) for life in history.lives.values() for pair in pairwise(life)
         ),
+        "repair steps": sum(not _is_check(job) for job in _jobs(history)),
+        "checks": sum(map(_is_check, _jobs(history))),
+        "fences": len({(v.uid, v.record["cordonedAt"]) for v in versions if v.record.get("fenced")}),
+        "quarantines": len({(v.uid, v.record["cordonedAt"]) for v in versions if "quarantine" in v.record}),
         "evictions": len(history.succeeded("pods/eviction")),
         "terms": len(list(groupby(holders))),
         "smallest gap between starts, as recorded": _smallest(b - a for (a, _), (b, _) in pairs),
@@ -72,7 +76,11 @@ def _forgotten(history, terms):
                 yield Violation(1, "our cordon has no record", str(version.request))
         last = life[-1]
         ended = last.phase == "drained" or (last.phase == "failed" and last.record.get("note"))
-        if last.record and uid not in history.deleted and not (ended and last.broken and last.cordoned):
+        if (
+            last.record
+            and uid not in history.deleted
+            and not (ended and (last.broken or needs_a_person(last.record)) and last.cordoned)
+        ):
             yield Violation(1, "left in hand", f"{last.request}, {last.phase}, broken={last.broken}")
 
 
@@ -117,7 +125,7 @@ def _stray_evictions(history, terms):
             current[request.name] = history.lives[request.answer["metadata"]["uid"]]
         elif request.resource == "pods/binding":
             homes[request.name] = current[request.body["target"]["name"]]
-        elif request.resource == "pods/eviction":
+        elif request.resource == "pods/eviction" and not request.name.startswith(("fix-", "verify-")):
             # A pod that outlives its node belongs to the next node of that name as well.
             home = homes[request.name]
             objections = [_objection(request, life) for life in (home, current[home[0].request.name])]
@@ -170,6 +178,39 @@ def _unproven(history, terms):
                 yield Violation(5, "a node is handed over with a running pod", f"{new.request}: {pods}")
 
 
+def needs_a_person(record):
+    [last] = record.get("attempts", [{}])[-1:]
+    return "quarantine" in record or (
+        last.get("kind") == "check" and last.get("result") in ("failed", "timed-out")
+    )
+
+
+def _jobs(history):
+    return [request for request in history.succeeded("jobs") if request.verb == "create"]
+
+
+def _is_check(job):
+    return job.body["metadata"]["labels"]["draino.dev/step"] == "verify"
+
+
+def _bad_steps(history, terms):
+    seen = set()
+    for job in (each for each in _jobs(history) if not _is_check(each)):
+        metadata = job.body["metadata"]
+        versions = (v for life in history.lives.values() for v in life if v.request.at <= job.at)
+        own = [v for v in versions if v.request.name == metadata["annotations"]["draino/node"]]
+        # The newest cordon that is older than the request; a newer one may have crossed it.
+        cordons = [v.record["cordonedAt"] for v in own if "attempts" in v.record]
+        step = (own[-1].uid, max(cordons, default=job.name), metadata["labels"]["draino.dev/step"])
+        if step in seen:
+            yield Violation(6, "a repair step runs twice", str(job))
+        seen.add(step)
+        lately = [v for v in own if v.request.at > job.at - TRANSIT]
+        was_unreachable = any(v.unreachable for v in own[-len(lately) - 1 :])
+        if not was_unreachable and (pods := _running_on(history, history.lives[own[-1].uid], job.at)):
+            yield Violation(6, "a repair step runs on an occupied node", f"{job}: {pods}")
+
+
 def _hands_over(old, new):
     return new.request.process and "handedOverAt" in new.record and "handedOverAt" not in old.record
 
@@ -179,6 +220,8 @@ def _running_on(history, life, moment):
     pods = set()
     for request in history.requests:
         if not life[0].request.at <= request.at < moment:
+            continue
+        if request.name.startswith("fix-"):  # A step's own pod ends by itself, which the log does not show.
             continue
         if request.resource == "pods/binding" and request.succeeded:
             pods |= {request.name} if request.body["target"]["name"] == life[0].request.name else set()

@@ -60,6 +60,7 @@ class Version:
     broken: bool
     record: dict
     ready: bool = True
+    unreachable: bool = False
 
     @property
     def phase(self):
@@ -121,5 +122,6 @@ def _version(request, condition):
         cordoned=bool(node["spec"].get("unschedulable")),
         broken=any((each["type"], each["status"]) == (condition, "True") for each in conditions),
         ready=all(each["status"] == "True" for each in conditions if each["type"] == "Ready"),
+        unreachable=any((each["type"], each["status"]) == ("Ready", "Unknown") for each in conditions),
         record=json.loads(metadata.get("annotations", {}).get("draino/record", "{}")),
     )

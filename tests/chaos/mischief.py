@@ -10,7 +10,14 @@ from draino_py.sandbox.proxy import Rule
 from tests.story import BROKEN, LEASES, POLICIES, apply_policy
 
 MOST_BROKEN = 12
-POOLS = ("a", "b")
+STEPS = [
+    {"name": "fix-here", "cronJob": "fix", "runOn": "Node", "timeout": "10s"},
+    {"name": "fix-off", "cronJob": "fix", "fences": True, "timeout": "15s"},
+]
+POOLS = {
+    "a": {},
+    "b": {"repair": {"steps": STEPS}, "verify": {"cronJob": "fix", "timeout": "30s"}, "quarantineAfter": 4},
+}
 
 
 class Mischief:
@@ -226,14 +233,14 @@ class Mischief:
 
     def policy_edit(self):
         """It may leave the policy unusable."""
-        name, is_wrong = self._dice.choice(POOLS), self._dice.random() < 0.25
+        name, is_wrong = self._dice.choice(list(POOLS)), self._dice.random() < 0.25
         self._apply(
             name, maxConcurrentDrains=self._dice.randint(1, 3), drainWindows=["never"] if is_wrong else []
         )
         return name
 
     def policy_deletion(self):
-        name = self._dice.choice(POOLS)
+        name = self._dice.choice(list(POOLS))
         return self._cluster.api.delete(f"{POLICIES}/{name}") and name
 
     def restore_policies(self):
@@ -241,4 +248,10 @@ class Mischief:
             self._apply(name)
 
     def _apply(self, name, **spec):
-        apply_policy(self._cluster.plane, name, triggers=[{"name": "broken", "condition": BROKEN}], **spec)
+        apply_policy(
+            self._cluster.plane,
+            name,
+            triggers=[{"name": "broken", "condition": BROKEN}],
+            **POOLS[name],
+            **spec,
+        )

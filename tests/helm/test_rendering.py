@@ -32,7 +32,9 @@ def granted(objects, account="draino", namespace="kube-system"):
         return kind, name, metadata.get("namespace", "")
 
     roles = [each for each in objects if each["kind"].endswith("Role")]
-    rules = {key(role["kind"], role["metadata"]["name"], role["metadata"]): role["rules"] for role in roles}
+    rules = {
+        key(role["kind"], role["metadata"]["name"], role["metadata"]): role.get("rules", ()) for role in roles
+    }
     assert len(rules) == len(roles)
     return {
         Permission(verb, group, resource, each["metadata"].get("namespace", ""))
@@ -91,6 +93,7 @@ def test_the_rescheduler_is_that_of_the_plain_manifests(helm):
         ({"extraArgs": {"drained-label": [], "no-surge-deployments": ""}}, []),
         ({"extraArgs": ["--surge-deployments", "--drained-label", "a=b"]}, ["surge", "hand-over"]),
         ({"extraArgs": []}, []),
+        ({"extraArgs": ["--history"]}, ["history"]),
         ({"extraArgs": {"policies": True}, "conditions": []}, ["policies"]),
         ({"conditions": ["--surge-deployments", "--require-capacity", BROKEN]}, ["surge", "capacity"]),
     ],
@@ -310,6 +313,6 @@ def test_the_crd_comes_with_its_flag_and_outlives_the_release(helm):
 
 
 def test_policies_can_have_more_roles_and_the_rescheduler_reads_them(helm):
-    rendered = helm.render(extraArgs=["--policies"], rbac={"extraRoles": ["surge"]}, rescheduler=ON)
-    assert granted(rendered) == granted(plain(".", "policies", "surge"))
+    rendered = helm.render(extraArgs=["--policies"], rbac={"extraRoles": ["surge", "repair"]}, rescheduler=ON)
+    assert granted(rendered) == granted(plain(".", "policies", "surge", "repair"))
     assert granted(rendered, RESCHEDULER) == granted(plain("rescheduler", "policies"), PLAIN_RESCHEDULER)

@@ -4,9 +4,11 @@ import re
 
 import yaml
 
+from draino_py.core.lifecycle.incident import MOST_PODS_NAMED
 from draino_py.core.policy.drain_policy import API_VERSION, GROUP, MOST_TRIGGERS, PoolSpec
 from draino_py.core.policy.fields import LONGEST_TEXT, MOST_ITEMS
 from draino_py.core.policy.flags import flags_of
+from draino_py.core.policy.repair import MOST_STEPS, RepairStep, Template, Verify
 from draino_py.core.policy.settings import POOL_FLAGS, Limits
 from draino_py.core.policy.trigger_spec import LONGEST_PATTERN, TriggerSpec
 from tests.story import MANIFESTS, ROOT
@@ -47,6 +49,9 @@ BY_PLACEHOLDER = {
     "DURATION": text(DURATION, "a duration such as 90s, 10m or 1h30m; the largest unit is h", 100),
     "NAME": text("^[a-z0-9]([-a-z0-9]*[a-z0-9])?$", "a name of a-z, 0-9 and -", 63),
     "TYPE": text("^[^=:,;]+$", "the condition type alone, such as KernelDeadlock", 316),
+    "OBJECT": text("^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$", "the name of an object", 253),
+    "KIND": text("^[A-Za-z0-9]+Template$", "a kind that ends in Template", 100),
+    "GROUP/VERSION": text("^[-a-z0-9.]+/[a-z0-9]+$", "GROUP/VERSION, such as example.com/v1"),
     "PATTERN": TEXT | {"maxLength": LONGEST_PATTERN},
     "LABEL=AMOUNT": text(f"^{KEY}={AMOUNT}$", "LABEL=AMOUNT, such as topology.kubernetes.io/zone=1"),
     "KEY=VALUE": text(f"^{KEY}=", "KEY=VALUE, such as example.com/drained=true", LONGEST_TEXT),
@@ -114,6 +119,19 @@ def unique_names(what):
     return rules((rule, f"give each {what} a name of its own"))
 
 
+def repair():
+    template = fields(*flags_of(Template))
+    template = described("Another operator's remediation template.", struct(template, *template))
+    step = struct(fields(*flags_of(RepairStep)) | {"template": template}, "name") | rules(
+        ("has(self.cronJob) != has(self.template)", "set exactly one of cronJob and template"),
+        (
+            "!has(self.runOn) || self.runOn != 'Node' || !(has(self.template) || has(self.fences) && self.fences)",
+            "a template, and a step that fences, cannot have runOn: Node",
+        ),
+    )
+    return struct({"steps": described("Tried in order.", array(step, MOST_STEPS) | unique_names("step"))})
+
+
 def policy_spec():
     return struct(
         {
@@ -122,6 +140,11 @@ def policy_spec():
                 "What takes a node out. Default: the command line's conditions.", triggers()
             ),
             **fields(*flags_of(PoolSpec), *POOL_FLAGS.values()),
+            "repair": described("What to do with a drained node.", repair()),
+            "verify": described(
+                "A Job that must pass on a healed node before it returns.",
+                struct(fields(*flags_of(Verify)), "cronJob"),
+            ),
         },
         "nodeSelector",
     )
@@ -129,8 +152,8 @@ def policy_spec():
 
 def policy_status():
     condition = {
-        "type": described("Ready.", TEXT),
-        "status": described("False while the policy cannot be used, and its nodes wait.", TEXT),
+        "type": described("Ready, or RepairReady.", TEXT),
+        "status": described("False while its nodes, or their repairs, wait for a fix.", TEXT),
         "reason": described("InForce or Unusable.", TEXT),
         "message": described("The cause and the fix.", TEXT),
         "observedGeneration": described("The generation that it is about.", INTEGER),
@@ -146,7 +169,7 @@ def policy_status():
             "paused": described(
                 "Whether the operator obeys the annotation draino/pause.", {"type": "boolean"}
             ),
-            "conditions": described("Whether the policy can be used.", array(struct(condition), 1)),
+            "conditions": described("Whether the policy can be used.", array(struct(condition), 2)),
         }
     )
 
@@ -195,6 +218,54 @@ def policy_crd():
     )
 
 
+def report_crd():
+    def texts(**meanings):
+        time = TEXT | {"format": "date-time"}
+        return {
+            name: described(words, time if name.endswith("At") else TEXT) for name, words in meanings.items()
+        }
+
+    step = texts(
+        name="The step, `verify` or `retry`.",
+        startedAt="When it started.",
+        endedAt="When it ended.",
+        result="succeeded, failed, timed-out or outdated; empty while it runs.",
+        note="Why it failed.",
+    )
+    spec = texts(
+        node="The node's name.",
+        instance="The operator that took it out.",
+        policy="Its DrainPolicy.",
+        cause="The trigger, with its message.",
+        requested="Who asked for the drain, and why.",
+        state="The node's state; at the end returned, released or deleted.",
+        failure="Why the drain failed or was skipped.",
+        quarantine="Why it was quarantined.",
+        faultAt="When the trigger fired.",
+        cordonedAt="When the node was taken out.",
+        drainStartedAt="When its last drain started.",
+        drainEndedAt="When that ended.",
+        endedAt="When the node returned, or was released or deleted.",
+    ) | {
+        "faults": described("The conditions, taints and labels.", array(TEXT, 256)),
+        "triggers": described("The policy's triggers that fired.", array(TEXT, 256)),
+        "podsEvicted": described("How many pods were evicted.", INTEGER),
+        "evicted": described("Their names.", array(TEXT, MOST_PODS_NAMED)),
+        "left": described(
+            "The pods that stayed.", array(struct(texts(pod="Its name.", reason="Why.")), MOST_PODS_NAMED)
+        ),
+        "steps": described("Each repair step and check.", array(struct(step), 256)),
+    }
+    columns = [(name.title(), "string", f".spec.{name}") for name in ("node", "state", "cause")]
+    return crd(
+        "DrainReport",
+        "drainreports",
+        "One incident of one node, as draino saw it.",
+        {"spec": described("What happened.", struct(spec, "node", "state", "cordonedAt"))},
+        [*columns, ("Age", "date", ".spec.cordonedAt")],
+    )
+
+
 def reference(schema, path=""):
     for name, field in schema.get("items", schema).get("properties", {}).items():
         is_list = field.get("type") == "array"
@@ -213,7 +284,7 @@ class Dumper(yaml.SafeDumper):
 def generated():
     """The text that each file should have."""
     files = {}
-    for folder, definition in {"policies": policy_crd()}.items():
+    for folder, definition in {"policies": policy_crd(), "history": report_crd()}.items():
         dumped = HEADER + yaml.dump(definition, Dumper=Dumper, sort_keys=False, width=110)
         files[MANIFESTS / folder / "crd.yaml"] = files[MANIFESTS / f"helm/draino/files/{folder}-crd.yaml"] = (
             dumped

@@ -51,6 +51,15 @@ MISTAKES = [
     ({"drainWindows": "22:00-06:00"}, "spec.drainWindows"),
     ({"skipDrain": "yes"}, "spec.skipDrain"),
     ({"drainedLabels": ["reboot"]}, "spec.drainedLabels"),
+    ({"verify": {}}, "spec.verify.cronJob"),
+    ({"repair": {"steps": [{"name": "a"}]}}, "spec.repair.steps[0]"),
+    ({"repair": {"steps": [{"cronJob": "a"}]}}, "spec.repair.steps[0].name"),
+    ({"repair": {"steps": [{"name": "a", "cronJob": "a"}] * 2}}, "spec.repair.steps"),
+    (
+        {"repair": {"steps": [{"name": "a", "cronJob": "a", "runOn": "Node", "fences": True}]}},
+        "spec.repair.steps[0]",
+    ),
+    ({"repair": {"steps": [{"name": "a", "template": {"kind": "Foo"}}]}}, "spec.repair.steps[0].template"),
     ({"triggers": [{}]}, "spec.triggers[0]"),
     ({"triggers": [{"condition": "A", "taint": "b"}]}, "spec.triggers[0]"),
     ({"triggers": [{"taint": "b", "reason": "c"}]}, "spec.triggers[0]"),
@@ -73,9 +82,10 @@ def test_the_server_and_our_reader_both_refuse_each_mistake_by_its_field(plane, 
         assert field in read_policy(DrainPolicy("wrong", wrong["spec"]), Policy(())).problem, spec
 
 
-def test_the_folder_installs_no_policy_and_the_manuals_one_is_usable(plane, policies):
+@pytest.mark.parametrize("page", ["policies.md", "repair.md"])
+def test_the_folder_installs_no_policy_and_the_manuals_are_usable(plane, policies, page):
     assert "drainpolicy." not in plane.kubectl("apply", "--dry-run=server", "-f", EXAMPLES.parent).stdout
-    text = (ROOT / "docs/policies.md").read_text().split("```yaml")[1].split("```")[0]
+    text = (ROOT / "docs" / page).read_text().split("```yaml")[1].split("```")[0]
     plane.kubectl("apply", "-f-", input=text)
     assert read_policy(DrainPolicy("db", yaml.safe_load(text)["spec"]), Policy(())).problem == ""
 

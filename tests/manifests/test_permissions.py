@@ -9,6 +9,7 @@ from draino_py.cli.draino_flags import parse_settings
 from draino_py.core.policy.permissions import (
     OPTIONAL_ROLES,
     Permission,
+    repair_permissions,
     required_permissions,
     rescheduler_permissions,
 )
@@ -40,7 +41,7 @@ OPTIONAL = {
     "capacity": "--require-capacity",
 }
 # Their own tests use these roles.
-FEATURES = {"policies": "--policies"}
+FEATURES = {"policies": "--policies", "history": "--history"}
 
 
 def roles_in(*folders):
@@ -96,6 +97,12 @@ def test_the_roles_grant_exactly_the_permissions_that_the_code_requires(folders)
     settings = parse_settings([BROKEN, *map((OPTIONAL | FEATURES).get, folders)], {})
     required = required_permissions(settings.config, settings.election.namespace, settings.election.name)
     assert sorted(map(str, granted(roles_in(".", *folders)))) == sorted(map(str, required))
+
+
+def test_the_repair_roles_grant_exactly_what_it_requires():
+    assert sorted(map(str, granted(roles_in("repair")))) == sorted(
+        map(str, repair_permissions("draino-repair"))
+    )
 
 
 def test_the_reschedulers_roles_grant_exactly_what_it_requires():

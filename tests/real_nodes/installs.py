@@ -10,6 +10,7 @@ from tests.story import BROKEN, MANIFESTS, holder, is_ready
 GRACE_SECONDS = 10
 CONDITIONS = [BROKEN, "Ready=Unknown,2s"]
 FLAGS = ["--drain-buffer=0s", f"--max-grace-period={GRACE_SECONDS}s", "--surge-deployments"]
+REPAIR_FLAGS = ["--policies", "--history"]
 
 
 class Manifests:
@@ -20,24 +21,33 @@ class Manifests:
         self._kubectl("apply", "-f", MANIFESTS)
         self._kubectl("-n", "kube-system", "set", "image", "deployment/draino", f"draino={OPERATOR}")
 
-    def apply(self):
+    def apply(self, *flags):
         if self._kubectl("-n", "kube-system", "get", "deployment/draino", check=False).returncode:
             self.apply_as_shipped()
         self._kubectl("apply", "-f", MANIFESTS / "surge")
-        container = {"name": "draino", "command": ["/draino", *FLAGS, *CONDITIONS]}
+        container = {"name": "draino", "command": ["/draino", *FLAGS, *flags, *CONDITIONS]}
         patch = json.dumps({"spec": {"template": {"spec": {"containers": [container]}}}})
         self._kubectl("-n", "kube-system", "patch", "deployment/draino", "--patch", patch)
+
+    def apply_with_repairs(self):
+        for folder in ("policies", "repair", "history"):
+            self._kubectl("apply", "-f", MANIFESTS / folder)
+        self.apply(*REPAIR_FLAGS)
 
 
 class Chart:
     def __init__(self, plane, folder):
-        self._helm = Helm(folder, plane.kubeconfig)
+        self._helm, self._kubectl = Helm(folder, plane.kubeconfig), plane.kubectl
 
     def apply_as_shipped(self):
         self._upgrade(conditions=[BROKEN], dryRun=True)
 
     def apply(self):
         self._upgrade(conditions=CONDITIONS, extraArgs=FLAGS)
+
+    def apply_with_repairs(self):
+        self._kubectl("apply", "-f", MANIFESTS / "repair/namespace.yaml")
+        self._upgrade(conditions=CONDITIONS, extraArgs=FLAGS + REPAIR_FLAGS, rbac={"extraRoles": ["repair"]})
 
     def _upgrade(self, **values):
         image = dict(zip(("repository", "tag"), OPERATOR.split(":"), strict=True))

@@ -8,3 +8,4 @@ def test_the_demo_tells_its_story_and_ends_by_itself():
     assert done.returncode == 0, done.stdout + done.stderr
     for shown in ("Cordoned node", "pod stopping", "Drained node", "deleted while queued", "Uncordoned node"):
         assert shown in done.stdout
+    assert "Finished the check" in done.stdout

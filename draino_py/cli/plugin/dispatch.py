@@ -5,7 +5,7 @@ import sys
 from collections.abc import Awaitable, Callable
 
 from draino_py.cli.flags import Parsed
-from draino_py.cli.plugin import doctor, explain, node_commands, pause, plan, status
+from draino_py.cli.plugin import doctor, explain, history, node_commands, pause, plan, status
 from draino_py.cli.plugin.output import Output
 from draino_py.cli.plugin.session import Failure, Session
 from draino_py.cluster.client.api import Api
@@ -24,6 +24,7 @@ HANDLERS: dict[str, Callable[[Session], Awaitable[int | None]]] = {
     "retry": node_commands.retry,
     "drain": node_commands.drain,
     "cancel": node_commands.cancel,
+    "history": history.history,
     "doctor": doctor.doctor,
 }
 

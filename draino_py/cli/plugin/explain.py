@@ -58,6 +58,8 @@ async def explain(session: Session) -> None:
         ("Cause", row["cause"]),
         ("Waits for", waits_for(row, with_outcome=False)),
         ("Outcome", row["outcome"] and row["outcome"]["summary"]),
+        *(("Tried", _tried(each, now)) for each in row["attempts"]),
+        ("Fenced", "yes, with the out-of-service taint" if row["fenced"] else ""),
         ("Start", start_of(row, now)),
         ("Note", "a dry run, shown as if it had started just now" if instance.dry_run else ""),
         ("Note", "" if instance.leader else "no leader, so nothing happens; try `kubectl draino doctor`"),
@@ -83,6 +85,11 @@ async def explain(session: Session) -> None:
             *(output.table(("POD", "ACTION", "LANDS ON", "WHY"), pod_cells) if pods else ["It has no pods."]),
         ],
     )
+
+
+def _tried(attempt: Row, now: datetime) -> str:
+    ending = ": ".join(filter(None, [attempt["result"] or "under way", attempt["note"]]))
+    return f"{attempt['name']}, {relative(attempt['startedAt'], now)}, {ending}"
 
 
 def _cordon(node: Node) -> str:

@@ -13,6 +13,7 @@ from draino_py.core.lifecycle.forecast import parse_assumption
 from draino_py.core.policy.flags import Flag
 from draino_py.core.policy.values import parse_namespace, parse_optional_text, parse_token_name
 from draino_py.core.text import nearest, quoted
+from draino_py.core.values.durations import parse_duration
 from draino_py.core.values.labels import is_dns_subdomain
 
 PROGRAM = "kubectl draino"
@@ -95,7 +96,7 @@ COMMANDS = dict(
             "hold", "NODE", "Stop the cordon and the drain of one node. Healing goes on.", REASON, INSTANCE
         ),
         _command("release", "NODE", "End the hold on a node.", INSTANCE),
-        _command("retry", "NODE", "Try a failed drain once more.", INSTANCE),
+        _command("retry", "NODE", "Try a failed drain once more, or end a quarantine.", INSTANCE),
         _command(
             "drain",
             "NODE",
@@ -107,6 +108,12 @@ COMMANDS = dict(
         ),
         _command(
             "cancel", "NODE", "Take back a drain that was queued by hand, and uncordon the node.", INSTANCE
+        ),
+        _command(
+            "history",
+            "[NODE]",
+            "Past incidents, and the nodes and faults that recur.",
+            Flag("since", "Only those of this last span, such as `168h`.", "DURATION", parse_duration),
         ),
         _command(
             "doctor", "", "Look for what would keep drains from working. Exits 1 on any problem.", INSTANCE
@@ -145,7 +152,7 @@ def parse(argv: Sequence[str]) -> tuple[str, Parsed]:
         raise UsageError("--require-empty judges the end of the drain; add --wait")
     if parsed.values.get("policy") is not None and parsed.values["all_instances"]:
         raise UsageError("--policy stops that pool under every instance; drop --all-instances")
-    if COMMANDS[name].operands != "NODE":
+    if "NODE" not in COMMANDS[name].operands or (COMMANDS[name].operands == "[NODE]" and not parsed.operands):
         return name, parsed
     nodes = tuple(re.sub(r"^(nodes?|no)/", "", operand) for operand in parsed.operands)
     if len(nodes) != 1 or not is_dns_subdomain(nodes[0]):

@@ -15,6 +15,7 @@ from draino_py.core.lifecycle.health import why_not_healed
 from draino_py.core.lifecycle.observations import observed
 from draino_py.core.lifecycle.steps import State
 from draino_py.core.lifecycle.waits import WaitReason
+from draino_py.core.objects.attempts import Ending
 from draino_py.core.objects.node import Node
 from draino_py.core.objects.record import Phase
 from draino_py.core.policy.triggers import REQUESTED
@@ -45,11 +46,14 @@ async def release(session: Session) -> None:
 async def retry(session: Session) -> None:
     node = await session.node()
     record = node.own_record
-    if not (record and record.phase is Phase.FAILED):
-        raise Failure(f"node {node.name} has no failed drain; see `kubectl draino explain {node.name}`")
+    if not (record and (record.phase is Phase.FAILED or record.quarantine)):
+        raise Failure(
+            f"node {node.name} has no failed drain or quarantine; see `kubectl draino explain {node.name}`"
+        )
     await _live_instance(session)
     await annotate(session.api, node, {RETRY_ONCE_ANNOTATION: format_exact_time(record.queued_at)})
-    session.output.done(f"node/{node.name} will be queued once more.", node=node.name)
+    then = "leave quarantine, and its repair begin again" if record.quarantine else "be queued once more"
+    session.output.done(f"node/{node.name} will {then}.", node=node.name)
 
 
 async def drain(session: Session) -> None:
@@ -69,7 +73,7 @@ async def drain(session: Session) -> None:
         by, reason = await who_am_i(session.api), session.parsed.values["reason"]
         request = f"{format_time(now())} by {by or 'someone'}" + (f": {reason}" if reason else "")
         await annotate(session.api, node, {REQUEST_ANNOTATION: request})
-    if (record := node.own_record) and record.phase is Phase.FAILED:
+    if (record := node.own_record) and record.phase is Phase.FAILED and not record.quarantine:
         await annotate(session.api, node, {RETRY_ONCE_ANNOTATION: format_exact_time(record.queued_at)})
     if session.parsed.values["wait"]:
         await _follow(session, node)
@@ -96,9 +100,9 @@ async def _follow(session: Session, known: Node) -> None:
                         f"this instance no longer looks after node {known.name}; see `kubectl draino explain`"
                     )
                 [row] = await describe(session, found, statuses, progress=True)
-                if row["state"] is State.DRAINED:
+                if node.own_record and node.own_record.phase is Phase.DRAINED:
                     break
-                if row["state"] in (State.FAILED, State.SKIPPED) and not row["nextStep"]:
+                if row["state"] in (State.FAILED, State.SKIPPED, State.QUARANTINED) and not row["nextStep"]:
                     ending = "failed" if row["failure"] else "is skipped"
                     raise Failure(f"the drain of node {known.name} {ending}: {waits_for(row)}")
                 remaining = row["evictions"]["remaining"] if row["evictions"] else most
@@ -152,7 +156,14 @@ async def _reason_to_stay_cordoned(session: Session, node: Node) -> str:
     # A person need not wait out the delay, unless there was a fault.
     if hold and not (hold.reason is WaitReason.HEALING and record.faults == (REQUESTED,)):
         return hold.detail
-    return node.leaving
+    is_unchecked = (
+        policy.verify and record.faults != (REQUESTED,) and record.check_result is not Ending.SUCCEEDED
+    )
+    return (
+        "its repair or its check is not over"
+        if record.running or record.fenced or is_unchecked
+        else node.leaving
+    )
 
 
 async def _live_instance(session: Session) -> Instance:

@@ -11,10 +11,10 @@ from draino_py.core.values.times import format_time
 
 RED, GREEN, YELLOW, CYAN = 31, 32, 33, 36
 COLOURS = {
-    **dict.fromkeys(["failed", "problem", "blocked"], RED),
+    **dict.fromkeys(["failed", "quarantined", "problem", "blocked"], RED),
     **dict.fromkeys(["drained", "ok"], GREEN),
     **dict.fromkeys(["held", "suspect", "skipped", "not checked"], YELLOW),
-    **dict.fromkeys(["draining", "scheduled", "recovering"], CYAN),
+    **dict.fromkeys(["draining", "scheduled", "recovering", "repairing", "verifying"], CYAN),
 }
 BAR_WIDTH = 30
 

@@ -24,6 +24,7 @@ from draino_py.core.lifecycle.planner import plan
 from draino_py.core.lifecycle.steps import Action, NodeStatus, Plan, State, Step
 from draino_py.core.lifecycle.usage import Usage
 from draino_py.core.lifecycle.waits import Wait, WaitReason
+from draino_py.core.objects.attempts import RepairAttempt
 from draino_py.core.objects.node import Node
 from draino_py.core.objects.outcome import Blocker, Outcome, Progress
 from draino_py.core.objects.record import Phase
@@ -45,6 +46,9 @@ VERBS = {
     Action.START: "drain",
     Action.HALT: "halt",
     Action.SKIP: "skip",
+    Action.REPAIR: "repair or check",
+    Action.QUARANTINE: "quarantine",
+    Action.LET_OUT: "let out",
     Action.UNCORDON: "uncordon",
     Action.RELEASE: "release",
 }
@@ -94,7 +98,7 @@ async def plan_cluster(
 ) -> Forecast:
     """With `pretend`, it takes every step in memory. Else it takes only those of policies in dry run."""
     if pretend:
-        config = replace(config, pools=tuple(replace(pool, dry_run=False) for pool in config.pools))
+        config = replace(config, pools=tuple(pool.rehearsed for pool in config.pools))
     cache = cache_of((under_its_policy(node, None, config) for node in nodes), config, starts, now())
     cluster_state, moment = await _cluster_state(session, cache), now()
     snapshot, asked, taken = None, None, list[Step]()
@@ -182,11 +186,24 @@ async def describe(
             "endedAt": record.ended_at if record else None,
             "failure": record.note if record and status.state is State.FAILED else None,
             "evictions": await eviction_progress(session, node.name, policy) if draining else None,
+            "attempts": [_attempt(each) for each in record.attempts] if record else [],
+            "fenced": bool(record and record.fenced),
             "drain": _drain(drain, found.usage.now) if drain else None,
             "outcome": {**ended.to_json(), "summary": _ending(ended)} if ended else None,
         }
 
     return await together(map(row, statuses))
+
+
+def _attempt(attempt: RepairAttempt) -> Row:
+    times = {"startedAt": attempt.started_at, "endedAt": attempt.ended_at}
+    return {
+        "name": attempt.name,
+        "kind": attempt.kind,
+        **times,
+        "result": attempt.result,
+        "note": attempt.note or None,
+    }
 
 
 def _is_checking(wait: Wait | None) -> bool:

@@ -100,7 +100,7 @@ def policies(found: Forecast) -> Iterator[Row]:
             "outOfService": counts.out_of_service,
             "dryRun": pool.dry_run,
             "pause": pool.pause,
-            "problem": pool.problem or None,
+            "problem": pool.problem or pool.repair_problem or None,
         }
 
 

@@ -113,7 +113,7 @@ class Drain:
         # Whether nothing can confirm a deletion. The caller keeps it current.
         self.unreachable = False
         self._evictions = Evictions()
-        self._evicted: set[str] = set()
+        self._evicted: dict[str, str] = {}
         self._comebacks = Comebacks(options.started_at if options.resumed else None)
         self._exists: dict[Controller, bool] = {}
         # The requests about a controller (whether it exists, or what a surge could do) or a budget, by name.
@@ -122,6 +122,7 @@ class Drain:
         self._unready: dict[str, Sequence[str]] = {}
         self._on_node: _NodePods | None = None
         self._first_seen: dict[str, datetime] = {}
+        self._seen_running: set[str] = set()
         self._wave_under_way: Wave | None = None
         self._wave_began = EARLIEST
         self._stalled_since: datetime | None = None
@@ -141,7 +142,7 @@ class Drain:
     def answered(self, pod: Pod, answer: Answer, now: datetime) -> None:
         self._evictions.attempts[pod.uid].settle(answer, now)
         if answer.result is Result.EVICTED:
-            self._evicted.add(_short(pod))
+            self._evicted[_short(pod)] = str(pod)
         elif answer.result not in (*GOING, Result.ERROR):
             self._comebacks.spared(pod)
 
@@ -179,9 +180,8 @@ class Drain:
         moves, on_node = Moves(), _NodePods(BudgetIndex(budgets))
         pods = [pod for pod in pods if self.options.only is None or pod.uid in self.options.only]
         if self._on_node is None and self.options.resumed:
-            self._evicted = set(self.options.resumed.to_evict) - {
-                _short(p) for p in pods if not p.deletion_due
-            }
+            gone = set(self.options.resumed.to_evict) - {_short(pod) for pod in pods if not pod.deletion_due}
+            self._evicted = dict.fromkeys(gone, "")
         self._on_node = on_node
         for pod in pods:
             self._sort(pod, on_node, moves, now)
@@ -250,11 +250,17 @@ class Drain:
             problem=problem,
         )
 
+    def evicted_pods(self) -> tuple[str, ...]:
+        """Of those that an earlier leader evicted, only the number is known."""
+        return tuple(sorted(filter(None, self._evicted.values())))
+
     def _count_evicted(self) -> int:
         return len(self._evicted) + (self.options.resumed.evicted if self.options.resumed else 0)
 
     def _sort(self, pod: Pod, on_node: _NodePods, moves: Moves, now: datetime) -> None:
         self._first_seen.setdefault(pod.uid, now)
+        if not pod.finished:
+            self._seen_running.add(pod.uid)
         if self._must_finish(pod, now):
             on_node.must_finish.append(str(pod))
         match self._verdict(pod):
@@ -265,7 +271,8 @@ class Drain:
                 on_node.undecided[pod.uid] = controller
                 if moves.claim(self._inquiries.setdefault(controller, Attempt()), now):
                     moves.look_up.append(controller)
-            case None if pod.finished:
+            # A kubelet ends a pod before it unmounts its volumes, so one that we saw running must be gone.
+            case None if pod.finished and not (pod.deletion_due and pod.uid in self._seen_running):
                 if not (pod.deletion_due or self._evictions.answer(pod)):
                     on_node.finished.append(pod)
                 return

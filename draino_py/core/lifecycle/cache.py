@@ -1,11 +1,12 @@
 """The node index and the schedule store, kept current though events arrive late and out of order."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from datetime import datetime
 
 from draino_py.core.lifecycle.node_index import NodeIndex
 from draino_py.core.lifecycle.schedule_store import ScheduleStore
 from draino_py.core.objects.node import Node
+from draino_py.core.objects.record import Record
 from draino_py.core.policy.settings import Config
 
 MOST_DELETED = 1000
@@ -21,6 +22,8 @@ class NodeCache:
         self._unlisted: set[str] = set()
         # The UIDs of the nodes deleted lately: a request can learn of a deletion before the watch does.
         self._deleted: dict[str, None] = {}
+        # Told of each node that is deleted while it is taken out.
+        self.on_deleted: Callable[[Node, Record], None] = lambda node, record: None
 
     def observe(self, node: Node, now: datetime) -> bool:
         """Take in a node from a listing or the watch; say whether the plan may have changed."""
@@ -56,6 +59,8 @@ class NodeCache:
         known = self.index.nodes.get(name)
         if known and known.uid == uid:
             self.index.remove(name)
+            if (record := known.own_record) and record.owner == self.config.owner:
+                self.on_deleted(known, record)
         self._deleted[uid] = None
         if len(self._deleted) > MOST_DELETED:
             del self._deleted[next(iter(self._deleted))]

@@ -12,6 +12,7 @@ from draino_py.core.policy.settings import Policy
 from draino_py.core.policy.windows import next_open
 from draino_py.core.text import count, plain, some
 from draino_py.core.values.durations import format_duration
+from draino_py.core.values.keys import NO_REMEDIATION_LABEL
 from draino_py.core.values.times import format_time
 
 
@@ -215,14 +216,22 @@ def skips_uncordon(case: Case, usage: Usage) -> Wait | None:
     return None
 
 
-HALTING: tuple[Guard, ...] = (
-    being_removed,
-    paused,
-    policy_not_ready,
-    policy_in_dry_run,
-    held_by_hand,
-    not_triggered_yet,
-)
+def repair_not_ready(case: Case, usage: Usage) -> Wait | None:
+    if problem := case.policy.repair_problem:
+        return Wait(
+            WaitReason.REPAIR_NOT_READY, f"policy {case.policy.name} cannot repair or check: {problem}"
+        )
+    return None
+
+
+def excluded_from_remediation(case: Case, usage: Usage) -> Wait | None:
+    if case.node.labels.get(NO_REMEDIATION_LABEL) == "true":
+        return Wait(WaitReason.EXCLUDED, f"the node has the label {NO_REMEDIATION_LABEL}=true")
+    return None
+
+
+STOPPED: tuple[Guard, ...] = (being_removed, paused, policy_not_ready, policy_in_dry_run, held_by_hand)
+HALTING: tuple[Guard, ...] = (*STOPPED, not_triggered_yet)
 DURING_DRAIN: tuple[Guard, ...] = (*HALTING, pods_must_finish)
 BEFORE_CORDON: tuple[Guard, ...] = (*HALTING, too_young, too_many_unhealthy, too_many_taken_out)
 BEFORE_DRAIN: tuple[Guard, ...] = (
@@ -240,6 +249,8 @@ BEFORE_DRAIN: tuple[Guard, ...] = (
 )
 # It sets off a reboot or a replacement, perhaps long after the drain.
 BEFORE_HAND_OVER: tuple[Guard, ...] = (*HALTING, too_many_unhealthy, unreachable)
+BEFORE_CHECK: tuple[Guard, ...] = (*STOPPED, too_many_unhealthy, repair_not_ready)
+BEFORE_REPAIR: tuple[Guard, ...] = (*BEFORE_CHECK, excluded_from_remediation)
 BEFORE_UNCORDON: tuple[Guard, ...] = (being_removed, policy_not_ready, skips_uncordon)
 
 

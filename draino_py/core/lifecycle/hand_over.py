@@ -24,18 +24,16 @@ class Leftovers:
     failure: str = ""
 
 
-def why_not_empty(leftovers: Leftovers | None) -> Wait | None:
+def why_not_empty(leftovers: Leftovers | None, what: str = "the hand-over") -> Wait | None:
     if leftovers and leftovers.ready:
         return None
     if leftovers and leftovers.failure:
-        return Wait(
-            WaitReason.CHECK_FAILED, f"the check for the hand-over keeps failing: {leftovers.failure}"
-        )
+        return Wait(WaitReason.CHECK_FAILED, f"the check for {what} keeps failing: {leftovers.failure}")
     if leftovers and leftovers.pods:
-        return Wait(WaitReason.PODS_LEFT, f"the hand-over waits for {some(sorted(leftovers.pods))} to go")
+        return Wait(WaitReason.PODS_LEFT, f"{what} waits for {some(sorted(leftovers.pods))} to go")
     if leftovers and leftovers.volumes:
-        return Wait(WaitReason.VOLUMES, f"the hand-over waits for {some(leftovers.volumes)} to be detached")
-    return Wait(WaitReason.CHECKING, "the hand-over waits for a check of its pods and volumes")
+        return Wait(WaitReason.VOLUMES, f"{what} waits for {some(leftovers.volumes)} to be detached")
+    return Wait(WaitReason.CHECKING, f"{what} waits for a check of its pods and volumes")
 
 
 def cordon_stamps(node: Node, earlier: tuple[Stamp, ...], policy: Policy) -> tuple[Stamp, ...]:

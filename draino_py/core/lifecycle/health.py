@@ -3,11 +3,13 @@
 from datetime import datetime
 
 from draino_py.core.lifecycle.waits import Wait, WaitReason
+from draino_py.core.objects.attempts import Ending
 from draino_py.core.objects.node import VANISHED, Node
 from draino_py.core.objects.record import Boot, Record
 from draino_py.core.policy.settings import Policy
 from draino_py.core.policy.triggers import REQUESTED, Trigger
-from draino_py.core.text import plain
+from draino_py.core.text import count, plain
+from draino_py.core.values.durations import format_duration
 from draino_py.core.values.times import EARLIEST, format_time
 
 # With these reasons the faults are over, so evictions stop.
@@ -19,6 +21,8 @@ def why_not_healed(node: Node, record: Record, policy: Policy, now: datetime) ->
     for rule in (*record.faults, *policy.all_triggers):
         if node.shows(rule):
             return Wait(WaitReason.FAULT, f"it has {describe_cause(node, (rule,))}")
+    if why := condemned(record, policy):
+        return Wait(WaitReason.FAULT, why)
     for rule in record.faults:
         if doubt := doubt_about(rule, node, record, policy):
             return doubt
@@ -36,6 +40,22 @@ def why_not_healed(node: Node, record: Record, policy: Policy, now: datetime) ->
         detail = f"its conditions are clear, and it counts as healed at {format_time(healed_at)}"
         return Wait(WaitReason.HEALING, detail, healed_at)
     return None
+
+
+def condemned(record: Record, policy: Policy) -> str:
+    """Why the node is drained and stays out, whatever its conditions say."""
+    if record.check_result in (Ending.FAILED, Ending.TIMED_OUT):
+        return f"it failed its check: {record.attempts[-1].note}"
+    return record.quarantine or too_often(record, policy)
+
+
+def too_often(record: Record, policy: Policy) -> str:
+    times = len(record.past.cordons) + 1 if record.past else 0
+    if policy.quarantine_after and times >= policy.quarantine_after:
+        span = format_duration(policy.quarantine_within)
+        setting = f"{policy.spell('quarantine_after')}={policy.quarantine_after}"
+        return f"a fault has taken it out {count(times, 'time')} within {span} ({setting})"
+    return ""
 
 
 def doubt_about(fault: Trigger, node: Node, record: Record, policy: Policy) -> Wait | None:

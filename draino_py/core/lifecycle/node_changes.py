@@ -11,6 +11,7 @@ from draino_py.core.values.keys import (
     CONDITIONS_ANNOTATION,
     DRAIN_CONDITION,
     FIELD_MANAGER,
+    INCIDENTS_ANNOTATION,
     RECORD_ANNOTATION,
     RETRY_ONCE_ANNOTATION,
 )
@@ -29,6 +30,8 @@ class NodeChange:
     unschedulable: bool | None
     labels: Mapping[str, str | None]
     annotations: Mapping[str, str | None]
+    # The same for the out-of-service taint.
+    fenced: bool | None = None
 
 
 def annotation_bytes(annotations: Mapping[str, str | None]) -> int:
@@ -74,7 +77,10 @@ def _whole_change(step: Step) -> NodeChange:
         RECORD_ANNOTATION: encode_record(record) if record else None,
         CONDITIONS_ANNOTATION: ";".join(map(str, record.conditions)) if record and ours else None,
     }
-    if not (record and record.phase is Phase.FAILED):
+    old = step.node.own_record
+    if old and old.past and not record:
+        annotations[INCIDENTS_ANNOTATION] = old.remembered()
+    if not (record and (record.phase is Phase.FAILED or record.quarantine)):
         annotations[RETRY_ONCE_ANNOTATION] = None
     # Only what is there is removed: on a node with no annotations, a server before 1.24 would store "".
     annotations = {
@@ -82,8 +88,12 @@ def _whole_change(step: Step) -> NodeChange:
     }
     unschedulable = {Action.CORDON: True, Action.UNCORDON: False}.get(step.action)
     labels = _stamp_changes(step, StampKind.LABEL, step.node.labels)
+    stamps, fenced = (
+        _stamp_changes(step, StampKind.ANNOTATION, step.node.annotations),
+        bool(record and record.fenced),
+    )
     return NodeChange(
-        unschedulable, labels, _stamp_changes(step, StampKind.ANNOTATION, step.node.annotations) | annotations
+        unschedulable, labels, stamps | annotations, None if fenced == bool(old and old.fenced) else fenced
     )
 
 

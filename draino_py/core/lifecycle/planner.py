@@ -4,6 +4,7 @@
                                      ^  |         |
                                      |  skipped   +------> failed -> scheduled, on retry
     once cordoned: -> recovering -> healed: uncordon, clear our marks
+    with repair steps, a check or a quarantine: see repairs.py
 
 It is level-triggered, so a missed or repeated event does no harm, and it changes nothing itself.
 """
@@ -23,6 +24,7 @@ from draino_py.core.lifecycle.health import RECOVERING, with_faults
 from draino_py.core.lifecycle.node_changes import shows
 from draino_py.core.lifecycle.plan_builder import PlanBuilder
 from draino_py.core.lifecycle.queue import Queue, reason_to_skip, skipped
+from draino_py.core.lifecycle.repairs import Repairs
 from draino_py.core.lifecycle.schedule_store import Entry
 from draino_py.core.lifecycle.steps import Action, Plan, PoolCounts, State
 from draino_py.core.lifecycle.usage import Usage
@@ -53,6 +55,7 @@ class _Planner:
         self.index, self.schedule, self.config, self.now = cache.index, cache.schedule, cache.config, now
         self.usage, self.builder = Usage(cache, cluster_state, now), PlanBuilder(cache, now, most_steps)
         self.plan, self.queue = self.builder.plan, Queue(self.builder, self.usage)
+        self.repairs = Repairs(self.builder, self.usage, self.config.repair_namespace)
         # The nodes that stay out of service, and should show that in their DrainScheduled condition.
         self.kept: list[tuple[Node, Record]] = []
 
@@ -83,6 +86,7 @@ class _Planner:
         entry = self.schedule.entries.get(node.name)
         record = entry.record if entry else None
         policy = self.index.policy_of(node)
+        policy = policy.rehearsed if node.simulated else policy
         diagnosis = diagnose(node, record, policy, self.now)
         self.plan.policies[node.name] = policy = for_its_faults(policy, diagnosis)
         if selected and diagnosis.triggered and not node.simulated:
@@ -151,6 +155,9 @@ class _Planner:
         is_recovering = unhealed is None or unhealed.reason in RECOVERING
         if entry.outcome and not (is_recovering and entry.is_refused):
             self.finish(case, record, entry.outcome)
+        elif status := self.repairs.tend(case, record, entry, is_retried=self.is_retried(case, record)):
+            self.kept.append((node, record))
+            self.builder.set_status(node, *status)
         elif is_recovering:
             self.heal(case, record)
         else:
@@ -163,7 +170,7 @@ class _Planner:
         if (
             record.phase is Phase.DRAINED
             and leftovers
-            and not leftovers.failure
+            and not (leftovers.failure or record.running)
             and (record.outcome or leftovers.pods)
         ):
             return record.replace(outcome=(record.outcome or Outcome(True)).with_pods(leftovers.pods))
@@ -245,6 +252,9 @@ class _Planner:
             stamps=record.stamps + hand_over_stamps(node, case.policy), handed_over_at=self.now
         )
         return self.builder.step(Action.HAND_OVER, node, record, f"it is empty{attached}")
+
+    def is_retried(self, case: Case, record: Record) -> bool:
+        return record.phase is Phase.FAILED and self.retry_due(case, record) is not None
 
     def retry_due(self, case: Case, record: Record) -> datetime | None:
         node = case.node

@@ -27,6 +27,11 @@ def slips(config: Config, nodes: Sequence[Node]) -> Iterator[tuple[str, str]]:
     for pool in config.pools:
         if pool.problem:
             yield f"policy {pool.name} cannot be used: {pool.problem}", "correct it; its nodes wait meanwhile"
+        if pool.repair_problem:
+            yield (
+                f"policy {pool.name} cannot repair or check: {pool.repair_problem}",
+                "do that before a node needs it",
+            )
         if pool.name not in matched:
             what = f"policy {pool.name} selects no node ({pool.selector})"
             yield what, "compare its nodeSelector with `kubectl get nodes --show-labels`"

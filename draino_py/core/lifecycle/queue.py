@@ -6,16 +6,17 @@ from datetime import datetime
 from draino_py.core.lifecycle import guards
 from draino_py.core.lifecycle.guards import Case, first_wait
 from draino_py.core.lifecycle.hand_over import cordon_stamps
-from draino_py.core.lifecycle.health import with_faults
+from draino_py.core.lifecycle.health import condemned, with_faults
 from draino_py.core.lifecycle.plan_builder import PlanBuilder
 from draino_py.core.lifecycle.steps import Action, State
 from draino_py.core.lifecycle.usage import Usage
 from draino_py.core.lifecycle.waits import Wait, WaitReason
+from draino_py.core.objects.attempts import Past, recall
 from draino_py.core.objects.record import Phase, Record
 from draino_py.core.placement.capacity_query import CapacityQuery
 from draino_py.core.policy.windows import next_open
 from draino_py.core.values.durations import format_duration
-from draino_py.core.values.keys import FIELD_MANAGER
+from draino_py.core.values.keys import FIELD_MANAGER, INCIDENTS_ANNOTATION
 from draino_py.core.values.times import LATEST
 
 
@@ -126,6 +127,7 @@ class Queue:
             expected_at=self.now,
             stamps=cordon_stamps(node, old.stamps if old else (), case.policy),
             policy=case.policy.name,
+            past=self._past(case),
         )
         if old:  # We undo someone's uncordon, so what was known still holds.
             boot = old.boot if diagnosis.uncleared else None
@@ -139,6 +141,16 @@ class Queue:
         wait = first_wait(guards.BEFORE_DRAIN, replace(case, record=record), self.usage)
         return record.replace(
             expected_at=self._expected_start(case, None if wait else self._take_turn(case), wait)
+        )
+
+    def _past(self, case: Case) -> Past | None:
+        node, policy = case.node, case.policy
+        if not (case.diagnosis.faulty and (policy.quarantine_after or policy.repair_steps)):
+            return None
+        if case.record and case.record.quarantine:
+            return Past(node.uid)
+        return recall(
+            node.annotations.get(INCIDENTS_ANNOTATION, ""), node.uid, policy.quarantine_within, self.now
         )
 
     def _next_start(self, case: Case) -> datetime:
@@ -165,7 +177,8 @@ def reason_to_skip(case: Case) -> str:
         return f"{case.policy.spell('skip_drain')} is set"
     if not case.selected:
         return "the label filter no longer selects the node"
-    if case.diagnosis.fires_at is None and not case.diagnosis.uncleared:
+    is_condemned = case.record is not None and condemned(case.record, case.policy)
+    if case.diagnosis.fires_at is None and not (case.diagnosis.uncleared or is_condemned):
         return "the condition that it was cordoned for is no longer listed"
     return ""
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
 from draino_py.core.lifecycle.hand_over import Leftovers
+from draino_py.core.lifecycle.ladder import Work
 from draino_py.core.lifecycle.steps import Action, Step
 from draino_py.core.objects.node import Node
 from draino_py.core.objects.outcome import Outcome
@@ -38,6 +39,8 @@ class Entry:
     outcome: Outcome | None = None
     # What a watch shows of a drained node's pods and volumes.
     leftovers: Leftovers | None = None
+    # What a watch shows of the Job, or the remediation, of the step that is under way.
+    work: Work | None = None
     # The write in flight. Until it has surely landed or surely failed, the node keeps its slot.
     writing: Step | None = None
     refusals: dict[Action, Refusal] = field(default_factory=dict)
@@ -132,6 +135,10 @@ class ScheduleStore:
     def note_leftovers(self, node: Node, leftovers: Leftovers | None) -> None:
         if (entry := self.entries.get(node.name)) and entry.uid == node.uid:
             entry.leftovers = leftovers
+
+    def note_work(self, node: Node, work: Work | None) -> None:
+        if (entry := self.entries.get(node.name)) and entry.uid == node.uid:
+            entry.work = work
 
     def begin(self, step: Step) -> None:
         self._entry(step.node).writing = step

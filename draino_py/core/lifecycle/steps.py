@@ -24,6 +24,12 @@ class Action(Enum):
     FINISH = auto()
     HAND_OVER = auto()  # Set --drained-label and --drained-annotation.
     TAKE_BACK = auto()  # Remove them from a healed node that stays cordoned.
+    REPAIR = auto()  # Record a repair step or a check. Its Job is made afterwards.
+    END_REPAIR = auto()
+    FENCE = auto()  # Set the out-of-service taint.
+    UNFENCE = auto()
+    QUARANTINE = auto()
+    LET_OUT = auto()  # End the quarantine, for a person.
     UNCORDON = auto()  # Lift our cordon and clear our marks.
     RELEASE = auto()  # Clear our marks only.
     SHOW = auto()  # Make the DrainScheduled condition agree with the record.
@@ -50,6 +56,9 @@ class State(StrEnum):
     FAILED = "failed"
     SKIPPED = "skipped"
     RECOVERING = "recovering"
+    REPAIRING = "repairing"
+    VERIFYING = "verifying"
+    QUARANTINED = "quarantined"
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,7 +85,9 @@ class Plan:
     steps: list[Step] = field(default_factory=list)
     # The nodes whose pods may be evicted right now.
     draining: list[tuple[Node, Record]] = field(default_factory=list)
-    # The drained nodes to hand over once they are really empty.
+    # The nodes whose step or check is under way, and whether its Job may be made if it is not there.
+    repairing: list[tuple[Node, Record, bool]] = field(default_factory=list)
+    # The drained nodes to hand over, repair or unfence once they are really empty.
     to_hand_over: list[Node] = field(default_factory=list)
     # All drained nodes, whose pods are worth watching.
     drained: list[Node] = field(default_factory=list)

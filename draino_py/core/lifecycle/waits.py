@@ -18,6 +18,9 @@ class WaitReason(StrEnum):
     PODS_LEFT = "pods-left"
     VOLUMES = "volumes"
     UNREACHABLE = "unreachable"
+    REPAIR = "repair"
+    FENCED = "fenced"
+    QUARANTINED = "quarantined"
     UNREADABLE = "unreadable-record"
     LEAVING = "being-removed"
     PAUSED = "paused"
@@ -39,6 +42,8 @@ class WaitReason(StrEnum):
     NOT_READY = "not-ready"
     POLICY_NOT_READY = "policy-not-ready"
     POLICY_DRY_RUN = "policy-dry-run"
+    REPAIR_NOT_READY = "repair-not-ready"
+    EXCLUDED = "excluded-from-remediation"
 
 
 # These need no DrainHeld event: they are the ordinary course of things, or have an event of their own.
@@ -56,6 +61,9 @@ ORDINARY = frozenset(
         WaitReason.PODS_LEFT,
         WaitReason.VOLUMES,
         WaitReason.UNREACHABLE,
+        WaitReason.REPAIR,
+        WaitReason.FENCED,
+        WaitReason.QUARANTINED,
     }
 )
 GUARDED = tuple(reason for reason in WaitReason if reason not in ORDINARY)

@@ -66,6 +66,8 @@ class Outcome(Struct, frozen=True, omit_defaults=True, rename="camel"):
     surged: tuple[str, ...] = ()
     # Why it failed, if no pod is to blame.
     problem: str = ""
+    # Those that this leader evicted, by name. Only a DrainReport keeps them.
+    evicted_pods: tuple[str, ...] = ()
 
     def abridged(self, most: int = MOST_PODS_STORED) -> "Outcome":
         """For the record, whose note says why a drain failed."""

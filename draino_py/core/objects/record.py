@@ -12,15 +12,15 @@ from typing import Annotated, Any
 
 import msgspec
 
+from draino_py.core.objects.attempts import Ending, Kind, Past, RepairAttempt, Time
 from draino_py.core.objects.outcome import Outcome
 from draino_py.core.policy.triggers import Trigger, parse_condition
 from draino_py.core.text import plain
 from draino_py.core.values.times import format_exact_time, parse_time
 
 VERSION = 1
-
-
-Time = Annotated[datetime, msgspec.Meta(tz=True)]
+MOST_ATTEMPTS = 24
+MOST_CORDONS = 100
 
 
 class Phase(StrEnum):
@@ -79,6 +79,13 @@ class Record(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, rena
     # The DrainPolicy that took it out or started its drain, and the titles of the triggers that fired.
     policy: str = ""
     triggers: tuple[str, ...] = ()
+    attempts: tuple[RepairAttempt, ...] = ()
+    # The out-of-service taint is ours.
+    fenced: bool = False
+    # Why only a person may let it out.
+    quarantine: str = ""
+    # Kept only if its policy repairs or quarantines.
+    past: Past | None = None
     # The fields of a later release, which a rewrite keeps.
     unknown: dict[str, Any] = msgspec.field(default_factory=dict, name="")
 
@@ -88,6 +95,34 @@ class Record(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, rena
     @property
     def faults(self) -> tuple[Trigger, ...]:
         return self.conditions + self.later_conditions
+
+    @property
+    def running(self) -> RepairAttempt | None:
+        return self.attempts[-1] if self.attempts and self.attempts[-1].result is None else None
+
+    @property
+    def check_result(self) -> Ending | None:
+        """Unless a step has come after it."""
+        return self.attempts[-1].result if self.attempts and self.attempts[-1].kind is Kind.CHECK else None
+
+    @property
+    def last_step(self) -> RepairAttempt | None:
+        """Since a person last let it out of quarantine."""
+        last = next((each for each in reversed(self.attempts) if each.kind is not Kind.CHECK), None)
+        return last if last and last.kind is Kind.STEP else None
+
+    def with_attempt(self, attempt: RepairAttempt) -> "Record":
+        """Adds it, or brings the last one up to date."""
+        others = (each for each in self.attempts if each.started_at != attempt.started_at)
+        return self.replace(attempts=(*others, attempt)[-MOST_ATTEMPTS:])
+
+    def remembered(self) -> str | None:
+        """What the next incident should know of this one. Letting a node out of quarantine clears it."""
+        if self.past is None or self.quarantine:
+            return None
+        cordons, step = (*self.past.cordons, self.cordoned_at)[-MOST_CORDONS:], self.last_step
+        known = (step.name, step.ended_at) if step else (self.past.step, self.past.step_at)
+        return msgspec.json.encode(Past(self.uid, cordons, *known)).decode()
 
 
 @dataclass(frozen=True, slots=True)

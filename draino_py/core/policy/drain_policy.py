@@ -10,6 +10,7 @@ import msgspec
 
 from draino_py.core.policy.fields import read_fields, read_items
 from draino_py.core.policy.flags import flags_of, option, switch
+from draino_py.core.policy.repair import read_steps, read_verify
 from draino_py.core.policy.settings import NO_LIMITS, POOL_FLAGS, Config, Policy
 from draino_py.core.policy.trigger_spec import read_trigger
 from draino_py.core.policy.triggers import Trigger
@@ -55,16 +56,28 @@ def with_policies(config: Config, resources: Iterable[DrainPolicy]) -> Config:
     return replace(config, pools=tuple(sorted(pools, key=lambda pool: (-pool.priority, pool.name))))
 
 
-def with_problems(config: Config, problems: Mapping[str, str]) -> Config:
-    """Adds, by a policy's name, what only the cluster can show."""
-    pools = (replace(pool, problem=pool.problem or problems.get(pool.name, "")) for pool in config.pools)
+# By a policy's name and the type of the condition in its status.
+Problems = Mapping[tuple[str, str], str]
+READY, REPAIR_READY = "Ready", "RepairReady"
+
+
+def with_problems(config: Config, problems: Problems) -> Config:
+    """Adds what only the cluster can show."""
+    pools = (
+        replace(
+            pool,
+            problem=pool.problem or problems.get((pool.name, READY), ""),
+            repair_problem=problems.get((pool.name, REPAIR_READY), ""),
+        )
+        for pool in config.pools
+    )
     return replace(config, pools=tuple(pools))
 
 
-def reported_problems(resources: Iterable[DrainPolicy]) -> dict[str, str]:
+def reported_problems(resources: Iterable[DrainPolicy]) -> Problems:
     """What the leader says of each policy as it is now."""
     return {
-        each.name: condition["message"]
+        (each.name, condition["type"]): condition["message"]
         for each in resources
         for condition in each.status.get("conditions", ())
         if condition["status"] == "False" and condition.get("observedGeneration") == each.generation
@@ -75,9 +88,15 @@ def read_policy(resource: DrainPolicy, base: Policy) -> Policy:
     """Never raises. A policy with a `problem` still claims its nodes, so that they get no laxer one."""
     problems: list[str] = []
     flags = (*POOL_FLAGS.values(), *flags_of(PoolSpec))
-    values = read_fields(flags, resource.spec, "spec", problems, ("nodeSelector", "triggers"))
+    values = read_fields(
+        flags, resource.spec, "spec", problems, ("nodeSelector", "triggers", "repair", "verify")
+    )
     if "triggers" in values:
         values["triggers"] = _triggers(values["triggers"], problems)
+    if "repair" in values:
+        values["repair_steps"] = read_steps(values["repair"], problems)
+    if "verify" in values:
+        values["verify"] = read_verify(values["verify"], problems)
     policy = replace(
         _overlaid(base, values),
         name=resource.name,

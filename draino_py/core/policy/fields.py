@@ -12,13 +12,19 @@ LONGEST_TEXT = 1024
 
 
 def read_fields(
-    flags: Iterable[Flag], raw: object, path: str, problems: list[str], nested: Collection[str] = ()
+    flags: Iterable[Flag],
+    raw: object,
+    path: str,
+    problems: list[str],
+    nested: Collection[str] = (),
+    required: Collection[str] = (),
 ) -> dict[str, Any]:
     """The good values by `Flag.key`, and the `nested` ones as they are. Each bad one adds a problem."""
     if not isinstance(raw, Mapping):
         problems.append(f"{path}: must be a map of fields")
         return {}
     by_name, values = {flag.spec_name: flag for flag in flags}, {}
+    problems += [f"{path}.{name}: it is required" for name in required if raw.get(name) is None]
     for name, value in raw.items():
         try:
             if name not in by_name and name not in nested:

@@ -47,7 +47,17 @@ OPTIONAL_ROLES = {
         *_allow("list watch", GROUP, "drainpolicies"),
         *_allow("patch", GROUP, "drainpolicies/status"),
     ],
+    "history": _allow("create patch list delete", GROUP, "drainreports"),
 }
+
+
+def repair_permissions(namespace: str) -> list[Permission]:
+    """A step waits until the node is empty, as the hand-over does. A template's operator grants the rest."""
+    return [
+        *_allow("get", "batch", "cronjobs", namespace),
+        *_allow("create list watch delete", "batch", "jobs", namespace),
+        *OPTIONAL_ROLES["hand-over"],
+    ]
 
 
 def _shared(namespace: str, lease: str, pause_namespace: str, pause: str) -> list[Permission]:
@@ -82,7 +92,8 @@ def required_permissions(config: Config, namespace: str, lease: str) -> list[Per
 
 def optional_roles(config: Config) -> list[str]:
     """What the flags need. A DrainPolicy that needs more says so in its status."""
-    return roles_of(config.policy) + (["policies"] if config.reads_policies else [])
+    features = {"policies": config.reads_policies, "history": config.keeps_history}
+    return roles_of(config.policy) + [folder for folder, is_on in features.items() if is_on]
 
 
 def roles_of(policy: Policy) -> list[str]:

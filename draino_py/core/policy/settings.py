@@ -1,11 +1,12 @@
 """What the user asked for: the instance's identity, the fleet's limits, and a pool's policy."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
 from draino_py.core.policy.amounts import Amount, parse_amount, parse_count, parse_label_amount
 from draino_py.core.policy.flags import Flag, duration, flags_of, option, repeated, switch
+from draino_py.core.policy.repair import RepairStep, Verify
 from draino_py.core.policy.triggers import REQUESTED, Trigger
 from draino_py.core.policy.values import (
     parse_annotation,
@@ -128,8 +129,16 @@ class Policy:
         parse_drained_annotation,
         "The same as a drained label, as an annotation.",
     )
+    quarantine_after: int | None = option(
+        "N", parse_count, "Keep a node out for a person the Nth time that a fault takes it out. 0 is never."
+    )
+    quarantine_within: timedelta = duration("24h", "How long a node's earlier faults and repairs count.")
 
     # The rest comes from a DrainPolicy alone.
+    repair_steps: tuple[RepairStep, ...] = ()
+    verify: Verify | None = None
+    # What its steps or its check lack. They wait, and its drains go on.
+    repair_problem: str = ""
     name: str = ""
     selector: Selector = Selector()
     priority: int = 0
@@ -157,7 +166,13 @@ class Policy:
 
     @property
     def hands_over(self) -> bool:
-        return bool(self.drained_labels or self.drained_annotations)
+        """Not beside repair steps, or two tools would work on the node."""
+        return bool(self.drained_labels or self.drained_annotations) and not self.repair_steps
+
+    @property
+    def rehearsed(self) -> "Policy":
+        """For a dry run, which has no Job's result to go on from."""
+        return replace(self, dry_run=False, repair_steps=(), verify=None)
 
 
 POOL_FLAGS: Mapping[str, Flag] = {flag.key: flag for flag in flags_of(Policy, PodPolicy, Limits)}
@@ -180,6 +195,13 @@ class Config:
     reads_policies: bool = switch(
         "Obey the cluster's DrainPolicy resources. Conditions become optional.", name="policies"
     )
+    repair_namespace: str = option(
+        "NAME",
+        parse_namespace,
+        "Where the CronJobs of repair steps and checks are, and their Jobs.",
+        "draino-repair",
+    )
+    keeps_history: bool = switch("Leave a DrainReport for each incident.", name="history")
     # The DrainPolicies, in order of precedence.
     pools: tuple[Policy, ...] = ()
 

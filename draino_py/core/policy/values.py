@@ -32,6 +32,27 @@ def parse_name(text: str) -> str:
     return text
 
 
+def parse_object_name(text: str) -> str:
+    if not is_dns_subdomain(text):
+        raise UsageError(f"{quoted(text)} is not an object's name; write a-z, 0-9, - and .")
+    return text
+
+
+def parse_api_version(text: str) -> str:
+    group, _, version = text.partition("/")
+    if not (is_dns_subdomain(group) and is_dns_label(version)):
+        raise UsageError(f"{quoted(text)} is not a group and a version; write one such as example.com/v1")
+    return text
+
+
+def parse_template_kind(text: str) -> str:
+    if not (text.isascii() and text.isalnum() and text[1:].endswith("Template")):
+        raise UsageError(
+            f"{quoted(text)} is not a template's kind; write one such as SelfNodeRemediationTemplate"
+        )
+    return text
+
+
 def one_of(*choices: str) -> Callable[[str], str]:
     def parse(text: str) -> str:
         if text not in choices:

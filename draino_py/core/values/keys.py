@@ -11,6 +11,9 @@ HOLD_ANNOTATION = "draino/hold"
 # Its value is the `queuedAt` of the failed drain, so that it works once.
 RETRY_ONCE_ANNOTATION = "draino/retry-once"
 REQUEST_ANNOTATION = "draino/drain-request"
+INCIDENTS_ANNOTATION = "draino/incidents"
+OUT_OF_SERVICE_TAINT = "node.kubernetes.io/out-of-service"
+NO_REMEDIATION_LABEL = "remediation.medik8s.io/exclude-from-remediation"
 LOAD_BALANCER_LABEL = "node.kubernetes.io/exclude-from-external-load-balancers"
 
 # On a DrainPolicy. Its value says who paused it, and why.

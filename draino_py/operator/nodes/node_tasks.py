@@ -1,4 +1,4 @@
-"""The long-running work that a plan asks for on nodes: drains, and watches on what they leave."""
+"""The long-running work that a plan asks for on nodes: drains, watches on what they leave, and repairs."""
 
 import asyncio
 from collections.abc import Callable, Iterable, Mapping
@@ -6,12 +6,15 @@ from dataclasses import replace
 from datetime import datetime
 from functools import partial
 
+from msgspec import structs
+
 from draino_py.cluster.client.backoff import Backoff
 from draino_py.cluster.client.errors import ApiError, NotFound
 from draino_py.cluster.nodes import reread_node
 from draino_py.core.drain.decisions import Drain, DrainOptions
 from draino_py.core.lifecycle.cache import NodeCache
 from draino_py.core.lifecycle.hand_over import Leftovers
+from draino_py.core.lifecycle.ladder import Work
 from draino_py.core.lifecycle.steps import Plan
 from draino_py.core.objects.node import Node
 from draino_py.core.objects.outcome import Progress
@@ -19,6 +22,7 @@ from draino_py.core.objects.record import Record
 from draino_py.core.policy.settings import PodPolicy
 from draino_py.operator.drain.drainer import Drainer, DrainHooks
 from draino_py.operator.drain.hand_over import watch_leftovers
+from draino_py.operator.drain.repair import follow_attempt
 from draino_py.operator.nodes.handlers import cancel_schedule
 from draino_py.operator.reporting.events import EventReporter
 from draino_py.operator.runtime.process import own_pod
@@ -71,6 +75,12 @@ class NodeTasks:
         }
         if tasks or starting:
             tasks["budgets"] = self._drainer.budgets.run
+        tasks |= {
+            (node.uid, record.attempts[-1].started_at, may_create): partial(
+                self._repair, node, record, may_create
+            )
+            for node, record, may_create in plan.repairing
+        }
         watched = {
             node.uid: (node, False) for node in sorted(plan.drained, key=_is_empty)[:MOST_DRAINED_WATCHED]
         }
@@ -103,9 +113,22 @@ class NodeTasks:
         hooks = DrainHooks(
             partial(self._reporter.blocked, node), self._publish, partial(self._confirm_node, node)
         )
-        outcome = await self._drainer.drain(self._drains[_key(record)], hooks)
+        drain = self._drains[_key(record)]
+        outcome = structs.replace(await self._drainer.drain(drain, hooks), evicted_pods=drain.evicted_pods())
         self._cache.schedule.conclude(node.name, record, outcome)
         self._wakeup.wake()
+
+    async def _repair(self, node: Node, record: Record, may_create: bool) -> None:
+        def report(work: Work | None) -> None:
+            self._cache.schedule.note_work(node, work)
+            self._wakeup.wake()
+
+        try:
+            if may_create:
+                await self._confirm_node(node)
+            await follow_attempt(self._drainer.api, node, record, may_create, report)
+        finally:
+            report(None)
 
     async def _confirm_node(self, known: Node) -> None:
         """Returns only if the node is still cordoned. It asks the server, since the watch may be silent."""

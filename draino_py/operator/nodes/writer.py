@@ -17,6 +17,7 @@ from draino_py.core.lifecycle.steps import Plan, Step
 from draino_py.core.objects.node import Node
 from draino_py.core.objects.outcome import Outcome
 from draino_py.core.objects.record import Record
+from draino_py.operator.drain.repair import wind_up
 from draino_py.operator.nodes.node_tasks import NodeTasks
 from draino_py.operator.runtime.tasks import TaskFactory
 from draino_py.operator.runtime.wakeup import Wakeup, now
@@ -98,6 +99,7 @@ class ApiWriter:
 
     async def write(self, step: Step) -> Node | None:
         try:
+            await wind_up(self._api, step)
             node = await write_step(self._api, step)
         except (Conflict, NotFound) as error:
             if (await self._catch_up(step)).version == step.node.version:

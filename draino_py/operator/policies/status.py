@@ -10,7 +10,7 @@ from draino_py.cluster.client.responses import Json
 from draino_py.cluster.events import Event, EventRecorder
 from draino_py.cluster.policies import write_policy_status
 from draino_py.core.lifecycle.steps import Plan, PoolCounts
-from draino_py.core.policy.drain_policy import API_VERSION, DrainPolicy
+from draino_py.core.policy.drain_policy import API_VERSION, READY, REPAIR_READY, DrainPolicy
 from draino_py.core.policy.settings import Config, Policy
 from draino_py.core.values.times import format_time
 from draino_py.operator.policies.policy_watch import PolicyWatch
@@ -20,6 +20,13 @@ log = logging.getLogger(__name__)
 
 # In a storm the counts change with every plan.
 REST_SECONDS = 0.5
+# By the condition, and whether it has a problem.
+EVENTS = {
+    (READY, True): ("PolicyNotReady", "The policy cannot be used, so its nodes wait: "),
+    (READY, False): ("PolicyReady", "The policy is in force"),
+    (REPAIR_READY, True): ("RepairNotReady", "The policy's repair steps and checks wait: "),
+    (REPAIR_READY, False): ("RepairReady", "The policy can repair and check its nodes"),
+}
 
 
 class StatusWriter:
@@ -60,14 +67,9 @@ class StatusWriter:
         if (stored := self._watch.stored(resource.uid)) is None:
             return
         last = self._written.get(resource.uid) or stored.status
-        [was] = last.get("conditions") or [{}]
-        ready = {
-            "type": "Ready",
-            "status": "False" if policy.problem else "True",
-            "reason": "Unusable" if policy.problem else "InForce",
-            "message": policy.problem,
-        }
-        since = was["lastTransitionTime"] if was.get("status") == ready["status"] else format_time(now())
+        was = {each["type"]: each for each in last.get("conditions", ())}
+        problems = {READY: policy.problem}
+        problems |= {REPAIR_READY: policy.repair_problem} if policy.repair_steps or policy.verify else {}
         status = {
             "instance": self._lease,
             "observedGeneration": resource.generation,
@@ -75,24 +77,39 @@ class StatusWriter:
             "unhealthy": counts.unhealthy,
             "outOfService": counts.out_of_service,
             "paused": policy.pause is not None,
-            "conditions": [ready | {"observedGeneration": resource.generation, "lastTransitionTime": since}],
+            "conditions": [
+                _condition(type_, problem, resource, was.get(type_, {}))
+                for type_, problem in problems.items()
+            ],
         }
         # Two instances never take turns to overwrite it, and a dry run leaves a live instance's alone.
         if status == last or (self._dry_run and stored.status.get("instance", self._lease) != self._lease):
             return
         await write_policy_status(self._api, resource, status)
         self._written[resource.uid] = status
-        if policy.problem != was.get("message", ""):
-            self._announce(resource, policy.problem)
+        for type_, problem in problems.items():
+            if problem != was.get(type_, {}).get("message", ""):
+                self._announce(resource, *EVENTS[type_, bool(problem)], problem)
 
-    def _announce(self, resource: DrainPolicy, problem: str) -> None:
-        reason, type_ = ("PolicyNotReady", "Warning") if problem else ("PolicyReady", "Normal")
-        message = (
-            f"The policy cannot be used, so its nodes wait: {problem}"
-            if problem
-            else "The policy is in force"
+    def _announce(self, resource: DrainPolicy, reason: str, words: str, problem: str) -> None:
+        log.log(
+            logging.WARNING if problem else logging.INFO, words + problem, extra={"policy": resource.name}
         )
-        log.log(logging.WARNING if problem else logging.INFO, message, extra={"policy": resource.name})
+        type_ = "Warning" if problem else "Normal"
         self._events.emit(
-            Event(resource.name, resource.uid, reason, message, type_, API_VERSION, "DrainPolicy")
+            Event(resource.name, resource.uid, reason, words + problem, type_, API_VERSION, "DrainPolicy")
         )
+
+
+def _condition(type_: str, problem: str, resource: DrainPolicy, was: Json) -> Json:
+    status = "False" if problem else "True"
+    return {
+        "type": type_,
+        "status": status,
+        "reason": "Unusable" if problem else "InForce",
+        "message": problem,
+        "observedGeneration": resource.generation,
+        "lastTransitionTime": was["lastTransitionTime"]
+        if was.get("status") == status
+        else format_time(now()),
+    }

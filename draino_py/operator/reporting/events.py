@@ -8,13 +8,17 @@ from draino_py.cluster.events import Event, EventRecorder
 from draino_py.core.lifecycle.health import describe_cause
 from draino_py.core.lifecycle.steps import Action, Plan, Step
 from draino_py.core.lifecycle.waits import ORDINARY, Wait, WaitReason
+from draino_py.core.objects.attempts import Ending, Kind
 from draino_py.core.objects.node import Node
 from draino_py.core.objects.outcome import Outcome
 from draino_py.core.objects.record import Phase, Record
 from draino_py.core.policy.settings import Config
+from draino_py.core.policy.triggers import REQUESTED
 from draino_py.core.values.times import format_time
+from draino_py.operator.reporting.history import History
 from draino_py.operator.reporting.metrics import FAILED, SUCCEEDED, Metrics
 from draino_py.operator.reporting.webhook import Webhook
+from draino_py.operator.runtime.wakeup import now
 
 log = logging.getLogger(__name__)
 
@@ -26,6 +30,11 @@ POSTED = frozenset(
         "DrainFailed",
         "UncordonSucceeded",
         "UncordonFailed",
+        "RepairSucceeded",
+        "RepairFailed",
+        "VerifyFailed",
+        "NodeFenced",
+        "NodeQuarantined",
     }
 )
 
@@ -37,6 +46,10 @@ REFUSALS = {
     Action.HAND_OVER: ("DrainHandOverFailed", "Handing the node over failed"),
     Action.TAKE_BACK: ("DrainHandOverFailed", "Undoing the hand-over failed"),
     **dict.fromkeys(
+        (Action.REPAIR, Action.END_REPAIR, Action.FENCE, Action.UNFENCE, Action.QUARANTINE, Action.LET_OUT),
+        ("RepairRecordFailed", "Recording the repair failed"),
+    ),
+    **dict.fromkeys(
         (Action.ADOPT, Action.DISOWN, Action.AMEND), ("DrainRecordFailed", "Updating the record failed")
     ),
 }
@@ -45,9 +58,11 @@ LEADER_ONLY = (WaitReason.REFUSED, WaitReason.CHECK_FAILED, WaitReason.PODS_LEFT
 
 
 class EventReporter:
-    def __init__(self, events: EventRecorder, metrics: Metrics, webhook: Webhook, *, dry_run: bool) -> None:
+    def __init__(
+        self, events: EventRecorder, metrics: Metrics, webhook: Webhook, history: History, *, dry_run: bool
+    ) -> None:
         self._events, self._metrics, self._dry_run = events, metrics, dry_run
-        self._webhook = webhook
+        self._webhook, self._history = webhook, history
         self._told: dict[str, WaitReason] = {}
         self.waits: dict[str, Wait] = {}
 
@@ -55,6 +70,7 @@ class EventReporter:
         """Reported after the write, so that no event tells of a step that did not happen."""
         node, record = step.node, step.record
         why = f": {step.why}" if step.why else ""
+        self._history.landed(step)
         match step.action, record:
             case Action.CORDON, Record() as record:
                 cause = describe_cause(node, record.conditions)
@@ -77,7 +93,21 @@ class EventReporter:
                 self._finished(node, record, step.outcome, why)
             case Action.HAND_OVER, _:
                 self._say(node, "DrainHandedOver", f"Handed node over{why}")
+            case Action.REPAIR | Action.END_REPAIR, Record() as record:
+                self._attempted(node, record)
+            case Action.FENCE, _:
+                self._say(
+                    node, "NodeFenced", f"Set the out-of-service taint: {step.why} proved the machine off"
+                )
+            case Action.UNFENCE, _:
+                self._say(node, "NodeUnfenced", "Lifted the out-of-service taint")
+            case Action.QUARANTINE, _:
+                self._say(node, "NodeQuarantined", f"Quarantined node{why}", logging.WARNING)
+            case Action.LET_OUT, _:
+                self._say(node, "QuarantineLifted", "Let node out of quarantine")
             case Action.UNCORDON, _:
+                if (old := node.own_record) and set(old.faults) - {REQUESTED} and not node.simulated:
+                    self._metrics.recovery_seconds.observe((now() - old.offending_since).total_seconds())
                 self._say(node, "UncordonStarting", "Uncordoning node", logging.DEBUG)
                 self._say(node, "UncordonSucceeded", f"Uncordoned node{why}")
                 self._count(node, self._metrics.uncordoned)
@@ -142,6 +172,23 @@ class EventReporter:
             self._metrics.count_drain(
                 SUCCEEDED if outcome.succeeded else FAILED, outcome.seconds or 0, record.policy
             )
+
+    def _attempted(self, node: Node, record: Record) -> None:
+        attempt = record.attempts[-1]
+        kind, title = "Verify" if attempt.kind is Kind.CHECK else "Repair", attempt.title
+        if attempt.result is None:
+            self._say(node, f"{kind}Starting", f"Starting {title}, from {attempt.namespace}/{attempt.source}")
+            return
+        if attempt.result is Ending.SUCCEEDED:
+            self._say(node, f"{kind}Succeeded", f"Finished {title}")
+        else:
+            self._say(
+                node,
+                f"{kind}Failed",
+                f"Gave up on {title} ({attempt.result}): {attempt.note}",
+                logging.WARNING,
+            )
+        self._metrics.attempts.labels(attempt.kind, attempt.result).inc()
 
     def _count(self, node: Node, counter: Counter) -> None:
         if not node.simulated:

@@ -3,6 +3,7 @@
 from collections import Counter as Tally
 from collections.abc import Callable, Sequence
 from datetime import datetime
+from itertools import product
 
 from prometheus_client import (
     CollectorRegistry,
@@ -16,11 +17,13 @@ from prometheus_client import (
 from draino_py.core.drain.attempts import Result
 from draino_py.core.lifecycle.steps import Plan, State
 from draino_py.core.lifecycle.waits import GUARDED
+from draino_py.core.objects.attempts import Ending, Kind
 from draino_py.core.policy.settings import Policy
 from draino_py.operator.runtime.wakeup import now
 
 SUCCEEDED, FAILED = "succeeded", "failed"
 DRAIN_SECONDS = (1, 5, 15, 30, 60, 120, 300, 600, 1200, 1800, 3600)
+RECOVERY_SECONDS = (60, 300, 600, 1200, 1800, 3600, 7200, 14400, 43200, 86400)
 
 
 def new_registry() -> CollectorRegistry:
@@ -48,6 +51,20 @@ class Metrics:
             registry=registry,
             buckets=DRAIN_SECONDS,
         )
+        self.recovery_seconds = Histogram(
+            "draino_recovery_duration_seconds",
+            "From a fault to the node's return to service.",
+            registry=registry,
+            buckets=RECOVERY_SECONDS,
+        )
+        self.attempts = Counter(
+            "draino_repair_attempts_total",
+            "Repair steps and checks that ended.",
+            ["kind", "result"],
+            registry=registry,
+        )
+        for series in product((Kind.STEP, Kind.CHECK), (Ending.SUCCEEDED, Ending.FAILED, Ending.TIMED_OUT)):
+            self.attempts.labels(*series)
         self._evictions = Counter(
             "draino_evictions_total", "Eviction requests.", ["outcome"], registry=registry
         )
@@ -63,7 +80,10 @@ class Metrics:
             "draino_policy_nodes", "Nodes of a DrainPolicy.", ["policy", "state"], registry=registry
         )
         self._pool_ready = Gauge(
-            "draino_policy_ready", "1 while a DrainPolicy can be used.", ["policy"], registry=registry
+            "draino_policy_ready",
+            "1 while a DrainPolicy can be used, its repairs included.",
+            ["policy"],
+            registry=registry,
         )
         self._pool_drains = Counter(
             "draino_policy_drains_total", "Drains that ended.", ["policy", "result"], registry=registry
@@ -128,7 +148,7 @@ class Metrics:
                 self._pool_nodes.labels(pool.name, state).set(tally[state])
             for result in (SUCCEEDED, FAILED):
                 self._pool_drains.labels(pool.name, result)
-            self._pool_ready.labels(pool.name).set(not pool.problem)
+            self._pool_ready.labels(pool.name).set(not (pool.problem or pool.repair_problem))
 
     def _gauge(self, name: str, meaning: str, read: Callable[[], float]) -> None:
         Gauge(name, meaning, registry=self.registry).set_function(read)

@@ -36,7 +36,7 @@ resources:
 rbac:
   create: true
   serviceAccountName: ""  # Read only when create is false.
-  extraRoles: []  # For what only a DrainPolicy asks for: any of surge, capacity and hand-over.
+  extraRoles: []  # For what only a DrainPolicy asks for: any of surge, capacity, hand-over and repair.
 
 # The CRDs come with the flags that need them, and stay after an uninstall. Only one release can own them.
 crds:

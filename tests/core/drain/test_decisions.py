@@ -36,6 +36,13 @@ def test_pods_go_at_once_are_asked_once_and_are_waited_for(drain):
     assert drain.decide([], [], at(61)).outcome == Outcome(True, evicted=2, seconds=61)
 
 
+def test_an_evicted_pod_that_has_ended_is_waited_for_until_it_is_gone(drain):
+    drain.decide([A], [], NOW)
+    drain.answered(A, EVICTED, NOW)
+    assert drain.decide([replace(A, finished=True, deletion_due=at(30))], [], at(1)).outcome is None
+    assert drain.decide([], [], at(2)).outcome.succeeded
+
+
 def test_success_waits_for_an_answer_that_the_watch_overtook(drain):
     drain.decide([A], [], NOW)
     assert drain.decide([], [], NOW).outcome is None

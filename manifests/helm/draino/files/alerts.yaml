@@ -76,5 +76,16 @@ groups:
         for: 10m
         labels: {severity: warning}
         annotations:
-          summary: "The DrainPolicy {{ $labels.policy }} cannot be used, so its broken nodes stay in service."
+          summary: "The DrainPolicy {{ $labels.policy }} has a mistake, so its nodes or their repairs wait."
           runbook_url: docs/runbooks.md#drainopolicynotready
+      - alert: DrainoNodeQuarantined
+        expr: |
+          max by (cluster, namespace, job) (
+            max_over_time(draino_nodes{job!="", state="quarantined"}[2m])
+            unless ignoring (state) max_over_time(draino_dry_run{job!=""}[2m]) == 1
+          ) > 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $value }} node(s) are quarantined, and stay out until a person has looked."
+          runbook_url: docs/runbooks.md#drainonodequarantined

@@ -282,6 +282,19 @@ spec:
                   x-kubernetes-validations:
                   - rule: self.matches('^([a-z0-9][-a-z0-9.]*/)?[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?=')
                     message: write KEY=VALUE, such as example.com/drained=true
+              quarantineAfter:
+                description: 'Keep a node out for a person the Nth time that a fault takes it out. 0 is never. Default:
+                  --quarantine-after.'
+                type: integer
+                minimum: 0
+                maximum: 999999999
+              quarantineWithin:
+                description: 'How long a node''s earlier faults and repairs count. Default: --quarantine-within.'
+                type: string
+                maxLength: 100
+                x-kubernetes-validations:
+                - rule: self.matches('^(0|(([0-9]+([.][0-9]*)?|[.][0-9]+)(ns|us|ms|s|m|h))+)$')
+                  message: write a duration such as 90s, 10m or 1h30m; the largest unit is h
               maxGracePeriod:
                 description: 'A pod gets the smaller of this and its own grace period. Default: --max-grace-period.'
                 type: string
@@ -386,6 +399,118 @@ spec:
                 type: integer
                 minimum: 0
                 maximum: 999999999
+              repair:
+                description: What to do with a drained node.
+                type: object
+                properties:
+                  steps:
+                    description: Tried in order.
+                    type: array
+                    maxItems: 8
+                    items:
+                      type: object
+                      properties:
+                        name:
+                          description: Names it in events and reports.
+                          type: string
+                          maxLength: 63
+                          x-kubernetes-validations:
+                          - rule: self.matches('^[a-z0-9]([-a-z0-9]*[a-z0-9])?$')
+                            message: write a name of a-z, 0-9 and -
+                        cronJob:
+                          description: A suspended CronJob in --repair-namespace.
+                          type: string
+                          maxLength: 253
+                          x-kubernetes-validations:
+                          - rule: self.matches('^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$')
+                            message: write the name of an object
+                        runOn:
+                          description: 'Where its Job runs. Default: Elsewhere.'
+                          type: string
+                          enum:
+                          - Node
+                          - Elsewhere
+                        reboots:
+                          description: It has worked only once the node has a new bootID and is ready.
+                          type: boolean
+                        fences:
+                          description: Its success proves that the machine was switched off.
+                          type: boolean
+                        timeout:
+                          description: 'If the fault outlasts this, the next step starts. Default: 10m.'
+                          type: string
+                          maxLength: 100
+                          x-kubernetes-validations:
+                          - rule: self.matches('^(0|(([0-9]+([.][0-9]*)?|[.][0-9]+)(ns|us|ms|s|m|h))+)$')
+                            message: write a duration such as 90s, 10m or 1h30m; the largest unit is h
+                        template:
+                          description: Another operator's remediation template.
+                          type: object
+                          properties:
+                            apiVersion:
+                              description: The template's apiVersion.
+                              type: string
+                              maxLength: 320
+                              x-kubernetes-validations:
+                              - rule: self.matches('^[-a-z0-9.]+/[a-z0-9]+$')
+                                message: write GROUP/VERSION, such as example.com/v1
+                            kind:
+                              description: Its kind, which ends in Template.
+                              type: string
+                              maxLength: 100
+                              x-kubernetes-validations:
+                              - rule: self.matches('^[A-Za-z0-9]+Template$')
+                                message: write a kind that ends in Template
+                            namespace:
+                              description: Its namespace.
+                              type: string
+                              maxLength: 63
+                              x-kubernetes-validations:
+                              - rule: self.matches('^[a-z0-9]([-a-z0-9]*[a-z0-9])?$')
+                                message: write a name of a-z, 0-9 and -
+                            name:
+                              description: Its name.
+                              type: string
+                              maxLength: 253
+                              x-kubernetes-validations:
+                              - rule: self.matches('^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$')
+                                message: write the name of an object
+                          required:
+                          - apiVersion
+                          - kind
+                          - namespace
+                          - name
+                      required:
+                      - name
+                      x-kubernetes-validations:
+                      - rule: has(self.cronJob) != has(self.template)
+                        message: set exactly one of cronJob and template
+                      - rule: '!has(self.runOn) || self.runOn != ''Node'' || !(has(self.template) || has(self.fences)
+                          && self.fences)'
+                        message: 'a template, and a step that fences, cannot have runOn: Node'
+                    x-kubernetes-validations:
+                    - rule: self.all(a, !has(a.name) || self.exists_one(b, has(b.name) && b.name == a.name))
+                      message: give each step a name of its own
+              verify:
+                description: A Job that must pass on a healed node before it returns.
+                type: object
+                properties:
+                  cronJob:
+                    description: A suspended CronJob in --repair-namespace.
+                    type: string
+                    maxLength: 253
+                    x-kubernetes-validations:
+                    - rule: self.matches('^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$')
+                      message: write the name of an object
+                  timeout:
+                    description: 'After this the check has failed. Default: 10m.'
+                    type: string
+                    maxLength: 100
+                    x-kubernetes-validations:
+                    - rule: self.matches('^(0|(([0-9]+([.][0-9]*)?|[.][0-9]+)(ns|us|ms|s|m|h))+)$')
+                      message: write a duration such as 90s, 10m or 1h30m; the largest unit is h
+                required:
+                - cronJob
             required:
             - nodeSelector
           status:
@@ -413,15 +538,15 @@ spec:
               conditions:
                 description: Whether the policy can be used.
                 type: array
-                maxItems: 1
+                maxItems: 2
                 items:
                   type: object
                   properties:
                     type:
-                      description: Ready.
+                      description: Ready, or RepairReady.
                       type: string
                     status:
-                      description: False while the policy cannot be used, and its nodes wait.
+                      description: False while its nodes, or their repairs, wait for a fix.
                       type: string
                     reason:
                       description: InForce or Unusable.

@@ -14,12 +14,19 @@ surge:
 capacity:
   - {apiGroups: [""], resources: [persistentvolumeclaims, persistentvolumes, namespaces], verbs: [list, watch]}
   - {apiGroups: [storage.k8s.io], resources: [csinodes], verbs: [list, watch]}
-hand-over:
+hand-over: &hand-over
   - {apiGroups: [storage.k8s.io], resources: [volumeattachments], verbs: [list, watch]}
   - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [get]}
+repair: *hand-over
 policies:
   - {apiGroups: [draino.dev], resources: [drainpolicies], verbs: [list, watch]}
   - {apiGroups: [draino.dev], resources: [drainpolicies/status], verbs: [patch]}
+history:
+  - {apiGroups: [draino.dev], resources: [drainreports], verbs: [create, patch, list, delete]}
+# In --repair-namespace.
+jobs:
+  - {apiGroups: [batch], resources: [cronjobs], verbs: [get]}
+  - {apiGroups: [batch], resources: [jobs], verbs: [create, list, watch, delete]}
 rescheduler-policies:
   - {apiGroups: [draino.dev], resources: [drainpolicies], verbs: [list]}
 events:

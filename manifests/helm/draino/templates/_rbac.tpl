@@ -9,6 +9,7 @@
 {{- end }}
 {{- $namespaces := dict "events" "default" "lease" .leaseNamespace "pause" .pauseNamespace }}
 {{- if ne .container "draino" }}{{ $_ := set $namespaces "operator-lease" .pauseNamespace }}{{ end }}
+{{- if has "repair" .clusterRules }}{{ $_ := set $namespaces "jobs" .repairNamespace }}{{ end }}
 {{- $names := dict "lease" (list .lease (print .lease "-dry-run")) "pause" (list .pause) "operator-lease" (list (trimSuffix "-pause" .pause)) }}
 {{- range $set, $own := $names }}
   {{- range get $sets $set }}
@@ -41,5 +42,26 @@ metadata: {{- toYaml $metadata | nindent 2 }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ $kind }}, name: {{ $.name }}}
 subjects:
   - {kind: ServiceAccount, name: {{ $.name }}, namespace: {{ $.root.Release.Namespace | quote }}}
+{{- end }}
+{{- if has "repair" .clusterRules }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ .name }}-remediation
+  labels: {{- $labels | nindent 4 }}
+aggregationRule:
+  clusterRoleSelectors:
+    - matchLabels: {rbac.ext-remediation/aggregate-to-ext-remediation: "true"}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: {{ .name }}-remediation
+  namespace: {{ .repairNamespace | quote }}
+  labels: {{- $labels | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ .name }}-remediation}
+subjects:
+  - {kind: ServiceAccount, name: {{ .name }}, namespace: {{ .root.Release.Namespace | quote }}}
 {{- end }}
 {{- end }}

@@ -5,7 +5,7 @@
 {{- $app := include "draino.name" . }}
 
 {{- $rules := concat (list "shared" "operator") (.Values.rbac.extraRoles | default list) }}
-{{- range $flag, $set := dict "policies" "policies" "surge-deployments" "surge" "require-capacity" "capacity" "drained-label" "hand-over" "drained-annotation" "hand-over" }}
+{{- range $flag, $set := dict "policies" "policies" "history" "history" "surge-deployments" "surge" "require-capacity" "capacity" "drained-label" "hand-over" "drained-annotation" "hand-over" }}
   {{- if hasKey $given $flag }}{{ $rules = append $rules $set }}{{ end }}
 {{- end }}
 
@@ -29,11 +29,12 @@
   "clusterRules" $rules
   "leaseNamespace" $namespace
   "lease" $lease
+  "repairNamespace" (get $given "repair-namespace" | default "draino-repair")
   "pauseNamespace" $namespace
   "pause" (print $lease "-pause")
 ) }}
 {{- /* Not in crds/, whose files Helm installs whatever the values, and never upgrades. */}}
-{{- range $flag := list "policies" }}
+{{- range $flag := list "policies" "history" }}
 {{- if and (hasKey $given $flag) (dig "install" true ($.Values.crds | default dict)) }}
 ---
 {{ $.Files.Get (print "files/" $flag "-crd.yaml") }}

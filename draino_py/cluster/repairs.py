@@ -1,0 +1,210 @@
+"""The Jobs of repair steps and checks, and the remediations that other operators act on."""
+
+import math
+from contextlib import suppress
+from datetime import datetime, timedelta
+
+from draino_py.cluster import schema
+from draino_py.cluster.client.api import Api, resource_path
+from draino_py.cluster.client.errors import Conflict, Forbidden, NotFound, Refused
+from draino_py.cluster.client.informer import Informer
+from draino_py.cluster.client.responses import Json
+from draino_py.core.lifecycle.ladder import Work, unique_name
+from draino_py.core.objects.attempts import RepairAttempt
+from draino_py.core.objects.node import Node
+from draino_py.core.objects.record import Record
+from draino_py.core.policy.settings import Policy
+from draino_py.core.text import plain
+from draino_py.core.values.times import format_time
+
+# Counted from its deadline, so that a Job outlives every moment at which it could be made again.
+JOBS_STAY = timedelta(hours=24)
+ATTEMPT_ANNOTATION = "draino/attempt"
+MEDIK8S = "remediation.medik8s.io"
+
+
+def _conditions(raw: schema.Loose) -> dict[str, Json]:
+    return {each.get("type"): each for each in raw.status.get("conditions") or ()}
+
+
+def _words(condition: Json) -> str:
+    return plain(condition.get("message") or condition.get("reason") or "it failed", 200)
+
+
+class JobStep:
+    def __init__(self, api: Api, node: Node, record: Record, attempt: RepairAttempt) -> None:
+        self._api, self._node, self._attempt = api, node, attempt
+        self.name = unique_name(f"{attempt.name[:15]}-{node.name}", record, attempt)
+        self._jobs = resource_path("batch/v1", "jobs", attempt.namespace)
+
+    async def informer(self) -> Informer[Work]:
+        return Informer(
+            self._api, self._jobs, schema.Loose, self._view, {"fieldSelector": f"metadata.name={self.name}"}
+        )
+
+    def _view(self, raw: schema.Loose) -> Work:
+        true = {type_: each for type_, each in _conditions(raw).items() if each.get("status") == "True"}
+        if failed := true.get("Failed"):
+            message = f"the Job {self._attempt.namespace}/{self.name} failed: {_words(failed)}"
+            return Work(self._attempt.started_at, True, False, message=message)
+        return Work(self._attempt.started_at, True, "Complete" in true or None)
+
+    async def create(self, now: datetime) -> None:
+        path = resource_path("batch/v1", "cronjobs", self._attempt.namespace, self._attempt.source)
+        template = (await self._api.get(path, schema.Loose)).spec["jobTemplate"]
+        with suppress(Conflict):
+            await self._api.create(
+                self._jobs, job_from(template, self.name, self._node.name, self._attempt, now)
+            )
+
+    async def time_out(self, now: datetime) -> None:
+        """The Job's own deadline ends it."""
+
+    async def withdraw(self) -> None:
+        """A finished Job stays, for its log."""
+        if self._attempt.result is None:
+            await self._api.request(
+                "DELETE", f"{self._jobs}/{self.name}", {"propagationPolicy": "Background"}
+            )
+
+
+def job_from(template: Json, name: str, node: str, attempt: RepairAttempt, now: datetime) -> Json:
+    """As `kubectl create job --from`, but with no owner: the CronJob would delete it by its history limit."""
+    metadata, spec = template.get("metadata") or {}, template["spec"]
+    pod, seconds = spec["template"]["spec"], max(math.ceil((attempt.deadline - now).total_seconds()), 1)
+    for container in (*pod["containers"], *pod.get("initContainers", ())):
+        others = (each for each in container.get("env", ()) if each["name"] != "NODE_NAME")
+        container["env"] = [{"name": "NODE_NAME", "value": node}, *others]
+    if attempt.on_node:
+        pod |= {"nodeName": node, "tolerations": [{"operator": "Exists"}]}
+    else:
+        affinity = pod.setdefault("affinity", {}).setdefault("nodeAffinity", {})
+        required = affinity.setdefault("requiredDuringSchedulingIgnoredDuringExecution", {})
+        for term in required.setdefault("nodeSelectorTerms", [{}]):
+            term.setdefault("matchFields", []).append(
+                {"key": "metadata.name", "operator": "NotIn", "values": [node]}
+            )
+    if attempt.reboots and attempt.on_node:  # A second pod would reboot it again.
+        spec["backoffLimit"], pod["restartPolicy"] = 0, "Never"
+        spec.pop("podFailurePolicy", None)
+    spec["activeDeadlineSeconds"] = min(spec.get("activeDeadlineSeconds", seconds), seconds)
+    spec["ttlSecondsAfterFinished"] = min(seconds + round(JOBS_STAY.total_seconds()), 2**31 - 1)
+    notes = {"cronjob.kubernetes.io/instantiate": "manual", "draino/node": node}
+    return {
+        "metadata": {
+            "name": name,
+            "labels": metadata.get("labels", {}) | {"draino.dev/step": attempt.name},
+            "annotations": metadata.get("annotations", {}) | notes,
+        },
+        "spec": spec,
+    }
+
+
+class TemplateStep:
+    """The contract of medik8s and Cluster API: a FooTemplate gives a Foo that is named after the node."""
+
+    def __init__(self, api: Api, node: Node, record: Record, attempt: RepairAttempt) -> None:
+        self._api, self._node, self._attempt = api, node, attempt
+        self._kind, self._mark = (
+            attempt.template_kind.removesuffix("Template"),
+            unique_name(attempt.name, record, attempt),
+        )
+
+    async def _path(self, kind: str, name: str = "") -> str:
+        return await path_of(self._api, self._attempt.api_version, kind, self._attempt.namespace, name)
+
+    async def informer(self) -> Informer[Work]:
+        query = {"fieldSelector": f"metadata.name={self._node.name}"}
+        return Informer(self._api, await self._path(self._kind), schema.Loose, self._view, query)
+
+    def _view(self, raw: schema.Loose) -> Work | None:
+        if raw.metadata.annotations.get(ATTEMPT_ANNOTATION) != self._mark:
+            return None
+        conditions = _conditions(raw)
+        ending, processing = conditions.get("Succeeded", {}), conditions.get("Processing", {})
+        succeeded = {"True": True, "False": False}.get(ending.get("status", ""))
+        message = f"the {self._kind} failed: {_words(ending)}" if succeeded is False else ""
+        return Work(self._attempt.started_at, True, succeeded, processing.get("status") == "True", message)
+
+    async def create(self, now: datetime) -> None:
+        """Raises Conflict while an earlier remediation of ours is still going."""
+        node, attempt = self._node, self._attempt
+        template = await self._api.get(await self._path(attempt.template_kind, attempt.source), schema.Loose)
+        notes = {f"{MEDIK8S}/node-name": node.name, f"{MEDIK8S}/template-name": attempt.source}
+        # By its owner, the garbage collector deletes it when the node is gone.
+        owner = {"apiVersion": "v1", "kind": "Node", "name": node.name, "uid": node.uid}
+        metadata = {
+            "name": node.name,
+            "annotations": notes | {ATTEMPT_ANNOTATION: self._mark},
+            "ownerReferences": [owner],
+        }
+        spec = (template.spec.get("template") or {}).get("spec") or {}
+        try:
+            body = {"apiVersion": attempt.api_version, "kind": self._kind, "metadata": metadata, "spec": spec}
+            await self._api.create(await self._path(self._kind), body)
+        except Conflict:
+            path, found = await self._find()
+            if (mark := found.annotations.get(ATTEMPT_ANNOTATION)) is None:
+                raise Refused(f"something else has made the {self._kind} {node.name}") from None
+            if mark != self._mark:
+                await self._api.request("DELETE", path, {"preconditions": {"uid": found.uid}})
+                raise
+
+    async def _find(self) -> tuple[str, schema.Metadata]:
+        path = await self._path(self._kind, self._node.name)
+        return path, (await self._api.get(path, schema.Object)).metadata
+
+    async def time_out(self, now: datetime) -> None:
+        path, found = await self._find()
+        if found.annotations.get(ATTEMPT_ANNOTATION) == self._mark:
+            await self._api.patch(
+                path, {"metadata": {"annotations": {f"{MEDIK8S}/nhc-timed-out": format_time(now)}}}
+            )
+
+    async def withdraw(self) -> None:
+        path, found = await self._find()
+        if found.annotations.get(ATTEMPT_ANNOTATION) == self._mark:
+            await self._api.request("DELETE", path, {"preconditions": {"uid": found.uid}})
+
+
+def work_of(api: Api, node: Node, record: Record, attempt: RepairAttempt) -> JobStep | TemplateStep:
+    return (TemplateStep if attempt.template_kind else JobStep)(api, node, record, attempt)
+
+
+async def path_of(api: Api, api_version: str, kind: str, namespace: str, name: str = "") -> str:
+    for served in (await api.get(f"/apis/{api_version}", Json))["resources"]:
+        if served["kind"] == kind and "/" not in served["name"]:
+            return resource_path(api_version, served["name"], namespace, name)
+    raise NotFound(f"{api_version} has no kind {kind}")
+
+
+async def missing_sources(api: Api, policy: Policy, namespace: str) -> list[str]:
+    """What is wrong with the CronJobs and the templates that a policy names, each with its fix."""
+    problems = []
+    names = [step.cron_job for step in policy.repair_steps] + [
+        policy.verify.cron_job if policy.verify else None
+    ]
+    for name in dict.fromkeys(filter(None, names)):
+        try:
+            if not (
+                await api.get(resource_path("batch/v1", "cronjobs", namespace, name), schema.Loose)
+            ).spec.get("suspend"):
+                problems.append(
+                    f"the CronJob {namespace}/{name} runs on its own schedule; set `suspend: true`"
+                )
+        except NotFound:
+            problems.append(f"there is no CronJob {namespace}/{name}; create it, or correct the name")
+    for each in filter(None, (step.template for step in policy.repair_steps)):
+        try:
+            await api.get(
+                await path_of(api, each.api_version, each.kind, each.namespace, each.name), schema.Object
+            )
+        except NotFound:
+            problems.append(
+                f"there is no {each.kind} {each.namespace}/{each.name}; create it, or install its operator"
+            )
+        except Forbidden:
+            problems.append(
+                f"the {each.kind} {each.namespace}/{each.name} may not be read; bind draino-remediation there"
+            )
+    return problems

@@ -1,0 +1,68 @@
+"""Makes and follows the Job, or the remediation, of one repair step or check."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+from contextlib import suppress
+
+from draino_py.cluster.client.api import Api
+from draino_py.cluster.client.backoff import Backoff
+from draino_py.cluster.client.errors import ApiError, Conflict, Forbidden, NotFound, Unavailable
+from draino_py.cluster.repairs import work_of
+from draino_py.core.lifecycle.ladder import Work
+from draino_py.core.lifecycle.steps import Action, Step
+from draino_py.core.objects.attempts import Ending, Kind
+from draino_py.core.objects.node import Node
+from draino_py.core.objects.record import Record
+from draino_py.operator.runtime.wakeup import Wakeup, now
+
+log = logging.getLogger(__name__)
+
+
+async def follow_attempt(
+    api: Api, node: Node, record: Record, may_create: bool, report: Callable[[Work], None]
+) -> None:
+    attempt, wakeup, backoff = record.attempts[-1], Wakeup(), Backoff()
+    work = work_of(api, node, record, attempt)
+    while True:
+        try:
+            if may_create:
+                await work.create(now())
+                may_create = False
+            informer = await work.informer()
+            break
+        except ApiError as error:
+            is_final = may_create and not isinstance(error, Unavailable | Conflict)
+            report(Work(attempt.started_at, None, False if is_final else None, message=str(error)))
+            await backoff.wait(error)
+    informer.listeners.add(wakeup.wake)
+    async with asyncio.TaskGroup() as tasks:
+        tasks.create_task(informer.run())
+        while True:
+            await wakeup.sleep()
+            if informer.synced:
+                report(next(iter(informer.items.values()), Work(attempt.started_at, False)))
+            elif informer.failure:
+                report(Work(attempt.started_at, None, message=informer.failure))
+
+
+async def wind_up(api: Api, step: Step) -> None:
+    """Comes before the step's write, as afterwards no record would say that it is still to do."""
+    old, new = step.node.own_record, step.record
+    if not (old and old.attempts) or step.action is Action.SHOW:
+        return
+    is_over = new is None or new.cordoned_at != old.cordoned_at
+    has_healed = new is not None and step.action is Action.REPAIR and new.attempts[-1].kind is Kind.CHECK
+    times_out = (
+        new is not None and step.action is Action.END_REPAIR and new.attempts[-1].result is Ending.TIMED_OUT
+    )
+    for attempt in (each for each in old.attempts if each.kind is not Kind.RETRY):
+        work = work_of(api, step.node, old, attempt)
+        try:
+            with suppress(NotFound, Conflict):
+                if is_over or has_healed:
+                    await work.withdraw()
+                elif times_out and attempt is old.running:
+                    await work.time_out(now())
+        except Forbidden as error:  # A role that was taken away must not keep a node out of service.
+            log.warning("Cannot wind up a repair step", extra={"node": step.node.name, "error": str(error)})

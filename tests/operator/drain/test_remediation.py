@@ -1,0 +1,173 @@
+"""Template steps, against a small remediator with the kinds and the role of medik8s's Self Node Remediation."""
+
+import json
+
+import pytest
+
+from draino_py.sandbox import builders
+from draino_py.sandbox.waiting import wait_for
+from tests.story import (
+    BROKEN,
+    POLICIES,
+    await_event,
+    await_healed,
+    await_policy,
+    catch_up,
+    heal,
+    record,
+    tried,
+)
+
+GROUP, KIND = "self-node-remediation.medik8s.io", "SelfNodeRemediation"
+REMEDIATIONS = f"/apis/{GROUP}/v1alpha1/namespaces/draino-repair/selfnoderemediations"
+
+
+def crd(kind, spec):
+    plural, loose = f"{kind.lower()}s", {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
+    schema = {"openAPIV3Schema": {"type": "object", "properties": {"spec": spec, "status": loose}}}
+    version = {
+        "name": "v1alpha1",
+        "served": True,
+        "storage": True,
+        "schema": schema,
+        "subresources": {"status": {}},
+    }
+    return {
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {"name": f"{plural}.{GROUP}"},
+        "spec": {
+            "group": GROUP,
+            "scope": "Namespaced",
+            "names": {"kind": kind, "plural": plural},
+            "versions": [version],
+        },
+    }
+
+
+def holding(name, schema):
+    return {"type": "object", "properties": {name: schema}}
+
+
+class Remediator:
+    def __init__(self, cluster):
+        self._api = cluster.api
+
+    def find(self):
+        return self._api.find(f"{REMEDIATIONS}/node")
+
+    def take(self, strategy):
+        """Starts on the remediation that has this strategy, once there is one."""
+        found = wait_for(
+            lambda: (each := self.find()) and each["spec"] == {"remediationStrategy": strategy} and each
+        )
+        self.report(Processing="True", Succeeded="Unknown")
+        return found["metadata"]["annotations"]
+
+    def report(self, **statuses):
+        conditions = [builders.condition(type, status) for type, status in statuses.items()]
+        self._api.patch(f"{REMEDIATIONS}/node/status", {"status": {"conditions": conditions}}, "merge")
+
+
+@pytest.fixture
+def remediator(plane, cluster, repairs):
+    def apply(*objects):
+        plane.kubectl(
+            "apply", "-f-", input=json.dumps({"apiVersion": "v1", "kind": "List", "items": objects})
+        )
+
+    spec = holding("remediationStrategy", {"type": "string"})
+    role = {
+        "apiVersion": "rbac.authorization.k8s.io/v1",
+        "kind": "ClusterRole",
+        "metadata": {
+            "name": "remediator",
+            "labels": {"rbac.ext-remediation/aggregate-to-ext-remediation": "true"},
+        },
+        "rules": [
+            {"apiGroups": [GROUP], "resources": ["selfnoderemediationtemplates"], "verbs": ["get"]},
+            {
+                "apiGroups": [GROUP],
+                "resources": ["selfnoderemediations"],
+                "verbs": ["get", "list", "watch", "create", "patch", "delete"],
+            },
+        ],
+    }
+    apply(crd(KIND, spec), crd(f"{KIND}Template", holding("template", holding("spec", spec))), role)
+    plane.kubectl("wait", "--for=condition=Established", "crd", "--all")
+    for name in ("first", "second"):
+        body = {
+            "spec": {"template": {"spec": {"remediationStrategy": name}}},
+            "metadata": {"name": name, "namespace": "draino-repair"},
+        }
+        apply({"apiVersion": f"{GROUP}/v1alpha1", "kind": f"{KIND}Template", **body})
+    wait_for(
+        lambda: plane.api.get("/apis/rbac.authorization.k8s.io/v1/clusterroles/draino-remediation")["rules"]
+    )
+    cluster.add_node("node", labels={"pool": "metal"}, conditions={BROKEN: "True"})
+    yield Remediator(cluster)
+    plane.api.delete(REMEDIATIONS)
+
+
+def step(name, **more):
+    template = {
+        "apiVersion": f"{GROUP}/v1alpha1",
+        "kind": f"{KIND}Template",
+        "namespace": "draino-repair",
+        "name": name,
+    }
+    return {"name": name, "template": template, **more}
+
+
+def test_a_failed_remediation_gives_way_and_a_working_one_goes_when_the_node_heals(
+    cluster, draino, repairs, remediator
+):
+    repairs("metal", repair={"steps": [step("first"), step("second")]})
+    draino("--policies", BROKEN)
+    notes = remediator.take("first")
+    assert (notes["remediation.medik8s.io/node-name"], notes["remediation.medik8s.io/template-name"]) == (
+        "node",
+        "first",
+    )
+    remediator.report(Processing="False", Succeeded="False")
+    remediator.take("second")
+    wait_for(lambda: record(cluster, "node")["attempts"][-1].get("created"))
+    catch_up(cluster)
+    heal(cluster, "node")
+    catch_up(cluster)
+    assert tried(cluster, "node") == [("first", "failed"), ("second", None)]
+    remediator.report(Processing="False", Succeeded="True")
+    await_healed(cluster, "node")
+    assert remediator.find() is None
+
+
+def test_a_timeout_is_told_to_the_remediator_and_a_deleted_node_takes_it_along(
+    cluster, draino, repairs, remediator
+):
+    repairs("metal", repair={"steps": [step("first", timeout="3s")]})
+    draino("--policies", BROKEN)
+    remediator.take("first")
+    await_event(cluster, "node", "NodeQuarantined")
+    assert "remediation.medik8s.io/nhc-timed-out" in remediator.find()["metadata"]["annotations"]
+    cluster.delete_node("node")
+    wait_for(lambda: not remediator.find(), "the garbage collector", 90)
+
+
+def test_a_missing_template_is_in_the_status_and_anothers_remediation_is_left_alone(
+    cluster, draino, repairs, remediator
+):
+    cluster.api.create(
+        REMEDIATIONS, {"apiVersion": f"{GROUP}/v1alpha1", "kind": KIND, "metadata": {"name": "node"}}
+    )
+    repairs("metal", repair={"steps": [step("third")]})
+    draino("--policies", BROKEN)
+    await_policy(cluster, "metal")
+    [_, repair] = cluster.api.get(f"{POLICIES}/metal")["status"]["conditions"]
+    assert (repair["type"], repair["status"]) == ("RepairReady", "False")
+    assert f"there is no {KIND}Template draino-repair/third" in repair["message"]
+    repairs("metal", repair={"steps": [step("first")]})
+    await_event(cluster, "node", "RepairFailed", "something else has made")
+    heal(cluster, "node")
+    cluster.uncordon("node")
+    await_healed(cluster, "node")
+    assert remediator.find()

@@ -1,0 +1,108 @@
+"""From fault to verified return on real nodes, with no person."""
+
+from itertools import groupby
+
+import pytest
+
+from draino_py.sandbox import builders
+from draino_py.sandbox.waiting import wait_for
+from tests.real_nodes.images import BUSYBOX
+from tests.real_nodes.installs import await_operator
+from tests.real_nodes.workloads import Client, add_service, await_in_service, break_node, shell
+from tests.story import (
+    MANIFESTS,
+    apply_policy,
+    await_event,
+    await_policy,
+    await_running,
+    heal,
+    is_fenced,
+    jobs,
+    pod,
+    reports,
+)
+
+pytestmark = pytest.mark.timeout(400)
+
+
+@pytest.fixture
+def repairs(cluster, install):
+    kubectl = cluster.plane.kubectl
+    install.apply_with_repairs()
+    for example in (MANIFESTS / "repair/examples").iterdir():
+        kubectl("apply", "-f-", input=example.read_text().replace("busybox:1.37", BUSYBOX))
+    await_operator(cluster)
+
+    def apply(*steps, **spec):
+        apply_policy(cluster.plane, "all", nodeSelector={}, repair={"steps": steps}, **spec)
+        await_policy(cluster, "all")
+
+    yield apply
+    kubectl("delete", "drainpolicies", "--all")
+    kubectl("annotate", "nodes", "--all", "draino/incidents-")
+
+
+def boot_of(cluster, node):
+    return cluster.node(node)["status"]["nodeInfo"]["bootID"]
+
+
+def test_a_fault_leads_to_a_drain_a_reboot_a_check_and_a_return_with_no_failed_request(cluster, repairs):
+    repairs(
+        {"name": "reboot", "cronJob": "reboot", "runOn": "Node", "reboots": True},
+        verify={"cronJob": "verify"},
+    )
+    add_service(cluster, 3, minAvailable=2)
+    node = cluster.pods()[0]["spec"]["nodeName"]
+    boot = boot_of(cluster, node)
+    with Client(cluster) as client:
+        break_node(cluster, node)
+        wait_for(lambda: boot_of(cluster, node) != boot, "the reboot", 120)
+        heal(cluster, node)  # As a detector does, when it starts on a sound machine.
+        await_event(cluster, node, "VerifySucceeded", timeout=90)
+        await_in_service(cluster, node)
+    assert client.failures == []
+    [report] = wait_for(
+        lambda: [each for each in reports(cluster) if each["state"] == "returned" and "steps" in each]
+    )
+    assert [(each["name"], each["result"]) for each in report["steps"]] == [
+        ("reboot", "succeeded"),
+        ("verify", "succeeded"),
+    ]
+
+
+def test_a_node_that_loses_power_is_fenced_and_its_statefulset_pod_never_runs_twice(
+    cluster, machines, repairs
+):
+    # A disk that every node shares. Each run of the pod writes its UID there, five times a second.
+    disk = next(iter(machines.values())).disk.parent / "shared"
+    disk.mkdir()
+    disk.chmod(0o777)
+    volume = {"volumes": [{"name": "disk", "hostPath": {"path": str(disk)}}]}
+    mount = {"volumeMounts": [{"name": "disk", "mountPath": "/disk"}]}
+    own = {"env": [{"name": "POD", "valueFrom": {"fieldRef": {"fieldPath": "metadata.uid"}}}]}
+    script = "trap exit TERM; while :; do echo $POD >>/disk/writers; sleep 0.2; done"
+    cluster.create(builders.statefulset("db", **shell(script, **mount, **own), **volume))
+    # It stands in for a call to the machine's controller, and succeeds once the test says that the power is off.
+    confirm = shell("until [ -e /disk/$NODE_NAME.off ]; do sleep 0.2; done", **mount)
+    cluster.create(builders.cron_job("power-off", "draino-repair", **confirm, **volume))
+    repairs({"name": "power-off", "cronJob": "power-off", "fences": True}, evictStatefulsetPods=True)
+    [first] = await_running(cluster, "db", 1)
+    node = first["spec"]["nodeName"]
+
+    machines[node].power_off()
+    wait_for(
+        lambda: [each for each in jobs(cluster, "power-off") if each["status"].get("ready")], "the step", 120
+    )
+    assert not is_fenced(cluster, node)
+    assert pod(cluster, "db-0")["metadata"]["uid"] == first["metadata"]["uid"]
+    (disk / f"{node}.off").touch()
+    [second] = wait_for(
+        lambda: [each for each in cluster.pods(app="db") if each["spec"].get("nodeName", node) != node],
+        timeout=90,
+    )
+    await_running(cluster, "db", 1)
+
+    machines[node].power_on()
+    await_in_service(cluster, node)
+    writers = [uid for uid, _ in groupby((disk / "writers").read_text().split())]
+    assert writers == [first["metadata"]["uid"], second["metadata"]["uid"]]
