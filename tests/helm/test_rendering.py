@@ -29,7 +29,7 @@ def plain(*folders):
 
 def granted(objects, account="draino", namespace="kube-system"):
     def key(kind, name, metadata):
-        return kind, name, metadata.get("namespace", "")
+        return kind, name, metadata["namespace"] if kind == "Role" else ""
 
     roles = [each for each in objects if each["kind"].endswith("Role")]
     rules = {

@@ -125,7 +125,8 @@ def repair():
     step = struct(fields(*flags_of(RepairStep)) | {"template": template}, "name") | rules(
         ("has(self.cronJob) != has(self.template)", "set exactly one of cronJob and template"),
         (
-            "!has(self.runOn) || self.runOn != 'Node' || !(has(self.template) || has(self.fences) && self.fences)",
+            "!has(self.runOn) || self.runOn != 'Node'"
+            " || !(has(self.template) || has(self.fences) && self.fences)",
             "a template, and a step that fences, cannot have runOn: Node",
         ),
     )

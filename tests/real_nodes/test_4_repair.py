@@ -82,7 +82,7 @@ def test_a_node_that_loses_power_is_fenced_and_its_statefulset_pod_never_runs_tw
     own = {"env": [{"name": "POD", "valueFrom": {"fieldRef": {"fieldPath": "metadata.uid"}}}]}
     script = "trap exit TERM; while :; do echo $POD >>/disk/writers; sleep 0.2; done"
     cluster.create(builders.statefulset("db", **shell(script, **mount, **own), **volume))
-    # It stands in for a call to the machine's controller, and succeeds once the test says that the power is off.
+    # In place of a call to the machine's controller, it waits for our word that the power is off.
     confirm = shell("until [ -e /disk/$NODE_NAME.off ]; do sleep 0.2; done", **mount)
     cluster.create(builders.cron_job("power-off", "draino-repair", **confirm, **volume))
     repairs({"name": "power-off", "cronJob": "power-off", "fences": True}, evictStatefulsetPods=True)

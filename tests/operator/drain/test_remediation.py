@@ -1,4 +1,4 @@
-"""Template steps, against a small remediator with the kinds and the role of medik8s's Self Node Remediation."""
+"""Template steps, against a small remediator in the shape of medik8s's Self Node Remediation."""
 
 import json
 

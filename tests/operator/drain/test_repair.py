@@ -84,7 +84,7 @@ def test_a_timeout_a_failed_check_a_relapse_and_a_quarantine(cluster, draino, re
     wait_for(lambda: jobs(cluster, "reboot"))
     heal(cluster, node)
     reboot(cluster, node)
-    await_event(cluster, node, "VerifyFailed", "failed: the Job draino-repair/verify-node-")
+    await_event(cluster, node, "VerifyFailed", "(failed): the Job draino-repair/verify-node-")
     await_event(cluster, node, "NodeQuarantined", "it failed its check")
     assert tried(cluster, node) == [
         ("quick", "timed-out"),
