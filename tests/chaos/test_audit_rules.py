@@ -87,6 +87,13 @@ class Log:
     def hand_over(self):
         self.write("a", record=self.nodes["n"]["record"] | {"handedOverAt": self.now.isoformat()})
 
+    def step(self, name="reboot"):
+        self.lease("a")
+        self.write("a", record=self.nodes["n"]["record"] | {"attempts": [{"name": name}]})
+        self.lease("a")
+        metadata = {"labels": {"draino.dev/step": name}, "annotations": {"draino/node": "n"}}
+        self.add("a", "create", "jobs", name, {"metadata": metadata}, {})
+
     def heal(self):
         self.write(None, broken=False)
         self.write("a", cordoned=False, record={})
@@ -107,7 +114,22 @@ def test_a_sound_history_passes_and_is_counted():
     log.create("m", broken=True)
     log.drain("m")
     assert violations(log.events, TERMS) == []
-    assert list(figures(log.events, TERMS).values()) == [2, 1, 2, 2, 0, 0, 1, 3, "18.000s", "18.000s"]
+    assert list(figures(log.events, TERMS).values()) == [
+        2,
+        1,
+        2,
+        2,
+        0,
+        0,
+        0,
+        0,
+        0,
+        0,
+        1,
+        3,
+        "18.000s",
+        "18.000s",
+    ]
 
 
 @pytest.mark.parametrize("missed", range(3))
@@ -192,3 +214,21 @@ def test_each_rule_can_fail(rule, words, misdeed):
     [violation] = violations(log.events, TERMS)
     assert violation.rule == rule
     assert words in violation.what
+
+
+@pytest.mark.parametrize(
+    ("is_empty", "steps", "found"),
+    [
+        (True, ["reboot", "replace"], []),
+        (True, ["reboot", "reboot"], ["a repair step runs twice"]),
+        (False, ["reboot"], ["a repair step runs on an occupied node"]),
+    ],
+)
+def test_repair_steps_are_judged(is_empty, steps, found):
+    log = Log()
+    log.drain()
+    if is_empty:
+        log.add(None, "delete", "pods", "p", {}, {})
+    for step in steps:
+        log.step(step)
+    assert [each.what for each in violations(log.events, TERMS) if each.rule == 6] == found

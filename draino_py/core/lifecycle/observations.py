@@ -15,7 +15,7 @@ def observed(node: Node, old: Node | None, policy: Policy, now: datetime) -> Nod
     """`old` is the last result for the same node. A watched condition that disappears stays as VANISHED."""
     record = node.record if isinstance(node.record, Record) else None
     faults = record.faults if record else ()
-    conditions = {each.type: each for each in reversed(node.conditions)}
+    conditions = {each.type: each for each in node.conditions}
     for trigger in (*faults, *policy.triggers):
         if (sign := trigger.sign) and not _is_assumed(conditions.get(trigger.type)):
             conditions.pop(trigger.type, None)
@@ -26,10 +26,11 @@ def observed(node: Node, old: Node | None, policy: Policy, now: datetime) -> Nod
         for trigger in (*faults, *seen):
             conditions.setdefault(trigger.type, Condition(trigger.type, VANISHED))
     result = []
-    for _, condition in sorted(conditions.items()):
+    for condition in conditions.values():
         earlier = old.condition(condition.type) if old else None
-        result.append(_matched(_dated(condition, earlier, now), earlier, policy, node.own_record))
-    return replace(node, conditions=tuple(result))
+        dated = _dated(condition, earlier, now)
+        result.append(_matched(dated, earlier, policy, node.own_record) if policy.name else dated)
+    return node if tuple(result) == node.conditions else replace(node, conditions=tuple(result))
 
 
 def _is_assumed(condition: Condition | None) -> bool:

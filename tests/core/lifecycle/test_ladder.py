@@ -1,0 +1,74 @@
+"""Which repair step is next, and how one has gone."""
+
+from datetime import timedelta
+
+import pytest
+
+from draino_py.core.lifecycle.ladder import Work, how_it_ended, steps_left
+from draino_py.core.lifecycle.waits import Wait, WaitReason
+from draino_py.core.objects.attempts import Kind, Past, RepairAttempt, recall
+from draino_py.core.objects.node import Condition, Node
+from draino_py.core.objects.record import decode_record, encode_record
+from draino_py.core.policy.repair import RepairStep
+from draino_py.core.policy.settings import Policy
+from tests.core.builders import NOW, at, record
+
+FAULT, HEALING = Wait(WaitReason.FAULT, "it is broken"), Wait(WaitReason.HEALING, "")
+REBOOTS = {"reboots": True, "on_node": True}
+
+
+def attempt(name="a", kind=Kind.STEP, **fields):
+    return RepairAttempt(name, kind, NOW, at(60), boot_id="first", **{"created": True, **fields})
+
+
+@pytest.mark.parametrize(
+    ("tried", "worked_before", "left"),
+    [
+        ([], "", "abc"),
+        ([attempt("a"), attempt("verify", Kind.CHECK)], "", "bc"),
+        ([attempt("b")], "", "c"),
+        ([], "b", "c"),
+        ([attempt("since-removed")], "", "abc"),
+        ([attempt("c"), attempt("a")], "", ""),
+        ([attempt("c"), attempt("retry", Kind.RETRY)], "b", "abc"),
+    ],
+)
+def test_the_steps_left(tried, worked_before, left):
+    policy = Policy((), repair_steps=tuple(map(RepairStep, "abc")))
+    noted = record(attempts=tuple(tried), past=Past("uid", step=worked_before))
+    assert "".join(step.name for step in steps_left(noted, policy)) == left
+    assert decode_record(encode_record(noted)) == noted
+
+
+@pytest.mark.parametrize(
+    ("fields", "work", "boot", "unhealed", "seconds", "ending"),
+    [
+        ({}, (True, None), "first", None, 1, None),
+        ({}, (True, True), "first", None, 1, "succeeded"),
+        ({}, (True, True), "first", FAULT, 59, None),
+        ({}, (True, True), "first", FAULT, 60, "timed-out"),
+        ({}, (True, True), "first", HEALING, 600, None),
+        ({}, (True, False), "first", None, 1, "failed"),
+        ({}, (False, None), "first", FAULT, 1, "failed"),
+        ({"created": False}, (False, None), "first", FAULT, 1, None),
+        (REBOOTS, (True, False), "first", None, 1, None),
+        (REBOOTS, (True, False), "second", None, 1, "succeeded"),
+        (REBOOTS, (True, True), "first", None, 60, "timed-out"),
+        (REBOOTS | {"created": False}, (None, False), "first", FAULT, 1, "failed"),
+        ({"kind": Kind.CHECK}, (True, True), "first", FAULT, 1, "succeeded"),
+        ({"template_kind": "FooTemplate"}, (True, None), "first", None, 1, "succeeded"),
+        ({"template_kind": "FooTemplate"}, (True, None, True), "first", None, 1, None),
+    ],
+)
+def test_how_an_attempt_ends(fields, work, boot, unhealed, seconds, ending):
+    node = Node("node", "uid", conditions=(Condition("Ready", "True"),), boot_id=boot)
+    found = how_it_ended(attempt(**fields), Work(NOW, *work), node, unhealed, at(seconds))
+    assert (found and found[0]) == ending
+
+
+def test_earlier_incidents_count_only_for_their_node_and_within_the_period():
+    noted = record(past=Past("uid"), cordoned_at=NOW, attempts=(attempt(ended_at=at(10)),))
+    text, hour = noted.remembered(), timedelta(hours=1)
+    assert recall(text, noted.uid, hour, at(3600)) == Past(noted.uid, (NOW,), "a", at(10))
+    assert recall(text, noted.uid, hour, at(3700)) == Past(noted.uid)
+    assert recall(text, "other", hour, NOW) == recall("{", "other", hour, NOW) == Past("other")
