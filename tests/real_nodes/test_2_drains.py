@@ -94,18 +94,18 @@ def test_a_pod_that_ignores_sigterm_is_killed_at_the_capped_grace_period(cluster
     cluster.api.patch(pod_path(cluster, "stubborn"), keep)
     break_node(cluster, "real-2")
     try:
-        [status] = wait_for(
-            lambda: (found := pod(cluster, "stubborn")["status"])["phase"] == "Failed" and found, timeout=60
-        )["containerStatuses"]
+        ended = wait_for(
+            lambda: (found := pod(cluster, "stubborn"))["status"]["phase"] == "Failed" and found, timeout=60
+        )
     finally:
         cluster.api.patch(pod_path(cluster, "stubborn"), {"metadata": {"finalizers": None}}, "merge")
     await_phase(cluster, "real-2", "drained", 60)
 
-    killed = status["state"]["terminated"]
+    killed = ended["status"]["containerStatuses"][0]["state"]["terminated"]
     assert killed["exitCode"] == 137
     lived = datetime.fromisoformat(killed["finishedAt"]) - moment(cluster, "real-2", "startedAt")
     # In whole seconds. Ending as `drained` shows that it was within the drain's deadline.
-    assert lived.total_seconds() >= GRACE_SECONDS - 1
+    assert GRACE_SECONDS - 1 <= lived.total_seconds() <= GRACE_SECONDS + 10
 
 
 def test_a_node_that_loses_power_is_drained_and_returns_after_it_boots(cluster, machines):

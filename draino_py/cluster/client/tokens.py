@@ -1,9 +1,12 @@
 """The credential in force: fixed, read from a token file, or printed by an exec plugin."""
 
 import asyncio
+import json
 import math
 import re
 import ssl
+import subprocess
+import sys
 import threading
 import time
 from collections.abc import Callable
@@ -11,7 +14,6 @@ from concurrent.futures import Future
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from kubernetes.config.config_exception import ConfigException
 from kubernetes.config.exec_provider import ExecProvider
 from kubernetes.config.kube_config import ConfigNode
 
@@ -21,6 +23,7 @@ from draino_py.core.values.times import parse_time
 
 TOKEN_FILE_SECONDS = 60.0
 EXEC_TIMEOUT_SECONDS = 60.0
+EXEC_EXTENSION = "client.authentication.k8s.io/exec"
 # Renewing a little early keeps a credential from expiring on its way to the server.
 EXPIRY_MARGIN_SECONDS = 10.0
 
@@ -51,13 +54,7 @@ class TokenSource:
                 self._pending.set_running_or_notify_cancel()
                 threading.Thread(target=self._renew, args=[self._pending], daemon=True).start()
             pending = self._pending
-        try:
-            return await asyncio.wait_for(asyncio.wrap_future(pending), EXEC_TIMEOUT_SECONDS)
-        except TimeoutError:
-            problem = (
-                f"the exec plugin gave no answer in {EXEC_TIMEOUT_SECONDS:g}s; does it wait for a login?"
-            )
-            raise CredentialsError(problem) from None
+        return await asyncio.wrap_future(pending)
 
     def _renew(self, pending: Future[Credential]) -> None:
         try:
@@ -101,7 +98,7 @@ class ExecPlugin:
 
     def __call__(self) -> Credential:
         try:
-            status = dict(self._provider.run())
+            status = self._run()
             token, certificate = status.get("token") or "", status.get("clientCertificateData") or ""
             if certificate:
                 with secret_folder() as folder:
@@ -109,7 +106,10 @@ class ExecPlugin:
                     self._tls.load_cert_chain(Path(folder, "client.pem"), password="")
         except (FileNotFoundError, PermissionError) as error:
             raise CredentialsError(f"{self._name} cannot be run ({error.strerror}); {self._hint}") from None
-        except (ConfigException, OSError, TypeError, ValueError) as error:
+        except subprocess.TimeoutExpired:
+            problem = f"gave no answer in {EXEC_TIMEOUT_SECONDS:g}s; does it wait for a login?"
+            raise CredentialsError(f"{self._name} {problem}") from None
+        except (OSError, TypeError, ValueError) as error:
             raise CredentialsError(
                 f"{self._name} failed ({self._redacted(str(error))}); try it with kubectl"
             ) from None
@@ -119,6 +119,35 @@ class ExecPlugin:
         seconds = expiry.timestamp() - time.time() if expiry else math.inf
         good_until = time.monotonic() + max(seconds - EXPIRY_MARGIN_SECONDS, seconds / 2)
         return Credential(token and bearer(token, self._name), certificate, good_until)
+
+    def _run(self) -> dict[str, str]:
+        """The client's own `run` has no timeout, so one plugin that hung would block every later request."""
+        provider, has_terminal = self._provider, bool(sys.stdin and sys.stdin.isatty())
+        spec: dict[str, object] = {"interactive": has_terminal}
+        if provider.cluster:
+            extensions = provider.cluster.value.get("extensions") or ()
+            own = [each["extension"] for each in extensions if each["name"] == EXEC_EXTENSION]
+            spec["cluster"] = provider.cluster.value | ({"config": own[0]} if own else {})
+        request = {"apiVersion": provider.api_version, "kind": "ExecCredential", "spec": spec}
+        done = subprocess.run(
+            provider.args,
+            env=provider.env | {"KUBERNETES_EXEC_INFO": json.dumps(request)},
+            stdout=subprocess.PIPE,
+            stderr=None if has_terminal else subprocess.PIPE,
+            errors="replace",
+            timeout=EXEC_TIMEOUT_SECONDS,
+        )
+        if done.returncode:
+            raise ValueError(f"it returned {done.returncode}. {done.stderr or ''}")
+        try:
+            answer = json.loads(done.stdout)
+            if answer["apiVersion"] != provider.api_version:
+                raise ValueError(f"it does not speak {provider.api_version}")
+            return dict(answer["status"])
+        except json.JSONDecodeError:
+            raise ValueError("failed to decode its output as JSON") from None
+        except KeyError as error:
+            raise ValueError(f"missing key {error} in its output") from None
 
     def _redacted(self, text: str) -> str:
         """What it wrote to standard error says why, such as an expired login, but may hold a secret."""

@@ -386,6 +386,15 @@ def test_a_failing_plugin_is_explained(log_in, plugin, monkeypatch, script, conf
     assert SECRET not in str(failure.value)
 
 
+def test_a_plugin_that_hangs_is_killed_and_run_again(log_in, plugin, monkeypatch, tmp_path):
+    monkeypatch.setattr(tokens, "EXEC_TIMEOUT_SECONDS", 1)
+    once = f"[ -e {tmp_path}/hung ] || {{ touch {tmp_path}/hung; exec sleep 600; }}; exit 7"
+    credentials = log_in(plugin.user(once))
+    for message in ("no answer in 1s", "returned 7"):
+        with pytest.raises(CredentialsError, match=message):
+            who(credentials)
+
+
 # The sandbox's API server takes neither passwords nor client certificates. These tests ask a plain web
 # server what it was shown.
 
