@@ -6,11 +6,11 @@ from datetime import datetime, timedelta
 
 from draino_py.cluster import schema
 from draino_py.cluster.client.api import Api, resource_path
-from draino_py.cluster.client.errors import Conflict, Forbidden, NotFound, Refused
+from draino_py.cluster.client.errors import ApiError, Conflict, Forbidden, NotFound, Refused
 from draino_py.cluster.client.informer import Informer
 from draino_py.cluster.client.responses import Json
 from draino_py.core.lifecycle.ladder import Work, unique_name
-from draino_py.core.objects.attempts import RepairAttempt
+from draino_py.core.objects.attempts import Ending, RepairAttempt
 from draino_py.core.objects.node import Node
 from draino_py.core.objects.record import Record
 from draino_py.core.policy.settings import Policy
@@ -57,12 +57,12 @@ class JobStep:
                 self._jobs, job_from(template, self.name, self._node.name, self._attempt, now)
             )
 
-    async def time_out(self, now: datetime) -> None:
-        """The Job's own deadline ends it."""
+    async def end(self, ending: Ending | None, now: datetime) -> None:
+        await self.withdraw()
 
     async def withdraw(self) -> None:
-        """A finished Job stays, for its log."""
-        if self._attempt.result is None:
+        """A finished Job stays, for its log. Any other could still act on a node that is back in service."""
+        if any(each.succeeded is None for each in await (await self.informer()).fetch()):
             await self._api.request(
                 "DELETE", f"{self._jobs}/{self.name}", {"propagationPolicy": "Background"}
             )
@@ -154,9 +154,10 @@ class TemplateStep:
         path = await self._path(self._kind, self._node.name)
         return path, (await self._api.get(path, schema.Object)).metadata
 
-    async def time_out(self, now: datetime) -> None:
+    async def end(self, ending: Ending | None, now: datetime) -> None:
+        """It stays until the node heals, and is told if we gave up on it."""
         path, found = await self._find()
-        if found.annotations.get(ATTEMPT_ANNOTATION) == self._mark:
+        if ending is Ending.TIMED_OUT and found.annotations.get(ATTEMPT_ANNOTATION) == self._mark:
             await self._api.patch(
                 path, {"metadata": {"annotations": {f"{MEDIK8S}/nhc-timed-out": format_time(now)}}}
             )
@@ -206,5 +207,9 @@ async def missing_sources(api: Api, policy: Policy, namespace: str) -> list[str]
         except Forbidden:
             problems.append(
                 f"the {each.kind} {each.namespace}/{each.name} may not be read; bind draino-remediation there"
+            )
+        except ApiError as error:  # Such as a conversion webhook that is down. It concerns this policy alone.
+            problems.append(
+                f"the {each.kind} {each.namespace}/{each.name} cannot be read ({error}); check its operator"
             )
     return problems

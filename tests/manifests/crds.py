@@ -79,19 +79,20 @@ def fields(*flags):
 
 
 def node_selector():
+    value = TEXT | {"maxLength": 63, "pattern": f"^({NAME})?$"}
     operators = TEXT | {"enum": ["In", "NotIn", "Exists", "DoesNotExist"]}
     requirement = struct(
         {
             "key": described("A label's key.", text(f"^{KEY}$", "a label key")),
             "operator": described("How the label is compared.", operators),
-            "values": described("For In and NotIn.", array(TEXT | {"maxLength": 63}, 256)),
+            "values": described("For In and NotIn.", array(value, 256)),
         },
         "key",
         "operator",
     )
     needs_values = "(self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) > 0)"
     requirement |= rules((needs_values, "In and NotIn need values, and the other operators take none"))
-    exact = {"type": "object", "maxProperties": MOST_ITEMS, "additionalProperties": TEXT | {"maxLength": 63}}
+    exact = {"type": "object", "maxProperties": MOST_ITEMS, "additionalProperties": value}
     return struct(
         {
             "matchLabels": described("Labels that a node must have.", exact),

@@ -41,6 +41,7 @@ MISTAKES = [
     ({"nodeSelector": None}, "spec.nodeSelector"),
     ({"nodeSelector": {"pool": "gpu"}}, "spec.nodeSelector"),
     ({"nodeSelector": {"matchExpressions": [{"key": "a", "operator": "In"}]}}, "spec.nodeSelector"),
+    ({"nodeSelector": {"matchLabels": {"pool": "a,b"}}}, "spec.nodeSelector"),
     ({"drainBufer": "1m"}, "spec.drainBufer"),
     ({"drainBuffer": "1d"}, "spec.drainBuffer"),
     ({"drainBuffer": 30}, "spec.drainBuffer"),

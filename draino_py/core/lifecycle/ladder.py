@@ -82,17 +82,23 @@ def how_it_ended(
         return Ending.FAILED, work.message
     if attempt.created and work.exists is False and not dies_with_the_node:
         return Ending.FAILED, "someone deleted it"
-    if attempt.reboots:
-        is_done = has_rebooted(node, attempt) and node.has_status("Ready", "True")
-    else:  # A remediator need not report its success.
-        is_done = bool(work.succeeded or (attempt.template_kind and work.exists and not work.is_processing))
+    # A remediator need not report its success.
+    has_finished = bool(work.succeeded or (attempt.template_kind and work.exists and not work.is_processing))
+    is_back = has_rebooted(node, attempt) and node.has_status("Ready", "True")
+    is_done = (has_finished or dies_with_the_node) and (is_back or not attempt.reboots)
     if is_done and (unhealed is None or attempt.kind is Kind.CHECK):
         return Ending.SUCCEEDED, ""
     if now < attempt.deadline or (is_done and unhealed and unhealed.reason is WaitReason.HEALING):
         return None
+    if work.is_processing and unhealed is None:  # The node would go back in service under its hands.
+        return None
     if is_done and unhealed:
         return Ending.TIMED_OUT, f"it ran, but {unhealed.detail}"
-    undone = "the node did not come back with a new bootID" if attempt.reboots else "it did not finish"
+    undone = (
+        "the node did not come back with a new bootID"
+        if attempt.reboots and not is_back
+        else "it did not finish"
+    )
     return Ending.TIMED_OUT, (undone if attempt.created else "it never started") + (
         f": {work.message}" if work.message else ""
     )

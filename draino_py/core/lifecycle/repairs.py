@@ -81,11 +81,21 @@ class Repairs:
         if not policy.repair_steps or (reason_to_skip(case) and not is_still_down):
             return None
         if not steps:
-            return self._quarantine(case, record, "its fault has outlasted every repair step")
+            relapse = f"it relapsed after the last repair step, {record.past.step if record.past else ''}"
+            return self._quarantine(
+                case, record, "its fault has outlasted every repair step" if record.last_step else relapse
+            )
         if record.phase is Phase.SKIPPED or (record.phase is Phase.FAILED and not node.unreachable):
             return None
         # Nothing can run on a dead node, so it goes on to the first step that runs elsewhere.
         step = next((each for each in steps if not (each.on_node and node.unreachable)), steps[0])
+        if step.on_node and node.unreachable and (ready := node.condition("Ready")):
+            give_up = max(ready.since, record.ended_at or ready.since) + step.timeout
+            if self.now >= give_up:
+                return self._quarantine(
+                    case, record, "it stays unreachable, and every step that is left runs on it"
+                )
+            self.builder.wake_at(give_up)
         attempt = step_attempt(step, node, self.namespace, self.now)
         return State(record.phase), self._start(case, record, attempt, entry)
 
@@ -124,6 +134,9 @@ class Repairs:
             if ending := how_it_ended(attempt, work, node, case.diagnosis.unhealed, self.now):
                 ended = attempt.replace(result=ending[0], note=plain(ending[1], 300), ended_at=self.now)
                 return self.builder.step(Action.END_REPAIR, node, record.with_attempt(ended))
+            if work.is_processing and self.now >= attempt.deadline:
+                detail = f"it has healed, but the remediator of {attempt.title} still says Processing=True"
+                return Wait(WaitReason.REMEDIATING, detail)
         self.builder.wake_at(attempt.deadline)
         if (unhealed := case.diagnosis.unhealed) and unhealed.reason is WaitReason.HEALING:
             return objection or unhealed
@@ -164,4 +177,8 @@ class Repairs:
         mark = RepairAttempt("retry", Kind.RETRY, now, now, result=Ending.SUCCEEDED, ended_at=now)
         past = Past(node.uid) if record.past and case.policy.quarantine_after != 1 else None
         again = record.with_attempt(mark).replace(quarantine="", past=past, queued_at=now)
+        if record.phase is Phase.FAILED:
+            again = again.replace(
+                phase=Phase.SCHEDULED, expected_at=now, ended_at=None, note="", outcome=None
+            )
         return self.builder.step(Action.LET_OUT, node, again)

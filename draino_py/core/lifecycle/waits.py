@@ -43,6 +43,7 @@ class WaitReason(StrEnum):
     POLICY_NOT_READY = "policy-not-ready"
     POLICY_DRY_RUN = "policy-dry-run"
     REPAIR_NOT_READY = "repair-not-ready"
+    REMEDIATING = "remediator-overdue"
     EXCLUDED = "excluded-from-remediation"
 
 

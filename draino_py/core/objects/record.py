@@ -121,7 +121,11 @@ class Record(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, rena
         if self.past is None or self.quarantine:
             return None
         cordons, step = (*self.past.cordons, self.cordoned_at)[-MOST_CORDONS:], self.last_step
-        known = (step.name, step.ended_at) if step else (self.past.step, self.past.step_at)
+        known = (
+            (step.name, step.ended_at)
+            if step and step.result is Ending.SUCCEEDED
+            else (self.past.step, self.past.step_at)
+        )
         return msgspec.json.encode(Past(self.uid, cordons, *known)).decode()
 
 

@@ -139,8 +139,9 @@ def _selector(raw: object, problems: list[str]) -> Selector:
         problems.append(f'spec.nodeSelector: {error}; write matchLabels: {{KEY: "VALUE"}}')
         return Selector()
     exact = (Requirement(key, "In", (value,)) for key, value in parts.match_labels.items())
-    selector = Selector((*exact, *parts.match_expressions))
-    for each in selector.requirements:
+    # One that is wrong is left out, so that the policy claims at least the nodes that were meant.
+    sound = []
+    for each in (*exact, *parts.match_expressions):
         operators = ("In", "NotIn") if each.values else ("Exists", "DoesNotExist")
         if not (is_qualified_name(each.key) and all(map(is_label_value, each.values))):
             problems.append(
@@ -148,7 +149,9 @@ def _selector(raw: object, problems: list[str]) -> Selector:
             )
         elif each.operator not in operators:
             problems.append(f"spec.nodeSelector: for {each.key}, write the operator {' or '.join(operators)}")
-    return selector
+        else:
+            sound.append(each)
+    return Selector(tuple(sound))
 
 
 def _contradictions(policy: Policy) -> list[str]:

@@ -11,7 +11,7 @@ from draino_py.cluster.client.errors import ApiError, Conflict, Forbidden, NotFo
 from draino_py.cluster.repairs import work_of
 from draino_py.core.lifecycle.ladder import Work
 from draino_py.core.lifecycle.steps import Action, Step
-from draino_py.core.objects.attempts import Ending, Kind
+from draino_py.core.objects.attempts import Kind
 from draino_py.core.objects.node import Node
 from draino_py.core.objects.record import Record
 from draino_py.operator.runtime.wakeup import Wakeup, now
@@ -53,16 +53,13 @@ async def wind_up(api: Api, step: Step) -> None:
         return
     is_over = new is None or new.cordoned_at != old.cordoned_at
     has_healed = new is not None and step.action is Action.REPAIR and new.attempts[-1].kind is Kind.CHECK
-    times_out = (
-        new is not None and step.action is Action.END_REPAIR and new.attempts[-1].result is Ending.TIMED_OUT
-    )
     for attempt in (each for each in old.attempts if each.kind is not Kind.RETRY):
         work = work_of(api, step.node, old, attempt)
         try:
             with suppress(NotFound, Conflict):
                 if is_over or has_healed:
                     await work.withdraw()
-                elif times_out and attempt is old.running:
-                    await work.time_out(now())
+                elif new and step.action is Action.END_REPAIR and attempt is old.running:
+                    await work.end(new.attempts[-1].result, now())
         except Forbidden as error:  # A role that was taken away must not keep a node out of service.
             log.warning("Cannot wind up a repair step", extra={"node": step.node.name, "error": str(error)})

@@ -6,7 +6,7 @@ import pytest
 
 from draino_py.core.lifecycle.ladder import Work, how_it_ended, steps_left
 from draino_py.core.lifecycle.waits import Wait, WaitReason
-from draino_py.core.objects.attempts import Kind, Past, RepairAttempt, recall
+from draino_py.core.objects.attempts import Ending, Kind, Past, RepairAttempt, recall
 from draino_py.core.objects.node import Condition, Node
 from draino_py.core.objects.record import decode_record, encode_record
 from draino_py.core.policy.repair import RepairStep
@@ -57,7 +57,9 @@ def test_the_steps_left(tried, worked_before, left):
         (REBOOTS | {"created": False}, (None, False), "first", FAULT, 1, "failed"),
         ({"kind": Kind.CHECK}, (True, True), "first", FAULT, 1, "succeeded"),
         ({"template_kind": "FooTemplate"}, (True, None), "first", None, 1, "succeeded"),
-        ({"template_kind": "FooTemplate"}, (True, None, True), "first", None, 1, None),
+        ({"template_kind": "FooTemplate"}, (True, None, True), "first", None, 600, None),
+        ({"template_kind": "FooTemplate"}, (True, None, True), "first", FAULT, 60, "timed-out"),
+        ({"reboots": True}, (True, None), "second", None, 1, None),
     ],
 )
 def test_how_an_attempt_ends(fields, work, boot, unhealed, seconds, ending):
@@ -67,8 +69,12 @@ def test_how_an_attempt_ends(fields, work, boot, unhealed, seconds, ending):
 
 
 def test_earlier_incidents_count_only_for_their_node_and_within_the_period():
-    noted = record(past=Past("uid"), cordoned_at=NOW, attempts=(attempt(ended_at=at(10)),))
+    noted = record(
+        past=Past("uid"), cordoned_at=NOW, attempts=(attempt(ended_at=at(10), result=Ending.SUCCEEDED),)
+    )
     text, hour = noted.remembered(), timedelta(hours=1)
     assert recall(text, noted.uid, hour, at(3600)) == Past(noted.uid, (NOW,), "a", at(10))
     assert recall(text, noted.uid, hour, at(3700)) == Past(noted.uid)
     assert recall(text, "other", hour, NOW) == recall("{", "other", hour, NOW) == Past("other")
+    failed = noted.with_attempt(noted.attempts[0].replace(result=Ending.TIMED_OUT))
+    assert recall(failed.remembered(), noted.uid, hour, NOW) == Past(noted.uid, (NOW,))

@@ -5,12 +5,14 @@ import json
 import pytest
 
 from draino_py.sandbox import builders
+from draino_py.sandbox.proxy import Rule
 from draino_py.sandbox.waiting import wait_for
 from tests.story import (
     BROKEN,
     POLICIES,
     await_event,
     await_healed,
+    await_phase,
     await_policy,
     catch_up,
     heal,
@@ -171,3 +173,11 @@ def test_a_missing_template_is_in_the_status_and_anothers_remediation_is_left_al
     cluster.uncordon("node")
     await_healed(cluster, "node")
     assert remediator.find()
+
+
+def test_a_template_whose_api_is_down_holds_up_no_drain(cluster, proxy, draino, repairs, remediator):
+    proxy.add(Rule(f"/apis/{GROUP}", status=503))
+    repairs("metal", repair={"steps": [step("first")]})
+    draino("--policies", BROKEN, via=proxy)
+    await_phase(cluster, "node", "drained")
+    await_event(cluster, "node", "DrainHeld", "draino-repair/first cannot be read")

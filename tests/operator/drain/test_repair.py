@@ -19,6 +19,7 @@ from tests.story import (
     is_fenced,
     jobs,
     let_finish,
+    let_stop,
     pause,
     pod,
     pod_names,
@@ -111,8 +112,8 @@ def test_a_relapse_goes_on_from_the_next_step_until_none_is_left(cluster, draino
         reboot(cluster, node)
         await_healed(cluster, node)
     cluster.set_condition(node, BROKEN)
-    await_event(cluster, node, "NodeQuarantined", "outlasted every repair step")
-    assert len(jobs(cluster)) == 2
+    await_event(cluster, node, "NodeQuarantined", "it relapsed after the last repair step, cycle")
+    assert tried(cluster, node) == []
 
 
 def test_the_nth_fault_quarantines_with_no_policy_until_an_uncordon(cluster, draino):
@@ -214,3 +215,34 @@ def test_an_uncordon_by_hand_deletes_the_running_job(cluster, draino, repairs, n
     cluster.uncordon(node)
     await_healed(cluster, node)
     assert jobs(cluster) == []
+
+
+def test_a_reboot_that_has_not_run_is_withdrawn_when_the_node_reboots_by_itself(
+    cluster, draino, repairs, node
+):
+    add_cron_job(cluster, "reboot", "never")
+    repairs("metal", **steps(REBOOT))
+    draino("--policies", BROKEN)
+    wait_for(lambda: jobs(cluster))
+    heal(cluster, node)
+    reboot(cluster, node)
+    await_healed(cluster, node)
+    assert jobs(cluster) == []
+
+
+def test_a_dead_node_whose_steps_all_run_on_it_is_quarantined(cluster, draino, repairs, node):
+    cluster.set_condition(node, "Ready", "Unknown")
+    repairs("metal", **steps(REBOOT | {"timeout": "1s"}))
+    draino("--policies", BROKEN)
+    await_event(cluster, node, "NodeQuarantined", "it stays unreachable")
+    assert jobs(cluster) == []
+
+
+def test_a_retry_drains_a_quarantined_node_whose_drain_had_failed(cluster, draino, plugin):
+    node = cluster.add_node("node", conditions={BROKEN: "True"})
+    add_pod(cluster, "stuck", node, annotations=NEVER_STOPS)
+    started(cluster, draino, "--quarantine-after=1", "--max-grace-period=1s", "--eviction-headroom=1s")
+    await_event(cluster, node, "NodeQuarantined")
+    let_stop(cluster, "stuck")
+    plugin("retry", node)
+    await_phase(cluster, node, "drained")

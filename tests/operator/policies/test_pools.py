@@ -152,6 +152,7 @@ def test_a_taint_or_a_label_takes_a_node_out_until_it_is_removed(plane, cluster,
     ("mistake", "cause"),
     [
         ({"triggers": [{"condition": BROKEN, "reason": "("}]}, "spec.triggers[0].reason"),
+        ({"nodeSelector": {"matchLabels": {"pool": "web", "no key": "x"}}}, "spec.nodeSelector"),
         ({"drainWindows": ["00:00-24:00 Mars/Base"]}, "spec.drainWindows"),
     ],
 )

@@ -66,6 +66,7 @@ spec:
                     additionalProperties:
                       type: string
                       maxLength: 63
+                      pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
                   matchExpressions:
                     description: Requirements that must all hold.
                     type: array
@@ -95,6 +96,7 @@ spec:
                           items:
                             type: string
                             maxLength: 63
+                            pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
                       required:
                       - key
                       - operator
