@@ -45,7 +45,7 @@ def stages():
         if line.startswith("FROM "):
             parent, _, name = line.removeprefix("FROM ").partition(" AS ")
             stage = found[name] = list(found.get(parent, ()))
-        elif line and not line.startswith("#"):
+        elif found and line and not line.startswith("#"):
             stage.append(line.split(" ", 1))
     return found
 

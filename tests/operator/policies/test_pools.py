@@ -202,9 +202,10 @@ def test_the_status_is_written_only_when_it_changes(plane, cluster, draino, poli
     cluster.add_nodes(2, labels={"pool": "web"})
     policies("web", **ON_BROKEN)
     offset = plane.audit_offset()
-    with draino("--policies"):
-        await_policy(cluster, "web", selected=2)
-    draino("--policies")
+    first = draino("--policies", env=SHORT_LEASE)
+    await_policy(cluster, "web", selected=2)
+    first.kill()
+    draino("--policies", env=SHORT_LEASE)
     catch_up(cluster)
     cluster.add_node("third", labels={"pool": "web"})
     await_policy(cluster, "web", selected=3)
