@@ -15,7 +15,7 @@ BUILDER ?= $(shell for each in docker podman buildah; do $$each info >/dev/null 
 .PHONY: test test-nodes test-python test-versions image chaos placement bench soak lint demo sandbox generate lock
 
 test: lint
-	$(BIN)/pytest -n 3
+	$(BIN)/pytest -n 3 --dist=worksteal
 
 # ARGS go to pytest, as in ARGS='-k power'.
 test-nodes: .venv/.dev

@@ -20,7 +20,9 @@ WAYS_TO_STOP = pytest.mark.parametrize(
 def assert_stops_in(phase, cluster, node, **details):
     add_pod(cluster, "app", node, terminationGracePeriodSeconds=2, **details)
     states = []
-    with cluster.api.watch(f"/api/v1/namespaces/{cluster.namespace}/pods") as watch:
+    with cluster.api.watch(
+        f"/api/v1/namespaces/{cluster.namespace}/pods", fieldSelector="metadata.name=app"
+    ) as watch:
         for event in watch:
             if not states:
                 cluster.api.delete(pod_path(cluster, "app"))
@@ -28,4 +30,6 @@ def assert_stops_in(phase, cluster, node, **details):
             states.append((pod["status"]["phase"], is_ready(pod), "deletionTimestamp" in pod["metadata"]))
             if event["type"] == "DELETED":
                 break
-    assert [state for state, _ in groupby(states)] == [RUNNING, TERMINATING, (phase, False, True)]
+    # A real kubelet may report the readiness a moment before the phase.
+    seen = [state for state, _ in groupby(states) if state != ("Running", False, True)]
+    assert seen == [RUNNING, TERMINATING, (phase, False, True)], seen

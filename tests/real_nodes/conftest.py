@@ -65,6 +65,7 @@ def cluster(site):
     print(operator_logs(cluster))  # Shown only if the test fails.
     print(cluster.plane.kubectl("get", "pods,nodes", "--all-namespaces", "-owide").stdout)
     for machine in machines.values():
+        print(machine.log.read_text(errors="replace")[-3000:])
         machine.power_on()
     remove_workloads(cluster)
     assert forbidden_requests(cluster.plane, offset) == []

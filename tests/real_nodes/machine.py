@@ -27,6 +27,11 @@ def run(*command):
     subprocess.run(command, check=True)
 
 
+def start_service(*command):
+    """Restarts it as systemd would. The kubelet exits if containerd is not up yet."""
+    subprocess.Popen(["sh", "-c", 'while :; do "$@"; sleep 1; done', "sh", *command])
+
+
 def init(disk):
     """PID 1 of one boot."""
     signal.signal(REBOOT, lambda *_: os._exit(0))
@@ -42,12 +47,12 @@ def init(disk):
     Path("/run/boot_id").write_text(f"{uuid.uuid4()}\n")
     run("mount", "--bind", "/run/boot_id", "/proc/sys/kernel/random/boot_id")
 
-    subprocess.Popen(["containerd", f"--config={disk}/containerd.toml"])
+    start_service("containerd", f"--config={disk}/containerd.toml")
     if not (disk / "imported").exists():
         for archive in (disk / "images").glob("*.tar"):
             run("ctr", "--connect-timeout=120s", "--namespace=k8s.io", "images", "import", archive)
         (disk / "imported").touch()
-    subprocess.Popen(["kubelet", *(disk / "kubelet.flags").read_text().splitlines()])
+    start_service("kubelet", *(disk / "kubelet.flags").read_text().splitlines())
     while True:
         os.wait()
 
