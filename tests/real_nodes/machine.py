@@ -13,6 +13,7 @@ import time
 import uuid
 from pathlib import Path
 
+from draino_py.sandbox.waiting import wait_for
 from tests.real_nodes import namespaces
 
 REBOOT = signal.SIGRTMIN + 5
@@ -28,7 +29,7 @@ def run(*command):
 
 
 def start_service(*command):
-    """Restarts it as systemd would. The kubelet exits if containerd is not up yet."""
+    """Restarts it as systemd would."""
     subprocess.Popen(["sh", "-c", 'while :; do "$@"; sleep 1; done', "sh", *command])
 
 
@@ -48,9 +49,13 @@ def init(disk):
     run("mount", "--bind", "/run/boot_id", "/proc/sys/kernel/random/boot_id")
 
     start_service("containerd", f"--config={disk}/containerd.toml")
+    # Its socket exists a moment before it accepts, and a client that is refused gives up.
+    wait_for(
+        lambda: subprocess.run(["ctr", "version"], capture_output=True).returncode == 0, "containerd", 120
+    )
     if not (disk / "imported").exists():
         for archive in (disk / "images").glob("*.tar"):
-            run("ctr", "--connect-timeout=120s", "--namespace=k8s.io", "images", "import", archive)
+            run("ctr", "--namespace=k8s.io", "images", "import", archive)
         (disk / "imported").touch()
     start_service("kubelet", *(disk / "kubelet.flags").read_text().splitlines())
     while True:
