@@ -3,16 +3,17 @@
 import asyncio
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 from draino_py.cluster import schema, volumes
 from draino_py.cluster.client.api import ANY_VERSION, Api, Query, resource_path
 from draino_py.cluster.client.informer import Informer
 from draino_py.cluster.nodes import node_path, node_view
-from draino_py.cluster.pod_infos import PodInfos, identity
+from draino_py.cluster.pod_infos import PodInfos
+from draino_py.cluster.pod_table import PodTable, pod_key
 from draino_py.cluster.pods import PODS, UNFINISHED
 from draino_py.core.objects.node import Condition
-from draino_py.core.placement.info import Namespace, NodeInfo, PodInfo
+from draino_py.core.placement.info import Namespace, NodeInfo
 from draino_py.core.placement.requests import in_units, thousandths
 from draino_py.core.placement.snapshot import Snapshot
 
@@ -48,8 +49,8 @@ class Inventory:
         version = ANY_VERSION if may_lag else {}
         query: Query = {"fieldSelector": UNFINISHED, "limit": PODS_A_PAGE, **version}
         self._nodes = Informer(api, node_path(), schema.Node, view_node, version)
-        self._pods = Informer(api, PODS, schema.Pod, PodInfos(protected_keys).view, query, key=identity)
-        # In the order of Snapshot's arguments.
+        view_pod = PodInfos(protected_keys).view
+        self._pods = Informer(api, PODS, schema.Pod, view_pod, query, key=pod_key, new_items=PodTable)
         self._informers: tuple[Informer[Any], ...] = (
             self._nodes,
             self._pods,
@@ -87,9 +88,12 @@ class Inventory:
     def nodes(self) -> Iterable[NodeInfo]:
         return self._nodes.items.values()
 
-    def pods(self) -> list[PodInfo]:
-        return list(self._pods.items.values())
-
     def snapshot(self) -> Snapshot:
         """Later changes leave it alone, so another thread may read it."""
-        return Snapshot(*(list(informer.items.values()) for informer in self._informers))
+        pods = cast(PodTable, self._pods.items)
+        nodes, claims, volumes, namespaces, limits = (
+            list(each.items.values()) for each in self._informers if each is not self._pods
+        )
+        return Snapshot(
+            nodes, list(pods.others.values()), claims, volumes, namespaces, limits, dict(pods.replicas)
+        )

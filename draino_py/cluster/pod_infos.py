@@ -1,7 +1,6 @@
 """Pods as placement sees them. There may be 150,000, so the replicas of a workload are read only once."""
 
 from collections.abc import Collection
-from functools import lru_cache
 from hashlib import blake2b
 from sys import intern
 
@@ -13,7 +12,7 @@ from draino_py.cluster.nodes import interned
 from draino_py.cluster.pod_needs import needs_view
 from draino_py.cluster.pods import pod_view, why_unschedulable
 from draino_py.core.drain.pod_rules import READ_ANNOTATIONS
-from draino_py.core.placement.info import PodInfo, Replica
+from draino_py.core.placement.info import PodInfo
 
 # A listing is in order of name, so replicas come together.
 MOST_SHAPES_KEPT = 2048
@@ -31,15 +30,6 @@ def pod_info(raw: schema.Pod, protected_keys: Collection[str] = ()) -> PodInfo |
     return PodInfo(lean, intern(raw.spec.node_name), needs_view(raw), why_unschedulable(raw))
 
 
-def identity(raw: schema.Object) -> str:
-    return _joined(raw.metadata.uid, raw.metadata.name)
-
-
-@lru_cache(maxsize=1)  # So that a pod's view and its key in the informer are one string.
-def _joined(uid: str, name: str) -> str:
-    return f"{uid} {name}"
-
-
 class PodInfos:
     def __init__(self, protected_keys: Collection[str] = ()) -> None:
         self._protected_keys = protected_keys
@@ -55,9 +45,7 @@ class PodInfos:
             return pod_info(raw, self._protected_keys)
         if shape != self._last_shape:
             self._last_shape, self._last_shared = shape, self._shared(shape)
-        if (shared := self._last_shared) is None:
-            return None
-        return Replica(shared.pod, intern(raw.spec.node_name), shared.needs, "", identity(raw))
+        return self._last_shared
 
     def _shared(self, shape: schema.Pod) -> PodInfo | None:
         key = blake2b(self._encode(shape), digest_size=16).digest()

@@ -1,6 +1,6 @@
 """The remediations that other operators act on, and what a policy's steps are made from."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import datetime
 from operator import attrgetter
 
@@ -85,7 +85,7 @@ class Remediations:
         )
 
     @property
-    def _items(self) -> dict[str, tuple[Made, Work, bool]]:
+    def _items(self) -> Mapping[str, tuple[Made, Work, bool]]:
         return self._informer.items if self._informer else {}
 
     def mark(self, node: Node, record: Record, attempt: RepairAttempt) -> str:

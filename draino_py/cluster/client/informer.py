@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import traceback
-from collections.abc import AsyncGenerator, Callable
+from collections.abc import AsyncGenerator, Callable, MutableMapping
 from contextlib import aclosing, nullcontext
 from operator import attrgetter
 from typing import Generic, TypeVar
@@ -40,14 +40,15 @@ class Informer(Generic[T]):
         *,
         cached_since: int | None = None,
         scans: asyncio.Semaphore | None = None,
-        key: Callable[[Object], str] = attrgetter("metadata.uid"),
+        key: Callable[[Raw], str] = attrgetter("metadata.uid"),
+        new_items: Callable[[], MutableMapping[str, T]] = dict,
     ) -> None:
-        self._cached_since, self._scans, self._key = cached_since, scans, key
+        self._cached_since, self._scans, self._key, self._new_items = cached_since, scans, key, new_items
         # The newest that it has seen.
         self.version = 0
         self._api, self._path, self._kind, self._view, self._query = api, path, kind, view, query or {}
         # By `key`. It says nothing about the cluster unless `synced` is true.
-        self.items: dict[str, T] = {}
+        self.items = new_items()
         self.synced = False
         # The last error, and the same once it has come several times in a row.
         self.problem = self.failure = ""
@@ -57,7 +58,7 @@ class Informer(Generic[T]):
 
     async def load(self) -> str:
         """Lists once, and returns the version to watch from."""
-        items: dict[str, T] = {}
+        items = self._new_items()
         async with aclosing(self._pages()) as pages:
             async for page in pages:
                 for number, body in enumerate(page.items or (), 1):
@@ -106,7 +107,7 @@ class Informer(Generic[T]):
                         backoff.reset()
                         failures, self.failure = 0, ""
                 finally:
-                    self.items, self.synced, since = {}, False, None
+                    self.items, self.synced, since = self._new_items(), False, None
             except ApiError as error:
                 traceback.clear_frames(error.__traceback__)  # They hold a failed listing's items.
                 if not isinstance(error, Unavailable | Expired) and str(error) != self.problem:

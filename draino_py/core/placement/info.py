@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from msgspec import Struct, structs
+from msgspec import Struct
 
 from draino_py.core.objects.node import Node
 from draino_py.core.objects.pod import Pod
@@ -21,11 +21,9 @@ class PodInfo(Struct, frozen=True, gc=False):
     unschedulable: str = ""
 
     @property
-    def uid(self) -> str:
-        return self.pod.uid
-
-    def named(self) -> "PodInfo":
-        return self
+    def is_shared(self) -> bool:
+        """Whether it stands for all the replicas of a workload, with no name, UID or node."""
+        return not self.pod.uid
 
     @property
     def cpu(self) -> int:
@@ -35,21 +33,6 @@ class PodInfo(Struct, frozen=True, gc=False):
     def stands_for(self) -> str:
         """The UID of the pod that it makes room for, if it is a placeholder of ours."""
         return self.pod.labels.get(POD_UID_LABEL, "") if self.pod.priority < 0 else ""
-
-
-class Replica(PodInfo, frozen=True):
-    """Most pods matter only as load on their node. Those of a workload share one `pod`, which has no name."""
-
-    # Its UID, a space and its name: one string is 64 bytes smaller than two.
-    identity: str = ""
-
-    @property
-    def uid(self) -> str:
-        return self.identity.partition(" ")[0]
-
-    def named(self) -> PodInfo:
-        uid, _, name = self.identity.partition(" ")
-        return PodInfo(structs.replace(self.pod, name=name, uid=uid), self.node, self.needs)
 
 
 @dataclass(frozen=True, slots=True)

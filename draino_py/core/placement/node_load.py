@@ -11,6 +11,7 @@ from draino_py.core.placement.requests import Resources
 @dataclass(frozen=True, slots=True)
 class NodeLoad:
     node_info: NodeInfo
+    # Most are shared views, which have no names.
     pods: Sequence[PodInfo]
     used: Resources
     # The mean of the requested shares of CPU and memory.
@@ -32,8 +33,8 @@ def load_of(node_info: NodeInfo, pods: Sequence[PodInfo], victims: Sequence[PodI
 
 
 def without(load: NodeLoad, victims: Sequence[PodInfo]) -> NodeLoad:
-    gone = {victim.uid for victim in victims}
-    return load_of(load.node_info, [info for info in load.pods if info.uid not in gone], victims)
+    gone = {victim.pod.uid for victim in victims}
+    return load_of(load.node_info, [info for info in load.pods if info.pod.uid not in gone], victims)
 
 
 def with_plenty(load: NodeLoad, resources: Iterable[str]) -> NodeLoad:

@@ -41,17 +41,21 @@ class Occupancy:
 
     def remove(self, info: PodInfo) -> None:
         """From wherever it is by now, if anywhere."""
-        uid = info.uid
+        uid = info.pod.uid
         replacement = self._come.pop(uid, None)
         name = (replacement or info).node
         if load := self.loads.get(name):
+            pods = load.pods
+            if any(each.is_shared for each in pods):  # Then this is the first pod to leave the node.
+                named = self.snapshot.pods_on_node(name)
+                pods = [*named, *pods[len(named) :]]
             if not replacement:
-                self._gone |= {each.uid: each for each in load.pods if each.uid == uid}
-            self.loads[name] = load_of(load.node_info, [each for each in load.pods if each.uid != uid])
+                self._gone |= {each.pod.uid: each for each in pods if each.pod.uid == uid}
+            self.loads[name] = load_of(load.node_info, [each for each in pods if each.pod.uid != uid])
 
     def add(self, info: PodInfo, name: str) -> None:
         load = self.loads[name]
-        self._come[info.uid] = replacement = structs.replace(info, node=name)
+        self._come[info.pod.uid] = replacement = structs.replace(info, node=name)
         self.loads[name] = load_of(load.node_info, [*load.pods, replacement])
 
     def matches(self, *queries: PodQuery) -> Counter[str]:

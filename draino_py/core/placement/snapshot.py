@@ -1,19 +1,23 @@
 """The cluster at one moment. Each index is built when first used, so taking a snapshot costs nothing."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Literal
 
-from draino_py.core.objects.pod import Pod
+from draino_py.core.objects.pod import Controller, Pod
 from draino_py.core.placement.info import AttachLimits, Claim, Namespace, NodeInfo, PodInfo, Volume
 from draino_py.core.placement.needs import Needs, PodQuery, PodTerm
 from draino_py.core.placement.node_load import NodeLoad, load_of
+from draino_py.core.placement.replicas import Replicas
 from draino_py.core.placement.requests import is_extended
 from draino_py.core.values.selectors import Requirement
 
 TermKind = Literal["affinity", "anti_affinity"]
 TermIndex = dict[tuple[str, str] | None, list[tuple[PodTerm, list[str]]]]
+# A view, and the node of each pod that it stands for.
+Group = tuple[PodInfo, list[str]]
+_NO_REPLICAS = Replicas()
 
 
 class Snapshot:
@@ -25,10 +29,13 @@ class Snapshot:
         volumes: Sequence[Volume] = (),
         namespaces: Sequence[Namespace] = (),
         attach_limits: Sequence[AttachLimits] = (),
+        replicas: Mapping[str, Replicas] | None = None,
     ) -> None:
+        """`replicas` holds further pods, by node."""
+        self._replicas = replicas or {}
         self._nodes, self._pods, self._namespaces = nodes, pods, namespaces
         self._claims, self._volumes, self._attach_limits = claims, volumes, attach_limits
-        self._by_label: dict[tuple[str, str], dict[str, list[PodInfo]]] = {}
+        self._by_label: dict[tuple[str, str], dict[str, list[Group]]] = {}
         self._matches: dict[tuple[PodQuery, ...], Counter[str]] = {}
         self._terms: dict[TermKind, TermIndex] = {}
         self._domains: dict[str, dict[str, str]] = {}
@@ -38,11 +45,18 @@ class Snapshot:
         return {node_info.node.name: node_info for node_info in self._nodes}
 
     def pods_on_node(self, name: str) -> Sequence[PodInfo]:
-        return [each.named() for each in self.load_on_node(name)]
+        return [*self._replicas.get(name, _NO_REPLICAS).named(name), *self._by_node.get(name, ())]
 
     def load_on_node(self, name: str) -> Sequence[PodInfo]:
         """The same pods at no cost, but most of them without their names."""
-        return self._by_node.get(name, ())
+        shared, others = self._replicas.get(name, _NO_REPLICAS).shared, self._by_node.get(name)
+        return (*shared, *others) if others else shared
+
+    def pods_of(self, controllers: Collection[Controller]) -> list[PodInfo]:
+        nodes = {node for node, info in self._placed() if info.pod.controller in controllers}
+        return [
+            each for node in nodes for each in self.pods_on_node(node) if each.pod.controller in controllers
+        ]
 
     @property
     def pending(self) -> Sequence[PodInfo]:
@@ -66,7 +80,7 @@ class Snapshot:
 
     @cached_property
     def claim_users(self) -> Counter[tuple[str, str]]:
-        return Counter((each.pod.namespace, name) for each in self._pods for name in each.pod.claims)
+        return Counter((each.pod.namespace, name) for _, each in self._placed() for name in each.pod.claims)
 
     @cached_property
     def volumes(self) -> Mapping[str, Volume]:
@@ -99,9 +113,10 @@ class Snapshot:
         """How many pods match all the queries, by node."""
         if queries not in self._matches:
             self._matches[queries] = Counter(
-                info.node
-                for info in self._candidates(queries[0])
+                node
+                for info, nodes in self._candidates(queries[0])
                 if all(self.selects(query, info.pod) for query in queries)
+                for node in nodes
             )
         return self._matches[queries]
 
@@ -114,15 +129,20 @@ class Snapshot:
                 if self.selects(term.pods, pod):
                     yield term, nodes
 
+    def _placed(self) -> Iterator[tuple[str, PodInfo]]:
+        """Every pod's node and view."""
+        yield from ((info.node, info) for info in self._pods)
+        yield from ((node, info) for node, replicas in self._replicas.items() for info in replicas.shared)
+
     def _covers(self, query: PodQuery, namespace: str) -> bool:
         return namespace in query.namespaces or (
             query.namespace_selector is not None
             and query.namespace_selector.matches(self._namespace_labels.get(namespace, {}))
         )
 
-    def _candidates(self, query: PodQuery) -> Sequence[PodInfo]:
+    def _candidates(self, query: PodQuery) -> Sequence[Group]:
         """The shortest list that an index has of the pods that might match."""
-        found: list[PodInfo] = []
+        found: list[Group] = []
         for namespace in self._by_namespace if query.namespace_selector else set(query.namespaces):
             if self._covers(query, namespace):
                 lists = [self._labelled(namespace, requirement) for requirement in _narrowing(query)]
@@ -130,15 +150,15 @@ class Snapshot:
                 found += lists[0] if lists else self._by_namespace.get(namespace, ())
         return found
 
-    def _labelled(self, namespace: str, requirement: Requirement) -> list[PodInfo]:
+    def _labelled(self, namespace: str, requirement: Requirement) -> list[Group]:
         key = requirement.key
         if (index := self._by_label.get((namespace, key))) is None:
             index = defaultdict(list)
-            for info in self._by_namespace.get(namespace, ()):
-                if key in info.pod.labels:
-                    index[info.pod.labels[key]].append(info)
+            for group in self._by_namespace.get(namespace, ()):
+                if (value := group[0].pod.labels.get(key)) is not None:
+                    index[value].append(group)
             self._by_label[namespace, key] = index
-        return [info for value in set(requirement.values) for info in index.get(value, ())]
+        return [group for value in set(requirement.values) for group in index.get(value, ())]
 
     @cached_property
     def _advertised(self) -> set[str]:
@@ -147,7 +167,7 @@ class Snapshot:
 
     @cached_property
     def _from_dra(self) -> set[str]:
-        return {name for info in self._pods for name in info.needs.from_dra}
+        return {name for _, info in self._placed() for name in info.needs.from_dra}
 
     @cached_property
     def _by_node(self) -> Mapping[str, list[PodInfo]]:
@@ -157,10 +177,12 @@ class Snapshot:
         return index
 
     @cached_property
-    def _by_namespace(self) -> Mapping[str, list[PodInfo]]:
-        index = defaultdict(list)
-        for info in self._pods:
-            index[info.pod.namespace].append(info)
+    def _by_namespace(self) -> Mapping[str, list[Group]]:
+        index, nodes = defaultdict(list), dict[int, list[str]]()
+        for node, info in self._placed():
+            if id(info) not in nodes:
+                index[info.pod.namespace].append((info, nodes.setdefault(id(info), [])))
+            nodes[id(info)].append(node)
         return index
 
     @cached_property
@@ -170,9 +192,9 @@ class Snapshot:
     def _index_terms(self, kind: TermKind) -> TermIndex:
         """By a label that a pod must have to be selected, or under None if there is no such label."""
         nodes: dict[Needs, list[str]] = defaultdict(list)
-        for info in self._pods:
+        for node, info in self._placed():
             if getattr(info.needs, kind):
-                nodes[info.needs].append(info.node)
+                nodes[info.needs].append(node)
         index: TermIndex = defaultdict(list)
         for needs, names in nodes.items():
             for term in getattr(needs, kind):

@@ -105,16 +105,13 @@ class Backoffs:
         )
 
     def note_move(self, verdict: Verdict, snapshot: Snapshot, rules: Rules, now: datetime) -> None:
-        on_demand = _on_demand_pods(snapshot, rules)
-        for move in verdict.moves:
-            if controller := move.info.pod.controller:
-                self.moved[controller] = (
-                    now + rules.pods.deadline + BOUNCE_WINDOW,
-                    on_demand.get(controller, set()),
-                )
+        owners = {owner for move in verdict.moves if (owner := move.info.pod.controller)}
+        on_demand = _on_demand_pods(snapshot, rules, owners)
+        for owner in owners:
+            self.moved[owner] = now + rules.pods.deadline + BOUNCE_WINDOW, on_demand.get(owner, set())
 
     def review(self, snapshot: Snapshot, rules: Rules, now: datetime) -> None:
-        on_demand = _on_demand_pods(snapshot, rules) if self.moved else {}
+        on_demand = _on_demand_pods(snapshot, rules, self.moved) if self.moved else {}
         for controller, (until, before) in list(self.moved.items()):
             if on_demand.get(controller, set()) - before:
                 first = max(2 * rules.drain_delay, LEAST_BOUNCE_BACKOFF)
@@ -133,13 +130,14 @@ def _lasts(backoff: _Backoff | None, now: datetime) -> bool:
     return backoff is not None and backoff.until is not None and now < backoff.until
 
 
-def _on_demand_pods(snapshot: Snapshot, rules: Rules) -> dict[Controller, set[str]]:
+def _on_demand_pods(
+    snapshot: Snapshot, rules: Rules, owners: Collection[Controller]
+) -> dict[Controller, set[str]]:
     pods: dict[Controller, set[str]] = {}
-    for name, node_info in snapshot.nodes.items():
-        if rules.type_of(node_info) is rules.on_demand:
-            for info in snapshot.load_on_node(name):
-                if info.pod.controller:
-                    pods.setdefault(info.pod.controller, set()).add(info.uid)
+    for info in snapshot.pods_of(owners):
+        node_info = snapshot.nodes.get(info.node)
+        if info.pod.controller and node_info and rules.type_of(node_info) is rules.on_demand:
+            pods.setdefault(info.pod.controller, set()).add(info.pod.uid)
     return pods
 
 

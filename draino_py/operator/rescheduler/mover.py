@@ -110,7 +110,7 @@ class Mover:
     async def _evict_and_see_replaced(self, verdict: Verdict) -> tuple[bool, str]:
         node, moved = verdict.node_info.node, [move.info for move in verdict.moves]
         replacements = await asyncio.to_thread(
-            Replacements, moved, self._inventory.pods(), node.name, self._policy.deadline
+            Replacements, moved, self._inventory.snapshot(), node.name, self._policy.deadline
         )
         chosen = frozenset(each.pod.uid for each in moved)
         drain = Drain(self._policy, DrainOptions(started_at=now(), node=node.name, only=chosen))
@@ -119,7 +119,9 @@ class Mover:
         # Without the taint, the emptied node would be the scheduler's first choice for them.
         while outcome.succeeded:
             waited = now() - gone_at
-            if not (missing := await asyncio.to_thread(replacements.missing, self._inventory.pods(), waited)):
+            if not (
+                missing := await asyncio.to_thread(replacements.missing, self._inventory.snapshot(), waited)
+            ):
                 break
             if waited >= self._policy.deadline:
                 owners = some([f"{each.kind} {each.namespace}/{each.name}" for each in missing])
