@@ -2,34 +2,21 @@
 
 import asyncio
 from collections.abc import Callable, Collection, Iterable
-from dataclasses import replace
 from typing import Any, cast
 
 from draino_py.cluster import schema, volumes
 from draino_py.cluster.client.api import ANY_VERSION, Api, Query, resource_path
 from draino_py.cluster.client.informer import Informer
-from draino_py.cluster.nodes import node_path, node_view
+from draino_py.cluster.nodes import all_nodes
 from draino_py.cluster.pod_infos import PodInfos
 from draino_py.cluster.pod_table import PodTable, pod_key
 from draino_py.cluster.pods import PODS, UNFINISHED
-from draino_py.core.objects.node import Condition
-from draino_py.core.placement.info import Namespace, NodeInfo
-from draino_py.core.placement.requests import in_units, thousandths
+from draino_py.core.objects.node import Node
+from draino_py.core.placement.info import Namespace
 from draino_py.core.placement.snapshot import Snapshot
 
 # Each page has a fixed cost at the server: at 100 a page, 150,000 pods take three times as long.
 PODS_A_PAGE = 1000
-_READY = (Condition("Ready", "True"),)
-
-
-def node_info(raw: schema.Node) -> NodeInfo:
-    return NodeInfo(node_view(raw), in_units(thousandths(raw.status.allocatable)), raw.spec.taints)
-
-
-def lean_node_info(raw: schema.Node) -> NodeInfo:
-    """Of the conditions, placement reads only whether the node is ready."""
-    info = node_info(raw)
-    return replace(info, node=replace(info.node, conditions=_READY if info.ready else ()))
 
 
 def _namespace(raw: schema.Object) -> Namespace:
@@ -43,17 +30,19 @@ class Inventory:
         protected_keys: Collection[str] = (),
         *,
         may_lag: bool = False,
-        view_node: Callable[[schema.Node], NodeInfo] = node_info,
+        nodes: Callable[[], Iterable[Node]] | None = None,
     ) -> None:
-        """`may_lag` is for one that is run: its watch soon makes up for a listing from the server's cache."""
+        """`may_lag` is for one that is run: its watch soon makes up for a listing from the server's cache.
+
+        A caller that already watches the nodes gives `nodes`, and they are not watched a second time.
+        """
         version = ANY_VERSION if may_lag else {}
         query: Query = {"fieldSelector": UNFINISHED, "limit": PODS_A_PAGE, **version}
-        self._nodes = Informer(api, node_path(), schema.Node, view_node, version)
+        watched = all_nodes(api, may_lag=may_lag)
+        self.nodes = nodes or (lambda: watched.items.values())
         view_pod = PodInfos(protected_keys).view
         self._pods = Informer(api, PODS, schema.Pod, view_pod, query, key=pod_key, new_items=PodTable)
-        self._informers: tuple[Informer[Any], ...] = (
-            self._nodes,
-            self._pods,
+        self._rest: tuple[Informer[Any], ...] = (
             Informer(api, resource_path("v1", "persistentvolumeclaims"), schema.Loose, volumes.claim_view),
             Informer(api, resource_path("v1", "persistentvolumes"), schema.Loose, volumes.volume_view),
             Informer(api, resource_path("v1", "namespaces"), schema.Object, _namespace),
@@ -61,6 +50,7 @@ class Inventory:
                 api, resource_path("storage.k8s.io/v1", "csinodes"), schema.Loose, volumes.attach_limits_view
             ),
         )
+        self._informers: tuple[Informer[Any], ...] = (*(() if nodes else (watched,)), self._pods, *self._rest)
         self.listeners: set[Callable[[], None]] = set()
         for informer in self._informers:
             informer.listeners = self.listeners
@@ -85,15 +75,9 @@ class Inventory:
     def failure(self) -> str:
         return next((each.failure for each in self._informers if each.failure and not each.synced), "")
 
-    def nodes(self) -> Iterable[NodeInfo]:
-        return self._nodes.items.values()
-
     def snapshot(self) -> Snapshot:
         """Later changes leave it alone, so another thread may read it."""
         pods = cast(PodTable, self._pods.items)
-        nodes, claims, volumes, namespaces, limits = (
-            list(each.items.values()) for each in self._informers if each is not self._pods
-        )
-        return Snapshot(
-            nodes, list(pods.others.values()), claims, volumes, namespaces, limits, dict(pods.replicas)
-        )
+        claims, volumes, namespaces, limits = (list(each.items.values()) for each in self._rest)
+        nodes, others, replicas = list(self.nodes()), list(pods.others.values()), dict(pods.replicas)
+        return Snapshot(nodes, others, claims, volumes, namespaces, limits, replicas)

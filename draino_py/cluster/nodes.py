@@ -15,11 +15,11 @@ from draino_py.cluster.client.errors import Conflict, NotFound, Unavailable
 from draino_py.cluster.client.informer import Informer
 from draino_py.cluster.client.responses import Json
 from draino_py.core.lifecycle.writes import Action, Write, annotation_bytes, drain_condition, node_change
-from draino_py.core.objects.node import Condition, Node, Request
+from draino_py.core.objects.node import Condition, Node, Request, Taint
 from draino_py.core.objects.old_roll import decode_old_roll
 from draino_py.core.objects.record import Record, StampKind, decode_record, decode_unreported
 from draino_py.core.objects.turn import Memos, Versions, decode_memos
-from draino_py.core.placement.info import Taint
+from draino_py.core.placement.requests import Resources, in_units, thousandths
 from draino_py.core.text import plain
 from draino_py.core.values.keys import (
     DRAIN_CONDITION,
@@ -80,7 +80,8 @@ def node_view(raw: schema.Node) -> Node:
         old_roll=old_roll,
         versions=_versions(raw.status.node_info.kernel_version, raw.status.node_info.kubelet_version),
         unreported=decode_unreported(annotations.get(UNREPORTED_ANNOTATION, ""), metadata.uid),
-        taints=tuple((intern(each.key), intern(each.value)) for each in raw.spec.taints),
+        taints=_shared_taints(raw.spec.taints),
+        allocatable=_allocatable(tuple(raw.status.allocatable.items())),
         boot_id=raw.status.node_info.boot_id,
         annotation_bytes=annotation_bytes(metadata.annotations),
     )
@@ -89,6 +90,16 @@ def node_view(raw: schema.Node) -> Node:
 @lru_cache(maxsize=256)  # Most nodes share one.
 def _versions(kernel: str, kubelet: str) -> Versions:
     return Versions(plain(kernel, 100), plain(kubelet, 100))
+
+
+@lru_cache(maxsize=256)
+def _shared_taints(taints: tuple[Taint, ...]) -> tuple[Taint, ...]:
+    return taints
+
+
+@lru_cache(maxsize=256)
+def _allocatable(quantities: tuple[tuple[str, str], ...]) -> Resources:
+    return in_units(thousandths({intern(name): text for name, text in quantities}))
 
 
 def interned(labels: Mapping[str, str]) -> dict[str, str]:

@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec import Struct, field
 
-from draino_py.core.placement.info import Taint
+from draino_py.core.objects.node import Taint
 from draino_py.core.placement.needs import HostPort, Toleration
 from draino_py.core.values.selectors import Requirement, Selector
 

@@ -37,5 +37,5 @@ def test_the_inventory_follows_the_cluster_and_leaves_old_snapshots_alone(cluste
 
     before, after = asyncio.run(story())
     assert [each.pod.annotations for each in before.pods_on_node(node)] == [kept]
-    assert before.nodes[node].ready
+    assert before.nodes[node].allocatable["cpu"] == 1000
     assert [(each.pod.name, each.cpu) for each in after.pending] == [("huge", 2000)]

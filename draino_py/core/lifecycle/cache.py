@@ -21,6 +21,8 @@ class NodeCache:
         self._unlisted: set[str] = set()
         # The UIDs of the nodes deleted lately: a request can learn of a deletion before the watch does.
         self._deleted: dict[str, None] = {}
+        # Goes up whenever a node comes, changes or goes.
+        self.changes = 0
         # Told of each node that is deleted.
         self.on_deleted: Callable[[Node], None] = lambda node: None
 
@@ -31,6 +33,7 @@ class NodeCache:
         self._unlisted.discard(node.name)
         changed = self.index.put(node, now)
         if changed:
+            self.changes += 1
             self.schedule.observe(node, now)
         return changed
 
@@ -53,6 +56,7 @@ class NodeCache:
         """Drop a deleted node, and say whether a drain was cancelled with it."""
         known = self.index.nodes.get(name)
         if known and known.uid == uid:
+            self.changes += 1
             self.index.remove(name)
             self.on_deleted(known)
         self._deleted[uid] = None

@@ -59,8 +59,8 @@ class DryRun:
             )
         if isinstance(node.record, UnreadableRecord) or node.owner not in (None, self._real.config.owner):
             return node
-        if node.memos or node.unreported or WAITING_TAINT in dict(node.taints):
-            taints = tuple(each for each in node.taints if each[0] != WAITING_TAINT)
+        if node.memos or node.unreported or node.has_taint(WAITING_TAINT):
+            taints = tuple(each for each in node.taints if each.key != WAITING_TAINT)
             node = replace(node, memos={}, old_roll=None, unreported=(), taints=taints)
         if node.record or CONDITIONS_ANNOTATION in node.annotations or node.condition(DRAIN_CONDITION):
             action = Action.UNCORDON if CONDITIONS_ANNOTATION in node.annotations else Action.RELEASE

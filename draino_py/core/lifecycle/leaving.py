@@ -26,7 +26,7 @@ def has_our_marks(node: Node, config: Config) -> bool:
     has_a_mark = any(key.startswith(MARK_PREFIX) for key in node.annotations) or node.condition(
         DRAIN_CONDITION
     )
-    is_avoided = (WAITING_TAINT, instance_mark(config.owner)) in node.taints
+    is_avoided = node.has_taint(WAITING_TAINT, instance_mark(config.owner))
     return is_avoided or bool(has_a_mark and config.node_filter.matches(node.labels))
 
 

@@ -126,7 +126,7 @@ class NodeIndex:
             self.in_old_rolls.add(node.name)
         if not (node.unschedulable or node.is_down):
             self.serving.add(node.name)
-        if self._waiting_taint in node.taints:
+        if node.has_taint(*self._waiting_taint):
             self.avoided.add(node.name)
         if node.is_quorum_member:
             self.quorum.add(node.name)

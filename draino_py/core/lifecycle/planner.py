@@ -200,7 +200,7 @@ class Planner:
             if not index.nodes[name].owner and any(each.delay for each in index.nodes[name].memos.values())
         }
         for name in sorted(passed):
-            if WAITING_TAINT not in dict(index.nodes[name].taints):
+            if not index.nodes[name].has_taint(WAITING_TAINT):
                 self.write(Write(Action.AVOID, index.nodes[name], None, owner=owner))
         for name in sorted(index.avoided - faulty - passed):
             self.write(Write(Action.STOP_AVOIDING, index.nodes[name], None, owner=owner))
@@ -217,7 +217,7 @@ class Planner:
                 ):
                     self.write(Write(Action.SHOW, node, node.own_record))
             # A node can have the taint only once, and another instance's does as well as ours.
-            elif is_limited and node.name in faulty and WAITING_TAINT not in dict(node.taints):
+            elif is_limited and node.name in faulty and not node.has_taint(WAITING_TAINT):
                 self.write(Write(Action.AVOID, node, None, owner=owner))
         is_reported = self.fleet.state.is_reported
         for node in (index.nodes[name] for name in sorted(index.unreported)):

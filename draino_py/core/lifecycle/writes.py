@@ -4,11 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 
-from draino_py.core.objects.node import Condition, Node
+from draino_py.core.objects.node import Condition, Node, Taint
 from draino_py.core.objects.outcome import Outcome
 from draino_py.core.objects.record import NO_FAULT, Phase, Record, StampKind, encode_record
 from draino_py.core.objects.turn import Memos, encode_memos
-from draino_py.core.placement.info import Taint
 from draino_py.core.text import plain
 from draino_py.core.values.keys import (
     CONDITIONS_ANNOTATION,
@@ -109,7 +108,7 @@ FENCE = Taint(OUT_OF_SERVICE_TAINT, "nodeshutdown", "NoExecute")
 
 
 def is_avoided(node: Node, owner: str) -> bool:
-    return (WAITING_TAINT, instance_mark(owner)) in node.taints
+    return node.has_taint(WAITING_TAINT, instance_mark(owner))
 
 
 def annotation_bytes(annotations: Mapping[str, str | None]) -> int:
@@ -250,8 +249,8 @@ def after(write: Write) -> Node:
         return replace(node, conditions=(*others, wanted) if wanted else others)
     change = node_change(write)
     for taint, is_wanted in change.taints.items():
-        pair = (taint.key, taint.value)
-        node = replace(node, taints=(*(each for each in node.taints if each != pair), *[pair] * is_wanted))
+        kept = (each for each in node.taints if (each.key, each.value) != (taint.key, taint.value))
+        node = replace(node, taints=(*kept, *[taint] * is_wanted))
     if write.action in TAINTING:
         return node
     if change.unschedulable is not None:

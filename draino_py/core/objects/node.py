@@ -59,6 +59,13 @@ class Request:
 
 
 @dataclass(frozen=True, slots=True)
+class Taint:
+    key: str
+    value: str = ""
+    effect: str = "NoSchedule"
+
+
+@dataclass(frozen=True, slots=True)
 class Node:
     name: str
     uid: str
@@ -83,8 +90,9 @@ class Node:
     versions: Versions = NO_VERSIONS
     request: Request | None = None
     boot_id: str = ""
-    # Each key and value.
-    taints: tuple[tuple[str, str], ...] = ()
+    taints: tuple[Taint, ...] = ()
+    # Millicores of CPU, and whole units of all else.
+    allocatable: Mapping[str, int] = field(default_factory=dict)
     # Of all its annotations together, which the API server limits.
     annotation_bytes: int = field(default=0, compare=False)
 
@@ -116,10 +124,14 @@ class Node:
             return False
         return trigger.patterns is None or trigger.patterns in condition.matched
 
+    def has_taint(self, key: str, value: str | None = None) -> bool:
+        return any(each.key == key and value in (None, each.value) for each in self.taints)
+
     def has_sign(self, kind: str, key: str, value: str | None) -> bool:
         """A taint or a label, as a trigger names it."""
-        pairs = self.taints if kind == "taint" else self.labels.items()
-        return any(each == key and value in (None, its_value) for each, its_value in pairs)
+        if kind == "taint":
+            return self.has_taint(key, value)
+        return key in self.labels and value in (None, self.labels[key])
 
     def asks_since(self, triggers: Iterable[Trigger]) -> datetime | None:
         """From when one of a roll's `onlyIf` triggers counts. None if the node shows none of them."""

@@ -56,9 +56,7 @@ def check_capacity_in_turn(
 def _simulator(snapshot: Snapshot, question: CapacityQuery, policy: PodPolicy) -> Simulator:
     out_of_bounds = question.triggered | question.emptying
     targets = [
-        name
-        for name, node_info in snapshot.nodes.items()
-        if not (node_info.node.unschedulable or name in out_of_bounds)
+        name for name, node in snapshot.nodes.items() if not (node.unschedulable or name in out_of_bounds)
     ]
     simulator = Simulator(snapshot, targets)
     pending = [
@@ -103,9 +101,7 @@ def check_capacity(
             )
         answers[node] = Capacity(question.emptying, now, shortage, _unknown(placements))
     for node in question.reserving & snapshot.nodes.keys():
-        wanted = placeholders_for(
-            _moving(snapshot, [node], question, policy), snapshot.nodes[node].node, snapshot
-        )
+        wanted = placeholders_for(_moving(snapshot, [node], question, policy), snapshot.nodes[node], snapshot)
         answers[node] = replace(answers[node], placeholders=wanted, unplaced=why_unplaced(wanted, snapshot))
     return answers
 

@@ -1,14 +1,12 @@
 """Pods, nodes and storage as placement sees them."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from msgspec import Struct
 
-from draino_py.core.objects.node import Node
 from draino_py.core.objects.pod import Pod
 from draino_py.core.placement.needs import Needs, NodeTerm
-from draino_py.core.placement.requests import Resources
 from draino_py.core.values.keys import POD_UID_LABEL
 from draino_py.core.values.selectors import Requirement
 
@@ -33,24 +31,6 @@ class PodInfo(Struct, frozen=True, gc=False):
     def stands_for(self) -> str:
         """The UID of the pod that it makes room for, if it is a placeholder of ours."""
         return self.pod.labels.get(POD_UID_LABEL, "") if self.pod.priority < 0 else ""
-
-
-@dataclass(frozen=True, slots=True)
-class Taint:
-    key: str
-    value: str = ""
-    effect: str = "NoSchedule"
-
-
-@dataclass(frozen=True, slots=True)
-class NodeInfo:
-    node: Node
-    allocatable: Resources = field(default_factory=dict)
-    taints: tuple[Taint, ...] = ()
-
-    @property
-    def ready(self) -> bool:
-        return self.node.has_status("Ready", "True")
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Iterator, Sequence
 
-from draino_py.core.objects.node import Node
-from draino_py.core.placement.info import NodeInfo, PodInfo, Taint
+from draino_py.core.objects.node import Node, Taint
+from draino_py.core.placement.info import PodInfo
 from draino_py.core.placement.needs import Needs
 from draino_py.core.placement.node_load import NodeLoad
 from draino_py.core.placement.occupancy import CORDON, Occupancy
@@ -20,8 +20,8 @@ def tolerates(needs: Needs, taint: Taint) -> bool:
     return any(each.tolerates(taint.key, taint.value, taint.effect) for each in needs.tolerations)
 
 
-def untolerated(needs: Needs, node_info: NodeInfo) -> Taint | None:
-    for taint in node_info.taints:
+def untolerated(needs: Needs, node: Node) -> Taint | None:
+    for taint in node.taints:
         if taint.effect != "PreferNoSchedule" and not tolerates(needs, taint):
             return taint
     return None
@@ -42,23 +42,23 @@ def named_nodes(info: PodInfo, cluster: Occupancy) -> Iterator[Check]:
     if named and all(named):
         names = {name for sets in named for name in set.intersection(*sets)}
         reason = "node(s) didn't satisfy plugin(s) [NodeAffinity]"
-        yield refuse(reason, lambda load: load.node_info.node.name not in names)
+        yield refuse(reason, lambda load: load.node.name not in names)
 
 
 def cordon(info: PodInfo, cluster: Occupancy) -> Iterator[Check]:
     if not tolerates(info.needs, CORDON):
-        yield refuse("node(s) were unschedulable", lambda load: load.node_info.node.unschedulable)
+        yield refuse("node(s) were unschedulable", lambda load: load.node.unschedulable)
 
 
 def taints(info: PodInfo, cluster: Occupancy) -> Iterator[Check]:
-    yield refuse("node(s) had untolerated taint(s)", lambda load: untolerated(info.needs, load.node_info))
+    yield refuse("node(s) had untolerated taint(s)", lambda load: untolerated(info.needs, load.node))
 
 
 def node_affinity(info: PodInfo, cluster: Occupancy) -> Iterator[Check]:
     needs = info.needs
     if needs.node_selector.requirements or needs.node_terms:
         reason = "node(s) didn't match Pod's node affinity/selector"
-        yield refuse(reason, lambda load: not selects_node(needs, load.node_info.node))
+        yield refuse(reason, lambda load: not selects_node(needs, load.node))
 
 
 def host_ports(info: PodInfo, cluster: Occupancy) -> Iterator[Check]:
@@ -74,7 +74,7 @@ def resources(info: PodInfo, cluster: Occupancy) -> Iterator[Check]:
     wanted = [(name, amount, f"Insufficient {name}") for name, amount in info.needs.requests.items()]
 
     def check(load: NodeLoad) -> Sequence[str]:
-        has, used = load.node_info.allocatable, load.used
+        has, used = load.node.allocatable, load.used
         short = [reason for name, amount, reason in wanted if amount > has.get(name, 0) - used.get(name, 0)]
         return short if len(load.pods) < has.get("pods", 0) else [*short, "Too many pods"]
 

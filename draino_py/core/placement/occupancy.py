@@ -6,8 +6,9 @@ from dataclasses import dataclass, field, replace
 
 from msgspec import structs
 
+from draino_py.core.objects.node import Taint
 from draino_py.core.objects.pod import Pod
-from draino_py.core.placement.info import PodInfo, Taint
+from draino_py.core.placement.info import PodInfo
 from draino_py.core.placement.needs import PodQuery
 from draino_py.core.placement.node_load import NodeLoad, load_of
 from draino_py.core.placement.snapshot import Snapshot, TermKind
@@ -30,13 +31,9 @@ class Occupancy:
     def cordon(self, names: Collection[str]) -> None:
         for name in names:
             if name in self.loads and name not in self.leaving:
-                load, node_info = self.loads[name], self.loads[name].node_info
-                node_info = replace(
-                    node_info,
-                    node=replace(node_info.node, unschedulable=True),
-                    taints=(*node_info.taints, CORDON),
-                )
-                self.loads[name] = replace(load, node_info=node_info)
+                load = self.loads[name]
+                node = replace(load.node, unschedulable=True, taints=(*load.node.taints, CORDON))
+                self.loads[name] = replace(load, node=node)
         self.leaving = self.leaving.union(names)
 
     def remove(self, info: PodInfo) -> None:
@@ -51,12 +48,12 @@ class Occupancy:
                 pods = [*named, *pods[len(named) :]]
             if not replacement:
                 self._gone |= {each.pod.uid: each for each in pods if each.pod.uid == uid}
-            self.loads[name] = load_of(load.node_info, [each for each in pods if each.pod.uid != uid])
+            self.loads[name] = load_of(load.node, [each for each in pods if each.pod.uid != uid])
 
     def add(self, info: PodInfo, name: str) -> None:
         load = self.loads[name]
         self._come[info.pod.uid] = replacement = structs.replace(info, node=name)
-        self.loads[name] = load_of(load.node_info, [*load.pods, replacement])
+        self.loads[name] = load_of(load.node, [*load.pods, replacement])
 
     def matches(self, *queries: PodQuery) -> Counter[str]:
         """How many pods match all the queries, by node."""

@@ -46,7 +46,7 @@ def _is_stranded(info: PodInfo, snapshot: Snapshot) -> bool:
     placeholder = snapshot.reserved.get(info.pod.uid)
     if not (placeholder and placeholder.node) or tolerates(info.needs, CORDON):
         return False
-    return placeholder.node not in snapshot.nodes or snapshot.nodes[placeholder.node].node.unschedulable
+    return placeholder.node not in snapshot.nodes or snapshot.nodes[placeholder.node].unschedulable
 
 
 def why_unplaced(wanted: Sequence[Placeholder], snapshot: Snapshot) -> str:

@@ -34,7 +34,7 @@ def best_node(info: PodInfo, names: Sequence[str], cluster: Occupancy, dice: Ran
 
 
 def _share(amount: int, load: NodeLoad, resource: str) -> float:
-    return min(amount / (load.node_info.allocatable.get(resource) or 1), 1)
+    return min(amount / (load.node.allocatable.get(resource) or 1), 1)
 
 
 def _least_allocated(info: PodInfo, load: NodeLoad) -> float:
@@ -52,8 +52,7 @@ def _balanced_allocation(info: PodInfo, load: NodeLoad) -> float:
 
 def soft_taints(info: PodInfo, load: NodeLoad) -> int:
     return sum(
-        each.effect == "PreferNoSchedule" and not tolerates(info.needs, each)
-        for each in load.node_info.taints
+        each.effect == "PreferNoSchedule" and not tolerates(info.needs, each) for each in load.node.taints
     )
 
 

@@ -112,7 +112,7 @@ class Simulator:
             self._eligible[key] = frozenset(
                 name
                 for name, each in self._snapshot.nodes.items()
-                if node_filters.selects_node(needs, each.node) and not node_filters.untolerated(needs, each)
+                if node_filters.selects_node(needs, each) and not node_filters.untolerated(needs, each)
             )
         return self._eligible[key]
 

@@ -5,8 +5,9 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Literal
 
+from draino_py.core.objects.node import Node
 from draino_py.core.objects.pod import Controller, Pod
-from draino_py.core.placement.info import AttachLimits, Claim, Namespace, NodeInfo, PodInfo, Volume
+from draino_py.core.placement.info import AttachLimits, Claim, Namespace, PodInfo, Volume
 from draino_py.core.placement.needs import Needs, PodQuery, PodTerm
 from draino_py.core.placement.node_load import NodeLoad, load_of
 from draino_py.core.placement.replicas import Replicas
@@ -23,7 +24,7 @@ _NO_REPLICAS = Replicas()
 class Snapshot:
     def __init__(
         self,
-        nodes: Sequence[NodeInfo] = (),
+        nodes: Sequence[Node] = (),
         pods: Sequence[PodInfo] = (),
         claims: Sequence[Claim] = (),
         volumes: Sequence[Volume] = (),
@@ -41,8 +42,8 @@ class Snapshot:
         self._domains: dict[str, dict[str, str]] = {}
 
     @cached_property
-    def nodes(self) -> Mapping[str, NodeInfo]:
-        return {node_info.node.name: node_info for node_info in self._nodes}
+    def nodes(self) -> Mapping[str, Node]:
+        return {node.name: node for node in self._nodes}
 
     def pods_on_node(self, name: str) -> Sequence[PodInfo]:
         return [*self._replicas.get(name, _NO_REPLICAS).named(name), *self._by_node.get(name, ())]
@@ -72,7 +73,7 @@ class Snapshot:
 
     @cached_property
     def loads(self) -> Mapping[str, NodeLoad]:
-        return {name: load_of(node_info, self.load_on_node(name)) for name, node_info in self.nodes.items()}
+        return {name: load_of(node, self.load_on_node(name)) for name, node in self.nodes.items()}
 
     @cached_property
     def claims(self) -> Mapping[tuple[str, str], Claim]:
@@ -97,8 +98,7 @@ class Snapshot:
     def domains(self, key: str) -> Mapping[str, str]:
         """The value of this label, by node."""
         if key not in self._domains:
-            nodes = (node_info.node for node_info in self._nodes)
-            self._domains[key] = {node.name: node.labels[key] for node in nodes if key in node.labels}
+            self._domains[key] = {node.name: node.labels[key] for node in self._nodes if key in node.labels}
         return self._domains[key]
 
     def selects(self, query: PodQuery, pod: Pod) -> bool:
@@ -163,7 +163,7 @@ class Snapshot:
     @cached_property
     def _advertised(self) -> set[str]:
         """Even as 0, which is what a device plugin with no healthy device reports."""
-        return {name for node_info in self._nodes for name in node_info.allocatable}
+        return {name for node in self._nodes for name in node.allocatable}
 
     @cached_property
     def _from_dra(self) -> set[str]:

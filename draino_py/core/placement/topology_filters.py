@@ -27,7 +27,7 @@ class _Tally:
         self._total = self.counts.total()
 
     def near(self, load: NodeLoad) -> int:
-        domain = self.domains.get(load.node_info.node.name)
+        domain = self.domains.get(load.node.name)
         return 0 if domain is None else self.counts.get(domain, 0) - self._preempted(load)
 
     def anywhere(self, load: NodeLoad) -> int:
@@ -52,7 +52,7 @@ def pod_affinity(info: PodInfo, cluster: Occupancy) -> Iterator[Check]:
     seeks_itself = matches(info)
 
     def unmet(load: NodeLoad) -> bool:
-        if not all(load.node_info.node.name in tally.domains for tally in tallies):
+        if not all(load.node.name in tally.domains for tally in tallies):
             return True
         is_first = seeks_itself and not any(tally.anywhere(load) for tally in tallies)
         return not is_first and not all(tally.near(load) for tally in tallies)
@@ -90,14 +90,14 @@ def _spread_check(spread: Spread, info: PodInfo, cluster: Occupancy) -> Check:
     most = fewest + spread.max_skew - matches(info)
 
     def check(load: NodeLoad) -> Sequence[str]:
-        if load.node_info.node.name not in labelled:
+        if load.node.name not in labelled:
             return (f"{_SKEWED} (missing required label)",)
-        count = tally.near(load) if load.node_info.node.name in tally.domains else uncounted(load)
+        count = tally.near(load) if load.node.name in tally.domains else uncounted(load)
         return (_SKEWED,) if count > most else ()
 
     def uncounted(load: NodeLoad) -> int:
         """A node that lacks another constraint's label adds nothing to its domain, but is still in it."""
-        return tally.counts.get(labelled[load.node_info.node.name], 0)
+        return tally.counts.get(labelled[load.node.name], 0)
 
     return check
 
@@ -110,11 +110,7 @@ def _spread_domains(spread: Spread, info: PodInfo, cluster: Occupancy) -> Mappin
         labelled = cluster.snapshot.domains(key)
         domains = {name: each for name, each in domains.items() if name in labelled}
     if spread.honours_affinity and (needs.node_selector.requirements or needs.node_terms):
-        domains = {
-            name: each for name, each in domains.items() if selects_node(needs, loads[name].node_info.node)
-        }
+        domains = {name: each for name, each in domains.items() if selects_node(needs, loads[name].node)}
     if spread.honours_taints:
-        domains = {
-            name: each for name, each in domains.items() if not untolerated(needs, loads[name].node_info)
-        }
+        domains = {name: each for name, each in domains.items() if not untolerated(needs, loads[name].node)}
     return domains

@@ -36,7 +36,7 @@ def attach_limits(info: PodInfo, cluster: Occupancy) -> Iterator[Check]:
     wanted = {each.name: each.driver for each in volumes_of(info.pod, snapshot) if each.driver}
 
     def exceeded(load: NodeLoad) -> bool:
-        if not (limits := snapshot.attach_limits.get(load.node_info.node.name)):
+        if not (limits := snapshot.attach_limits.get(load.node.name)):
             return False
         users = (other.pod for other in load.pods if other.pod.claims)
         attached = {each.name: each.driver for pod in users for each in volumes_of(pod, snapshot)}
@@ -52,7 +52,7 @@ def volume_affinity(info: PodInfo, cluster: Occupancy) -> Iterator[Check]:
     pinned = [each.node_terms for each in volumes_of(info.pod, cluster.snapshot) if each.node_terms]
 
     def out_of_reach(load: NodeLoad) -> bool:
-        node = load.node_info.node
+        node = load.node
         return not all(any(term.matches(node.name, node.labels) for term in terms) for terms in pinned)
 
     if pinned:
@@ -62,7 +62,7 @@ def volume_affinity(info: PodInfo, cluster: Occupancy) -> Iterator[Check]:
 def volume_zones(info: PodInfo, cluster: Occupancy) -> Iterator[Check]:
     if zones := [zone for each in volumes_of(info.pod, cluster.snapshot) for zone in each.zones]:
         reason = "node(s) had no available volume zone"
-        yield refuse(reason, lambda load: not all(_is_in(zone, load.node_info.node.labels) for zone in zones))
+        yield refuse(reason, lambda load: not all(_is_in(zone, load.node.labels) for zone in zones))
 
 
 def _is_in(zone: Requirement, labels: Mapping[str, str]) -> bool:

@@ -20,7 +20,7 @@ from draino_py.core.lifecycle.observations import observed
 from draino_py.core.objects.node import Node
 from draino_py.core.objects.pod import Budget, BudgetIndex, Controller
 from draino_py.core.objects.record import Phase
-from draino_py.core.placement import Fit, NodeInfo, Placement, PodInfo, Simulator, Snapshot
+from draino_py.core.placement import Fit, Placement, PodInfo, Simulator, Snapshot
 from draino_py.core.policy.flags import duration, option
 from draino_py.core.policy.settings import Config, PodPolicy
 from draino_py.core.text import plain
@@ -66,16 +66,14 @@ class Rules:
     # It stays: moving it would lose the memory of bounces, and so could go on for ever.
     own_pod: str | None = None
 
-    def type_of(self, node_info: NodeInfo) -> NodeType | None:
+    def type_of(self, node: Node) -> NodeType | None:
         """A node with both labels is a spot node."""
-        return next(
-            (each for each in (self.spot, self.on_demand) if each.labels.matches(node_info.node.labels)), None
-        )
+        return next((each for each in (self.spot, self.on_demand) if each.labels.matches(node.labels)), None)
 
 
 @dataclass(frozen=True, slots=True)
 class Verdict:
-    node_info: NodeInfo
+    node: Node
     moves: tuple[Placement, ...] = ()
     obstacle: str = ""
 
@@ -99,10 +97,8 @@ class Backoffs:
     # For each controller whose pods were moved: until when to watch it, and its pods on on-demand nodes then.
     moved: dict[Controller, tuple[datetime, set[str]]] = field(default_factory=dict)
 
-    def node_failed(self, node_info: NodeInfo, rules: Rules, now: datetime) -> None:
-        self.nodes.setdefault(node_info.node.uid, _Backoff()).extend(
-            2 * rules.interval, LONGEST_NODE_BACKOFF, now
-        )
+    def node_failed(self, node: Node, rules: Rules, now: datetime) -> None:
+        self.nodes.setdefault(node.uid, _Backoff()).extend(2 * rules.interval, LONGEST_NODE_BACKOFF, now)
 
     def note_move(self, verdict: Verdict, snapshot: Snapshot, rules: Rules, now: datetime) -> None:
         owners = {owner for move in verdict.moves if (owner := move.info.pod.controller)}
@@ -119,7 +115,7 @@ class Backoffs:
                 del self.moved[controller]
             elif until < now:
                 del self.moved[controller]
-        uids = {node_info.node.uid for node_info in snapshot.nodes.values()}
+        uids = {node.uid for node in snapshot.nodes.values()}
         self.nodes = {uid: backoff for uid, backoff in self.nodes.items() if uid in uids}
         self.bounces = {
             key: each for key, each in self.bounces.items() if _lasts(each, now - LONGEST_BOUNCE_BACKOFF)
@@ -135,8 +131,8 @@ def _on_demand_pods(
 ) -> dict[Controller, set[str]]:
     pods: dict[Controller, set[str]] = {}
     for info in snapshot.pods_of(owners):
-        node_info = snapshot.nodes.get(info.node)
-        if info.pod.controller and node_info and rules.type_of(node_info) is rules.on_demand:
+        node = snapshot.nodes.get(info.node)
+        if info.pod.controller and node and rules.type_of(node) is rules.on_demand:
             pods.setdefault(info.pod.controller, set()).add(info.pod.uid)
     return pods
 
@@ -145,8 +141,8 @@ def counts(info: PodInfo) -> bool:
     return not (is_daemon(info.pod) or is_mirror(info.pod))
 
 
-def draino_objection(nodes: Iterable[NodeInfo], emptying: str = "") -> str:
-    for node in (node_info.node for node_info in nodes):
+def draino_objection(nodes: Iterable[Node], emptying: str = "") -> str:
+    for node in nodes:
         if node.own_record and node.own_record.phase is Phase.DRAINING:
             return f"draino is draining {node.name}"
         if node.name == emptying and node.hold:
@@ -154,11 +150,11 @@ def draino_objection(nodes: Iterable[NodeInfo], emptying: str = "") -> str:
     return ""
 
 
-def faulty_nodes(nodes: Iterable[NodeInfo], draino: Config | None, now: datetime) -> list[Node]:
+def faulty_nodes(nodes: Iterable[Node], draino: Config | None, now: datetime) -> list[Node]:
     """Those that draino will cordon when their turn comes."""
     if draino is None:
         return []
-    waiting = (node_info.node for node_info in nodes if not node_info.node.unschedulable)
+    waiting = (node for node in nodes if not node.unschedulable)
     selected = (node for node in waiting if draino.node_filter.matches(node.labels))
     return [
         node
@@ -186,38 +182,22 @@ def judge_nodes(
 ) -> Iterator[Verdict]:
     """Judges on-demand nodes from the least requested CPU up. The caller stops at the first it can use."""
     usable = [
-        node_info
-        for node_info in snapshot.nodes.values()
-        if node_info.ready and not (node_info.node.unschedulable or node_info.node.leaving)
+        node
+        for node in snapshot.nodes.values()
+        if node.has_status("Ready", "True") and not (node.unschedulable or node.leaving)
     ]
-    targets = [
-        node_info.node.name
-        for node_info in usable
-        if rules.type_of(node_info) is rules.spot and node_info.node.name not in faulty
-    ]
+    targets = [node.name for node in usable if rules.type_of(node) is rules.spot and node.name not in faulty]
     simulator = Simulator(snapshot, targets, fullest_first=True)
     index = BudgetIndex(budgets)
-    sources = [
-        node_info
-        for node_info in usable
-        if rules.type_of(node_info) is rules.on_demand and not node_info.node.hold
-    ]
-    for node_info in sorted(
-        sources, key=lambda node_info: (snapshot.requested_cpu(node_info.node.name), node_info.node.name)
-    ):
-        pods = [each for each in snapshot.pods_on_node(node_info.node.name) if _is_to_move(each, rules)]
-        if not pods or _lasts(backoffs.nodes.get(node_info.node.uid), now):
+    sources = [node for node in usable if rules.type_of(node) is rules.on_demand and not node.hold]
+    for node in sorted(sources, key=lambda node: (snapshot.requested_cpu(node.name), node.name)):
+        pods = [each for each in snapshot.pods_on_node(node.name) if _is_to_move(each, rules)]
+        if not pods or _lasts(backoffs.nodes.get(node.uid), now):
             continue
         obstacle = _pod_obstacle(pods, backoffs, rules.pods, now) or _budget_obstacle(pods, index)
-        moves = (
-            [] if obstacle else simulator.place(pods, leaving=[node_info.node.name], stop_at_first_miss=True)
-        )
+        moves = [] if obstacle else simulator.place(pods, leaving=[node.name], stop_at_first_miss=True)
         obstacle = obstacle or _placement_obstacle(moves)
-        yield (
-            Verdict(node_info, obstacle=plain(obstacle, 1000))
-            if obstacle
-            else Verdict(node_info, tuple(moves))
-        )
+        yield Verdict(node, obstacle=plain(obstacle, 1000)) if obstacle else Verdict(node, tuple(moves))
 
 
 def _is_to_move(info: PodInfo, rules: Rules) -> bool:

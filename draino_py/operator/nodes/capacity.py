@@ -5,10 +5,10 @@ import time
 from dataclasses import replace
 
 from draino_py.cluster.client.api import Api
-from draino_py.cluster.inventory import Inventory, lean_node_info
+from draino_py.cluster.inventory import Inventory
+from draino_py.core.lifecycle.cache import NodeCache
 from draino_py.core.placement.capacity import check_capacity
 from draino_py.core.placement.capacity_query import Capacity, CapacityQuery
-from draino_py.core.policy.settings import Config
 from draino_py.operator.runtime.wakeup import Wakeup, now
 
 # A busy cluster changes all the time, so looks are spaced: at least this, and by a multiple of their cost.
@@ -17,13 +17,12 @@ REST_PER_SECOND_SPENT = 3
 
 
 class CapacityChecker:
-    def __init__(self, api: Api, config: Config, answered: Wakeup) -> None:
-        self._policy, self._answered, self.protected_keys = (
-            config.policy.pods,
-            answered,
-            config.protected_keys,
+    def __init__(self, api: Api, cache: NodeCache, answered: Wakeup) -> None:
+        self._cache, self._node_changes, self._answered = cache, cache.changes, answered
+        self._policy, self.protected_keys = cache.config.policy.pods, cache.config.protected_keys
+        self._inventory = Inventory(
+            api, self.protected_keys, may_lag=True, nodes=lambda: cache.index.nodes.values()
         )
-        self._inventory = Inventory(api, self.protected_keys, may_lag=True, view_node=lean_node_info)
         self._changed, self._another_node = Wakeup(), Wakeup()
         self._inventory.listeners.add(self._changed.wake)
         self._questions: list[CapacityQuery] = []
@@ -37,10 +36,10 @@ class CapacityChecker:
         )
         if nodes - before:
             self._another_node.wake()
-        if questions != self._questions or any(
+        if (questions, self._cache.changes) != (self._questions, self._node_changes) or any(
             not (each := self.capacity.get(node)) or not each.shortage for node in nodes
         ):
-            self._questions = questions
+            self._questions, self._node_changes = questions, self._cache.changes
             self._changed.wake()
 
     async def run(self) -> None:

@@ -47,14 +47,14 @@ class Watches:
         self._policies, self._status = policies if cache.config.reads_policies else None, status
         self._pause = pause_switch(api, namespace, pause_name(cache.config.owner))
         self._pending = unschedulable_pods(api)
-        self._capacity = CapacityChecker(api, cache.config, wakeup)
+        self._capacity = CapacityChecker(api, cache, wakeup)
         for informer in (self._pause, self._pending):
             informer.listeners.add(wakeup.wake)
 
     def reconfigure(self) -> None:
         config = self._cache.config
         if self._capacity.protected_keys != config.protected_keys:
-            self._capacity = CapacityChecker(self._api, config, self._wakeup)
+            self._capacity = CapacityChecker(self._api, self._cache, self._wakeup)
 
     @property
     def fresh(self) -> bool:

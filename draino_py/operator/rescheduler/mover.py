@@ -12,9 +12,8 @@ from draino_py.cluster.inventory import Inventory
 from draino_py.cluster.nodes import set_taint
 from draino_py.core.drain import report
 from draino_py.core.drain.decisions import Drain, DrainOptions
-from draino_py.core.objects.node import Node
+from draino_py.core.objects.node import Node, Taint
 from draino_py.core.objects.pod import Pod
-from draino_py.core.placement.info import Taint
 from draino_py.core.policy.settings import PodPolicy
 from draino_py.core.rescheduler.replacements import Replacements
 from draino_py.core.rescheduler.rescheduling import Verdict
@@ -46,7 +45,7 @@ class Mover:
         self.taint = Taint("draino/rescheduling", instance_mark(owner))
 
     def announce(self, verdict: Verdict) -> None:
-        node = verdict.node_info.node
+        node = verdict.node
         if verdict.obstacle:
             self._say(node, f"Cannot empty node: {verdict.obstacle}", failed=True, level=logging.INFO)
             return
@@ -69,7 +68,7 @@ class Mover:
         self, verdict: Verdict, faulty: Sequence[Node], objection: Callable[[], str], changed: Wakeup
     ) -> bool | None:
         """Whether it succeeded, or None if the node is gone. It stops when `objection` gives a reason."""
-        node = verdict.node_info.node
+        node = verdict.node
         try:
             exists = await set_taint(self._drainer.api, node, self.taint, present=True)
             succeeded, summary = await self._move(verdict, objection, changed) if exists else (False, "")
@@ -108,7 +107,7 @@ class Mover:
         return moving.result()
 
     async def _evict_and_see_replaced(self, verdict: Verdict) -> tuple[bool, str]:
-        node, moved = verdict.node_info.node, [move.info for move in verdict.moves]
+        node, moved = verdict.node, [move.info for move in verdict.moves]
         replacements = await asyncio.to_thread(
             Replacements, moved, self._inventory.snapshot(), node.name, self._policy.deadline
         )

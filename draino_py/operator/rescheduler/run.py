@@ -133,7 +133,7 @@ class Rescheduler:
             await self._changed.sleep()
 
     def _warn_of_idle_labels(self) -> None:
-        found = {self._rules.type_of(node_info) for node_info in self._inventory.nodes()}
+        found = {self._rules.type_of(node) for node in self._inventory.nodes()}
         for flag, type_ in (("on-demand", self._rules.on_demand), ("spot", self._rules.spot)):
             if type_ not in found:
                 log.warning(f"--{flag}-node-label={type_.flag} selects no node")
@@ -156,7 +156,7 @@ class Rescheduler:
         if waiting_for and waiting_for != self._waiting_for:
             log.info(f"Waiting: {waiting_for}")
         self._waiting_for = waiting_for
-        uids = {node_info.node.uid for node_info in snapshot.nodes.values()}
+        uids = {node.uid for node in snapshot.nodes.values()}
         self._said = {uid: words for uid, words in self._said.items() if uid in uids}
         for verdict in verdicts:
             if verdict.obstacle or self._dry_run:
@@ -165,11 +165,7 @@ class Rescheduler:
                 await self._empty(verdict, snapshot, faulty)
 
     async def _faulty_spot_nodes(self, snapshot: Snapshot) -> list[Node]:
-        spot = (
-            node_info
-            for node_info in snapshot.nodes.values()
-            if self._rules.type_of(node_info) is self._rules.spot
-        )
+        spot = (node for node in snapshot.nodes.values() if self._rules.type_of(node) is self._rules.spot)
         return rescheduling.faulty_nodes(spot, await self._draino_config(), now())
 
     async def _draino_config(self) -> Config | None:
@@ -193,15 +189,15 @@ class Rescheduler:
 
     async def _sweep_taints(self, snapshot: Snapshot) -> None:
         """Between drains, any taint of ours was left by a crash."""
-        for node_info in snapshot.nodes.values():
-            if not self._dry_run and self._mover.taint in node_info.taints:
-                await self._mover.untaint(node_info.node)
+        for node in snapshot.nodes.values():
+            if not self._dry_run and self._mover.taint in node.taints:
+                await self._mover.untaint(node)
 
     def _census(self, snapshot: Snapshot) -> dict[str, tuple[str, int]]:
         return {
             name: (type_.flag, sum(map(rescheduling.counts, snapshot.load_on_node(name))))
-            for name, node_info in snapshot.nodes.items()
-            if (type_ := self._rules.type_of(node_info))
+            for name, node in snapshot.nodes.items()
+            if (type_ := self._rules.type_of(node))
         }
 
     def _judge(
@@ -234,13 +230,13 @@ class Rescheduler:
 
     def _pass_over(self, verdict: Verdict) -> None:
         words = verdict.obstacle or str([(str(move.info.pod), move.node) for move in verdict.moves])
-        if self._said.get(verdict.node_info.node.uid) != words:
-            self._said[verdict.node_info.node.uid] = words
+        if self._said.get(verdict.node.uid) != words:
+            self._said[verdict.node.uid] = words
             self._mover.announce(verdict)
-        self._backoffs.node_failed(verdict.node_info, self._rules, now())
+        self._backoffs.node_failed(verdict.node, self._rules, now())
 
     async def _empty(self, verdict: Verdict, snapshot: Snapshot, faulty: list[Node]) -> None:
-        node = verdict.node_info.node
+        node = verdict.node
         self._last_drain = now()
         await self._elector.publish()
         await asyncio.to_thread(self._backoffs.note_move, verdict, snapshot, self._rules, now())
@@ -253,4 +249,4 @@ class Rescheduler:
         if succeeded is not None:
             self.metrics.count_drain(node.name, succeeded=succeeded)
         if succeeded is False:
-            self._backoffs.node_failed(verdict.node_info, self._rules, now() + self._rules.drain_delay)
+            self._backoffs.node_failed(verdict.node, self._rules, now() + self._rules.drain_delay)

@@ -9,6 +9,7 @@ import pytest
 from draino_py.core.lifecycle.planner import plan
 from draino_py.core.lifecycle.rolls import order
 from draino_py.core.lifecycle.writes import Action
+from draino_py.core.objects.node import Taint
 from draino_py.core.policy.amounts import Amount
 from draino_py.core.policy.expressions import parse_expression
 from draino_py.core.policy.repair import RepairStep, Verify
@@ -328,7 +329,7 @@ def test_a_plan_looks_at_no_more_nodes_however_many_wait(monkeypatch):
 
 def test_another_instances_waiting_taint_is_neither_replaced_nor_lifted():
     world = World(config(limits=Limits(Amount("0")), avoid_waiting_nodes=True))
-    world.create("a", taints=(("draino/waiting", "other"),))
+    world.create("a", taints=(Taint("draino/waiting", "other", "PreferNoSchedule"),))
     for status in ("True", "False"):
         world.set_condition("a", BROKEN, status)
         world.settle()

@@ -3,7 +3,7 @@
 import msgspec
 
 from draino_py.cluster import schema
-from draino_py.cluster.inventory import node_info
+from draino_py.cluster.nodes import node_view
 from draino_py.cluster.pod_infos import pod_info
 from draino_py.cluster.volumes import claim_view, volume_view
 from draino_py.core.placement import Fit, Simulator, Snapshot
@@ -18,7 +18,7 @@ def host(name, labels=None, cpu="4", cordoned=False, extras=None, **details):
     raw["metadata"] |= {"uid": name, "resourceVersion": "1"}
     raw["spec"]["unschedulable"] = cordoned
     raw["status"]["allocatable"] |= extras or {}
-    return node_info(msgspec.convert(raw, schema.Node))
+    return node_view(msgspec.convert(raw, schema.Node))
 
 
 def container(**requests):

@@ -90,3 +90,19 @@ def test_a_later_drain_does_not_list_every_pod_again(cluster, draino, proxy):
         cluster.set_condition(node, BROKEN)
         await_phase(cluster, node, "drained")
     assert len(proxy.requests(r"/pods\?fieldSelector=status.phase.*limit=")) == 1
+
+
+def test_the_check_follows_the_operators_own_watch_of_the_nodes(cluster, draino, proxy):
+    node, spare = cluster.add_node("broken"), cluster.add_node("spare", cpu="1")
+    add_pod(cluster, "big", node, **asking(cpu=8))
+    draino("--require-capacity", BROKEN, via=proxy)
+    cluster.set_condition(node, BROKEN)
+    await_event(cluster, node, "DrainHeld", "1 Insufficient cpu")
+    # A look that was already due would find the change without being told.
+    renewals = len(proxy.requests("PUT .*/leases/"))
+    wait_for(lambda: len(proxy.requests("PUT .*/leases/")) > renewals + 2)
+    cluster.api.patch(f"/api/v1/nodes/{spare}/status", {"status": {"allocatable": {"cpu": "16"}}})
+    await_phase(cluster, node, "drained")
+    # Kopf never asks for this, and the check's own listings always do.
+    assert proxy.requests(r"/pods\?.*NotOlderThan")
+    assert not proxy.requests(r"/nodes\?.*NotOlderThan")

@@ -179,7 +179,7 @@ def _withdraw(case: Case, record: Record, why: str) -> Decision:
 def _proves_it_off(case: Case, record: Record, attempt: RepairAttempt, work: Work) -> bool:
     """A node that has booted since may be running its pods again."""
     node = case.node
-    is_tainted = record.fenced or any(key == OUT_OF_SERVICE_TAINT for key, _ in node.taints)
+    is_tainted = record.fenced or node.has_taint(OUT_OF_SERVICE_TAINT)
     is_off = attempt.fences and work.succeeded and node.unreachable and not ladder.has_rebooted(node, attempt)
     return bool(is_off) and not is_tainted
 
