@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from decimal import Decimal
 from fractions import Fraction
 from functools import lru_cache, reduce
 
@@ -17,8 +18,9 @@ _SUFFIXES = {
     **{suffix: Fraction(1000) ** power for power, suffix in enumerate([*"num", "", *"kMGTPE"], -3)},
     **{f"{letter}i": Fraction(1024) ** power for power, letter in enumerate("KMGTPE", 1)},
 }
-# Far beyond any node. The API server accepts exponents that would take minutes to work out.
+# Far beyond any node. The API server accepts exponents and digits that would take minutes to work out.
 _LARGEST_EXPONENT = 100
+_LARGEST = Decimal(10**_LARGEST_EXPONENT)
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,7 +47,8 @@ def parse_quantity(text: str) -> int:
         raise ValueError(f"{text!r} is not a quantity")
     number, exponent, suffix = parts.groups()
     power = max(-_LARGEST_EXPONENT, min(int(exponent or 0), _LARGEST_EXPONENT))
-    return math.ceil(Fraction(number) * Fraction(10) ** power * _SUFFIXES[suffix or ""] * 1000)
+    digits = max(-_LARGEST, min(Decimal(number), _LARGEST))
+    return math.ceil(Fraction(digits) * Fraction(10) ** power * _SUFFIXES[suffix or ""] * 1000)
 
 
 def thousandths(quantities: Quantities) -> Counter[str]:

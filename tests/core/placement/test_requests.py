@@ -16,6 +16,7 @@ from tests.core.placement.objects import container, tenant
         *((f"1{suffix}i", 1000 * 1024**power) for power, suffix in enumerate("KMGTPE", 1)),
         *(("1.5Ki", 1536000), ("129e6", 129 * 10**9), ("1E3", 10**6), ("1e+3", 10**6), ("5e-1", 500)),
         *(("1e999999999", 10**103), ("1e-999999999", 1)),
+        pytest.param("7" * 4400, 10**103, id="more digits than int() reads"),
     ],
 )
 def test_quantities(text, thousandths):
