@@ -51,6 +51,7 @@ TERMS = Terms(
     max_cordoned=18,
     max_pod_delay=timedelta(seconds=5),
     rolls=LIMITS,
+    revised_rolls=("staged",),
     alerts={"staged": (ALERT_SECONDS, ALERT_PERIOD)},
 )
 # Those that the release before has too.

@@ -16,6 +16,7 @@ from tests.chaos.history import TRANSIT, History, Violation
 # These only report, or are made safe by their names or their UIDs.
 UNCONDITIONAL = (
     "events",
+    "selfsubjectaccessreviews",
     "drainpolicies/status",
     "noderolls/status",
     "drainreports",
@@ -24,6 +25,7 @@ UNCONDITIONAL = (
     "configmaps",
     "selfnoderemediations",
 )
+PLACEHOLDERS = "draino-reserve"
 # The pods of steps and checks end by themselves, which the log does not show.
 OWN_PODS = ("fix-", "verify-", "before-drain-")
 
@@ -40,6 +42,8 @@ class Terms:
     # By roll: its maxUnavailable, and the times at which its windows open and close.
     rolls: dict = field(default_factory=dict)
     windows: dict = field(default_factory=dict)
+    # The rolls that work by revision, and not in rounds.
+    revised_rolls: tuple = ()
     # By roll: for how many seconds its alert fires, at the start of each period of how many.
     alerts: dict = field(default_factory=dict)
 
@@ -47,7 +51,7 @@ class Terms:
 def violations(events, terms):
     history = History(events, terms.condition)
     checks = (_forgotten, _repeated, _too_close, _trespasses, _stray_evictions, _unled, _unproven, _bad_steps)
-    checks += (limit_rules.passed_limits, limit_rules.broken_quorum)
+    checks += (_unguarded, limit_rules.passed_limits, limit_rules.broken_quorum, limit_rules.second_turns)
     checks += (limit_rules.broken_windows, limit_rules.ignored_alerts, limit_rules.overridden_holds)
     return sorted({violation for check in checks for violation in check(history, terms)})
 
@@ -68,6 +72,7 @@ def figures(events, terms):
             bool(_hands_over(*pair)) for life in history.lives.values() for pair in pairwise(life)
         ),
         "repair steps": sum(not _is_check(job) for job in _jobs(history)),
+        "steps on members of the quorum": limit_rules.steps_on_members(history),
         "remediations": len(_remediations(history)),
         "checks": sum(map(_is_check, _jobs(history))),
         "fences": len({(v.uid, v.record["cordonedAt"]) for v in versions if v.record.get("fenced")}),
@@ -180,8 +185,16 @@ def _unled(history, terms):
             end = min([times[renewal] + terms.renew_deadline, *times[renewal + 1 : renewal + 2]])
             if request.at > end + TRANSIT:
                 yield Violation(4, "a write after the end of the term", f"{request}, by {request.at - end}")
+
+
+def _unguarded(history, terms):
+    for request in (each for each in history.requests if each.process):
+        if request.resource == "pods" and request.namespace != PLACEHOLDERS:
+            yield Violation(4, "a write to a pod that is not a placeholder", str(request))
+        if request.resource in UNCONDITIONAL or (request.resource, request.verb) == ("leases", "create"):
+            continue
         # The log has no body for a request that broke off before the server read it.
-        if request.resource not in UNCONDITIONAL and request.body and not request.precondition:
+        if request.body and not request.precondition:
             yield Violation(4, "a write without a precondition", str(request))
 
 

@@ -49,6 +49,7 @@ class Request:
     process: str | None
     verb: str
     resource: str
+    namespace: str
     name: str
     body: dict
     succeeded: bool
@@ -62,7 +63,9 @@ class Request:
     def precondition(self):
         if self.resource == "pods/eviction":
             return self.body.get("deleteOptions", {}).get("preconditions", {}).get("uid")
-        return self.body.get("metadata", {}).get("resourceVersion")
+        return self.body.get("metadata", {}).get(
+            "uid" if self.resource == "pods/status" else "resourceVersion"
+        )
 
     def __str__(self):
         return f"{self.at:%H:%M:%S.%f} {self.process or 'admin'} {self.verb} {self.resource} {self.name}"
@@ -81,6 +84,8 @@ class Version:
     ready: bool = True
     unreachable: bool = False
     is_member: bool = False
+    # The rolls that are done with it, each with its revision.
+    done: frozenset = frozenset()
 
     @property
     def turn(self):
@@ -96,10 +101,10 @@ class History:
         real = (each for each in events if "dryRun=" not in each.get("requestURI", ""))
         self.requests = sorted(map(_request, real), key=lambda request: request.at)
         self.lives: dict[str, list[Version]] = defaultdict(list)
-        self.deleted: set[str] = set()
+        self.deleted: dict[str, datetime] = {}
         for request in self.succeeded("nodes", "nodes/status"):
             if request.verb == "delete":
-                self.deleted.add(request.answer.get("details", request.answer["metadata"])["uid"])
+                self.deleted[request.answer.get("details", request.answer["metadata"])["uid"]] = request.at
             else:
                 version = _version(request, condition)
                 self.lives[version.uid].append(version)
@@ -130,6 +135,7 @@ def _request(event):
         process=pod and pod.rpartition("-")[0],
         verb=event["verb"],
         resource="/".join(filter(None, [target["resource"], target.get("subresource")])),
+        namespace=target.get("namespace", ""),
         name=target.get("name", ""),
         body=event.get("requestObject") or {},
         succeeded=event.get("responseStatus", {}).get("code", 500) < 300 and "responseObject" in event,
@@ -140,6 +146,8 @@ def _request(event):
 def _version(request, condition):
     node = request.answer
     metadata, conditions = node["metadata"], node["status"].get("conditions", [])
+    annotations = metadata.get("annotations", {})
+    rolls = json.loads(annotations.get("draino/rolls", "{}")).get("rolls", {})
     return Version(
         request,
         uid=metadata["uid"],
@@ -149,5 +157,6 @@ def _version(request, condition):
         ready=all(each["status"] == "True" for each in conditions if each["type"] == "Ready"),
         unreachable=any((each["type"], each["status"]) == ("Ready", "Unknown") for each in conditions),
         is_member=MEMBER in metadata.get("labels", {}),
-        record=json.loads(metadata.get("annotations", {}).get("draino/record", "{}")),
+        record=json.loads(annotations.get("draino/record", "{}")),
+        done=frozenset((name, each["revision"]) for name, each in rolls.items() if each["result"] == "done"),
     )

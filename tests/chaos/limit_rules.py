@@ -2,7 +2,7 @@
 
 from bisect import bisect_right
 from datetime import datetime
-from itertools import pairwise
+from itertools import groupby, pairwise
 
 from draino_py.core.lifecycle.gates.rolls import ALERTS_TRUSTED_FOR
 from tests.chaos.history import TRANSIT, Violation
@@ -65,8 +65,21 @@ def broken_quorum(history, terms):
             known = [each for each in life if each.request.at < version.request.at - terms.longest_silence]
             since = [each for each in life[len(known) :] if each.request.at < version.request.at]
             is_down = known and all(each.is_member and not each.ready for each in (known[-1], *since))
-            if is_down and life[0].uid not in history.deleted:
+            deleted = history.deleted.get(life[0].uid)
+            if is_down and not (deleted and deleted <= version.request.at):
                 yield Violation(7, "a member goes down while another is", str(version.request))
+
+
+def steps_on_members(history):
+    return len(list(_beginnings(history, _member_at_work)))
+
+
+def second_turns(history, terms):
+    for roll in terms.revised_rolls:
+        for version in _beginnings(history, _turn_in(roll)):
+            earlier = (each for each in history.lives[version.uid] if each.number < version.number)
+            if any((roll, version.turn["revision"]) in each.done for each in earlier):
+                yield Violation(8, "a node gets a second turn for one revision", str(version.request))
 
 
 def broken_windows(history, terms):
@@ -104,15 +117,23 @@ def overridden_holds(history, terms):
         if request.resource == "pods/binding":
             homes[request.name] = request.body["target"]["name"]
         elif request.name.startswith("held-") and request.is_of_this_release:
-            versions = [
-                version
-                for life in history.lives.values()
-                for version in life
-                if version.request.name == homes[request.name] and version.request.at <= request.at + TRANSIT
-            ]
+            versions = _latest_drain(history, homes[request.name], request.at)
             delays = (version.record.get("delay") for version in versions)
             began = min(
                 (datetime.fromisoformat(each["since"]) for each in delays if each), default=request.at
             )
             if request.at - began < terms.max_pod_delay and not any(each.unreachable for each in versions):
                 yield Violation(9, "a pod is evicted before its hold may be overridden", str(request))
+
+
+def _latest_drain(history, name, moment):
+    """The node's versions from when it was taken in hand for the drain that had last started by then."""
+    versions = (
+        version
+        for life in history.lives.values()
+        for version in life
+        if version.request.name == name and version.request.at <= moment + TRANSIT
+    )
+    spells = (list(spell) for _, spell in groupby(versions, lambda each: (each.uid, bool(each.record))))
+    drains = [spell for spell in spells if any("startedAt" in each.record for each in spell)]
+    return drains[-1] if drains else []

@@ -60,6 +60,7 @@ class Log:
             body["spec"] = {"unschedulable": changes["cordoned"] or None}
         node |= changes | {"version": node["version"] + 1}
         annotations = {"draino/record": json.dumps(node["record"])}
+        annotations["draino/rolls"] = json.dumps(node.get("rolls", {}))
         answer = {
             "metadata": {
                 "uid": node["uid"],
@@ -161,6 +162,7 @@ def test_a_node_may_be_handed_over_once_its_pod_has_stopped():
     assert violations(log.events, TERMS) == []
 
 
+HELD = {"spec": {"holderIdentity": "a"}}
 MISDEEDS = [
     (5, "not ready", lambda log: (log.drain(), log.write(None, ready="Unknown"), log.heal())),
     (5, "running pod", lambda log: (log.drain(), log.hand_over())),
@@ -195,6 +197,9 @@ MISDEEDS = [
         ),
     ),
     (3, "written over", lambda log: (log.write(None), log.cordon(seen=1), log.heal())),
+    (4, "precondition", lambda log: log.add("a", "update", "leases", "draino", HELD, HELD)),
+    (4, "precondition", lambda log: log.add("a", "patch", "pods/status", "p", {"metadata": {}}, {})),
+    (4, "not a placeholder", lambda log: log.add("a", "delete", "pods", "p", {}, {})),
     (4, "never led", lambda log: log.write("b")),
     (4, "end of the term", lambda log: (log.wait(100), log.write("a"))),
     (4, "end of the term", lambda log: (log.lease("b"), log.write("a"))),
@@ -256,6 +261,42 @@ def a_member_goes_down_too(log):
     log.write("a", labels={MEMBER: ""}, record=STEP)
 
 
+def a_second_turn(log):
+    log.write("a", rolls={"uid": log.nodes["n"]["uid"], "rolls": {"r": {"result": "done", "revision": "1"}}})
+    log.write("a", record={"turn": TURN["turn"] | {"revision": "1"}})
+
+
+def a_held_pod_goes_after(past):
+    def misdeed(log):
+        past(log)
+        log.wait(60)
+        log.bind("held-1", "n")
+        log.cordon()
+        log.phase("draining")
+        log.evict("held-1")
+
+    return misdeed
+
+
+def a_wait(log):
+    log.cordon()
+    log.write("a", record=log.nodes["n"]["record"] | {"delay": {"since": log.now.isoformat()}})
+
+
+HOLDS = {"max_pod_delay": timedelta(seconds=30)}
+
+
+def test_a_hold_may_be_overridden_after_its_wait():
+    log = Log()
+    log.bind("held-1", "n")
+    a_wait(log)
+    log.wait(30)
+    log.phase("draining")
+    log.evict("held-1")
+    log.phase("drained")
+    assert violations(log.events, replace(TERMS, **HOLDS)) == []
+
+
 @pytest.mark.parametrize(
     ("words", "terms", "misdeed"),
     [
@@ -269,10 +310,16 @@ def a_member_goes_down_too(log):
             {"alerts": {"r": (60, 60)}},
             two_nodes_get(turn=TURN["turn"] | {"startedAt": "2030-01-01T00:00:50Z"}),
         ),
-        (
-            "its hold",
-            {"max_pod_delay": timedelta(hours=1)},
-            lambda log: (log.bind("held-1", "n"), log.evict("held-1")),
+        ("while another", {}, lambda log: (a_member_goes_down_too(log), log.wait(60), log.delete("m"))),
+        ("second turn", {"revised_rolls": ("r",)}, a_second_turn),
+        *(
+            ("its hold", HOLDS, a_held_pod_goes_after(past))
+            for past in (
+                lambda log: None,
+                lambda log: (a_wait(log), log.heal()),
+                lambda log: (a_wait(log), log.delete("n"), log.create("n", broken=True)),
+                lambda log: (log.write(None, ready="Unknown"), log.write(None, ready="True")),
+            )
         ),
     ],
 )
