@@ -159,6 +159,7 @@ def run(stack, logs, dice, seconds, old_source):
     planned.begin()
     problems += rage(mischief, planned, replicas, dice, seconds * (1 - BEFORE_UPGRADE * bool(old_source)))
     planned.end()
+    terms = replace(terms, freezes=tuple(each for replica in replicas for each in replica.freezes))
     cluster.api.delete(f"/apis/apps/v1/namespaces/{cluster.namespace}/deployments/cramped")
     mischief.wake_all()
     mischief.restore_policies()

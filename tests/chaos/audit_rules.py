@@ -46,6 +46,8 @@ class Terms:
     revised_rolls: tuple = ()
     # By roll: for how many seconds its alert fires, at the start of each period of how many.
     alerts: dict = field(default_factory=dict)
+    # Each SIGSTOP: the process, and when it froze and woke.
+    freezes: tuple = ()
 
 
 def violations(events, terms):
@@ -82,6 +84,9 @@ def figures(events, terms):
         "placeholders": sum(each.verb == "create" for each in history.succeeded("pods") if each.process),
         "evictions": len(history.succeeded("pods/eviction")),
         "terms": len(list(groupby(holders))),
+        "writes that a freeze made late": sum(
+            bool(_was_frozen_on_its_way(*late, terms)) for late in _late_writes(history, terms)
+        ),
         "smallest gap between starts, as recorded": _smallest(b - a for (a, _), (b, _) in pairs),
         "smallest gap between starts, at the server": _smallest(
             b.request.at - a.request.at for (_, a), (_, b) in pairs
@@ -166,6 +171,23 @@ def _objection(eviction, life):
 
 
 def _unled(history, terms):
+    for request, end in _late_writes(history, terms):
+        if end is None:
+            yield Violation(4, "a write by a replica that never led", str(request))
+        elif not _was_frozen_on_its_way(request, end, terms):
+            yield Violation(4, "a write after the end of the term", f"{request}, by {request.at - end}")
+
+
+def _was_frozen_on_its_way(request, end, terms):
+    """A freeze can fall between the last check of the Lease and the send. Then it goes out on waking."""
+    return end and any(
+        process == request.process and froze <= end and woke <= request.at <= woke + TRANSIT
+        for process, froze, woke in terms.freezes
+    )
+
+
+def _late_writes(history, terms):
+    """Each with the end of its sender's last term, or None if it had none."""
     lease_writes = history.lease_writes
     times = [request.at for request in lease_writes]
     turns = defaultdict(list)
@@ -178,13 +200,13 @@ def _unled(history, terms):
         own = turns[request.process]
         count = bisect_right(own, bisect_right(times, request.at) - 1)
         if not count:
-            yield Violation(4, "a write by a replica that never led", str(request))
+            yield request, None
         else:
             # Its term lasts until its renew deadline, or until the Lease is released or taken.
             renewal = own[count - 1]
             end = min([times[renewal] + terms.renew_deadline, *times[renewal + 1 : renewal + 2]])
             if request.at > end + TRANSIT:
-                yield Violation(4, "a write after the end of the term", f"{request}, by {request.at - end}")
+                yield request, end
 
 
 def _unguarded(history, terms):

@@ -4,6 +4,7 @@ import json
 import signal
 import sys
 from contextlib import suppress
+from datetime import UTC, datetime
 
 from draino_py.sandbox import builders
 from draino_py.sandbox.operator_process import OperatorProcess
@@ -26,6 +27,7 @@ class Replica:
         self._pod = None
         # Killed, stopping or frozen by us.
         self.out = False
+        self.freezes, self._signalled = [], None
 
     @property
     def process(self):
@@ -59,6 +61,9 @@ class Replica:
             api.delete(f"{SYSTEM}/pods/{old}")
 
     def signal(self, number):
+        before, self._signalled = self._signalled, datetime.now(UTC)
+        if number == signal.SIGCONT:
+            self.freezes.append((self._label, before, self._signalled))
         self.process.signal(number)
         self.out = number != signal.SIGCONT
 

@@ -222,6 +222,21 @@ def test_each_rule_can_fail(rule, words, misdeed):
 
 
 @pytest.mark.parametrize(
+    ("process", "froze", "woke", "is_excused"),
+    [("a", -150, 0, True), ("b", -150, 0, False), ("a", -50, 0, False), ("a", -150, -2, False)],
+)
+def test_a_late_write_is_excused_only_by_a_freeze_from_its_term_until_then(process, froze, woke, is_excused):
+    log = Log()
+    log.wait(200)
+    log.write("a")
+    terms = replace(
+        TERMS, freezes=[(process, *(log.now + timedelta(seconds=each) for each in (froze, woke)))]
+    )
+    assert len(violations(log.events, terms)) == (not is_excused)
+    assert figures(log.events, terms)["writes that a freeze made late"] == is_excused
+
+
+@pytest.mark.parametrize(
     ("is_empty", "steps", "found"),
     [
         (True, ["reboot", "replace"], []),
