@@ -432,6 +432,21 @@ def await_repair_ready(cluster, name, status):
     return wait_for(found, f"policy {name} to have RepairReady={status}")[0]["message"]
 
 
+def await_step_started(cluster, node, step):
+    """A Job alone is not enough: until its pod has started, a node that heals has the step withdrawn."""
+
+    def has_started():
+        own = (job for job in jobs(cluster, step) if job["metadata"]["annotations"]["draino/node"] == node)
+        selectors = (f"job-name={job['metadata']['name']}" for job in own)
+        return any(
+            cluster.api.get(REPAIR_PODS, labelSelector=each, fieldSelector="status.phase!=Pending")["items"]
+            for each in selectors
+        )
+
+    wait_for(has_started, f"the step {step} to start for {node}")
+    catch_up(cluster, {"pool": labels(cluster, node).get("pool", "")})  # The operator may select by pool.
+
+
 def let_finish(cluster, step):
     """Lets the pod of a step's Job end."""
     path = REPAIR_PODS

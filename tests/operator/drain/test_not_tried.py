@@ -16,6 +16,7 @@ from tests.story import (
     await_healed,
     await_phase,
     await_repair_ready,
+    await_step_started,
     catch_up,
     heal,
     jobs,
@@ -163,6 +164,7 @@ def test_jobs_are_placed_as_the_scheduler_and_karpenter_need(cluster, draino, re
     draino("--policies", BROKEN)
     await_event(cluster, node, "DrainHeld", "didn't match Pod's node affinity")
     cluster.add_node("spare")
+    await_step_started(cluster, node, "cycle")
     heal(cluster, node)
     reboot(cluster, node)
 

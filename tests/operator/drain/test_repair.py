@@ -14,6 +14,7 @@ from tests.story import (
     await_event,
     await_healed,
     await_phase,
+    await_step_started,
     catch_up,
     cordoned,
     heal,
@@ -84,7 +85,7 @@ def test_a_timeout_a_failed_check_a_relapse_and_a_quarantine(cluster, draino, re
     add_cron_job(cluster, "verify", exit_code="1")
     repairs("metal", **steps(CYCLE | {"name": "quick", "timeout": "3s"}, REBOOT, CYCLE), **VERIFY)
     started(cluster, draino, "--policies")
-    wait_for(lambda: jobs(cluster, "reboot"))
+    await_step_started(cluster, node, "reboot")
     heal(cluster, node)
     reboot(cluster, node)
     await_event(cluster, node, "VerifyFailed", "(failed): the Job draino-repair/verify-node-")
@@ -110,6 +111,7 @@ def test_a_relapse_goes_on_from_the_next_step_until_none_is_left(cluster, draino
         cluster.set_condition(node, BROKEN)
         wait_for(lambda step=step: jobs(cluster, step))
         assert tried(cluster, node) == [(step, None)]
+        await_step_started(cluster, node, step)
         heal(cluster, node)
         reboot(cluster, node)
         await_healed(cluster, node)
@@ -212,20 +214,18 @@ def test_an_uncordon_by_hand_deletes_the_running_job(cluster, draino, repairs, n
     add_cron_job(cluster, "reboot", "never")
     repairs("metal", **steps(REBOOT))
     draino("--policies", BROKEN)
-    wait_for(lambda: jobs(cluster))
+    await_step_started(cluster, node, "reboot")
     heal(cluster, node)
     cluster.uncordon(node)
     await_healed(cluster, node)
     assert jobs(cluster) == []
 
 
-def test_a_reboot_that_has_not_run_is_withdrawn_when_the_node_reboots_by_itself(
-    cluster, draino, repairs, node
-):
+def test_a_reboot_job_that_still_runs_is_deleted_once_the_node_has_rebooted(cluster, draino, repairs, node):
     add_cron_job(cluster, "reboot", "never")
     repairs("metal", **steps(REBOOT))
     draino("--policies", BROKEN)
-    wait_for(lambda: jobs(cluster))
+    await_step_started(cluster, node, "reboot")
     heal(cluster, node)
     reboot(cluster, node)
     await_healed(cluster, node)

@@ -20,6 +20,7 @@ from tests.story import (
     await_healed,
     await_phase,
     await_policy,
+    await_step_started,
     catch_up,
     cordoned,
     heal,
@@ -135,7 +136,7 @@ def test_a_step_runs_once_and_is_owed_its_check_whatever_is_edited_or_deleted(cl
 def test_the_heal_delay_counts_from_the_end_of_the_step(cluster, draino, repairs, node, plugin):
     repairs("metal", **steps(CYCLE), healDelay="2s")
     started(cluster, draino, "--policies")
-    wait_for(lambda: jobs(cluster))
+    await_step_started(cluster, node, "cycle")
     cluster.set_condition(node, BROKEN, "False", since=datetime.fromisoformat("2020-01-01T00:00:00Z"))
     plugin.await_wait(node, "the step cycle is under way, until")
     ended = datetime.now().astimezone()

@@ -14,6 +14,7 @@ from tests.story import (
     await_event,
     await_healed,
     await_phase,
+    await_step_started,
     catch_up,
     heal,
     jobs,
@@ -43,7 +44,7 @@ def member(cluster, name, role, *, selected=True, **conditions):
 
 
 def come_back(cluster, node):
-    wait_for(lambda: node in repaired_nodes(cluster))
+    await_step_started(cluster, node, "reboot")
     heal(cluster, node)
     reboot(cluster, node)
     await_healed(cluster, node)

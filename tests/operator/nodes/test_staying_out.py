@@ -11,11 +11,11 @@ from tests.story import (
     await_event,
     await_healed,
     await_phase,
+    await_step_started,
     catch_up,
     cordoned,
     heal,
     is_fenced,
-    jobs,
     labels,
     let_finish,
     reboot,
@@ -89,7 +89,7 @@ def test_autoscalers_leave_a_node_that_is_meant_to_return_and_may_take_any_other
     assert [keeps(cluster, each) for each in (node, rolled)] == [["true", "true"]] * 2
     assert [keeps(cluster, each) for each in (plain, replaced)] == [[None, None]] * 2
 
-    wait_for(lambda: jobs(cluster))
+    await_step_started(cluster, node, "mend")
     heal(cluster, node)
     let_finish(cluster, "mend")
     reboot(cluster, rolled)
