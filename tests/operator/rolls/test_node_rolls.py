@@ -318,7 +318,8 @@ def test_the_next_node_waits_until_what_was_evicted_is_ready_and_for_its_gate(
     second = cluster.add_node("node-2")
     apply_roll(plane, **spec, revision="together")
     wait_for(lambda: {node for _, node in jobs_run(cluster)} == {first, second}, "both to be asked")
-    await_roll(cluster, "Progressing", "beforeDrain says not yet")
+    # The condition says so only while neither is being asked, which slow Jobs may never allow.
+    wait_for(lambda: "beforeDrain says not yet" in str(await_roll(cluster, "Progressing")["nodes"]))
     assert "CordonSucceeded" not in reasons(cluster, first)
     cluster.annotate(second, "draino/hold", "true")
     add_cron_job(cluster, "ok-to-stop")
