@@ -333,6 +333,21 @@ def test_the_next_node_waits_until_what_was_evicted_is_ready_and_for_its_gate(
     await_event(cluster, second, "CordonSucceeded")
 
 
+def test_a_node_that_is_held_before_its_gate_has_run_gives_its_turn_to_the_next(
+    cluster, plane, draino, repairs
+):
+    first, second = cluster.add_nodes(2)
+    never_starts = {"sandbox.draino/start-seconds": "never"}
+    cluster.create(builders.cron_job("ok-to-stop", "draino-repair", annotations=never_starts))
+    started(cluster, draino)
+    apply_roll(plane, until="Rebooted", beforeDrain={"cronJob": "ok-to-stop"}, nodeNames=[first, second])
+    wait_for(lambda: jobs(cluster))
+    cluster.annotate(first, "draino/hold", "true")
+    await_event(cluster, first, "RepairNotStarted", "draino/hold")
+    await_phase(cluster, second, "preparing")
+    assert in_hand(cluster) == [second]
+
+
 def test_commands_at_once_make_one_roll_and_overlapping_rolls_keep_each_others_limit(
     cluster, plane, draino, plugin
 ):

@@ -47,6 +47,9 @@ def preparing(case: Case, fleet: Fleet) -> Decision:
         noted = memos.of_being_passed(case, fleet, not_yet, record.delay, retry_at)
         return Decision(Write(Action.RELEASE, case.node, None, not_yet.detail, memos=noted))
     if not record.attempts and (gate := progress.recipe.before_drain):
+        if wait := stops.first_wait(stops.STOPS, case, fleet):
+            # Nothing has been done to it yet, so it must not keep the turn from the others.
+            return replace(_put_off(case, fleet, wait.detail), wait=wait)
         return _start(case, fleet, record, BEFORE_DRAIN, gate)
     if not (wait := why_not_take_out(case, fleet, Before.TURN)):
         return cordon(case, fleet)
