@@ -7,8 +7,10 @@ from draino_py.core.drain.asks import look_at
 from draino_py.core.lifecycle.cluster_state import Alerts
 from draino_py.core.lifecycle.rolls.resources import own_rolls
 from draino_py.core.lifecycle.writes import Action
+from draino_py.core.objects.attempts import Kind
 from draino_py.core.objects.node_roll import NodeRoll
 from draino_py.core.objects.turn import Result
+from draino_py.core.policy.windows import parse_window
 from draino_py.core.values.durations import parse_duration
 from draino_py.core.values.keys import HOLD_ANNOTATION, NOTICE_ANNOTATION, RETRIED_ANNOTATION
 from draino_py.core.values.times import format_exact_time
@@ -82,6 +84,18 @@ class RollPromises:
             self._check_new_turn(node, record.turn)
         if write.action is Action.START:
             self._check_pods(node, record)
+        if write.action is Action.REPAIR and record.turn and record.running.kind is Kind.STEP:
+            self._check_step(record.turn, record.running)
+
+    def _check_step(self, turn, attempt):
+        """Whatever else keeps the node out, a roll's own step obeys that roll."""
+        if not attempt.planned:
+            return
+        windows, resource = turn.recipe.get("windows"), self.world.rolls.resources.get(turn.roll)
+        assert not windows or any(parse_window(each).contains(self.world.now) for each in windows), (
+            "a roll's step starts outside its window"
+        )
+        assert not (resource and resource.spec.get("paused")), "a step starts in a paused roll"
 
     def _check_new_turn(self, node, turn):
         world, resource = self.world, self.world.rolls.resources[turn.roll]

@@ -9,7 +9,7 @@ import pytest
 from draino_py.core.lifecycle.planner import plan
 from draino_py.core.lifecycle.rolls import order
 from draino_py.core.lifecycle.writes import Action
-from draino_py.core.objects.node import Taint
+from draino_py.core.objects.node import Request, Taint
 from draino_py.core.policy.amounts import Amount
 from draino_py.core.policy.expressions import parse_expression
 from draino_py.core.policy.repair import RepairStep, Verify
@@ -263,6 +263,43 @@ def test_a_node_that_is_uncordoned_while_its_roll_is_paused_stays_in_service():
     world.rolls.apply("roll", world.rolls.resources["roll"].spec | {"paused": True})
     world.set_cordon("a", False)
     assert out(world) == ""
+
+
+@pytest.mark.parametrize("stop", ["window", "pause"])
+@pytest.mark.parametrize("cause", ["fault", "request"])
+def test_a_rolls_step_obeys_its_roll_though_the_node_is_out_for_another_cause_too(cause, stop):
+    steps = [{"name": "patch", "cronJob": "patch"}]
+    world = rolling(spec={"until": "Repaired", "steps": steps, "windows": ["00:00-00:10"]})
+    spec = world.rolls.resources["roll"].spec
+    world.run()
+    if cause == "fault":
+        world.set_condition("a", BROKEN, "True")
+    else:
+        world.edit("a", request=Request(world.now, "by someone"))
+    world.run()
+    if stop == "window":
+        world.pass_time(600)
+    else:
+        world.rolls.apply("roll", spec | {"paused": True})
+
+    assert (out(world), world.nodes["a"].record.phase, world.jobs.ever) == ("a", "drained", [])
+
+    if stop == "window":
+        world.pass_time((world.plan.wake_at - world.now).total_seconds())
+    else:
+        world.rolls.apply("roll", spec)
+    out(world)
+    assert [job.attempt.name for job in world.jobs.ever][:1] == ["patch"]
+
+
+def test_a_rolls_closed_window_does_not_hold_up_a_faults_own_step():
+    spec = {"until": "Repaired", "steps": [{"name": "patch", "cronJob": "patch"}], "windows": ["00:00-00:10"]}
+    world = rolling(spec=spec, repair_steps=(RepairStep("mend", "mend"),))
+    world.run()
+    world.set_condition("a", BROKEN, "True")
+    world.pass_time(600)
+    out(world)
+    assert [(job.attempt.name, job.attempt.planned) for job in world.jobs.ever][:1] == [("mend", False)]
 
 
 def with_a_canary(name="canary", **fields):

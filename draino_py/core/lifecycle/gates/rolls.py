@@ -4,11 +4,12 @@ from datetime import timedelta
 
 from draino_py.core.lifecycle.case import Case
 from draino_py.core.lifecycle.fleet import Fleet
-from draino_py.core.lifecycle.gates.stops import REPAIR_NOT_READY
+from draino_py.core.lifecycle.gates.stops import DRAIN_WINDOW, REPAIR_NOT_READY
 from draino_py.core.lifecycle.rolls.use import RollUse
 from draino_py.core.lifecycle.waits import CANCEL, CHECKING, RAISE_LIMIT, RETRY, Reason, Wait
 from draino_py.core.objects.turn import Result
 from draino_py.core.policy.node_roll import Until
+from draino_py.core.policy.windows import next_open
 from draino_py.core.text import plain, some
 from draino_py.core.values.times import format_time
 
@@ -35,8 +36,21 @@ CANCEL_LASTS = timedelta(hours=24)
 
 
 def roll_is_paused(case: Case, fleet: Fleet) -> Wait | None:
-    roll = case.progress.roll if case.progress and case.is_only_a_turn else None
+    return _paused(case) if case.is_only_a_turn else None
+
+
+def _paused(case: Case) -> Wait | None:
+    roll = case.progress.roll if case.progress else None
     return Wait(ROLL_PAUSED, f"roll {roll.name} has `paused: true`") if roll and roll.paused else None
+
+
+def its_step_must_wait(case: Case, fleet: Fleet) -> Wait | None:
+    """A roll's pause and windows hold up no fault or request, but they still hold the roll's own step."""
+    if not (case.progress and case.step and case.is_planned) or case.is_only_a_turn:
+        return None
+    opens, name = next_open(case.progress.recipe.windows, fleet.now), case.progress.turn.roll
+    closed = Wait(DRAIN_WINDOW, f"outside roll {name}'s window until {format_time(opens)}", opens)
+    return _paused(case) or (closed if fleet.now < opens else None)
 
 
 def roll_is_unknown(case: Case, fleet: Fleet) -> Wait | None:

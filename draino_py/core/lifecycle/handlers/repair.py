@@ -6,7 +6,7 @@ from dataclasses import replace
 from draino_py.core.lifecycle import ladder, marks
 from draino_py.core.lifecycle.case import Case
 from draino_py.core.lifecycle.fleet import Fleet
-from draino_py.core.lifecycle.gates import put_back, stops, take_down
+from draino_py.core.lifecycle.gates import put_back, rolls, stops, take_down
 from draino_py.core.lifecycle.gates.put_back import REPAIR, why_not_return
 from draino_py.core.lifecycle.gates.take_down import why_not_take_down
 from draino_py.core.lifecycle.handlers import drain
@@ -42,6 +42,8 @@ def after_the_drain(case: Case, fleet: Fleet) -> Decision:
     # What holds a dead node's drain up will never answer.
     if record.phase is Phase.FAILED and not (cause.step and case.is_dead):
         return Decision(wait=Wait(DRAIN_FAILED, f"`kubectl draino retry {case.node.name}` tries it again"))
+    if wait := rolls.its_step_must_wait(case, fleet):
+        return _without_the_rolls_step(case, fleet, wait)
     if case.skip or not (cause.step or (case.policy.hands_over and not record.handed_over_at)):
         return Decision(wait=cause.wait)
     wait = why_not_take_down(case, fleet)
@@ -49,6 +51,15 @@ def after_the_drain(case: Case, fleet: Fleet) -> Decision:
         Task.NONE if case.is_dead or (wait and wait.reason not in take_down.EMPTYING) else Task.AWAIT_EMPTY
     )
     return replace(Decision(wait=wait) if wait else _take_down(case, fleet, record), tasks=tasks)
+
+
+def _without_the_rolls_step(case: Case, fleet: Fleet, wait: Wait) -> Decision:
+    """The node's other causes go on meanwhile, if they have anything to do."""
+    turn, *others = case.causes
+    case = replace(case, causes=(*others, replace(turn, step=None)))
+    decision = after_the_drain(case, fleet)
+    is_idle = decision.wait is case.causes[0].wait
+    return Decision(wait=wait) if is_idle else replace(decision, wake_at=wait.until)
 
 
 def _take_down(case: Case, fleet: Fleet, record: Record) -> Decision:
