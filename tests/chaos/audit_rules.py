@@ -260,8 +260,21 @@ def _is_check(job):
     return job.body["metadata"]["labels"]["draino.dev/step"] in ("verify", "before-drain")
 
 
+def _withdrawn(history):
+    """The Jobs that were deleted before their pod had started, or as it did."""
+    started = {}
+    for each in history.succeeded("pods/status"):
+        if each.body.get("status", {}).get("phase") == "Running":
+            started.setdefault(each.name.rpartition("-")[0], each.at)
+    return {
+        each.name
+        for each in history.succeeded("jobs")
+        if each.verb == "delete" and started.get(each.name, each.at) > each.at - TRANSIT
+    }
+
+
 def _bad_steps(history, terms):
-    seen = set()
+    seen, withdrawn = set(), _withdrawn(history)
     for job, node, name in _steps(history):
         versions = (v for life in history.lives.values() for v in life if v.request.at <= job.at)
         own = [v for v in versions if v.request.name == node]
@@ -272,7 +285,8 @@ def _bad_steps(history, terms):
         step = (own[-1].uid, max(cordons + turns, default=job.name), name)
         if step in seen:
             yield Violation(6, "a repair step runs twice", str(job))
-        seen.add(step)
+        if job.name not in withdrawn:
+            seen.add(step)
         lately = [v for v in own if v.request.at > job.at - TRANSIT]
         was_unreachable = any(v.unreachable for v in own[-len(lately) - 1 :])
         if not was_unreachable and (pods := _running_on(history, history.lives[own[-1].uid], job.at)):

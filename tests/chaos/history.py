@@ -26,6 +26,12 @@ AUDIT_POLICY = {
             "verbs": _WRITES,
             "resources": [{"group": "", "resources": ["nodes", "nodes/status", "pods/binding"]}],
         },
+        {
+            "level": "RequestResponse",
+            "verbs": ["patch"],
+            "namespaces": ["draino-repair"],
+            "resources": [{"group": "", "resources": ["pods/status"]}],
+        },
         {"level": "Metadata", "verbs": ["delete"], "resources": [{"group": "", "resources": ["pods"]}]},
         {"level": "None"},
     ],

@@ -254,6 +254,20 @@ def test_repair_steps_are_judged(is_empty, steps, found):
     assert [each.what for each in violations(log.events, TERMS) if each.rule == 6] == found
 
 
+@pytest.mark.parametrize(("has_started", "found"), [(False, []), (True, ["a repair step runs twice"])])
+def test_a_deleted_step_may_run_again_only_if_its_pod_had_not_started(has_started, found):
+    log = Log()
+    log.drain()
+    log.add(None, "delete", "pods", "p", {}, {})
+    log.step()
+    if has_started:
+        log.add(None, "patch", "pods/status", "reboot-abcde", {"status": {"phase": "Running"}}, {})
+    log.add("a", "delete", "jobs", "reboot", {}, {})
+    log.step()
+    log.events[-1]["objectRef"]["name"] = "reboot-again"
+    assert [each.what for each in violations(log.events, TERMS) if each.rule == 6] == found
+
+
 def two_nodes_get(**fields):
     def misdeed(log):
         log.create("m", broken=True)
