@@ -77,7 +77,14 @@ SECONDS_BETWEEN_FAULTS = (2, 8)
 SECONDS_BETWEEN_CHANGES = (0.2, 2)
 PROGRESS_SECONDS = 30
 SETTLE_SECONDS = 180
-MUST_HAPPEN = ("repair steps", "remediations", "turns in rolls", "waits for pods", "placeholders")
+MUST_HAPPEN = (
+    "repair steps",
+    "Jobs whose pod started",
+    "remediations",
+    "turns in rolls",
+    "waits for pods",
+    "placeholders",
+)
 
 
 def main():

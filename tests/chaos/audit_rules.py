@@ -75,6 +75,7 @@ def figures(events, terms):
         ),
         "repair steps": sum(not _is_check(job) for job in _jobs(history)),
         "steps on members of the quorum": limit_rules.steps_on_members(history),
+        "Jobs whose pod started": len(_started_jobs(history)),
         "remediations": len(_remediations(history)),
         "checks": sum(map(_is_check, _jobs(history))),
         "fences": len({(v.uid, v.record["cordonedAt"]) for v in versions if v.record.get("fenced")}),
@@ -260,12 +261,18 @@ def _is_check(job):
     return job.body["metadata"]["labels"]["draino.dev/step"] in ("verify", "before-drain")
 
 
-def _withdrawn(history):
-    """The Jobs that were deleted before their pod had started, or as it did."""
+def _started_jobs(history):
+    """By the Job's name: when its pod started."""
     started = {}
     for each in history.succeeded("pods/status"):
         if each.body.get("status", {}).get("phase") == "Running":
             started.setdefault(each.name.rpartition("-")[0], each.at)
+    return started
+
+
+def _withdrawn(history):
+    """The Jobs that were deleted before their pod had started, or as it did."""
+    started = _started_jobs(history)
     return {
         each.name
         for each in history.succeeded("jobs")

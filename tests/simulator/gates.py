@@ -3,6 +3,7 @@
 from draino_py.core.lifecycle.writes import BESIDE_THE_RECORD, Action
 from draino_py.core.objects.attempts import Kind
 from draino_py.core.objects.record import Phase
+from draino_py.core.policy.windows import parse_window
 
 
 def offences(node, policy, now):
@@ -73,6 +74,8 @@ class Gates:
 
     def check_window(self):
         windows, now = self.policy.drain_windows, self.world.now
+        if windows and self.node.turn:  # A roll's windows take the place of the policy's.
+            windows += tuple(map(parse_window, self.node.turn.recipe.get("windows", ())))
         if windows and not may_be_urgent(self.node, self.policy, now):
             assert any(each.contains(now) for each in windows), "work starts outside the window"
 

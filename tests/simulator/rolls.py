@@ -89,7 +89,7 @@ class RollPromises:
 
     def _check_step(self, turn, attempt):
         """Whatever else keeps the node out, a roll's own step obeys that roll."""
-        if not attempt.planned:
+        if not (attempt.planned and "steps" in turn.recipe):  # A borrowed step may be due for a fault.
             return
         windows, resource = turn.recipe.get("windows"), self.world.rolls.resources.get(turn.roll)
         assert not windows or any(parse_window(each).contains(self.world.now) for each in windows), (

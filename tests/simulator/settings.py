@@ -96,7 +96,7 @@ def draw_roll(dice):
         "stages": [{"name": "canary", "count": 1, "soak": "50s"}, {"name": "zones", "oneAtATime": "zone"}],
     }
     spec |= {key: value for key, value in extras.items() if dice.random() < 0.35}
-    spec |= {"windows": ["00:00-00:03"]} if "maxPodDelay" in spec else {}
+    spec |= {"windows": ["00:00-00:02", "00:05-00:08"]} if "maxPodDelay" in spec else {}
     spec |= {"onlyIf": [{"condition": ASKS}]} if dice.random() < 0.2 else {}
     return spec | (
         {"steps": steps[dice.randrange(2) :]} if spec["until"] == "Repaired" and dice.random() < 0.8 else {}

@@ -52,6 +52,12 @@ class Case:
         return self.progress is not None and not (self.diagnosis.faults or self.node.request)
 
     @property
+    def has_a_step_only_for_its_roll(self) -> bool:
+        """It has a fault or a request too, but neither calls for the step that comes next."""
+        is_the_rolls = self.step and self.is_planned and not self.is_only_a_turn
+        return bool(is_the_rolls) and all(each.step != self.step for each in self.causes[1:])
+
+    @property
     def turn_failure(self) -> str:
         """Why its turn can go on only after a person has acted."""
         record = self.record

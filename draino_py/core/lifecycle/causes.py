@@ -152,10 +152,9 @@ def turn(node: Node, record: Record | None, progress: Progress, found: Diagnosis
         Until.CANCELLED: f"its roll waits for it to be deleted, or for `kubectl draino cancel {node.name}`",
         Until.REPAIRED: f"roll {name} has no steps, and the node's policy has none; add spec.steps",
     }
-    # One reboot serves a fault too, unless the fault's own repair has begun or cannot wait for the roll.
+    # One reboot serves a fault too, unless the fault's own repair has begun or the node is dead.
     is_repaired = record and record.last_step and not record.planned_step
-    is_paused = progress.roll and progress.roll.paused
-    yields = found.faults and (is_repaired or is_paused or is_dead(node, record))
+    yields = found.faults and (is_repaired or is_dead(node, record))
     return Cause(
         plain(f"the roll {name} {progress.turn.by}".strip(), 300),
         since=max(progress.turn.round, node.asks_since(progress.recipe.only_if) or progress.turn.round)

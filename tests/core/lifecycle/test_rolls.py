@@ -265,41 +265,68 @@ def test_a_node_that_is_uncordoned_while_its_roll_is_paused_stays_in_service():
     assert out(world) == ""
 
 
-@pytest.mark.parametrize("stop", ["window", "pause"])
-@pytest.mark.parametrize("cause", ["fault", "request"])
-def test_a_rolls_step_obeys_its_roll_though_the_node_is_out_for_another_cause_too(cause, stop):
-    steps = [{"name": "patch", "cronJob": "patch"}]
-    world = rolling(spec={"until": "Repaired", "steps": steps, "windows": ["00:00-00:10"]})
-    spec = world.rolls.resources["roll"].spec
+PATCHING = {"until": "Repaired", "steps": [{"name": "patch", "cronJob": "patch"}], "windows": ["00:00-00:10"]}
+
+
+def draining_for_a_roll_and(cause, spec=PATCHING, **fields):
+    world = rolling(spec=spec, **fields)
     world.run()
     if cause == "fault":
         world.set_condition("a", BROKEN, "True")
     else:
         world.edit("a", request=Request(world.now, "by someone"))
     world.run()
-    if stop == "window":
-        world.pass_time(600)
-    else:
-        world.rolls.apply("roll", spec | {"paused": True})
+    return world
 
-    assert (out(world), world.nodes["a"].record.phase, world.jobs.ever) == ("a", "drained", [])
 
-    if stop == "window":
-        world.pass_time((world.plan.wake_at - world.now).total_seconds())
-    else:
-        world.rolls.apply("roll", spec)
+def steps_run(world):
     out(world)
-    assert [job.attempt.name for job in world.jobs.ever][:1] == ["patch"]
+    return [job.attempt.name for job in world.jobs.ever if job.name == "a"]
 
 
-def test_a_rolls_closed_window_does_not_hold_up_a_faults_own_step():
-    spec = {"until": "Repaired", "steps": [{"name": "patch", "cronJob": "patch"}], "windows": ["00:00-00:10"]}
-    world = rolling(spec=spec, repair_steps=(RepairStep("mend", "mend"),))
+@pytest.mark.parametrize(
+    "policy",
+    [{}, {"drain_windows": (parse_window("12:00-13:00"),)}, {"drained_labels": (("reboot", "yes"),)}],
+    ids=["plain", "with another window", "that hands over"],
+)
+@pytest.mark.parametrize("stop", ["window", "pause", "unreadable"])
+@pytest.mark.parametrize("cause", ["fault", "request"])
+def test_a_rolls_step_obeys_its_roll_though_the_node_is_out_for_another_cause_too(cause, stop, policy):
+    world = draining_for_a_roll_and(cause, **policy)
+    spec = world.rolls.resources["roll"].spec
+    stop_it, let_go = {
+        "window": (lambda: world.pass_time(600), lambda: world.settle(timedelta(days=1))),
+        "pause": (
+            lambda: world.rolls.apply("roll", spec | {"paused": True}),
+            lambda: world.rolls.apply("roll", spec),
+        ),
+        "unreadable": (
+            lambda: world.surround(failures={"noderolls": "forbidden"}),
+            lambda: world.surround(failures={}),
+        ),
+    }[stop]
+    stop_it()
+    assert steps_run(world) == []
+    assert (world.nodes["a"].record.phase, world.nodes["a"].record.handed_over_at) == ("drained", None)
+    let_go()
+    assert steps_run(world)[:1] == ["patch"]
+
+
+@pytest.mark.parametrize("cause", ["fault", "request"])
+def test_a_stopped_roll_starts_no_step_on_a_node_that_is_out_for_another_cause_too(cause):
+    world = draining_for_a_roll_and(cause, limit=2)
+    world.end_drain(*world.draining[1], succeeded=False)
     world.run()
-    world.set_condition("a", BROKEN, "True")
+    assert steps_run(world) == []
+
+
+@pytest.mark.parametrize(("has_its_own", "counts_for_the_roll"), [(True, False), (False, True)])
+def test_a_rolls_closed_window_does_not_hold_up_a_faults_own_step(has_its_own, counts_for_the_roll):
+    spec = {key: value for key, value in PATCHING.items() if has_its_own or key != "steps"}
+    world = draining_for_a_roll_and("fault", spec, repair_steps=(RepairStep("mend", "mend"),))
     world.pass_time(600)
-    out(world)
-    assert [(job.attempt.name, job.attempt.planned) for job in world.jobs.ever][:1] == [("mend", False)]
+    assert steps_run(world) == ["mend"]
+    assert world.jobs.ever[0].attempt.planned is counts_for_the_roll
 
 
 def with_a_canary(name="canary", **fields):

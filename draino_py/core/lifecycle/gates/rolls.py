@@ -39,31 +39,43 @@ def roll_is_paused(case: Case, fleet: Fleet) -> Wait | None:
     return _paused(case) if case.is_only_a_turn else None
 
 
+def roll_is_unknown(case: Case, fleet: Fleet) -> Wait | None:
+    return _unknown(fleet) if case.is_only_a_turn else None
+
+
+def roll_has_stopped(case: Case, fleet: Fleet) -> Wait | None:
+    return _has_stopped(case, fleet) if case.is_only_a_turn else None
+
+
+def its_step_must_wait(case: Case, fleet: Fleet) -> Wait | None:
+    """What holds a roll holds up no fault or request, but it still holds the roll's own step."""
+    if not (case.progress and case.has_a_step_only_for_its_roll):
+        return None
+    opens, name = next_open(case.progress.recipe.windows, fleet.now), case.progress.turn.roll
+    closed = Wait(DRAIN_WINDOW, f"outside roll {name}'s window until {format_time(opens)}", opens)
+    return (
+        _unknown(fleet)
+        or _paused(case)
+        or _has_stopped(case, fleet)
+        or (closed if fleet.now < opens else None)
+    )
+
+
 def _paused(case: Case) -> Wait | None:
     roll = case.progress.roll if case.progress else None
     return Wait(ROLL_PAUSED, f"roll {roll.name} has `paused: true`") if roll and roll.paused else None
 
 
-def its_step_must_wait(case: Case, fleet: Fleet) -> Wait | None:
-    """A roll's pause and windows hold up no fault or request, but they still hold the roll's own step."""
-    if not (case.progress and case.step and case.is_planned) or case.is_only_a_turn:
-        return None
-    opens, name = next_open(case.progress.recipe.windows, fleet.now), case.progress.turn.roll
-    closed = Wait(DRAIN_WINDOW, f"outside roll {name}'s window until {format_time(opens)}", opens)
-    return _paused(case) or (closed if fleet.now < opens else None)
-
-
-def roll_is_unknown(case: Case, fleet: Fleet) -> Wait | None:
+def _unknown(fleet: Fleet) -> Wait | None:
     """It may have been paused or deleted meanwhile."""
-    if case.is_only_a_turn and (failure := fleet.state.failures.get("noderolls")):
-        return Wait(ROLL_UNKNOWN, f"the NodeRolls cannot be read: {failure}")
-    return None
+    failure = fleet.state.failures.get("noderolls")
+    return Wait(ROLL_UNKNOWN, f"the NodeRolls cannot be read: {failure}") if failure else None
 
 
-def roll_has_stopped(case: Case, fleet: Fleet) -> Wait | None:
+def _has_stopped(case: Case, fleet: Fleet) -> Wait | None:
     """A node whose steps have begun, or that a person has retried, goes on."""
     use, record = fleet.use_of(case), case.record
-    if not (use and case.is_only_a_turn and use.is_stopped) or case.node.name in use.failed:
+    if not (use and use.is_stopped) or case.node.name in use.failed:
         return None
     return None if record and record.attempts and not record.is_in_service else stopped(use)
 

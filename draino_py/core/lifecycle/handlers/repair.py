@@ -44,6 +44,9 @@ def after_the_drain(case: Case, fleet: Fleet) -> Decision:
         return Decision(wait=Wait(DRAIN_FAILED, f"`kubectl draino retry {case.node.name}` tries it again"))
     if wait := rolls.its_step_must_wait(case, fleet):
         return _without_the_rolls_step(case, fleet, wait)
+    if case.progress and case.progress.recipe.windows and case.has_a_step_only_for_its_roll:
+        # The roll's window is open, and the policy's may never be open at the same time.
+        case = replace(case, policy=replace(case.policy, drain_windows=()))
     if case.skip or not (cause.step or (case.policy.hands_over and not record.handed_over_at)):
         return Decision(wait=cause.wait)
     wait = why_not_take_down(case, fleet)
@@ -54,12 +57,12 @@ def after_the_drain(case: Case, fleet: Fleet) -> Decision:
 
 
 def _without_the_rolls_step(case: Case, fleet: Fleet, wait: Wait) -> Decision:
-    """The node's other causes go on meanwhile, if they have anything to do."""
+    """A fault's own repair goes on meanwhile. A hand-over does not, or two tools would work on the node."""
     turn, *others = case.causes
-    case = replace(case, causes=(*others, replace(turn, step=None)))
-    decision = after_the_drain(case, fleet)
-    is_idle = decision.wait is case.causes[0].wait
-    return Decision(wait=wait) if is_idle else replace(decision, wake_at=wait.until)
+    if not any(each.step or each.quarantine for each in others):
+        return Decision(wait=wait)
+    decision = after_the_drain(replace(case, causes=(*others, replace(turn, step=None))), fleet)
+    return replace(decision, wake_at=wait.until)
 
 
 def _take_down(case: Case, fleet: Fleet, record: Record) -> Decision:
