@@ -7,7 +7,7 @@ from sys import intern
 
 from draino_py.cluster import schema
 from draino_py.cluster.client.api import Api, resource_path
-from draino_py.cluster.client.errors import NotFound
+from draino_py.cluster.client.errors import Conflict, NotFound
 from draino_py.cluster.client.informer import Informer
 from draino_py.cluster.client.responses import Json
 from draino_py.core.policy.drain_policy import API_VERSION
@@ -56,9 +56,12 @@ async def write_report(api: Api, name: str, spec: Json) -> bool:
     with suppress(NotFound):
         await api.patch(_path(name), {"spec": spec})
         return False
-    await api.create(
-        _path(), {"apiVersion": API_VERSION, "kind": "DrainReport", "metadata": {"name": name}, "spec": spec}
-    )
+    report = {"apiVersion": API_VERSION, "kind": "DrainReport", "metadata": {"name": name}, "spec": spec}
+    try:
+        await api.create(_path(), report)
+    except Conflict:  # The operator and `kubectl draino uninstall` can both be making it.
+        await api.patch(_path(name), {"spec": spec})
+        return False
     return True
 
 

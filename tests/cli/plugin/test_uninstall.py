@@ -1,12 +1,15 @@
+from draino_py.sandbox.proxy import Rule
 from draino_py.sandbox.waiting import wait_for
 from tests.cli.plugin.running import COMMAND, started
 from tests.story import (
     BROKEN,
+    REPORTS,
     add_cron_job,
     add_pod,
     annotations,
     apply_roll,
     await_finished_jobs,
+    await_phase,
     catch_up,
     condition,
     heal,
@@ -15,6 +18,7 @@ from tests.story import (
     labels,
     lease,
     reboot,
+    reports,
     taints,
 )
 
@@ -56,3 +60,21 @@ def test_with_the_operator_gone_it_waits_for_a_step_and_a_new_install_resumes_no
     started(cluster, draino, *flags)
     catch_up(cluster)
     assert in_hand(cluster) == []
+
+
+def test_it_ends_a_report_that_the_operator_makes_at_the_same_moment(
+    cluster, plane, proxy, draino, plugin, history, tmp_path
+):
+    node = cluster.add_node("node", conditions={BROKEN: "True"})
+    operator = started(cluster, draino, "--history")
+    await_phase(cluster, node, "drained")
+    wait_for(lambda: reports(cluster))
+    operator.stop()
+    [report] = cluster.api.get(REPORTS)["items"]
+    cluster.api.delete(REPORTS)
+    report["metadata"] = {"name": report["metadata"]["name"]}
+    race = proxy.add(Rule("POST .*/drainreports", before=lambda: cluster.create(report), times=1))
+
+    kubeconfig = plane.write_kubeconfig(tmp_path / "config", plane.admin_token, proxy.url)
+    plugin("--kubeconfig", kubeconfig, "uninstall", "--yes")
+    assert (race.hits, [each["state"] for each in reports(cluster)]) == (1, ["released"])
