@@ -95,6 +95,8 @@ class Planner:
         node, wait = case.node, decision.wait
         has_status = node.name in self.plan.cases
         if wait and (has_status or (wait.reason.is_routine and not decision.tasks)):
+            if has_status:  # Perhaps from another roll, which needs no look at its pods.
+                self.plan.tasks[node.name] |= decision.tasks & Task.LOOK
             self.wake_at(wait.until)
             return decision
         self.plan.healthy -= not (has_status or self.index.is_of_interest(node))

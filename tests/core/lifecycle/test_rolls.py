@@ -329,6 +329,13 @@ def test_a_rolls_closed_window_does_not_hold_up_a_faults_own_step(has_its_own, c
     assert world.jobs.ever[0].attempt.planned is counts_for_the_roll
 
 
+def test_a_roll_that_cannot_work_on_a_node_keeps_no_other_roll_from_it():
+    world = rolling(spec={"until": "Repaired"})
+    assert out(world) == ""
+    world.rolls.apply("wider", {"nodeSelector": {}, "until": "Rebooted"})
+    assert out(world) == "a"
+
+
 def with_a_canary(name="canary", **fields):
     return {"stages": [{"name": name, "nodeSelector": {"matchLabels": {"canary": "yes"}}, **fields}]}
 
