@@ -95,8 +95,10 @@ class Planner:
         node, wait = case.node, decision.wait
         has_status = node.name in self.plan.cases
         if wait and (has_status or (wait.reason.is_routine and not decision.tasks)):
-            if has_status:  # Perhaps from another roll, which needs no look at its pods.
+            if has_status:  # Perhaps from another roll. This one still needs its look and its own clock.
                 self.plan.tasks[node.name] |= decision.tasks & Task.LOOK
+                if decision.write and decision.write.action is Action.NOTE:
+                    self.write(decision.write, case)
             self.wake_at(wait.until)
             return decision
         self.plan.healthy -= not (has_status or self.index.is_of_interest(node))

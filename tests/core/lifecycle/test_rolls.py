@@ -336,6 +336,14 @@ def test_a_roll_that_cannot_work_on_a_node_keeps_no_other_roll_from_it():
     assert out(world) == "a"
 
 
+def test_each_of_two_rolls_starts_its_own_clock_for_a_pod_that_holds_their_node():
+    world = rolling(spec={"maxPodDelay": "1h"})
+    world.rolls.asks["a"] = {HOLD_ANNOTATION: "true"}
+    world.rolls.apply("wider", world.rolls.resources["roll"].spec)
+    assert "a" not in out(world)
+    assert {name for name, memo in world.nodes["a"].memos.items() if memo.delay} == {"roll", "wider"}
+
+
 def with_a_canary(name="canary", **fields):
     return {"stages": [{"name": name, "nodeSelector": {"matchLabels": {"canary": "yes"}}, **fields}]}
 
