@@ -145,8 +145,12 @@ def test_a_failed_node_stops_the_roll_though_another_slot_comes_free(cluster, dr
     add_pod(cluster, "web", nodes[0], annotations=NEVER_STOPS)
     started(cluster, draino, "--max-cordoned=2", "--max-grace-period=1s", "--eviction-headroom=1s")
     break_in_order(cluster, holder)
+    for node in nodes[1:]:  # The last slot would go to whichever node's pods are listed first.
+        cluster.annotate(node, "draino/hold", "true")
     plugin(*ROLL, "--max-unavailable=2", "--until=rebooted")
     await_phase(cluster, nodes[0], "failed")
+    for node in nodes[1:]:
+        cluster.annotate(node, "draino/hold", None)
     assert out(cluster, nodes[:2]) == nodes[:1]
     heal(cluster, holder)
     await_healed(cluster, holder)

@@ -69,7 +69,7 @@ def test_a_failed_remediation_gives_way_and_a_working_one_goes_when_the_node_hea
     assert tried(cluster, "node") == [("first", "failed"), ("second", None)]
     remediator.report(Processing="False", Succeeded="True")
     await_healed(cluster, "node")
-    assert remediator.find() is None
+    wait_for(lambda: remediator.find() is None, "the remediation to be deleted")
 
 
 def test_a_timeout_is_told_to_the_remediator_and_a_deleted_node_takes_it_along(
