@@ -94,11 +94,11 @@ class Planner:
         """A node that only waits for its turn stays healthy, and one that has a status keeps it."""
         node, wait = case.node, decision.wait
         has_status = node.name in self.plan.cases
+        if wait and has_status:  # Perhaps from another roll. This one still needs its look and its own clock.
+            self.plan.tasks[node.name] |= decision.tasks & Task.LOOK
+            if decision.write and decision.write.action is Action.NOTE:
+                self.write(decision.write, case)
         if wait and (has_status or (wait.reason.is_routine and not decision.tasks)):
-            if has_status:  # Perhaps from another roll. This one still needs its look and its own clock.
-                self.plan.tasks[node.name] |= decision.tasks & Task.LOOK
-                if decision.write and decision.write.action is Action.NOTE:
-                    self.write(decision.write, case)
             self.wake_at(wait.until)
             return decision
         self.plan.healthy -= not (has_status or self.index.is_of_interest(node))
