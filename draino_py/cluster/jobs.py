@@ -2,7 +2,7 @@
 
 import asyncio
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -12,7 +12,7 @@ from typing import TypeVar
 from draino_py.cluster import schema
 from draino_py.cluster.client.api import Api, resource_path
 from draino_py.cluster.client.backoff import Backoff
-from draino_py.cluster.client.errors import ApiError, Conflict
+from draino_py.cluster.client.errors import ApiError, Conflict, NotFound
 from draino_py.cluster.client.informer import Informer
 from draino_py.cluster.client.responses import Json
 from draino_py.cluster.pods import UNFINISHED, why_unschedulable
@@ -36,7 +36,7 @@ STARTING = ("", "ContainerCreating", "PodInitializing")
 
 @dataclass(frozen=True, slots=True)
 class Made:
-    """A Job that is unfinished, or a remediation."""
+    """A Job, or a remediation."""
 
     path: str
     uid: str
@@ -46,10 +46,16 @@ class Made:
     instance: str | None
     is_a_job: bool = False
 
+    async def delete(self, api: Api) -> None:
+        with suppress(NotFound):
+            options = {"propagationPolicy": "Background", "preconditions": {"uid": self.uid}}
+            await api.request("DELETE", self.path, options)
+
 
 @dataclass(frozen=True, slots=True)
 class Job:
-    made: Made | None
+    made: Made
+    is_being_deleted: bool
     created: datetime
     # None while it runs.
     succeeded: bool | None
@@ -62,6 +68,7 @@ class Job:
 
 @dataclass(frozen=True, slots=True)
 class JobPod:
+    uid: str
     job: str
     is_bound: bool
     has_started: bool
@@ -79,9 +86,9 @@ def _job_view(raw: schema.Job) -> Job:
     metadata = raw.metadata
     path = resource_path("batch/v1", "jobs", metadata.namespace, metadata.name)
     node, instance = metadata.annotations.get("draino/node", ""), metadata.labels.get(INSTANCE_LABEL)
-    is_over = has_failed or is_complete or metadata.deletion_timestamp
     return Job(
-        None if is_over else Made(path, metadata.uid, metadata.name, node, instance, is_a_job=True),
+        Made(path, metadata.uid, metadata.name, node, instance, is_a_job=True),
+        bool(metadata.deletion_timestamp),
         raw.metadata.creation_timestamp or EARLIEST,
         False if has_failed else is_complete or None,
         f"the Job {name} failed: {plain(failed.message or failed.reason, 200)}" if has_failed else "",
@@ -96,7 +103,8 @@ def _pod_view(raw: schema.Pod) -> JobPod:
     reasons = inits + [each.state.waiting.reason for each in raw.status.container_statuses]
     obstacle = why_unschedulable(raw) or next((each for each in reasons if each not in STARTING), "")
     has_started = raw.status.phase != "Pending" or not all(inits)
-    return JobPod(raw.metadata.labels[JOB_LABEL], bool(raw.spec.node_name), has_started, plain(obstacle, 300))
+    job, is_bound = raw.metadata.labels[JOB_LABEL], bool(raw.spec.node_name)
+    return JobPod(raw.metadata.uid, job, is_bound, has_started, plain(obstacle, 300))
 
 
 class Jobs:
@@ -113,7 +121,7 @@ class Jobs:
             api, self._path, schema.Job, _job_view, {"labelSelector": STEP_LABEL}, key=by_name
         )
         query = {"labelSelector": JOB_LABEL, "fieldSelector": UNFINISHED}
-        self._pods = Informer(api, self._pods_path, schema.Pod, _pod_view, query)
+        self._pods = Informer(api, self._pods_path, schema.Pod, self._see_pod, query)
         self.listeners = self._pods.listeners = self._jobs.listeners
         # By name: whether a pod of the Job has been seen to start, and whether one is there to show its end.
         self._has_run: dict[str, bool] = {}
@@ -134,6 +142,12 @@ class Jobs:
                 for listener in self.listeners:
                     listener()
 
+    def _see_pod(self, raw: schema.Pod) -> JobPod:
+        """A pod can start and end between two plans."""
+        if (pod := _pod_view(raw)).has_started:
+            _remember(self._has_run, pod.job, True)
+        return pod
+
     @property
     def is_known(self) -> bool:
         """A role that was taken away must not keep a node out of service, so the Jobs then count as gone."""
@@ -147,13 +161,18 @@ class Jobs:
         return job_name(node, record, attempt)
 
     def made(self) -> Iterator[Made]:
-        return (job.made for job in self._jobs.items.values() if job.made)
+        """Those that could still act."""
+        jobs = self._jobs.items.values()
+        return (job.made for job in jobs if job.succeeded is None and not job.is_being_deleted)
 
     def work(self, node: Node, name: str, attempt: RepairAttempt) -> Work:
         if not self.is_known:
             self._has_run.pop(name, None)
             return Work(None, message=self.failure)
-        if (job := self._jobs.items.get(name)) is None:
+        job = self._jobs.items.get(name)
+        if attempt.withdrawal and (job is None or job.is_being_deleted):
+            return Work(False, has_run=self._has_run.get(name, False))
+        if job is None:
             return Work(False, has_run=self._has_run.get(name, True) or self._is_delivered.get(name, False))
         own, before = (
             [each for each in self._pods.items.values() if each.job == name],
@@ -187,16 +206,44 @@ class Jobs:
             else Work(None)
         )
 
+    async def withdraw(self, name: str) -> None:
+        """Deletes the Job, unless a pod of it has started. A watch may be behind, so the server is asked."""
+
+        def view(raw: schema.Pod) -> JobPod | None:
+            # A pod that is deleted becomes Failed, whether or not it had started.
+            return (
+                None if raw.status.phase == "Failed" and raw.metadata.deletion_timestamp else _pod_view(raw)
+            )
+
+        pods = await self._list_pods(name, view)
+        watched = {each.uid for each in self._pods.items.values() if each.job == name}
+        if any(each.has_started for each in pods):
+            _remember(self._has_run, name, True)
+            for listener in self.listeners:
+                listener()
+        elif (job := self._jobs.items.get(name)) and watched <= {each.uid for each in pods}:
+            await job.made.delete(self._api)
+        else:  # Only the watch can tell whether a pod that has gone had started.
+            raise Conflict("the watch is behind")
+
+    async def is_on_the_server(self, node: Node, name: str) -> bool:
+        query = {"fieldSelector": f"metadata.name={name}"}
+        return bool(await Informer(self._api, self._path, schema.Job, _job_view, query).fetch())
+
+    async def _list_pods(self, name: str, view: Callable[[schema.Pod], T | None]) -> list[T]:
+        query = {"labelSelector": f"{JOB_LABEL}={name}"}
+        return await Informer(self._api, self._pods_path, schema.Pod, view, query).fetch()
+
     async def _has_a_pod(self, name: str, phase: str) -> bool:
         """A Job also ends when someone deletes its pod, which says nothing about the node."""
 
         def view(raw: schema.Pod) -> bool:
             return raw.status.phase == phase and not raw.metadata.deletion_timestamp
 
-        backoff, query = Backoff(), {"labelSelector": f"{JOB_LABEL}={name}"}
+        backoff = Backoff()
         while True:
             try:
-                return any(await Informer(self._api, self._pods_path, schema.Pod, view, query).fetch())
+                return any(await self._list_pods(name, view))
             except ApiError as error:
                 await backoff.wait(error)
 

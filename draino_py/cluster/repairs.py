@@ -104,6 +104,10 @@ class Remediations:
         made, work, _ = self._items.get(node.name) or (None, None, False)
         return work if made and work and made.mark == mark else Work(False)
 
+    async def is_on_the_server(self, node: Node, mark: str) -> bool:
+        path = await path_of(self._api, self._api_version, self._kind, self._namespace, node.name)
+        return self._view(await self._api.get(path, schema.Loose))[0].mark == mark
+
     async def create(self, node: Node, mark: str, attempt: RepairAttempt) -> None:
         """Raises Conflict while an earlier one of ours is still there."""
         version, namespace = self._api_version, self._namespace

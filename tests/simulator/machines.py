@@ -1,15 +1,17 @@
 """The Jobs and remediations of the simulated cluster, and the leader's tasks that make and collect them."""
 
+from copy import copy
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from draino_py.core.lifecycle.ladder import Work, wanted_work
 from draino_py.core.lifecycle.plan import Task
-from draino_py.core.lifecycle.writes import Action
 from draino_py.core.objects.attempts import Kind, RepairAttempt
 
 # How long a request to make a Job can still land.
 SETTLING = timedelta(seconds=14)
+# How long it takes to notice that a watch is silent.
+SILENCE = timedelta(seconds=35)
 
 
 @dataclass(eq=False)
@@ -43,6 +45,19 @@ class Jobs:
         self.remediator_uncordons = False
         self._refused: set[tuple] = set()
         self._idle_since: dict[tuple, datetime] = {}
+        # While the watch is silent: the Jobs as the leader last saw them.
+        self._last_seen: dict[tuple, Job] = {}
+        self.silent_until = world.now
+
+    def fall_silent(self):
+        self._last_seen = {key: copy(job) for key, job in self._seen().items()}
+        self.silent_until = self.world.now + SILENCE
+
+    def _seen(self):
+        """A Job's deletion is always seen. docs/guarantees.md gives the gap that this leaves out."""
+        if self.world.now >= self.silent_until:
+            return self.present
+        return {key: job for key, job in self._last_seen.items() if key in self.present}
 
     def wanted(self):
         entries = self.world.leader.cache.schedule.entries
@@ -71,7 +86,7 @@ class Jobs:
         return {"works": works, "strays": {job.name: "" for job in strays if not job.is_remediation}}
 
     def _work(self, key):
-        if job := self.present.get(key):
+        if job := self._seen().get(key):
             return Work(
                 True,
                 job.succeeded,
@@ -82,23 +97,24 @@ class Jobs:
                 obstacle="" if job.has_run else self.obstacle,
             )
         is_refused = bool(self.refusal) and key in self._refused
+        is_overdue = self.world.now >= self._idle_since.get(key, self.world.now) + SETTLING
         return Work(
             False,
             has_run=any(job.has_run for job in self.made_for(*key)),
             obstacle=self.refusal if is_refused else "",
             is_refused=is_refused,
-            is_settled=self.world.now >= self._idle_since.get(key, self.world.now) + SETTLING,
+            is_settled=is_overdue and key not in self.present,
         )
 
     def made_for(self, uid, started_at):
         return [job for job in self.ever if (job.uid, job.attempt.started_at) == (uid, started_at)]
 
     def planned(self):
-        """Returns when the next attempt that is not being made will have settled."""
+        """Returns when the next attempt that is not being made will have settled, or the watch is back."""
         due, now = {key for key, _, _ in self.due()}, self.world.now
         idle = [key for key, (_, each) in self.wanted().items() if not (each.created or key in due)]
         self._idle_since = {key: self._idle_since.get(key, now) for key in idle}
-        ends = (each + SETTLING for each in self._idle_since.values())
+        ends = (self.silent_until, *(each + SETTLING for each in self._idle_since.values()))
         return min((each for each in ends if each > now), default=None)
 
     def make(self, key, name, attempt):
@@ -139,14 +155,21 @@ class Jobs:
         if strays := self.strays():
             self.collect(strays[0])
             return True
-        return any(self.make(*each) for each in self.due())
+        return any(map(self.withdraw, self.wanted())) or any(self.make(*each) for each in self.due())
+
+    def withdraw(self, key):
+        """Returns whether anything changed. Like the operator, it asks the server about the pod first."""
+        name, _ = self.wanted()[key]
+        if Task.WITHDRAW not in self.world.plan.tasks.get(name, Task.NONE):
+            return False
+        if not (job := self._seen().get(key)) or job.has_run:
+            return False
+        if self.present[key].has_run:
+            job.has_run = True
+        else:
+            del self.present[key]
+        return True
 
     def can_start(self, job):
         node = self.world.nodes.get(job.name)
-        if self.obstacle or (job.attempt.on_node and (node is None or node.is_dead)):
-            return False
-        # docs/guarantees.md admits the race with a pod that starts just as its step is withdrawn.
-        is_withdrawn = any(each.write.action is Action.NOT_TRIED for each in self.world.requests)
-        record = node and node.own_record
-        is_on_record = record and any(each.started_at == job.attempt.started_at for each in record.attempts)
-        return job.has_run or (is_on_record and not is_withdrawn)
+        return not (self.obstacle or (job.attempt.on_node and (node is None or node.is_dead)))

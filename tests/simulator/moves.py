@@ -317,6 +317,17 @@ def the_term_ends(world, dice):
     return "by a crash" if crash else None
 
 
+@move(0.7)
+def the_watch_on_jobs_falls_silent(world, dice):
+    """Often just as a pod starts, and before a stop."""
+    world.jobs.fall_silent()
+    world.reconcile()
+    if dice.random() < 0.5 and (about := a_job_moves_on(world, dice)):
+        world.surround(pause=Pause("pause"))
+        return *about, "paused"
+    return None
+
+
 def the_watch_delivers(world, dice):
     if not world.leader.fresh:
         world.relist()
@@ -384,6 +395,7 @@ OF_REPAIRS = (
     a_drain_ends,
     a_job_moves_on,
     jobs_are_refused_or_cannot_start,
+    the_watch_on_jobs_falls_silent,
     time_passes,
     a_node_heals,
 )

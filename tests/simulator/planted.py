@@ -34,6 +34,9 @@ FAULTS = {
         "never ran",
         84,
     ),
+    "step-is-withdrawn-on-the-word-of-a-watch": Fault(
+        "handlers/repair.py", "    if work.is_lost:\n", "    if True:\n", "a step runs twice"
+    ),
     "remediator-is-not-awaited": Fault(
         "gates/put_back.py", "    still_at_work,\n", "", "is at work on it", 715
     ),

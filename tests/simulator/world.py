@@ -338,6 +338,7 @@ class World:
         self.leader.cache.schedule.note_turns(
             lease_notes.read_turns(self.lease), self.leader.cache.index.nodes
         )
+        self.jobs.silent_until = self.now
         self.lose_watch()
 
     # A write's way: the server gets it, and later the sender learns how it went.

@@ -38,7 +38,7 @@ class Work:
     # Why it cannot be made, or its pod cannot start, and whether the API server has said no.
     obstacle: str = ""
     is_refused: bool = False
-    # No request to make it can still land.
+    # No request to make it can still land, and none has.
     is_settled: bool = False
 
     @property

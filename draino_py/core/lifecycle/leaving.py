@@ -34,7 +34,8 @@ def with_its_step_ended(node: Node, work: Work, now: datetime) -> Node | None:
     """For when no operator is left to record how a step or a check went. None while it goes on."""
     if not ((record := node.own_record) and (attempt := record.running)):
         return node
-    if not work.exists and not (attempt.created or (attempt.reboots and ladder.has_rebooted(node, attempt))):
+    was_made = attempt.created or (attempt.reboots and ladder.has_rebooted(node, attempt))
+    if not work.exists and (attempt.withdrawal or not was_made):
         return replace(node, record=record.without_running())
     if (ending := ladder.how_it_ended(attempt, work, node, None, now)) is None:
         return None

@@ -24,6 +24,8 @@ class Task(Flag):
     EVICT = auto()
     # Make the Job, or the remediation, of the attempt on its record.
     CREATE = auto()
+    # Delete that Job, if the API server says that no pod of it has started.
+    WITHDRAW = auto()
     # Watch its pods and volumes until it is really empty.
     AWAIT_EMPTY = auto()
     FIND_ROOM = auto()

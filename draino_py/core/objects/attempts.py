@@ -59,6 +59,8 @@ class RepairAttempt(Stored, frozen=True):
     planned: bool = False
     # Its Job, or its remediation, has been seen. It is never made again.
     created: bool = False
+    # Why its Job is to be deleted, unless its pod turns out to have started.
+    withdrawal: str = ""
     result: Ending | None = None
     ended_at: Time | None = None
     note: str = ""

@@ -10,7 +10,7 @@ from functools import partial
 
 from draino_py.cluster.client.api import REQUEST_SECONDS, SLACK_SECONDS, Api
 from draino_py.cluster.client.backoff import Backoff
-from draino_py.cluster.client.errors import ApiError, Conflict, NotFound, Unavailable
+from draino_py.cluster.client.errors import ApiError, Conflict, Forbidden, NotFound, Unavailable
 from draino_py.cluster.jobs import Jobs, Made
 from draino_py.cluster.nodes import reread_node
 from draino_py.cluster.repairs import Remediations
@@ -78,6 +78,8 @@ class Works:
                 work = replace(
                     work, obstacle=str(error or ""), is_refused=is_refused, is_settled=mark in self._settled
                 )
+            elif attempt.withdrawal and work.exists:
+                work = replace(work, message=str(self._errors.get(mark, "")))
             works[node.uid, attempt.started_at] = work
         # Until the Jobs have been listed, any node that has had one may have it still.
         unlisted = {
@@ -102,15 +104,18 @@ class Works:
             self._source(("", "", config.repair_namespace))
         tasks: dict[object, TaskFactory] = {each.uid: partial(self._delete, each) for each in self._strays()}
         for source, node, mark, attempt in self._wanted():
+            asked = plan.tasks.get(node.name, Task.NONE)
             if attempt.result is Ending.TIMED_OUT and isinstance(source, Remediations):
                 if source.work(node, mark, attempt).exists:
                     tasks["give up", mark] = partial(self._give_up, source, node, mark)
+            elif Task.WITHDRAW in asked and attempt.withdrawal and isinstance(source, Jobs):
+                tasks["withdraw", mark] = partial(self._until_done, mark, partial(source.withdraw, mark))
             elif attempt.created or attempt.result:
                 continue
-            elif Task.CREATE in plan.tasks.get(node.name, Task.NONE):
+            elif Task.CREATE in asked:
                 tasks["create", mark] = partial(self._create, source, node, mark, attempt)
             else:
-                tasks["settle", mark] = partial(self._settle, mark)
+                tasks["settle", mark] = partial(self._settle, source, node, mark)
         return tasks | {source: source.run for source in self._sources.values()}
 
     async def _create(self, source: Source, node: Node, mark: str, attempt: RepairAttempt) -> None:
@@ -124,23 +129,25 @@ class Works:
 
         await self._until_done(mark, create)
 
-    async def _settle(self, mark: str) -> None:
-        """A request that was sent earlier, by any leader, can land for this long."""
+    async def _settle(self, source: Source, node: Node, mark: str) -> None:
+        async def settle() -> None:
+            # The watch may be silent. If it has missed a Job, it will yet bring it.
+            with suppress(NotFound, Forbidden):
+                if await source.is_on_the_server(node, mark):
+                    raise Conflict("it has been made")
+            self._settled.add(mark)
+            self._wakeup.wake()
+
+        # A request that was sent earlier, by any leader, can land for this long.
         await asyncio.sleep(REQUEST_SECONDS + SLACK_SECONDS)
-        self._settled.add(mark)
-        self._wakeup.wake()
         try:
+            await self._until_done(mark, settle)
             await asyncio.Future()
         finally:
             self._settled.discard(mark)
 
     async def _delete(self, made: Made) -> None:
-        async def delete() -> None:
-            with suppress(NotFound):
-                options = {"propagationPolicy": "Background", "preconditions": {"uid": made.uid}}
-                await self._api.request("DELETE", made.path, options)
-
-        await self._until_done(made.uid, delete)
+        await self._until_done(made.uid, partial(made.delete, self._api))
 
     async def _give_up(self, source: Remediations, node: Node, mark: str) -> None:
         try:

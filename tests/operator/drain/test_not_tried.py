@@ -10,6 +10,7 @@ from tests.story import (
     BROKEN,
     NEVER_STARTS,
     REPAIR_PODS,
+    SHORT_LEASE,
     add_cron_job,
     add_pod,
     await_event,
@@ -25,6 +26,7 @@ from tests.story import (
     reasons,
     reboot,
     record,
+    resume,
     tried,
 )
 
@@ -206,6 +208,78 @@ def test_a_step_on_the_node_that_has_not_started_is_withdrawn_by_a_pause(cluster
     pause(cluster)
     await_event(cluster, node, "RepairNotStarted", "paused")
     wait_for(lambda: not jobs(cluster))
+
+
+@pytest.fixture
+def pending(cluster, draino, proxy, repairs, node):
+    """The operator, with a step whose pod waits to start."""
+    add_pending_cron_job(cluster, "first", annotations=NEVER_STARTS | {"sandbox.draino/run-seconds": "0"})
+    repairs("metal", repair={"steps": [{"name": "first", "cronJob": "first"}]})
+    operator = draino(BROKEN, "--policies", via=proxy, env=SHORT_LEASE)
+    wait_for(lambda: cluster.api.get(REPAIR_PODS, fieldSelector="spec.nodeName=spare")["items"])
+    wait_for(lambda: record(cluster, node)["attempts"][0].get("created"))
+    return operator
+
+
+def let_run(cluster):
+    [pod] = cluster.api.get(REPAIR_PODS)["items"]
+    starts = {"metadata": {"annotations": {"sandbox.draino/start-seconds": "0"}}}
+    cluster.api.patch(f"{REPAIR_PODS}/{pod['metadata']['name']}", starts)
+    wait_for(lambda: cluster.api.get(REPAIR_PODS, fieldSelector="status.phase=Succeeded")["items"])
+
+
+def assert_it_ran_once(cluster, proxy, node):
+    proxy.expire_watches("draino-repair")
+    heal(cluster, node)
+    await_healed(cluster, node)
+    assert "RepairNotStarted" not in reasons(cluster, node)
+    assert [job["status"].get("succeeded") for job in jobs(cluster)] == [1]
+
+
+def test_a_step_that_ran_behind_a_silent_watch_is_not_withdrawn(cluster, proxy, pending, node):
+    proxy.silence_watches("draino-repair")
+    let_run(cluster)
+    pause(cluster)
+    wait_for(lambda: proxy.requests("GET .*/pods.*job-name%3D") or not tried(cluster, node))
+    resume(cluster)
+    assert_it_ran_once(cluster, proxy, node)
+
+
+def test_a_step_that_runs_while_its_job_cannot_be_deleted_counts_as_tried(cluster, proxy, pending, node):
+    proxy.add(Rule("DELETE .*/jobs/", status=503))
+    pause(cluster)
+    await_event(cluster, node, "DrainHeld", "injected by the proxy")
+    let_run(cluster)
+    resume(cluster)
+    assert_it_ran_once(cluster, proxy, node)
+
+
+def test_a_step_whose_job_was_made_behind_a_silent_watch_is_not_withdrawn(
+    cluster, proxy, draino, repairs, node
+):
+    def fall_silent():
+        wait_for(lambda: proxy.silence_watches("draino-repair/jobs"))
+
+    add_cron_job(cluster, "first")
+    proxy.add(Rule(r"POST .*/jobs(?!.*dryRun)", before=fall_silent))
+    repairs("metal", repair={"steps": [{"name": "first", "cronJob": "first"}]})
+    draino(BROKEN, "--policies", via=proxy)
+    wait_for(lambda: cluster.api.get(REPAIR_PODS, fieldSelector="status.phase=Succeeded")["items"])
+    pause(cluster)
+    wait_for(lambda: proxy.requests("GET .*/jobs.*metadata.name") or not tried(cluster, node))
+    resume(cluster)
+    assert_it_ran_once(cluster, proxy, node)
+
+
+def test_a_crash_just_after_a_withdrawn_job_was_deleted_costs_no_step(cluster, proxy, draino, pending, node):
+    deletion = proxy.add(Rule("DELETE .*/jobs/"))
+    proxy.add(Rule("PATCH .*/nodes/", when=lambda _: deletion.hits > 0, hang=True))
+    pause(cluster)
+    wait_for(lambda: not jobs(cluster))
+    pending.kill()
+    draino(BROKEN, "--policies", env=SHORT_LEASE)
+    await_event(cluster, node, "RepairNotStarted", "paused")
+    assert tried(cluster, node) == []
 
 
 @pytest.mark.parametrize(

@@ -111,8 +111,10 @@ def at_work(case: Case, fleet: Fleet, started_by: Handler | None = None) -> Deci
         return _create(case, fleet, record, attempt, work, started_by)
     if work.exists is None:
         return Decision(wait=unchecked(work.message, attempt.title, f"{attempt.title} is being looked up"))
+    if attempt.withdrawal:
+        return _withdrawing(case, record, attempt, work)
     if why := ladder.why_not_tried(attempt, work, now):
-        return _withdraw(case, record, why)
+        return _withdraw(case, record, work, why)
     under_way = put_back.under_way(attempt)
     if not work.has_run:
         # Its pod could start at any time, so the gate must still be open.
@@ -120,7 +122,7 @@ def at_work(case: Case, fleet: Fleet, started_by: Handler | None = None) -> Deci
         # On the node, the step's own pod would count as one that is left.
         undecided = take_down.EMPTYING if attempt.on_node else (CHECKING, CHECK_FAILED, take_down.VOLUMES)
         if not (_is_still_due(attempt, fresh) or (fresh.wait and fresh.wait.reason in undecided)):
-            return _withdraw(case, record, fresh.wait.detail if fresh.wait else "it is no longer due")
+            return _withdraw(case, record, work, fresh.wait.detail if fresh.wait else "it is no longer due")
         tasks = Task.NONE if attempt.on_node else fresh.tasks & Task.AWAIT_EMPTY
         if obstacle := ladder.obstacle_to(work, now):
             if attempt.reboots and ladder.has_rebooted(node, attempt):  # Not by this step, then.
@@ -164,7 +166,7 @@ def _create(
         wait = _cannot_start(attempt, work.obstacle) if work.obstacle else starting
         return Decision(wait=wait, tasks=fresh.tasks | Task.CREATE)
     if work.is_settled and work.exists is False:
-        return _withdraw(case, record, fresh.wait.detail if fresh.wait else "it is no longer due")
+        return _not_tried(case, record, fresh.wait.detail if fresh.wait else "it is no longer due")
     wait = fresh.wait or Wait(REPAIR, f"{attempt.title} is being withdrawn")
     return Decision(wait=wait, tasks=fresh.tasks & Task.AWAIT_EMPTY)
 
@@ -185,7 +187,27 @@ def _cannot_start(attempt: RepairAttempt, obstacle: str) -> Wait:
     return Wait(stops.REPAIR_NOT_READY, f"{attempt.title} cannot start: {obstacle}")
 
 
-def _withdraw(case: Case, record: Record, why: str) -> Decision:
+def _withdraw(case: Case, record: Record, work: Work, why: str) -> Decision:
+    """It stays on the record while its pod can still start, or may have started unseen."""
+    if work.is_lost:
+        return _not_tried(case, record, why)
+    withdrawn = record.attempts[-1].replace(withdrawal=plain(why, 500))
+    return writes(case, Action.AMEND, record.with_attempt(withdrawn))
+
+
+def _withdrawing(case: Case, record: Record, attempt: RepairAttempt, work: Work) -> Decision:
+    if work.has_run:
+        return writes(case, Action.AMEND, record.with_attempt(attempt.replace(withdrawal="")))
+    if not work.exists:
+        return _not_tried(case, record, attempt.withdrawal)
+    if work.message:
+        wait = Wait(CHECK_FAILED, f"{attempt.title} cannot be withdrawn: {work.message}")
+    else:
+        wait = Wait(REPAIR, f"{attempt.title} is being withdrawn")
+    return Decision(wait=wait, tasks=Task.WITHDRAW)
+
+
+def _not_tried(case: Case, record: Record, why: str) -> Decision:
     why = f"{record.attempts[-1].title}, which was not tried: {why}"
     return writes(case, Action.NOT_TRIED, record.without_running(), why)
 
