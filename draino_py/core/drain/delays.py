@@ -41,6 +41,8 @@ def hold_of(
     cordoned_at: datetime,
     now: datetime,
     own_windows: tuple[Window, ...] = (),
+    *,
+    is_taken_out: bool = True,
 ) -> Hold | None:
     """`own_windows` are the platform's, which must be open too."""
     if not asks:
@@ -67,15 +69,21 @@ def hold_of(
     if not (active := (*blocking, *holds, *closed, *(each for each, _ in ends))):
         return None
     until = min(max([free_at, *(end for _, end in ends)]), LATEST)
-    changes = [until, deadline, *(each.until for each in holds), *([noticed_at] if ends else [])]
+    is_brief = len(active) == len(ends) and until <= noticed_at + BRIEF_NOTICE
+    changes = [deadline, *(each.until for each in holds)]
+    if ends and not (is_taken_out or (delay and delay.noticed_at)):
+        # Notice is given only after the cordon, and nobody knows when that will be.
+        until = free_at if free_at > now and longest <= BRIEF_NOTICE else deadline
+    elif ends:
+        changes.append(noticed_at)
     return Hold(
         active,
         since,
         deadline,
         until,
-        min(each for each in changes if each > now),
+        min(each for each in (until, *changes) if each > now),
         never_overlaps,
         notice_is_due=bool(ends) and noticed_at <= now,
         notices=tuple(ends) if delay and delay.noticed_at else (),
-        is_brief=len(active) == len(ends) and until <= noticed_at + BRIEF_NOTICE,
+        is_brief=is_brief,
     )

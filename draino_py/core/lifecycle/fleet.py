@@ -323,7 +323,8 @@ class Fleet:
             return None
         cordoned_at = case.record.cordoned_at if case.record else self.now
         windows = () if case.urgent else case.policy.drain_windows
-        return hold_of(look.asks, case.policy.pods, delay, cordoned_at, self.now, windows)
+        rules, is_taken_out = case.policy.pods, case.record is not None
+        return hold_of(look.asks, rules, delay, cordoned_at, self.now, windows, is_taken_out=is_taken_out)
 
     def use_of(self, case: Case) -> RollUse | None:
         """Of the roll whose turn the node has."""

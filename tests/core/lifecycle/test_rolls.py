@@ -230,6 +230,14 @@ def test_a_long_notice_is_given_once_no_other_node_is_left():
     assert world.nodes["a"].record.started_at
 
 
+def test_a_notice_that_has_not_been_given_has_no_end_to_promise():
+    world = rolling()
+    world.rolls.asks = {"a": {NOTICE_ANNOTATION: "2h"}}
+    assert out(world) == "b"
+    [wait] = [each.wait for each in world.plan.statuses if each.node.name == "a"]
+    assert (wait.detail, wait.until) == ("the pod ns/pod has draino/notice=2h", None)
+
+
 def running_empty():
     world = rolling(max_cordoned="1", spec={"nodeNames": ["a"]})
     world.rolls.asks = {"a": {HOLD_ANNOTATION: "true"}}
