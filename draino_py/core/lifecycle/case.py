@@ -151,7 +151,7 @@ def examine(
     offer: Turn | None = None,
 ) -> Case:
     """`roll` is that of the record's turn, or of the offer."""
-    policy = without_downtime_triggers(node, record, policy)
+    policy = without_downtime_triggers(node, record and with_turn_news(record, node, roll, now), policy)
     found = health.diagnose(node, record, policy, now)
     if record and not policy.problem:  # Its triggers may have lost their patterns.
         record = _with_news(health.with_faults(record, node, found.firing, policy), node, policy)

@@ -476,3 +476,15 @@ def test_whatever_happens_each_node_has_one_turn_and_no_turn_passes_a_limit(seed
     assert {(result(world, name), node.taints) for name, node in world.nodes.items()} == {("done", ())}
     turns = [each.after.name for each in world.writes if each.action is Action.CORDON and each.after.turn]
     assert sorted(turns) == list(NAMES)
+
+
+def test_a_node_that_is_down_has_a_fault_from_the_moment_that_its_roll_no_longer_expects_that():
+    world = rolling(triggers_too="Ready=Unknown,0s")
+    assert out(world) == "a"
+    world.set_condition("a", "Ready", "Unknown")
+    world.run()
+    assert not world.plan.cases["a"].record.faults
+    world.rolls.apply(
+        "roll", {"nodeSelector": {}, "until": "Repaired", "steps": [{"name": "s", "cronJob": "s"}]}
+    )
+    assert world.plan.cases["a"].record.faults
