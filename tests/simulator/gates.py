@@ -47,10 +47,12 @@ class Gates:
         }
         admits = write.action in (Action.CORDON, Action.SCHEDULE) and (not old or old.is_in_service)
         if admits:
+            uncordoned = self.refused - {each.uid for each in self.known if each.unschedulable}
             taken_out = self.records.keys() | {
                 each.node.uid
                 for each in self.asked
                 if each.record and not each.record.is_in_service and each.action not in BESIDE_THE_RECORD
+                if each.action is Action.CORDON or each.node.uid not in uncordoned
             }
             assert has_room(node, self.known, taken_out, world.config.limits), "a cordon passes a limit"
         is_a_step = write.action is Action.REPAIR and write.record.running.kind is Kind.STEP

@@ -85,6 +85,9 @@ class Guarantees:
             assert is_wanted, "a node is taken out for no cause of its own"
         if old and old.fenced and not (new and new.fenced):
             assert before.has_status("Ready", "True"), "the fence is lifted from a node that is not back"
+        had_one, has_one = (each and each.turn and "verify" in each.turn.recipe for each in (old, new))
+        if had_one and new and not (has_one or landed.request.policy.verify):
+            self._owe_a_check.discard((old.uid, old.cordoned_at))  # A person took it out of the roll.
         if write.begins_a_repair:
             self._count_repair(landed)
         getattr(self, f"_check_{write.action.name.lower()}", lambda _: None)(landed)

@@ -488,3 +488,15 @@ def test_a_node_that_is_down_has_a_fault_from_the_moment_that_its_roll_no_longer
         "roll", {"nodeSelector": {}, "until": "Repaired", "steps": [{"name": "s", "cronJob": "s"}]}
     )
     assert world.plan.cases["a"].record.faults
+
+
+def test_a_node_that_would_only_run_empty_leaves_the_slot_to_one_whose_gate_is_being_asked():
+    gate = {"cronJob": "ok-to-stop"}
+    world = rolling(limit=2, max_cordoned="1", spec={"nodeNames": ["a", "b"], "beforeDrain": gate})
+    world.rolls.apply("other", {"nodeSelector": {}, "nodeNames": ["c"], "until": "Rebooted"})
+    world.rolls.asks = {name: {HOLD_ANNOTATION: "true"} for name in "ac"}
+    assert out(world) == ""
+    [job] = world.jobs.present.values()
+    job.has_run = job.succeeded = True
+    world.reconcile()
+    assert (job.name, out(world), cordons(world)) == ("b", "b", "b")

@@ -12,7 +12,7 @@ from draino_py.core.lifecycle.handlers.cordon import held
 from draino_py.core.lifecycle.handlers.drain import started_delay
 from draino_py.core.lifecycle.plan import Decision, Task
 from draino_py.core.lifecycle.rolls import memos
-from draino_py.core.lifecycle.rolls.lingering import another_roll_is_about_to_go
+from draino_py.core.lifecycle.rolls.lingering import another_node_is_about_to_go
 from draino_py.core.lifecycle.rolls.members import StageMembers
 from draino_py.core.lifecycle.rolls.order import Line, next_in_line, room_in, why_not_this_group, why_passed
 from draino_py.core.lifecycle.rolls.use import RollUse
@@ -101,7 +101,7 @@ def _let_run_empty(line: Line, use: RollUse, fleet: Fleet, settle: Settle) -> Wa
     if not line.passed:
         return None
     kept = [case for case, wait in line.passed.values() if wait.reason in pods.HOLDS and pods.delay_of(case)]
-    may_cordon = kept and not (fleet.is_slot_wanted or another_roll_is_about_to_go(use, fleet))
+    may_cordon = kept and not (fleet.is_slot_wanted or another_node_is_about_to_go(use, fleet))
     if may_cordon and (progress := kept[0].progress):
         where = progress.turn.stage, progress.turn.group
         same = (
