@@ -25,8 +25,18 @@ def has_room(node, nodes, taken_out, limits):
     )
 
 
+def is_unhealthy(node, policy, now):
+    """Not for being down while its roll takes it down."""
+    record = node.own_record
+    is_drained = record and record.turn and record.phase is Phase.DRAINED
+    may_be_down = is_drained and (
+        record.turn.recipe["until"] != "Repaired" or (record.running and record.running.planned)
+    )
+    return any(not (may_be_down and rule.type == "Ready") for rule in offences(node, policy, now))
+
+
 def too_many_offend(nodes, config, now):
-    offending = sum(bool(offences(node, config.policy_for(node.labels), now)) for node in nodes)
+    offending = sum(is_unhealthy(node, config.policy_for(node.labels), now) for node in nodes)
     return config.limits.max_unhealthy and offending > config.limits.max_unhealthy.of(len(nodes))
 
 

@@ -162,7 +162,9 @@ class Guarantees:
         same = (job.incident, job.attempt.source)
         assert all((each.incident, each.attempt.source) != same for each in twins), "a step runs twice"
         assert not world.cluster_state.pause, "a step's Job is made under a pause"
-        if node.record.check or self.policy(node).verify:
+        check, turn = node.record.check, node.record.turn
+        is_taken_out = check and check.cron_job == "roll-verify" and not (turn and "verify" in turn.recipe)
+        if (check and not is_taken_out) or self.policy(node).verify:
             self._owe_a_check.add(job.incident[:2])
 
     def on_remediator_uncordon(self, node):

@@ -500,3 +500,12 @@ def test_a_node_that_would_only_run_empty_leaves_the_slot_to_one_whose_gate_is_b
     job.has_run = job.succeeded = True
     world.reconcile()
     assert (job.name, out(world), cordons(world)) == ("b", "b", "b")
+
+
+def test_a_node_that_runs_empty_gives_its_slot_back_only_while_it_is_ready():
+    world = running_empty()
+    world.set_condition("a", "Ready", "False")
+    world.set_condition("e", BROKEN, "True")
+    assert out(world) == "a"
+    world.set_condition("a", "Ready", "True")
+    assert out(world) == "e"

@@ -79,6 +79,8 @@ def scheduled(case: Case, fleet: Fleet) -> Decision:
     decision, use, record = drain.scheduled(case, fleet), fleet.use_of(case), case.record
     if not (record and use and case.is_only_a_turn and decision.wait) or record.started_at:
         return decision
+    if case.unhealed and record.cordoned_by:  # It is not fit to take pods again.
+        return decision
     is_lingering = decision.wait.reason in pods.HOLDS and case.node.name in use.lingering
     is_in_the_way = is_lingering and (fleet.is_slot_wanted or next_in_line(use, fleet).queues)
     if decision.wait.reason is pods.PODS_STAY or is_in_the_way:
