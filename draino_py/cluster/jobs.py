@@ -129,6 +129,8 @@ class Jobs:
         self._has_its_pod: dict[str, bool | None] = {}
         # At its deadline a Job deletes its pod, and with it the reason why that never started.
         self._obstacles: dict[str, str] = {}
+        # The Jobs that we have deleted, whatever the watch says.
+        self._withdrawn: dict[str, None] = {}
         self._to_confirm: asyncio.Queue[tuple[str, str]] = asyncio.Queue()
 
     async def run(self) -> None:
@@ -139,8 +141,7 @@ class Jobs:
             while True:
                 name, phase = await self._to_confirm.get()
                 self._has_its_pod[name] = await self._has_a_pod(name, phase)
-                for listener in self.listeners:
-                    listener()
+                self._notify()
 
     def _see_pod(self, raw: schema.Pod) -> JobPod:
         """A pod can start and end between two plans."""
@@ -170,7 +171,7 @@ class Jobs:
             self._has_run.pop(name, None)
             return Work(None, message=self.failure)
         job = self._jobs.items.get(name)
-        if attempt.withdrawal and (job is None or job.is_being_deleted):
+        if attempt.withdrawal and (job is None or job.is_being_deleted or name in self._withdrawn):
             return Work(False, has_run=self._has_run.get(name, False))
         if job is None:
             return Work(False, has_run=self._has_run.get(name, True) or self._is_delivered.get(name, False))
@@ -219,12 +220,16 @@ class Jobs:
         watched = {each.uid for each in self._pods.items.values() if each.job == name}
         if any(each.has_started for each in pods):
             _remember(self._has_run, name, True)
-            for listener in self.listeners:
-                listener()
         elif (job := self._jobs.items.get(name)) and watched <= {each.uid for each in pods}:
             await job.made.delete(self._api)
+            _remember(self._withdrawn, name, None)
         else:  # Only the watch can tell whether a pod that has gone had started.
             raise Conflict("the watch is behind")
+        self._notify()
+
+    def _notify(self) -> None:
+        for listener in self.listeners:
+            listener()
 
     async def is_on_the_server(self, node: Node, name: str) -> bool:
         query = {"fieldSelector": f"metadata.name={name}"}

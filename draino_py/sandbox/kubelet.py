@@ -150,7 +150,8 @@ def _next_status(chore: _Chore) -> Json:
         ready = conditions("True", "Initialized", "ContainersReady", "Ready", "PodScheduled")
         return {"phase": "Running", "startTime": now, "conditions": ready}
     if chore.kind == STOP_SECONDS:
-        failed = _seconds(metadata, STOP_SECONDS) > metadata["deletionGracePeriodSeconds"]
+        is_killed = _seconds(metadata, STOP_SECONDS) > metadata["deletionGracePeriodSeconds"]
+        failed = is_killed or chore.pod["status"]["phase"] == "Pending"
     else:
         failed = metadata["annotations"].get(EXIT_CODE, "0") != "0"
     return {

@@ -159,6 +159,10 @@ class Guarantees:
             return
         assert node.is_down or node.uid not in world.occupied, "a step starts on a node that has a pod"
         twins = [each for each in world.jobs.ever if each is not job and each.has_run]
+        if job.attempt.planned:  # A roll needs its step to have worked, in its order and for its revision.
+            twins = [
+                each for each in twins if each.attempt.planned or self._serves_the_roll(each, node.record)
+            ]
         same = (job.incident, job.attempt.source)
         assert all((each.incident, each.attempt.source) != same for each in twins), "a step runs twice"
         assert not world.cluster_state.pause, "a step's Job is made under a pause"
@@ -166,6 +170,13 @@ class Guarantees:
         is_taken_out = check and check.cron_job == "roll-verify" and not (turn and "verify" in turn.recipe)
         if (check and not is_taken_out) or self.policy(node).verify:
             self._owe_a_check.add(job.incident[:2])
+
+    def _serves_the_roll(self, job, record):
+        turn, started_at = record.turn, job.attempt.started_at
+        has_worked = any(
+            (each.started_at, each.result) == (started_at, "succeeded") for each in record.attempts
+        )
+        return has_worked and started_at >= turn.round and "steps" not in turn.recipe
 
     def on_remediator_uncordon(self, node):
         record = node.own_record

@@ -54,7 +54,7 @@ class Jobs:
         self.silent_until = self.world.now + SILENCE
 
     def _seen(self):
-        """A Job's deletion is always seen. docs/guarantees.md gives the gap that this leaves out."""
+        """A deletion is always seen. The leader knows of its own; for a person's, see docs/guarantees.md."""
         if self.world.now >= self.silent_until:
             return self.present
         return {key: job for key, job in self._last_seen.items() if key in self.present}

@@ -154,7 +154,7 @@ def how_it_ended(
     if work.succeeded is False and not _dies_with_the_node(attempt):
         return Ending.FAILED, work.message
     if work.is_lost and not _node_can_tell(attempt):
-        return Ending.FAILED, "someone deleted it"
+        return Ending.FAILED, "it was deleted after it had started"
     is_done = has_worked(attempt, work, node)
     if is_done and (unhealed is None or attempt.kind is not Kind.STEP):
         return Ending.SUCCEEDED, ""

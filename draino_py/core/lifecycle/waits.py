@@ -42,7 +42,7 @@ CANCEL, RETRY = "kubectl draino cancel NODE", "kubectl draino retry NODE"
 RAISE_LIMIT = "kubectl -n kube-system edit deployment draino"
 
 CHECKING = Reason("checking", "The leader is looking something up", DOCTOR, routine=True)
-CHECK_FAILED = Reason("check-failed", "A listing that a check needs keeps failing", DOCTOR)
+CHECK_FAILED = Reason("check-failed", "A request that it needs keeps failing", DOCTOR)
 REFUSED = Reason("write-refused", "The API server refused a write to the node", DOCTOR, routine=True)
 PODS = Reason("pods", "Its drain waits for pods to go", routine=True)
 

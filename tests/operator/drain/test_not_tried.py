@@ -1,5 +1,7 @@
 """Only a machine's own result counts against it. A step that could not start was not tried."""
 
+import signal
+
 import pytest
 
 from draino_py.sandbox import builders
@@ -8,6 +10,7 @@ from draino_py.sandbox.waiting import wait_for
 from tests.cli.plugin.running import started
 from tests.story import (
     BROKEN,
+    JOBS,
     NEVER_STARTS,
     REPAIR_PODS,
     SHORT_LEASE,
@@ -212,20 +215,49 @@ def test_a_step_on_the_node_that_has_not_started_is_withdrawn_by_a_pause(cluster
 
 @pytest.fixture
 def pending(cluster, draino, proxy, repairs, node):
-    """The operator, with a step whose pod waits to start."""
-    add_pending_cron_job(cluster, "first", annotations=NEVER_STARTS | {"sandbox.draino/run-seconds": "0"})
-    repairs("metal", repair={"steps": [{"name": "first", "cronJob": "first"}]})
-    operator = draino(BROKEN, "--policies", via=proxy, env=SHORT_LEASE)
-    wait_for(lambda: cluster.api.get(REPAIR_PODS, fieldSelector="spec.nodeName=spare")["items"])
-    wait_for(lambda: record(cluster, node)["attempts"][0].get("created"))
-    return operator
+    """Returns the operator, once it has a step whose pod waits to start."""
+
+    def start(env=None, **step):
+        add_pending_cron_job(cluster, "first", annotations=NEVER_STARTS)
+        repairs("metal", repair={"steps": [{"name": "first", "cronJob": "first", **step}]})
+        operator = draino(BROKEN, "--policies", via=proxy, env=env)
+        wait_for(lambda: cluster.api.get(REPAIR_PODS, fieldSelector="spec.nodeName!=")["items"])
+        wait_for(lambda: record(cluster, node)["attempts"][0].get("created"))
+        catch_up(cluster)
+        return operator
+
+    return start
+
+
+def edit_the_pod(cluster, **metadata):
+    [pod] = cluster.api.get(REPAIR_PODS)["items"]
+    cluster.api.patch(f"{REPAIR_PODS}/{pod['metadata']['name']}", {"metadata": metadata}, "merge")
+
+
+def await_pod(cluster, phase):
+    wait_for(lambda: cluster.api.get(REPAIR_PODS, fieldSelector=f"status.phase={phase}")["items"])
+
+
+def let_start(cluster):
+    edit_the_pod(cluster, annotations={"sandbox.draino/start-seconds": "0"})
+    await_pod(cluster, "Running")
 
 
 def let_run(cluster):
-    [pod] = cluster.api.get(REPAIR_PODS)["items"]
-    starts = {"metadata": {"annotations": {"sandbox.draino/start-seconds": "0"}}}
-    cluster.api.patch(f"{REPAIR_PODS}/{pod['metadata']['name']}", starts)
-    wait_for(lambda: cluster.api.get(REPAIR_PODS, fieldSelector="status.phase=Succeeded")["items"])
+    let_start(cluster)
+    let_finish(cluster, "first")
+    await_pod(cluster, "Succeeded")
+
+
+def end_the_jobs_time(cluster):
+    [job] = jobs(cluster)
+    cluster.api.patch(f"{JOBS}/{job['metadata']['name']}", {"spec": {"activeDeadlineSeconds": 1}})
+
+
+def await_job_failed(cluster):
+    wait_for(
+        lambda: any(each["type"] == "Failed" for each in jobs(cluster)[0]["status"].get("conditions", ()))
+    )
 
 
 def assert_it_ran_once(cluster, proxy, node):
@@ -237,6 +269,7 @@ def assert_it_ran_once(cluster, proxy, node):
 
 
 def test_a_step_that_ran_behind_a_silent_watch_is_not_withdrawn(cluster, proxy, pending, node):
+    pending()
     proxy.silence_watches("draino-repair")
     let_run(cluster)
     pause(cluster)
@@ -246,6 +279,7 @@ def test_a_step_that_ran_behind_a_silent_watch_is_not_withdrawn(cluster, proxy, 
 
 
 def test_a_step_that_runs_while_its_job_cannot_be_deleted_counts_as_tried(cluster, proxy, pending, node):
+    pending()
     proxy.add(Rule("DELETE .*/jobs/", status=503))
     pause(cluster)
     await_event(cluster, node, "DrainHeld", "injected by the proxy")
@@ -272,14 +306,63 @@ def test_a_step_whose_job_was_made_behind_a_silent_watch_is_not_withdrawn(
 
 
 def test_a_crash_just_after_a_withdrawn_job_was_deleted_costs_no_step(cluster, proxy, draino, pending, node):
-    deletion = proxy.add(Rule("DELETE .*/jobs/"))
+    operator, deletion = pending(SHORT_LEASE), proxy.add(Rule("DELETE .*/jobs/"))
     proxy.add(Rule("PATCH .*/nodes/", when=lambda _: deletion.hits > 0, hang=True))
     pause(cluster)
     wait_for(lambda: not jobs(cluster))
-    pending.kill()
+    operator.kill()
     draino(BROKEN, "--policies", env=SHORT_LEASE)
     await_event(cluster, node, "RepairNotStarted", "paused")
     assert tried(cluster, node) == []
+
+
+def test_a_withdrawal_does_not_wait_for_a_silent_watch(cluster, proxy, pending, node):
+    """Or the node would be blamed for a pod that had reached it, if it went down meanwhile."""
+    pending(runOn="Node", reboots=True)
+    proxy.silence_watches("draino-repair")
+    pause(cluster)
+    wait_for(lambda: not jobs(cluster))
+    cluster.set_condition(node, "Ready", "Unknown")
+    await_event(cluster, node, "RepairNotStarted", "paused")
+    assert len(proxy.requests("GET .*/draino-repair/jobs[?](?!.*watch)")) == 1
+
+
+def test_a_pod_that_failed_only_because_it_was_deleted_has_not_run(cluster, proxy, pending, node):
+    pending(reboots=True)
+    edit_the_pod(cluster, finalizers=["example.com/stay"])
+    proxy.silence_watches("draino-repair/jobs")
+    end_the_jobs_time(cluster)
+    await_pod(cluster, "Failed")
+    pause(cluster)
+    try:
+        await_event(cluster, node, "RepairNotStarted")
+    finally:
+        edit_the_pod(cluster, finalizers=None)
+
+
+def test_a_step_whose_pod_came_and_went_behind_a_silent_watch_counts_as_tried(cluster, proxy, pending, node):
+    pending()
+    proxy.silence_watches("draino-repair")
+    let_start(cluster)
+    end_the_jobs_time(cluster)
+    await_job_failed(cluster)
+    pause(cluster)
+    wait_for(lambda: len(proxy.requests("GET .*/pods.*job-name%3D")) > 1 or not jobs(cluster))
+    proxy.expire_watches("draino-repair")
+    await_event(cluster, node, "RepairFailed", "the step first")
+
+
+def test_a_step_whose_pod_came_and_went_between_two_plans_counts_as_tried(cluster, pending, node):
+    operator = pending()
+    operator.signal(signal.SIGSTOP)
+    try:
+        let_start(cluster)
+        end_the_jobs_time(cluster)
+        await_job_failed(cluster)
+    finally:
+        operator.signal(signal.SIGCONT)
+    await_event(cluster, node, "RepairFailed", "the step first")
+    assert "RepairNotStarted" not in reasons(cluster, node)
 
 
 @pytest.mark.parametrize(

@@ -142,7 +142,7 @@ def at_work(case: Case, fleet: Fleet, started_by: Handler | None = None) -> Deci
     is_interim = progress and (len(progress.steps) > 1 or not progress.recipe.until.returns)
     if ending := ladder.how_it_ended(attempt, work, node, None if is_interim else case.unhealed, now):
         ended = attempt.replace(result=ending[0], note=plain(ending[1], 300), ended_at=now)
-        return writes(case, Action.END_REPAIR, after_its_step(record, ended))
+        return writes(case, Action.END_REPAIR, after_its_step(record, ended, case.progress))
     is_healing = has_worked and case.unhealed and case.unhealed.reason is HEALING
     return Decision(wait=case.unhealed if is_healing else under_way)
 
@@ -167,7 +167,7 @@ def _create(
         return Decision(wait=wait, tasks=fresh.tasks | Task.CREATE)
     if work.is_settled and work.exists is False:
         return _not_tried(case, record, fresh.wait.detail if fresh.wait else "it is no longer due")
-    wait = fresh.wait or Wait(REPAIR, f"{attempt.title} is being withdrawn")
+    wait = fresh.wait or _being_withdrawn(attempt, work.obstacle)
     return Decision(wait=wait, tasks=fresh.tasks & Task.AWAIT_EMPTY)
 
 
@@ -200,11 +200,13 @@ def _withdrawing(case: Case, record: Record, attempt: RepairAttempt, work: Work)
         return writes(case, Action.AMEND, record.with_attempt(attempt.replace(withdrawal="")))
     if not work.exists:
         return _not_tried(case, record, attempt.withdrawal)
-    if work.message:
-        wait = Wait(CHECK_FAILED, f"{attempt.title} cannot be withdrawn: {work.message}")
-    else:
-        wait = Wait(REPAIR, f"{attempt.title} is being withdrawn")
-    return Decision(wait=wait, tasks=Task.WITHDRAW)
+    return Decision(wait=_being_withdrawn(attempt, work.message), tasks=Task.WITHDRAW)
+
+
+def _being_withdrawn(attempt: RepairAttempt, failure: str) -> Wait:
+    if failure:
+        return Wait(CHECK_FAILED, f"{attempt.title} cannot be withdrawn: {failure}")
+    return Wait(REPAIR, f"{attempt.title} is being withdrawn")
 
 
 def _not_tried(case: Case, record: Record, why: str) -> Decision:

@@ -153,10 +153,11 @@ def _has_touched(node: Node, record: Record, turn: Turn) -> bool:
 
 def _failure(node: Node, record: Record, turn: Turn, lasting: tuple[Trigger, ...]) -> str:
     """No other step is tried, even after a cancel: one that replaces nodes would let a bad patch go on."""
-    if record.last_step and not record.planned_step:
-        return ""  # A fault's own repair has begun, and decides.
     last = record.attempts[-1] if record.attempts else None
-    if last and last.result in (Ending.FAILED, Ending.TIMED_OUT):
+    has_failed = last and last.result in (Ending.FAILED, Ending.TIMED_OUT)
+    if record.last_step and not record.planned_step and not (last and last.kind is Kind.GATE and has_failed):
+        return ""  # A fault's own repair has begun, and decides.
+    if last and has_failed:
         return f"{last.title} of its roll has failed: {last.note}"
     if faults := record.faults[turn.known_faults :] + (lasting if record.planned_step else ()):
         return f"since its roll began work on it, it has had {describe_faults(node, faults)}"
@@ -173,11 +174,15 @@ def _patience(node: Node, record: Record, still_asks: Wait | None) -> tuple[date
     return None, ""
 
 
-def after_its_step(record: Record, attempt: RepairAttempt) -> Record:
+def after_its_step(record: Record, attempt: RepairAttempt, progress: Progress | None) -> Record:
     """The record with an attempt that has ended."""
     record, turn = record.with_attempt(attempt), record.turn
-    counts = attempt.kind is Kind.STEP and attempt.planned and attempt.result is Ending.SUCCEEDED
-    return record.replace(turn=turn.replace(steps_done=turn.steps_done + 1)) if turn and counts else record
+    if not (turn and progress and attempt.kind is Kind.STEP and attempt.result is Ending.SUCCEEDED):
+        return record
+    # A fault's step serves the roll too, unless it is from before this revision.
+    is_the_next = [each.source for each in progress.steps[:1]] == [attempt.source]
+    counts = attempt.planned or (is_the_next and attempt.started_at >= turn.round)
+    return record.replace(turn=turn.replace(steps_done=turn.steps_done + 1)) if counts else record
 
 
 def retried(node: Node, record: Record, progress: Progress, now: datetime) -> Turn:
