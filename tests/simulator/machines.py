@@ -4,7 +4,7 @@ from copy import copy
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from draino_py.core.lifecycle.ladder import Work, wanted_work
+from draino_py.core.lifecycle.ladder import Work, is_as_planned, wanted_work
 from draino_py.core.lifecycle.plan import Task
 from draino_py.core.objects.attempts import Kind, RepairAttempt
 
@@ -120,15 +120,14 @@ class Jobs:
     def make(self, key, name, attempt):
         """Returns whether anything changed. Like the operator, it reads the node first."""
         node = self.world.nodes.get(name)
-        if not (node and node.uid == key[0] and (record := node.own_record)):
+        if not (node and node.uid == key[0] and is_as_planned(node, self.world.plan.cases[name].node)):
             return False
-        if not (node.unschedulable or record.is_in_service):
-            return False
+        record = node.own_record
         is_name_taken = any(
             job.is_remediation and (job.name, job.attempt.maker) == (name, attempt.maker)
             for job in self.present.values()
         )
-        if not record.running or is_name_taken:
+        if is_name_taken:
             return False
         if self.refusal:
             is_news = key not in self._refused

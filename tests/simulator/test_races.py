@@ -9,6 +9,7 @@ import pytest
 from draino_py.core.lifecycle.writes import Action
 from draino_py.core.objects.record import Phase
 from draino_py.core.policy.amounts import Amount
+from draino_py.core.policy.repair import RepairStep, Template
 from draino_py.core.policy.settings import Config, Limits, Policy
 from draino_py.core.policy.triggers import Trigger
 from draino_py.core.values.keys import RETRY_ANNOTATION
@@ -105,6 +106,38 @@ def test_an_uncordon_counts_though_a_read_overtook_its_watch_event():
     world.set_condition("a", TYPES[0], "False")
     world.run()
     assert world.nodes["a"].unschedulable
+
+
+def test_a_cordon_that_undoes_a_remediators_uncordon_takes_a_slot_though_a_write_was_refused():
+    template = Template("example.com/v1", "FixTemplate", "ns", "fix")
+    steps = tuple(RepairStep(name, template=replace(template, name=name)) for name in ("one", "two"))
+    policy = Policy((Trigger(TYPES[0], "True", timedelta()),), repair_steps=steps)
+    world = watched(Config(policy, Limits(Amount("1"))))
+    for name in "ab":
+        world.set_condition(name, TYPES[0], "True")
+        world.settle(within=timedelta(seconds=1))
+    for refused in (None, "a"):
+        world.refused = refused
+        moves.finish(world, world.jobs.ever[-1], succeeded=False, heals=False)
+        world.reconcile()
+        world.run()
+    world.refused = None
+    world.set_cordon("a", False)
+    world.run()
+    assert [name for name, node in world.nodes.items() if node.unschedulable] == ["a"]
+
+
+def test_no_job_is_made_for_a_dead_node_that_has_come_back_unseen_with_its_pods():
+    policy = Policy((Trigger("Ready", "Unknown", timedelta()),), repair_steps=(RepairStep("cycle", "cycle"),))
+    world = watched(Config(policy, Limits()))
+    world.jobs.refusal = "over a quota"
+    world.set_condition("a", "Ready", "Unknown")
+    world.settle(within=timedelta(seconds=1))
+    world.jobs.refusal = ""
+    world.set_condition("a", "Ready", "True")
+    assert world.jobs.due()
+    world.jobs.catch_up()
+    assert world.jobs.ever == []
 
 
 def test_the_records_keep_the_buffer_when_the_lease_and_the_leader_are_both_lost():

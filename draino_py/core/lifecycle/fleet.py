@@ -259,6 +259,7 @@ class Fleet:
             self._give_turn(node, case.progress.turn) if case.progress else None
         if write:
             self._count_write(write)
+            self._take_out(node) if write.action is Action.CORDON else None
             self.reserving |= {(policy, case.is_planned)} if write.action is Action.RESERVE else set()
         # A node that cannot be queued takes no start from the others.
         if starts_at and Action.SCHEDULE not in self.entry(node).refusals:

@@ -104,6 +104,13 @@ def is_same_action(one: RepairAttempt, other: RepairAttempt) -> bool:
     return one.replace(**same, deadline=deadline) == other
 
 
+def is_as_planned(node: Node, planned: Node) -> bool:
+    """Asked of a fresh read, just before a Job is made. Only a dead node may get a step with pods on it."""
+    record = node.own_record
+    is_due = record and record.running and (node.unschedulable or record.is_in_service)
+    return bool(is_due) and (node.is_dead, node.is_down) == (planned.is_dead, planned.is_down)
+
+
 def unique_name(prefix: str, record: Record, attempt: RepairAttempt | None = None) -> str:
     """The same for whoever reads the record, so that nobody makes a second Job or report after a crash."""
     moments = [record.cordoned_at, *([attempt.started_at] if attempt else [])]

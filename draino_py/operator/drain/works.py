@@ -15,7 +15,7 @@ from draino_py.cluster.jobs import Jobs, Made
 from draino_py.cluster.nodes import reread_node
 from draino_py.cluster.repairs import Remediations
 from draino_py.core.lifecycle.cache import NodeCache
-from draino_py.core.lifecycle.ladder import Work, wanted_work
+from draino_py.core.lifecycle.ladder import Work, is_as_planned, wanted_work
 from draino_py.core.lifecycle.plan import Plan, Task
 from draino_py.core.objects.attempts import Ending, RepairAttempt
 from draino_py.core.objects.node import Node
@@ -38,6 +38,7 @@ class Works:
         self._errors: dict[str, ApiError] = {}
         # The attempts for which no request to make their Job can still land.
         self._settled: set[str] = set()
+        self._plan = Plan()
 
     def _source(self, maker: tuple[str, str, str]) -> Source:
         if maker not in self._sources:
@@ -94,7 +95,7 @@ class Works:
         return works, unlisted | strays
 
     def tasks(self, plan: Plan) -> dict[object, TaskFactory]:
-        config = self._cache.config
+        config, self._plan = self._cache.config, plan
         for pool in (
             each for each in config.pools if not (each.problem or each.repair_problem or each.dry_run)
         ):
@@ -122,8 +123,8 @@ class Works:
         async def create() -> None:
             # Names are reused, and the watch may be silent, so the server says that this is still the node.
             self._cache.confirm(current := await reread_node(self._api, node), now())
-            record = current.own_record
-            if not (record and record.running and (current.unschedulable or record.is_in_service)):
+            case = self._plan.cases.get(node.name)
+            if not (case and is_as_planned(current, case.node)):
                 raise Conflict("the node has changed")
             await source.create(node, mark, attempt)
 
