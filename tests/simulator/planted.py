@@ -23,6 +23,7 @@ FAULTS = {
         "= fleet.work(node, attempt)",
         "= replace(fleet.work(node, attempt), has_run=True)",
         "never ran",
+        10,
     ),
     "refused-job-is-blamed": Fault(
         "handlers/repair.py",
@@ -32,20 +33,20 @@ FAULTS = {
         "        return writes(case, Action.END_REPAIR, failed)\n"
         "    if is_rebooted:\n",
         "never ran",
-        84,
+        26,
     ),
     "step-is-withdrawn-on-the-word-of-a-watch": Fault(
-        "handlers/repair.py", "    if work.is_lost:\n", "    if True:\n", "a step runs twice"
+        "handlers/repair.py", "    if work.is_lost:\n", "    if True:\n", "a step runs twice", 574
     ),
     "remediator-is-not-awaited": Fault(
-        "gates/put_back.py", "    still_at_work,\n", "", "is at work on it", 715
+        "gates/put_back.py", "    still_at_work,\n", "", "is at work on it", 2989
     ),
     "uncordon-lifts-the-fence": Fault(
-        "handlers/cordon.py", "still_fenced(case, fleet) or ", "", "the fence is lifted", 208
+        "handlers/cordon.py", "still_fenced(case, fleet) or ", "", "the fence is lifted", 167
     ),
-    "renamed-step-runs-again": Fault("ladder.py", "next(same, -1)", "-1", "a step runs twice", 164),
+    "renamed-step-runs-again": Fault("ladder.py", "next(same, -1)", "-1", "a step runs twice", 622),
     "check-goes-with-its-policy": Fault(
-        "case.py", "self.policy.verify or owed", "self.policy.verify", "without its check", 21
+        "case.py", "self.policy.verify or owed", "self.policy.verify", "without its check", 104
     ),
     "remediation-is-deleted-early": Fault(
         "ladder.py", "each.template_kind or each is", "each is", "at work on it|cut short|never settles"
@@ -54,14 +55,14 @@ FAULTS = {
     "limit-is-off-by-one": Fault(
         "gates/take_out.py", "limit.used < limit.allowed", "limit.used <= limit.allowed", "passes a limit"
     ),
-    "quorum-is-ignored": Fault("gates/take_down.py", "    stops.quorum_needs_it,\n", "", "quorum", 13),
+    "quorum-is-ignored": Fault("gates/take_down.py", "    stops.quorum_needs_it,\n", "", "quorum", 10),
     "step-ignores-the-window": Fault(
-        "gates/take_down.py", "    stops.outside_the_windows,\n", "", "outside the window", 11
+        "gates/take_down.py", "    stops.outside_the_windows,\n", "", "outside the window", 27
     ),
     "step-ignores-pods": Fault("gates/take_down.py", "    not_empty,\n", "", "a pod"),
-    "breaker-never-opens": Fault("gates/take_down.py", "    too_many_repaired,\n", "", "the breaker", 49),
+    "breaker-never-opens": Fault("gates/take_down.py", "    too_many_repaired,\n", "", "the breaker", 194),
     "hold-does-not-keep-out": Fault(
-        "gates/put_back.py", "    stops.held_by_hand,\n", "", "against a stop", 33
+        "gates/put_back.py", "    stops.held_by_hand,\n", "", "against a stop", 343
     ),
     # The table, and the marks.
     "move-is-not-in-the-table": Fault("stages.py", "Action.HALT,", "Action.SKIP,", "outside the table", 7),
