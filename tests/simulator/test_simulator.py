@@ -11,12 +11,13 @@ from tests.simulator import stories
 from tests.simulator.planted import FAULTS
 from tests.story import ROOT
 
-STORIES = 100
+# The last two make moves that are rare.
+SEEDS = (*range(100), 111, 507)
 
 
 def test_every_story_keeps_every_promise_and_together_they_make_every_move():
     made = set()
-    for story in map(stories.draw, range(STORIES)):
+    for story in map(stories.draw, SEEDS):
         try:
             made |= stories.play(story).keys()
         except AssertionError:

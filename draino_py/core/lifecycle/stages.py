@@ -108,7 +108,7 @@ MOVES = (
     Move((_S.RECOVERING,), (_S.HEALTHY,), Action.UNCORDON, "uncordon", is_usual=True),
     Move(
         (_S.RECOVERING, _S.SCHEDULED),
-        (_S.HEALTHY,),
+        (_S.HEALTHY, _S.SUSPECT),
         Action.RELEASE,
         "leave the node to someone else's cordon",
     ),
