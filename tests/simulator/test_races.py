@@ -6,6 +6,7 @@ from random import Random
 
 import pytest
 
+from draino_py.core.lifecycle.cluster_state import Pause
 from draino_py.core.lifecycle.writes import Action
 from draino_py.core.objects.record import Phase
 from draino_py.core.policy.amounts import Amount
@@ -138,6 +139,20 @@ def test_no_job_is_made_for_a_dead_node_that_has_come_back_unseen_with_its_pods(
     assert world.jobs.due()
     world.jobs.catch_up()
     assert world.jobs.ever == []
+
+
+def test_a_paused_operator_does_not_take_a_node_over_between_the_writes_of_an_uninstall():
+    world = breaking("b", "a")
+    world.settle()
+    world.watchers = []  # They allow no one else to remove a record.
+    world.surround(pause=Pause("pause"))
+    world.edit("a", record=None, annotations={})
+    world.run()
+    [status] = [each for each in world.plan.statuses if each.node.name == "a"]
+    assert (status.state, status.wait.reason) == ("found", "paused")
+    world.surround(pause=None)
+    world.run()
+    assert world.nodes["a"].record
 
 
 def test_the_records_keep_the_buffer_when_the_lease_and_the_leader_are_both_lost():

@@ -35,6 +35,9 @@ def in_service(case: Case, fleet: Fleet) -> Decision:
 
 
 def found(case: Case, fleet: Fleet) -> Decision:
+    # With no cordon to lift, it can wait. `uninstall` leaves just such a node between two of its writes.
+    if fleet.state.pause and case.inherited and not case.inherited.cordoned_by:
+        return Decision(wait=stops.paused(case, fleet))
     return writes(case, Action.ADOPT, case.inherited)
 
 
