@@ -261,11 +261,15 @@ def _is_check(job):
     return job.body["metadata"]["labels"]["draino.dev/step"] in ("verify", "before-drain")
 
 
+def _phase(request):
+    return request.body.get("status", {}).get("phase") if request.resource == "pods/status" else None
+
+
 def _started_jobs(history):
     """By the Job's name: when its pod started."""
     started = {}
     for each in history.succeeded("pods/status"):
-        if each.body.get("status", {}).get("phase") == "Running":
+        if each.namespace == "draino-repair" and _phase(each) == "Running":
             started.setdefault(each.name.rpartition("-")[0], each.at)
     return started
 
@@ -305,7 +309,7 @@ def _hands_over(old, new):
 
 
 def _running_on(history, life, moment):
-    """The pods bound to this very node that the kubelet had not yet deleted."""
+    """The pods bound to this very node that the kubelet had neither ended nor deleted."""
     pods = set()
     for request in history.requests:
         if not life[0].request.at <= request.at < moment:
@@ -314,7 +318,9 @@ def _running_on(history, life, moment):
             continue
         if request.resource == "pods/binding" and request.succeeded:
             pods |= {request.name} if request.body["target"]["name"] == life[0].request.name else set()
-        elif (request.resource, request.verb) == ("pods", "delete"):
+        elif (request.resource, request.verb) == ("pods", "delete") or (
+            request.succeeded and _phase(request) in ("Succeeded", "Failed")
+        ):
             pods.discard(request.name)
     return sorted(pods)
 

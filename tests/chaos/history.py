@@ -29,7 +29,6 @@ AUDIT_POLICY = {
         {
             "level": "RequestResponse",
             "verbs": ["patch"],
-            "namespaces": ["draino-repair"],
             "resources": [{"group": "", "resources": ["pods/status"]}],
         },
         {"level": "Metadata", "verbs": ["delete"], "resources": [{"group": "", "resources": ["pods"]}]},

@@ -254,6 +254,16 @@ def test_repair_steps_are_judged(is_empty, steps, found):
     assert [each.what for each in violations(log.events, TERMS) if each.rule == 6] == found
 
 
+@pytest.mark.parametrize(("phase", "found"), [("Running", 1), ("Succeeded", 0), ("Failed", 0)])
+def test_a_pod_that_has_ended_does_not_occupy_its_node(phase, found):
+    """A restart of the API server can delay its deletion, or lose that from the log."""
+    log = Log()
+    log.drain()
+    log.add(None, "patch", "pods/status", "p", {"status": {"phase": phase}}, {})
+    log.step()
+    assert sum(each.rule == 6 for each in violations(log.events, TERMS)) == found
+
+
 @pytest.mark.parametrize(("has_started", "found"), [(False, []), (True, ["a repair step runs twice"])])
 def test_a_deleted_step_may_run_again_only_if_its_pod_had_not_started(has_started, found):
     log = Log()
@@ -262,6 +272,7 @@ def test_a_deleted_step_may_run_again_only_if_its_pod_had_not_started(has_starte
     log.step()
     if has_started:
         log.add(None, "patch", "pods/status", "reboot-abcde", {"status": {"phase": "Running"}}, {})
+        log.events[-1]["objectRef"]["namespace"] = "draino-repair"
     log.add("a", "delete", "jobs", "reboot", {}, {})
     log.step()
     log.events[-1]["objectRef"]["name"] = "reboot-again"
