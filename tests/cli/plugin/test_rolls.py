@@ -240,7 +240,10 @@ def test_a_roll_of_fifty_nodes_in_a_storm_of_faults_never_passes_a_limit(cluster
         done = sum('"done"' in notes.get("draino/rolls", "") for notes in stored.values())
         if bursts and done >= bursts[0]:
             bursts.pop(0)
-            for name in dice.sample(nodes, 12):
+            # A fault after a node's reboot would fail its turn, and rightly stop the roll.
+            records = {name: notes.get("draino/record", "") for name, notes in stored.items()}
+            rebooted = {name for name, text in records.items() if '"drained"' in text or '"settling"' in text}
+            for name in dice.sample([each for each in nodes if each not in rebooted], 12):
                 cluster.set_condition(name, BROKEN)
         return done == len(nodes)
 
