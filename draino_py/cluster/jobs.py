@@ -175,10 +175,7 @@ class Jobs:
             return Work(False, has_run=self._has_run.get(name, False))
         if job is None:
             return Work(False, has_run=self._has_run.get(name, True) or self._is_delivered.get(name, False))
-        own, before = (
-            [each for each in self._pods.items.values() if each.job == name],
-            self._has_run.get(name),
-        )
+        own, before = self._watched_pods(name), self._has_run.get(name)
         is_running = any(each.has_started for each in own)
         if own:
             _remember(self._obstacles, name, own[0].obstacle)
@@ -217,7 +214,7 @@ class Jobs:
             )
 
         pods = await self._list_pods(name, view)
-        watched = {each.uid for each in self._pods.items.values() if each.job == name}
+        watched = {each.uid for each in self._watched_pods(name)}
         if any(each.has_started for each in pods):
             _remember(self._has_run, name, True)
         elif (job := self._jobs.items.get(name)) and watched <= {each.uid for each in pods}:
@@ -234,6 +231,9 @@ class Jobs:
     async def is_on_the_server(self, node: Node, name: str) -> bool:
         query = {"fieldSelector": f"metadata.name={name}"}
         return bool(await Informer(self._api, self._path, schema.Job, _job_view, query).fetch())
+
+    def _watched_pods(self, name: str) -> list[JobPod]:
+        return [each for each in self._pods.items.values() if each.job == name]
 
     async def _list_pods(self, name: str, view: Callable[[schema.Pod], T | None]) -> list[T]:
         query = {"labelSelector": f"{JOB_LABEL}={name}"}

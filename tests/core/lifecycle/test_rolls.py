@@ -497,8 +497,7 @@ def test_a_node_that_would_only_run_empty_leaves_the_slot_to_one_whose_gate_is_b
     world.rolls.asks = {name: {HOLD_ANNOTATION: "true"} for name in "ac"}
     assert out(world) == ""
     [job] = world.jobs.present.values()
-    job.has_run = job.succeeded = True
-    world.reconcile()
+    its_job_ends(world)
     assert (job.name, out(world), cordons(world)) == ("b", "b", "b")
 
 

@@ -298,7 +298,7 @@ def test_a_step_whose_job_was_made_behind_a_silent_watch_is_not_withdrawn(
     proxy.add(Rule(r"POST .*/jobs(?!.*dryRun)", before=fall_silent))
     repairs("metal", repair={"steps": [{"name": "first", "cronJob": "first"}]})
     draino(BROKEN, "--policies", via=proxy)
-    wait_for(lambda: cluster.api.get(REPAIR_PODS, fieldSelector="status.phase=Succeeded")["items"])
+    await_pod(cluster, "Succeeded")
     pause(cluster)
     wait_for(lambda: proxy.requests("GET .*/jobs.*metadata.name") or not tried(cluster, node))
     resume(cluster)

@@ -34,7 +34,8 @@ def is_in_the_way(fleet: Fleet) -> bool:
 def another_node_is_about_to_go(own: RollUse, fleet: Fleet) -> bool:
     """It must not lose the slot while its pods are looked at, or its `beforeDrain` is asked."""
     turns = (each for use in fleet.rolls.values() for each in use.turns.items())
-    if any(not (turn.returned_at or name in fleet.whole.taken_out.groups[None]) for name, turn in turns):
+    not_back = (fleet.index.nodes[name] for name, turn in turns if not turn.returned_at)
+    if any(node not in fleet.whole.taken_out for node in not_back):
         return True
     others = (use for use in fleet.rolls.values() if use is not own)
     return any(_is_about_to_go(case, fleet, Before.TURN) for use in others for case in _next_of(use, fleet))

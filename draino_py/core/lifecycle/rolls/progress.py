@@ -154,11 +154,16 @@ def _has_touched(node: Node, record: Record, turn: Turn) -> bool:
 def _failure(node: Node, record: Record, turn: Turn, lasting: tuple[Trigger, ...]) -> str:
     """No other step is tried, even after a cancel: one that replaces nodes would let a bad patch go on."""
     last = record.attempts[-1] if record.attempts else None
-    has_failed = last and last.result in (Ending.FAILED, Ending.TIMED_OUT)
-    if record.last_step and not record.planned_step and not (last and last.kind is Kind.GATE and has_failed):
-        return ""  # A fault's own repair has begun, and decides.
-    if last and has_failed:
+    # Once a fault's own repair has begun, that decides all but the roll's gates.
+    is_repaired = record.last_step and not record.planned_step
+    if (
+        last
+        and last.result in (Ending.FAILED, Ending.TIMED_OUT)
+        and (last.kind is Kind.GATE or not is_repaired)
+    ):
         return f"{last.title} of its roll has failed: {last.note}"
+    if is_repaired:
+        return ""
     if faults := record.faults[turn.known_faults :] + (lasting if record.planned_step else ()):
         return f"since its roll began work on it, it has had {describe_faults(node, faults)}"
     return ""
