@@ -131,8 +131,10 @@ class FaultProxy:
             return web.json_response(status, status=rule.status, headers=rule.headers)
         try:
             passing = self._pass_on(request, transport, seen, rule)
-            # `after` must run even if the client has stopped waiting for the answer.
-            return await (asyncio.shield(passing) if rule.after else passing)
+            # These outlive their client: `after` must run, and the server logs a write that is
+            # cut off as a 504, whether or not it lands.
+            outlives = rule.after or seen.method != "GET"
+            return await (asyncio.shield(passing) if outlives else passing)
         except (aiohttp.ClientError, OSError):
             transport.abort()
             return web.Response()
