@@ -173,10 +173,10 @@ class Guarantees:
 
     def _serves_the_roll(self, job, record):
         turn, started_at = record.turn, job.attempt.started_at
-        has_worked = any(
+        has_worked = (job.succeeded or job.attempt.reboots) and any(
             (each.started_at, each.result) == (started_at, "succeeded") for each in record.attempts
         )
-        return has_worked and started_at >= turn.round and "steps" not in turn.recipe
+        return has_worked and started_at >= turn.round and len(turn.recipe.get("steps", ())) <= 1
 
     def on_remediator_uncordon(self, node):
         record = node.own_record

@@ -213,8 +213,15 @@ def a_roll_is_applied(world, dice):
 def a_roll_is_edited_or_deleted(world, dice):
     if not (old := world.rolls.resources.get(dice.choice(["one", "one", "two"]))):
         return None
+    reordered = {"steps": old.spec["steps"][::-1]} if "steps" in old.spec else {}
     edit = dice.choice(
-        [None, {"paused": True}, {"paused": False}, {"maxUnavailable": 2}, {"maxPodDelay": "30s"}]
+        [
+            None,
+            {"paused": True},
+            {"paused": False, **reordered},
+            {"maxUnavailable": 2},
+            {"maxPodDelay": "30s"},
+        ]
     )
     world.rolls.apply(old.name, {**old.spec, **edit}) if edit else world.rolls.delete(old.name)
     return old.name, edit or "deleted"

@@ -76,7 +76,7 @@ class RollPromises:
     """Said again without the planner. Each is checked on what the leader knew when it planned."""
 
     def __init__(self, world):
-        self.world, self._drained_in = world, {}
+        self.world, self._drained_in, self._failed_a_check = world, {}, set()
 
     def on_planned(self, write):
         node, record = write.node, write.record
@@ -163,7 +163,11 @@ class RollPromises:
             assert new.delay and new.delay.since == old.delay.since, "the pods' clock is wound back"
         if landed.action is Action.FINISH:
             self._drained_in[before.uid] = landed.request.write.node.boot_id
-        turn = before.turn
+        turn, last = before.turn, new.attempts[-1] if new and new.attempts else None
+        if landed.action is Action.END_REPAIR and turn and last.kind is not Kind.STEP and last.has_failed:
+            self._failed_a_check.add((before.uid, turn.started_at))
+        if landed.action is Action.LET_OUT and turn:
+            self._failed_a_check.discard((before.uid, turn.started_at))
         memo = after.memos.get(turn.roll) if turn and not new else None
         if not (memo and memo.result is Result.DONE and memo.ends(turn)):
             return
@@ -172,10 +176,14 @@ class RollPromises:
             assert self._drained_in.get(before.uid, after.boot_id) != after.boot_id, (
                 "a node is done with no reboot after its drain"
             )
-        for step in turn.recipe.get("steps", ()):
-            assert any(job.attempt.source == step["cronJob"] for job in jobs), (
-                "a node is done without one of its steps"
-            )
+        assert (before.uid, turn.started_at) not in self._failed_a_check, (
+            "a node is done though a check failed"
+        )
+        # A Job that reboots its node may never report.
+        worked = {job.attempt.source for job in jobs if job.succeeded or job.attempt.reboots}
+        assert all(step["cronJob"] in worked for step in turn.recipe.get("steps", ())), (
+            "a node is done without one of its steps"
+        )
         if "afterReturn" in turn.recipe and old.is_in_service:
             assert any(job.attempt.name == "after-return" and job.succeeded for job in jobs), (
                 "a node is done without its gate"

@@ -85,7 +85,6 @@ def draw_roll(dice):
         "until": dice.choice(["Repaired", "Repaired", "Repaired", "Rebooted", "Replaced", "Cancelled"]),
         "maxUnavailable": dice.choice([1, 2]),
     }
-    steps = [job("patch", name="patch"), job("roll-reboot", name="roll-reboot", runOn="Node", reboots=True)]
     extras = {
         "verify": job("roll-verify"),
         "beforeDrain": job("ok-to-stop"),
@@ -98,6 +97,8 @@ def draw_roll(dice):
     spec |= {key: value for key, value in extras.items() if dice.random() < 0.35}
     spec |= {"windows": ["00:00-00:02", "00:05-00:08"]} if "maxPodDelay" in spec else {}
     spec |= {"onlyIf": [{"condition": ASKS}]} if dice.random() < 0.2 else {}
+    reboot = "reboot" if "verify" in spec else "roll-reboot"  # The first is a policy's step too.
+    steps = [job("patch", name="patch"), job(reboot, name="roll-reboot", runOn="Node", reboots=True)]
     return spec | (
         {"steps": steps[dice.randrange(2) :]} if spec["until"] == "Repaired" and dice.random() < 0.8 else {}
     )

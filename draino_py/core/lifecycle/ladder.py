@@ -154,6 +154,13 @@ def has_worked(attempt: RepairAttempt, work: Work, node: Node) -> bool:
     return bool(has_finished) and (not attempt.reboots or _is_back(node, attempt))
 
 
+def has_done(step: RepairStep, attempt: RepairAttempt, work: Work, node: Node) -> bool:
+    """Whether a fault's attempt has done all that a roll would ask of this step."""
+    asked = step_attempt(step, node, attempt.namespace, attempt.started_at)
+    is_same = (asked.source, asked.maker, asked.on_node) == (attempt.source, attempt.maker, attempt.on_node)
+    return is_same and has_worked(attempt.replace(planned=True, reboots=step.reboots), work, node)
+
+
 def how_it_ended(
     attempt: RepairAttempt, work: Work, node: Node, unhealed: Wait | None, now: datetime
 ) -> tuple[Ending, str] | None:

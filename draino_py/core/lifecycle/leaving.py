@@ -10,7 +10,6 @@ from draino_py.core.lifecycle.forecast import cache_of
 from draino_py.core.lifecycle.gates import put_back
 from draino_py.core.lifecycle.health import HEALING
 from draino_py.core.lifecycle.ladder import Work
-from draino_py.core.objects.attempts import Ending
 from draino_py.core.objects.node import Node
 from draino_py.core.objects.outcome import Leftovers
 from draino_py.core.policy.settings import Config
@@ -54,7 +53,7 @@ def why_it_stays_out(node: Node, config: Config, now: datetime) -> str:
     if record.running:
         return f"{record.running.title} is under way"
     last = record.attempts[-1] if record.attempts else None
-    if record.quarantine or (last and last.result in (Ending.FAILED, Ending.TIMED_OUT) and last.planned):
+    if record.quarantine or (last and last.has_failed and last.planned):
         return (
             f"it is quarantined: {record.quarantine}"
             if record.quarantine

@@ -55,7 +55,7 @@ class RepairAttempt(Stored, frozen=True):
     reboots: bool = False
     fences: bool = False
     boot_id: str = ""
-    # It is a roll's, and not for a fault.
+    # It is a roll's, or has done the work of one.
     planned: bool = False
     # Its Job, or its remediation, has been seen. It is never made again.
     created: bool = False
@@ -76,6 +76,10 @@ class RepairAttempt(Stored, frozen=True):
         if self.template_kind:
             parse_template_kind(self.template_kind)
             parse_api_version(self.api_version)
+
+    @property
+    def has_failed(self) -> bool:
+        return self.result in (Ending.FAILED, Ending.TIMED_OUT)
 
     @property
     def maker(self) -> tuple[str, str, str]:

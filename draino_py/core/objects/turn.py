@@ -72,7 +72,7 @@ class Turn(Stored, frozen=True):
     steps_done: Count = 0
     # For `until: Rebooted`: the boot in which its drain ended.
     boot_id: str | None = None
-    # How many of the record's faults came before the roll touched the machine.
+    # How many of the record's faults are not the roll's doing.
     known_faults: Count = 0
     workloads: tuple[Workload, ...] = ()
     # When it was uncordoned, and when its gates had passed after that.

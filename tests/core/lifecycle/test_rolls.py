@@ -17,7 +17,7 @@ from draino_py.core.policy.settings import Limits
 from draino_py.core.policy.windows import parse_window
 from draino_py.core.values.keys import HOLD_ANNOTATION, NOTICE_ANNOTATION
 from tests.core.builders import BROKEN, config
-from tests.simulator.moves import cancel, finish, heal, retry
+from tests.simulator.moves import cancel, heal, retry
 from tests.simulator.world import World
 
 NAMES = "abcdef"
@@ -506,35 +506,6 @@ def test_a_node_that_runs_empty_gives_its_slot_back_only_while_it_is_ready():
     world.set_condition("a", "Ready", "False")
     world.set_condition("e", BROKEN, "True")
     assert out(world) == "a"
+    assert "not fit to take pods again" in world.plan.statuses[0].wait.detail
     world.set_condition("a", "Ready", "True")
     assert out(world) == "e"
-
-
-def mended_in_its_turn(spec):
-    """It died before its roll's step, so its policy's step has mended it."""
-    spec = {"nodeNames": ["a"], "until": "Repaired", **spec}
-    world = rolling(spec=spec, repair_steps=(RepairStep("restart", "restart"),))
-    world.run()
-    world.set_condition("a", BROKEN, "True")
-    world.set_condition("a", "Ready", "Unknown")
-    out(world)
-    [job] = world.jobs.ever
-    assert not job.attempt.planned
-    finish(world, job, succeeded=True, heals=True)
-    world.reconcile()
-    out(world)
-    return world
-
-
-def test_a_step_that_has_mended_a_fault_is_not_run_again_for_the_roll():
-    world = mended_in_its_turn({})
-    assert (len(world.jobs.ever), result(world, "a")) == (1, "done")
-
-
-def test_a_failed_gate_fails_the_turn_of_a_node_that_a_fault_had_repaired():
-    world = mended_in_its_turn({"afterReturn": {"cronJob": "healthy"}})
-    assert world.jobs.ever[-1].attempt.name == "after-return"
-    finish(world, world.jobs.ever[-1], succeeded=False, heals=False)
-    world.reconcile()
-    out(world)
-    assert (result(world, "a"), world.plan.rolls["roll"].failed) == (None, 1)

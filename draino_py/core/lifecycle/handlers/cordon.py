@@ -115,9 +115,8 @@ def release(case: Case, fleet: Fleet, action: Action, why: str) -> Decision:
     recipe, turn = progress.recipe, progress.turn
     if recipe.after_return or recipe.pause_after_return or (turn.workloads and recipe.wait_for_workloads):
         back = record.replace(phase=Phase.SETTLING, cordoned_by=None, handed_over_at=None)
-        return writes(
-            case, action, back.replace(turn=turn.replace(returned_at=fleet.now, settled_at=None)), why
-        )
+        turn = turn.replace(returned_at=fleet.now, settled_at=None, known_faults=len(record.faults))
+        return writes(case, action, back.replace(turn=turn), why)
     noted = memos.of_the_turn(case, fleet, Result.DONE)
     return Decision(Write(action, node, None, f"{why}, and its turn is done", memos=noted))
 
@@ -159,8 +158,10 @@ def cordon(case: Case, fleet: Fleet) -> Decision:
             triggers=old.triggers if old.policy == case.policy.name else (),
             stamps=old.stamps,
             fenced=old.fenced,
-            # A turn repeats no step.
-            attempts=tuple(each for each in old.attempts if old.turn and each.kind is not Kind.GATE),
+            # A turn repeats no step, and forgets no failure.
+            attempts=tuple(
+                each for each in old.attempts if old.turn and (each.kind is not Kind.GATE or each.has_failed)
+            ),
         )
     record = health.with_faults(record, node, case.diagnosis.faults, case.policy)
     record = marks.marked(record, case, marks.UNBALANCED if case.policy.exclude_from_load_balancers else {})

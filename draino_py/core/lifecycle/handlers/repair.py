@@ -142,7 +142,7 @@ def at_work(case: Case, fleet: Fleet, started_by: Handler | None = None) -> Deci
     is_interim = progress and (len(progress.steps) > 1 or not progress.recipe.until.returns)
     if ending := ladder.how_it_ended(attempt, work, node, None if is_interim else case.unhealed, now):
         ended = attempt.replace(result=ending[0], note=plain(ending[1], 300), ended_at=now)
-        return writes(case, Action.END_REPAIR, after_its_step(record, ended, case.progress))
+        return writes(case, Action.END_REPAIR, after_its_step(node, record, ended, work, case.progress))
     is_healing = has_worked and case.unhealed and case.unhealed.reason is HEALING
     return Decision(wait=case.unhealed if is_healing else under_way)
 

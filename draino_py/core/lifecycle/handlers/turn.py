@@ -79,15 +79,16 @@ def scheduled(case: Case, fleet: Fleet) -> Decision:
     decision, use, record = drain.scheduled(case, fleet), fleet.use_of(case), case.record
     if not (record and use and case.is_only_a_turn and decision.wait) or record.started_at:
         return decision
-    if case.unhealed and record.cordoned_by:  # It is not fit to take pods again.
-        return decision
     is_lingering = decision.wait.reason in pods.HOLDS and case.node.name in use.lingering
     is_in_the_way = is_lingering and (fleet.is_slot_wanted or next_in_line(use, fleet).queues)
-    if decision.wait.reason is pods.PODS_STAY or is_in_the_way:
-        action = Action.UNCORDON if record.cordoned_by else Action.RELEASE
-        given_back = release(case, fleet, action, f"its roll passes it, as {decision.wait.detail}")
-        return replace(given_back, wait=decision.wait, tasks=Task.LOOK)
-    return decision
+    if not (decision.wait.reason is pods.PODS_STAY or is_in_the_way):
+        return decision
+    if case.unhealed and record.cordoned_by:
+        detail = f"{decision.wait.detail}, and it is not fit to take pods again: {case.unhealed.detail}"
+        return replace(decision, wait=replace(decision.wait, detail=detail))
+    action = Action.UNCORDON if record.cordoned_by else Action.RELEASE
+    given_back = release(case, fleet, action, f"its roll passes it, as {decision.wait.detail}")
+    return replace(given_back, wait=decision.wait, tasks=Task.LOOK)
 
 
 def settling(case: Case, fleet: Fleet) -> Decision:

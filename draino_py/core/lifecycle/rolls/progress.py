@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
 from draino_py.core.lifecycle.health import describe_faults
-from draino_py.core.lifecycle.ladder import has_rebooted
+from draino_py.core.lifecycle.ladder import Work, has_done, has_rebooted
 from draino_py.core.lifecycle.rolls.members import group_of
 from draino_py.core.lifecycle.waits import CANCEL, Reason, Wait
 from draino_py.core.objects.attempts import Ending, Kind, RepairAttempt
@@ -17,6 +17,7 @@ from draino_py.core.policy.settings import Policy
 from draino_py.core.policy.triggers import Trigger
 from draino_py.core.text import plain
 from draino_py.core.values.durations import format_duration
+from draino_py.core.values.times import EARLIEST
 
 # Under `until: Rebooted` no step has a timeout that would tell when a node has failed to come back.
 REBOOT_PATIENCE = timedelta(minutes=30)
@@ -62,7 +63,7 @@ def with_turn_news(record: Record, node: Node, roll: Roll | None, now: datetime)
         return record
     has_touched = _has_touched(node, record, turn)
     if roll and roll.is_open and (roll.revision == turn.revision or not has_touched):
-        kept = ("until", "steps") if record.planned_step or _has_rebooted(node, turn) else ()
+        kept = ("until", "steps") if has_touched else ()
         recipe = {key: each for key, each in stage_of(turn, roll).recipe.items() if key not in kept}
         recipe |= {key: turn.recipe[key] for key in kept if key in turn.recipe}
         turn = turn.replace(revision=roll.revision, round=roll.since, recipe=recipe)
@@ -153,14 +154,11 @@ def _has_touched(node: Node, record: Record, turn: Turn) -> bool:
 
 def _failure(node: Node, record: Record, turn: Turn, lasting: tuple[Trigger, ...]) -> str:
     """No other step is tried, even after a cancel: one that replaces nodes would let a bad patch go on."""
-    last = record.attempts[-1] if record.attempts else None
-    # Once a fault's own repair has begun, that decides all but the roll's gates.
-    is_repaired = record.last_step and not record.planned_step
-    if (
-        last
-        and last.result in (Ending.FAILED, Ending.TIMED_OUT)
-        and (last.kind is Kind.GATE or not is_repaired)
-    ):
+    last, step = record.attempts[-1] if record.attempts else None, record.last_step
+    # A fault's own repair decides until the node has returned, but not about a turn's check.
+    is_repaired = step and not step.planned and step.started_at > (turn.returned_at or EARLIEST)
+    is_its_check = last and last.kind is Kind.CHECK and (node.turn or not is_repaired)
+    if last and last.has_failed and (last.planned or is_its_check):
         return f"{last.title} of its roll has failed: {last.note}"
     if is_repaired:
         return ""
@@ -179,15 +177,22 @@ def _patience(node: Node, record: Record, still_asks: Wait | None) -> tuple[date
     return None, ""
 
 
-def after_its_step(record: Record, attempt: RepairAttempt, progress: Progress | None) -> Record:
+def after_its_step(
+    node: Node, record: Record, attempt: RepairAttempt, work: Work, progress: Progress | None
+) -> Record:
     """The record with an attempt that has ended."""
-    record, turn = record.with_attempt(attempt), record.turn
+    turn = record.turn
     if not (turn and progress and attempt.kind is Kind.STEP and attempt.result is Ending.SUCCEEDED):
-        return record
-    # A fault's step serves the roll too, unless it is from before this revision.
-    is_the_next = [each.source for each in progress.steps[:1]] == [attempt.source]
-    counts = attempt.planned or (is_the_next and attempt.started_at >= turn.round)
-    return record.replace(turn=turn.replace(steps_done=turn.steps_done + 1)) if counts else record
+        return record.with_attempt(attempt)
+    if not attempt.planned:
+        turn = turn.replace(known_faults=len(record.faults))
+        # A fault's step serves the roll too, unless it is from before this revision.
+        is_wanted = progress.steps and not progress.is_dropped and attempt.started_at >= turn.round
+        if is_wanted and has_done(progress.steps[0], attempt, work, node):
+            attempt = attempt.replace(planned=True)  # So the roll answers for what follows.
+    if attempt.planned:
+        turn = turn.replace(steps_done=turn.steps_done + 1)
+    return record.with_attempt(attempt).replace(turn=turn)
 
 
 def retried(node: Node, record: Record, progress: Progress, now: datetime) -> Turn:
