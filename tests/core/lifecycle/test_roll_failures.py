@@ -6,7 +6,8 @@ from draino_py.core.objects.node import Request
 from draino_py.core.policy.repair import RepairStep
 from tests.core.builders import BROKEN
 from tests.core.lifecycle.test_rolls import out, result, rolling
-from tests.simulator.moves import finish, heal, retry
+from tests.simulator.moves import cancel, finish, heal, retry
+from tests.simulator.settings import ASKS
 
 LADDER = (RepairStep("restart", "restart"), RepairStep("reimage", "reimage"))
 REBOOT_LADDER = (RepairStep("restart", "restart", reboots=True), LADDER[1])
@@ -18,10 +19,16 @@ def step(name, **more):
     return {"name": name, "cronJob": name, **more}
 
 
+def one_node(ladder=LADDER, **spec):
+    world = rolling(spec={"nodeNames": ["a"], "until": "Repaired", **spec}, repair_steps=ladder)
+    world.set_condition("a", ASKS, "True")
+    world.run()
+    return world
+
+
 def dies_in_its_turn(ladder=LADDER, **spec):
     """It dies before its roll's step, so its policy's step starts."""
-    world = rolling(spec={"nodeNames": ["a"], "until": "Repaired", **spec}, repair_steps=ladder)
-    world.run()
+    world = one_node(ladder, **spec)
     world.set_condition("a", BROKEN, "True")
     world.set_condition("a", "Ready", "Unknown")
     out(world)
@@ -86,8 +93,9 @@ def test_a_job_that_was_cut_short_does_not_serve_the_roll():
 
 @SERVED
 @pytest.mark.parametrize("check", ["verify", "afterReturn"])
-def test_a_failed_check_fails_the_turn_of_a_node_that_a_fault_had_repaired(until, ladder, check):
-    world = dies_in_its_turn(ladder, until=until, **{check: {"cronJob": "check"}})
+@pytest.mark.parametrize("standing", [{}, {"onlyIf": [{"condition": ASKS}]}])
+def test_a_failed_check_fails_the_turn_of_a_node_that_a_fault_had_repaired(until, ladder, check, standing):
+    world = dies_in_its_turn(ladder, until=until, **standing, **{check: {"cronJob": "check"}})
     its_job_ends(world)
     its_job_ends(world, succeeded=False)
     assert ran(world) == ["restart", "check"]
@@ -111,6 +119,42 @@ def test_a_failed_gate_is_not_forgotten_when_the_node_is_cordoned_again():
     assert (out(world), has_failed(world)) == ("a", True)
 
 
+def test_a_cancel_ends_the_failure_of_a_gate():
+    world = one_node(afterReturn={"cronJob": "healthy"})
+    out(world)
+    its_job_ends(world)
+    its_job_ends(world, succeeded=False)
+    world.edit("a", request=Request(world.now, "by someone"))
+    world.run()
+    cancel(world, "a")
+    world.edit("a", request=None)
+    assert out(world) == ""
+
+
+@pytest.mark.parametrize(("is_cancelled", "then"), [(False, []), (True, ["reimage"])])
+def test_a_check_that_fails_again_goes_to_the_policys_steps_only_after_a_cancel(is_cancelled, then):
+    world = one_node(LADDER[1:], steps=[step("patch")], verify={"cronJob": "check"})
+    out(world)
+    its_job_ends(world)
+    its_job_ends(world, succeeded=False)
+    if is_cancelled:
+        cancel(world, "a")
+    assert (out(world), ran(world)) == ("a", ["patch", "check"])
+    retry(world, "a")
+    out(world)
+    its_job_ends(world, succeeded=False)
+    assert ran(world) == ["patch", "check", "check", *then]
+
+
+def test_a_step_that_served_a_roll_is_still_the_faults():
+    world = dies_in_its_turn(steps=[step("restart"), step("patch")])
+    edit(world, paused=True)
+    its_job_ends(world)
+    world.set_condition("a", "Ready", "Unknown")
+    cancel(world, "a")
+    assert (out(world), ran(world)) == ("a", ["restart", "reimage"])
+
+
 @pytest.mark.parametrize(
     "change", [{"steps": [step("patch"), step("restart")]}, {"steps": None, "until": "Rebooted"}]
 )
@@ -123,14 +167,14 @@ def test_a_turn_that_a_fault_has_begun_keeps_its_steps(change):
     assert (ran(world), result(world, "a")) == (["restart", "patch"], "done")
 
 
-def test_so_does_one_that_is_retried():
-    world = rolling(spec={"nodeNames": ["a"], "until": "Repaired", "steps": [step("prepare"), step("patch")]})
+@pytest.mark.parametrize(("steps", "then"), [(["patch"], "patch"), (["prepare", "corrected"], "corrected")])
+def test_a_retried_turn_takes_new_steps_only_if_they_begin_with_those_that_worked(steps, then):
+    world = one_node(steps=[step("prepare"), step("patch")])
     out(world)
     its_job_ends(world)
     its_job_ends(world, succeeded=False)
-    edit(world, paused=True)
+    edit(world, steps=list(map(step, steps)))
     retry(world, "a")
     out(world)
-    edit(world, steps=[step("patch")], paused=False)
     every_job_succeeds(world)
-    assert (ran(world), result(world, "a")) == (["prepare", "patch", "patch"], "done")
+    assert (ran(world), result(world, "a")) == (["prepare", "patch", then], "done")

@@ -1,7 +1,9 @@
 """How far one node's turn has come. It follows from the node, its record, and its roll if there is one."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
+from typing import Any
 
 from draino_py.core.lifecycle.health import describe_faults
 from draino_py.core.lifecycle.ladder import Work, has_done, has_rebooted
@@ -63,8 +65,10 @@ def with_turn_news(record: Record, node: Node, roll: Roll | None, now: datetime)
         return record
     has_touched = _has_touched(node, record, turn)
     if roll and roll.is_open and (roll.revision == turn.revision or not has_touched):
-        kept = ("until", "steps") if has_touched else ()
-        recipe = {key: each for key, each in stage_of(turn, roll).recipe.items() if key not in kept}
+        edited = stage_of(turn, roll).recipe
+        is_settled = record.planned_step or _has_rebooted(node, turn) or not _begins_alike(turn, edited)
+        kept = ("until", "steps") if is_settled else ()
+        recipe = {key: each for key, each in edited.items() if key not in kept}
         recipe |= {key: turn.recipe[key] for key in kept if key in turn.recipe}
         turn = turn.replace(revision=roll.revision, round=roll.since, recipe=recipe)
     if not has_touched:
@@ -74,6 +78,13 @@ def with_turn_news(record: Record, node: Node, roll: Roll | None, now: datetime)
     if _has_rebooted(node, turn) and not record.worked_at:
         record = record.replace(worked_at=now)
     return record if turn == record.turn else record.replace(turn=turn)
+
+
+def _begins_alike(turn: Turn, recipe: Mapping[str, Any]) -> bool:
+    """Or the count of the steps that have worked would skip others."""
+    done = turn.steps_done
+    old, new = ((each["until"], list(each.get("steps", ()))[:done]) for each in (turn.recipe, recipe))
+    return not done or old == new
 
 
 def without_downtime_triggers(node: Node, record: Record | None, policy: Policy) -> Policy:
@@ -155,16 +166,23 @@ def _has_touched(node: Node, record: Record, turn: Turn) -> bool:
 def _failure(node: Node, record: Record, turn: Turn, lasting: tuple[Trigger, ...]) -> str:
     """No other step is tried, even after a cancel: one that replaces nodes would let a bad patch go on."""
     last, step = record.attempts[-1] if record.attempts else None, record.last_step
-    # A fault's own repair decides until the node has returned, but not about a turn's check.
-    is_repaired = step and not step.planned and step.started_at > (turn.returned_at or EARLIEST)
-    is_its_check = last and last.kind is Kind.CHECK and (node.turn or not is_repaired)
-    if last and last.has_failed and (last.planned or is_its_check):
+    if last and last.has_failed and _fails_the_turn(last, node, record):
         return f"{last.title} of its roll has failed: {last.note}"
-    if is_repaired:
-        return ""
+    if step and not step.planned and step.started_at > (turn.returned_at or EARLIEST):
+        return ""  # A fault's own repair has begun, and decides until the node returns.
     if faults := record.faults[turn.known_faults :] + (lasting if record.planned_step else ()):
         return f"since its roll began work on it, it has had {describe_faults(node, faults)}"
     return ""
+
+
+def _fails_the_turn(failed: RepairAttempt, node: Node, record: Record) -> bool:
+    if failed.kind is Kind.STEP:
+        return failed.planned
+    # After a cancel, a check belongs to the policy's ladder if that has begun or a person has retried.
+    is_the_ladders = not record.planned_step and any(
+        each.kind in (Kind.STEP, Kind.RETRY) for each in record.attempts
+    )
+    return node.turn is not None or (failed.kind is Kind.CHECK and not is_the_ladders)
 
 
 def _patience(node: Node, record: Record, still_asks: Wait | None) -> tuple[datetime | None, str]:
@@ -181,18 +199,14 @@ def after_its_step(
     node: Node, record: Record, attempt: RepairAttempt, work: Work, progress: Progress | None
 ) -> Record:
     """The record with an attempt that has ended."""
-    turn = record.turn
+    record, turn = record.with_attempt(attempt), record.turn
     if not (turn and progress and attempt.kind is Kind.STEP and attempt.result is Ending.SUCCEEDED):
-        return record.with_attempt(attempt)
-    if not attempt.planned:
-        turn = turn.replace(known_faults=len(record.faults))
-        # A fault's step serves the roll too, unless it is from before this revision.
-        is_wanted = progress.steps and not progress.is_dropped and attempt.started_at >= turn.round
-        if is_wanted and has_done(progress.steps[0], attempt, work, node):
-            attempt = attempt.replace(planned=True)  # So the roll answers for what follows.
-    if attempt.planned:
+        return record
+    # A fault's step serves the roll too, unless it is from before this revision.
+    is_wanted = progress.steps and attempt.started_at >= turn.round
+    if attempt.planned or (is_wanted and has_done(progress.steps[0], attempt, work, node)):
         turn = turn.replace(steps_done=turn.steps_done + 1)
-    return record.with_attempt(attempt).replace(turn=turn)
+    return record.replace(turn=turn if attempt.planned else turn.replace(known_faults=len(record.faults)))
 
 
 def retried(node: Node, record: Record, progress: Progress, now: datetime) -> Turn:
