@@ -1,9 +1,7 @@
 """How far one node's turn has come. It follows from the node, its record, and its roll if there is one."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
-from typing import Any
 
 from draino_py.core.lifecycle.health import describe_faults
 from draino_py.core.lifecycle.ladder import Work, has_done, has_rebooted
@@ -65,10 +63,10 @@ def with_turn_news(record: Record, node: Node, roll: Roll | None, now: datetime)
         return record
     has_touched = _has_touched(node, record, turn)
     if roll and roll.is_open and (roll.revision == turn.revision or not has_touched):
-        edited = stage_of(turn, roll).recipe
-        is_settled = record.planned_step or _has_rebooted(node, turn) or not _begins_alike(turn, edited)
+        stage = stage_of(turn, roll)
+        is_settled = record.planned_step or _has_rebooted(node, turn) or not _begins_alike(turn, stage)
         kept = ("until", "steps") if is_settled else ()
-        recipe = {key: each for key, each in edited.items() if key not in kept}
+        recipe = {key: each for key, each in stage.recipe.items() if key not in kept}
         recipe |= {key: turn.recipe[key] for key in kept if key in turn.recipe}
         turn = turn.replace(revision=roll.revision, round=roll.since, recipe=recipe)
     if not has_touched:
@@ -80,11 +78,12 @@ def with_turn_news(record: Record, node: Node, roll: Roll | None, now: datetime)
     return record if turn == record.turn else record.replace(turn=turn)
 
 
-def _begins_alike(turn: Turn, recipe: Mapping[str, Any]) -> bool:
+def _begins_alike(turn: Turn, stage: RollStage) -> bool:
     """Or the count of the steps that have worked would skip others."""
-    done = turn.steps_done
-    old, new = ((each["until"], list(each.get("steps", ()))[:done]) for each in (turn.recipe, recipe))
-    return not done or old == new
+    if not (done := turn.steps_done):
+        return True
+    old, new = turn.read(), turn.replace(recipe=dict(stage.recipe)).read()
+    return (old.until, old.steps[:done]) == (new.until, new.steps[:done])
 
 
 def without_downtime_triggers(node: Node, record: Record | None, policy: Policy) -> Policy:
