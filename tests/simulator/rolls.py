@@ -164,7 +164,13 @@ class RollPromises:
         if landed.action is Action.FINISH:
             self._drained_in[before.uid] = landed.request.write.node.boot_id
         turn, last = before.turn, new.attempts[-1] if new and new.attempts else None
-        if landed.action is Action.END_REPAIR and turn and last.kind is not Kind.STEP and last.has_failed:
+        is_rolled = turn and (turn.steps_done or turn.boot_id not in (None, before.boot_id))
+        if (
+            landed.action is Action.END_REPAIR
+            and is_rolled
+            and last.kind is not Kind.STEP
+            and last.has_failed
+        ):
             self._failed_a_check.add((before.uid, turn.started_at))
         if landed.action is Action.LET_OUT and turn:
             self._failed_a_check.discard((before.uid, turn.started_at))
