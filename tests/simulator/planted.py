@@ -51,6 +51,13 @@ FAULTS = {
     "remediation-is-deleted-early": Fault(
         "ladder.py", "each.template_kind or each is", "each is", "at work on it|cut short|never settles"
     ),
+    "failed-check-climbs-the-ladder": Fault(
+        "rolls/progress.py",
+        "return node.turn is not None or",
+        "return False and",
+        "though a check failed",
+        114,
+    ),
     # The gates.
     "limit-is-off-by-one": Fault(
         "gates/take_out.py", "limit.used < limit.allowed", "limit.used <= limit.allowed", "passes a limit"
