@@ -45,6 +45,8 @@ class Rule:
     hang: bool = False
     # Pass it on, then drop the connection.
     lose_answer: bool = False
+    # Finish it even if the client dies. The server logs a write that is cut off as a 504, though it may land.
+    outlives_client: bool = False
     # End a watch in good order after its first events, as the server does to a watcher that falls behind.
     cut_short: bool = False
     # Run in a thread: before the server gets the request, and before the client gets the answer.
@@ -131,10 +133,8 @@ class FaultProxy:
             return web.json_response(status, status=rule.status, headers=rule.headers)
         try:
             passing = self._pass_on(request, transport, seen, rule)
-            # These outlive their client: `after` must run, and the server logs a write that is
-            # cut off as a 504, whether or not it lands.
-            outlives = rule.after or seen.method != "GET"
-            return await (asyncio.shield(passing) if outlives else passing)
+            # `after` must run even if the client has stopped waiting for the answer.
+            return await (asyncio.shield(passing) if rule.after or rule.outlives_client else passing)
         except (aiohttp.ClientError, OSError):
             transport.abort()
             return web.Response()

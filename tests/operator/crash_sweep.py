@@ -40,6 +40,8 @@ class Sweep:
             wait_for(advanced, timeout=60)
 
         self.proxy.add(Rule("", when=lambda seen: self.kind_of(seen) == write, times=1, after=kill))
+        # Other writes may be on their way at the kill, and the audit log must say how they ended.
+        self.proxy.add(Rule("^(?!GET)", outlives_client=True))
         first = self.start(via=self.proxy, env=SHORT_LEASE, ready=False)
         self.play(until)
         wait_for(killed.is_set)
