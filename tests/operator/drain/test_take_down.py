@@ -19,6 +19,7 @@ from tests.story import (
     heal,
     jobs,
     labels,
+    lease,
     pod_path,
     reboot,
     repaired_nodes,
@@ -142,6 +143,7 @@ def test_a_false_fault_trips_a_breaker_that_outlives_restarts_and_nodes_and_spar
     rebooted = repaired_nodes(cluster)
     waiting = sorted(set(broken) - set(rebooted))
     come_back(cluster, rebooted[0])
+    wait_for(lambda: "opened" in lease(cluster)["metadata"]["annotations"]["draino/repairs"])
     first.kill()
     for node in rebooted:
         cluster.delete_node(node)
