@@ -80,7 +80,7 @@ def with_turn_news(record: Record, node: Node, roll: Roll | None, now: datetime)
 
 def _begins_alike(turn: Turn, stage: RollStage) -> bool:
     """Or the count of the steps that have worked would skip others."""
-    if not (done := turn.steps_done):
+    if not (done := turn.steps_done) or turn.recipe == stage.recipe:
         return True
     old, new = turn.read(), turn.replace(recipe=dict(stage.recipe)).read()
     return (old.until, old.steps[:done]) == (new.until, new.steps[:done])
