@@ -7,7 +7,7 @@ metadata:
     helm.sh/resource-policy: keep
     argocd.argoproj.io/sync-options: Prune=false,Delete=false
     kustomize.toolkit.fluxcd.io/prune: disabled
-    draino.dev/schema: 0a273eb6fd8fd8ad
+    draino.dev/schema: afa8a626c736f706
 spec:
   group: draino.dev
   scope: Cluster
@@ -121,10 +121,10 @@ spec:
                 minimum: 1
                 maximum: 999999999
               paused:
-                description: Start no turn, eviction or step. Nodes still return.
+                description: Start no cordon, eviction or step. Nodes still return.
                 type: boolean
               onlyIf:
-                description: Makes the roll stand, and take each node that shows one of these.
+                description: Keep watching, and roll each node that reports one of these.
                 type: array
                 maxItems: 32
                 items:
@@ -386,8 +386,7 @@ spec:
                     type: string
                     maxLength: 1024
               stages:
-                description: A node is in the first that selects it and has room. The rest follow, the control plane
-                  last.
+                description: A node is in the first that selects it and is not full. The control plane goes last.
                 type: array
                 maxItems: 16
                 items:
@@ -411,7 +410,8 @@ spec:
                       minimum: 1
                       pattern: ^[0.]*[1-9][0-9]{0,8}$|^(100|[1-9][0-9]?([.][0-9]{1,6})?|0[.][0-9]{1,6}) ?%$
                     soak:
-                      description: 'How long the next stage waits after this one. Default: 0s.'
+                      description: 'How long each of its nodes must stay healthy before the next stage. Default:
+                        0s.'
                       type: string
                       maxLength: 100
                       x-kubernetes-validations:
@@ -424,6 +424,11 @@ spec:
                       x-kubernetes-validations:
                       - rule: self.matches('^([a-z0-9][-a-z0-9.]*/)?[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$')
                         message: write a label's key, such as topology.kubernetes.io/zone
+                    allowUnfinished:
+                      description: 'How many nodes that must wait the next stage may leave behind. Default: 0.'
+                      x-kubernetes-int-or-string: true
+                      minimum: 0
+                      pattern: ^([0-9]{1,9}|(100([.]0+)?|[0-9]{1,2}([.][0-9]{1,6})?) ?%)$
                     nodeSelector:
                       description: 'Which of the roll''s nodes. Default: all but the control plane.'
                       type: object
@@ -522,6 +527,9 @@ spec:
                       - cronJob
                   required:
                   - name
+                  x-kubernetes-validations:
+                  - rule: '!has(self.allowUnfinished) || !(has(self.count) || has(self.soak))'
+                    message: no canary is left behind, so drop allowUnfinished, or count and soak
                 x-kubernetes-validations:
                 - rule: self.all(a, !has(a.name) || self.exists_one(b, has(b.name) && b.name == a.name))
                   message: give each stage a name of its own
@@ -546,8 +554,11 @@ spec:
               revision:
                 description: The revision that this is about.
                 type: string
+              run:
+                description: The NodeRollRun that has the results.
+                type: string
               startedAt:
-                description: When the revision, or this round of a standing roll, began.
+                description: When that run began.
                 type: string
                 format: date-time
               completedAt:
@@ -598,7 +609,7 @@ spec:
                     type: string
                     format: date-time
               nodes:
-                description: Up to 100 nodes that have failed, are under way, or were passed.
+                description: Up to 100 nodes that have failed, are under way, or were skipped.
                 type: array
                 items:
                   type: object
@@ -612,7 +623,7 @@ spec:
                     message:
                       type: string
               lost:
-                description: The nodes that were deleted during their turn.
+                description: 'Only from release 0.2.0: the nodes that were deleted during their turn.'
                 type: array
                 items:
                   type: object
@@ -667,3 +678,101 @@ spec:
         - spec
     subresources:
       status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: noderollruns.draino.dev
+  annotations:
+    helm.sh/resource-policy: keep
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    kustomize.toolkit.fluxcd.io/prune: disabled
+    draino.dev/schema: 39fd6a0b679b58a8
+spec:
+  group: draino.dev
+  scope: Cluster
+  names:
+    kind: NodeRollRun
+    plural: noderollruns
+    singular: noderollrun
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    additionalPrinterColumns:
+    - name: Roll
+      type: string
+      jsonPath: .spec.roll
+    - name: Revision
+      type: string
+      jsonPath: .spec.revision
+    - name: Nodes
+      type: string
+      jsonPath: .spec.summary
+    - name: Age
+      type: date
+      jsonPath: .spec.startedAt
+    schema:
+      openAPIV3Schema:
+        description: The record of one run of a NodeRoll. Only the operator writes it.
+        type: object
+        properties:
+          spec:
+            description: What happened.
+            type: object
+            properties:
+              roll:
+                description: The name of its NodeRoll.
+                type: string
+              number:
+                description: The runs of one roll count up from 1.
+                type: integer
+              startedAt:
+                description: When it began.
+                type: string
+                format: date-time
+              instance:
+                description: The operator that began it.
+                type: string
+              revision:
+                description: The roll's revision.
+                type: string
+              standing:
+                description: Whether the roll had onlyIf.
+                type: boolean
+              generation:
+                description: The generation of the roll that it was last judged against.
+                type: integer
+              completedAt:
+                description: When its last node was done.
+                type: string
+                format: date-time
+              closed:
+                description: A later run has begun, and this one never changes again.
+                type: boolean
+              failure:
+                description: Why it has stopped, if no node is the cause.
+                type: string
+              failedAt:
+                description: When it stopped for that.
+                type: string
+                format: date-time
+              term:
+                description: The leader's term that wrote it.
+                type: string
+              changes:
+                description: Counts its changes.
+                type: integer
+              summary:
+                description: How many nodes have each result.
+                type: string
+              nodes:
+                description: Each node's result, as JSON, gzip and base64. kubectl draino report shows it.
+                type: string
+            required:
+            - roll
+            - number
+            - startedAt
+            - instance
+        required:
+        - spec

@@ -42,6 +42,9 @@ rules:
   - apiGroups: [draino.dev]
     resources: [noderolls/status]
     verbs: [patch]
+  - apiGroups: [draino.dev]
+    resources: [noderollruns]
+    verbs: [list, watch, create, update, delete]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

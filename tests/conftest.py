@@ -41,7 +41,7 @@ def pytest_collection_modifyitems(items):
 def plane():
     with ControlPlane() as plane:
         plane.kubectl("apply", "-f", MANIFESTS / "rbac.yaml", "-f", MANIFESTS / "noderoll-crd.yaml")
-        plane.kubectl("wait", "--for=condition=Established", "crd/noderolls.draino.dev")
+        plane.kubectl("wait", "--for=condition=Established", "-f", MANIFESTS / "noderoll-crd.yaml")
         yield plane
 
 

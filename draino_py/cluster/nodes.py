@@ -18,7 +18,7 @@ from draino_py.core.lifecycle.writes import Action, Write, annotation_bytes, dra
 from draino_py.core.objects.node import Condition, Node, Request, Taint
 from draino_py.core.objects.old_roll import decode_old_roll
 from draino_py.core.objects.record import Record, StampKind, decode_record, decode_unreported
-from draino_py.core.objects.turn import Memos, Versions, decode_memos
+from draino_py.core.objects.turn import Results, Versions, decode_requests, decode_results
 from draino_py.core.placement.requests import Resources, in_units, thousandths
 from draino_py.core.text import plain
 from draino_py.core.values.keys import (
@@ -28,6 +28,7 @@ from draino_py.core.values.keys import (
     OLD_ROLL_ANNOTATION,
     RECORD_ANNOTATION,
     REQUEST_ANNOTATION,
+    ROLL_REQUESTS_ANNOTATION,
     ROLLS_ANNOTATION,
     UNREPORTED_ANNOTATION,
 )
@@ -40,7 +41,7 @@ LONGEST_MESSAGE = 1024
 UNKNOWN_MANAGERS = ("", "ancient-changes", "before-first-apply")
 # Short, since the rescheduler placed the pods on a view from before.
 TAINT_PATIENCE_SECONDS = 20
-_NO_MEMOS: Memos = {}
+_NO_RESULTS: Results = {}
 
 
 def node_view(raw: schema.Node) -> Node:
@@ -52,16 +53,19 @@ def node_view(raw: schema.Node) -> Node:
     annotations = {
         key: value for key, value in metadata.annotations.items() if key.startswith("draino") or key in known
     }
-    memos = decode_memos(notes, metadata.uid) if (notes := annotations.get(ROLLS_ANNOTATION)) else _NO_MEMOS
-    old_roll = (
-        decode_old_roll(notes, metadata.uid) if (notes := annotations.get(OLD_ROLL_ANNOTATION)) else None
+    results = (
+        decode_results(text, metadata.uid) if (text := annotations.get(ROLLS_ANNOTATION)) else _NO_RESULTS
     )
+    old_roll = decode_old_roll(text, metadata.uid) if (text := annotations.get(OLD_ROLL_ANNOTATION)) else None
+    requests = (
+        decode_requests(text, metadata.uid) if (text := annotations.get(ROLL_REQUESTS_ANNOTATION)) else ()
+    )
+    own = record if isinstance(record, Record) else None
     if old_roll:
-        own = record if isinstance(record, Record) else None
-        memos, record = (
-            {old_roll.name: old_roll.memo(own), **memos},
-            old_roll.with_turn(own) if own else record,
-        )
+        results = {old_roll.name: old_roll.result(own), **results}
+        own = own and old_roll.with_turn(own)
+    if own and own.turn and own.turn.was_cancelled_by(results.get(own.turn.roll)):
+        own = own.replace(turn=own.turn.replace(cancelled=True))
     managers = (each.manager for each in metadata.managed_fields if each.fields_v1.spec.unschedulable)
     return Node(
         name=metadata.name,
@@ -75,8 +79,9 @@ def node_view(raw: schema.Node) -> Node:
         unschedulable=raw.spec.unschedulable,
         cordon_managers=tuple(each for each in managers if each not in UNKNOWN_MANAGERS),
         leaving=_leaving(raw),
-        record=record,
-        memos=memos,
+        record=own or record,
+        results=results,
+        roll_requests=requests,
         old_roll=old_roll,
         versions=_versions(raw.status.node_info.kernel_version, raw.status.node_info.kubelet_version),
         unreported=decode_unreported(annotations.get(UNREPORTED_ANNOTATION, ""), metadata.uid),
@@ -229,19 +234,12 @@ def _condition_patch(write: Write) -> Json:
 
 
 async def annotate(
-    api: Api,
-    node: Node,
-    annotations: Mapping[str, str | None],
-    *,
-    uncordon: bool = False,
-    if_unchanged: bool = False,
+    api: Api, node: Node, annotations: Mapping[str, str | None], *, if_unchanged: bool = False
 ) -> None:
-    """For the plugin. With either switch, it raises Conflict if the node has changed since it was read."""
+    """For the plugin. With `if_unchanged`, it raises Conflict if the node has changed since it was read."""
     patch: Json = {"metadata": {"uid": node.uid, "annotations": annotations}}
-    if uncordon or if_unchanged:
+    if if_unchanged:
         patch["metadata"]["resourceVersion"] = str(node.version)
-    if uncordon:
-        patch["spec"] = {"unschedulable": None}
     await api.patch(node_path(node.name), patch, manager="kubectl-draino")
 
 

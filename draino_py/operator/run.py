@@ -9,7 +9,6 @@ from draino_py.core.lifecycle import lease_notes
 from draino_py.core.lifecycle.breaker import Ledger
 from draino_py.core.lifecycle.cache import NodeCache
 from draino_py.core.lifecycle.dry_run import DryRun
-from draino_py.core.policy.node_roll import Roll
 from draino_py.core.policy.permissions import required_permissions, role_folders
 from draino_py.core.policy.settings import Config
 from draino_py.operator.drain.drainer import Drainer
@@ -23,15 +22,17 @@ from draino_py.operator.nodes.rehearsal import Rehearsal
 from draino_py.operator.nodes.watches import Watches
 from draino_py.operator.nodes.writer import Writer
 from draino_py.operator.policies.policy_watch import PolicyWatch
-from draino_py.operator.policies.prometheus import AlertWatch
-from draino_py.operator.policies.roll_status import RollStatusWriter
-from draino_py.operator.policies.roll_watch import RollWatch
 from draino_py.operator.policies.status import StatusWriter
 from draino_py.operator.reporting.events import EventReporter
 from draino_py.operator.reporting.history import History
 from draino_py.operator.reporting.metrics import Metrics
 from draino_py.operator.reporting.pod_events import PodEvents
 from draino_py.operator.reporting.webhook import Webhook
+from draino_py.operator.rolls.leader import Rolls
+from draino_py.operator.rolls.prometheus import AlertWatch
+from draino_py.operator.rolls.run_writer import RunWriter
+from draino_py.operator.rolls.status import RollStatusWriter
+from draino_py.operator.rolls.watch import RollWatch
 from draino_py.operator.runtime.leader_election import Notes
 from draino_py.operator.runtime.process import Connection, connected, operate, run_until_signalled
 from draino_py.operator.runtime.settings import Settings
@@ -70,20 +71,15 @@ class Operator:
         self._webhook = Webhook(
             settings.webhook_url, config.owner, self.metrics.count_message, dry_run=dry_run
         )
-        rolls = RollWatch(
-            api, config, self._take_rolls, wakeup, has_prometheus=bool(settings.prometheus.prometheus_url)
+        self._rolls = Rolls(
+            cache,
+            RollWatch(api, config, wakeup, has_prometheus=bool(settings.prometheus.prometheus_url)),
+            RollStatusWriter(api, connection.events, self._webhook, dry_run=dry_run),
+            RunWriter(api, wakeup),
+            AlertWatch(settings.prometheus, wakeup),
         )
         self._watches: Watches = Watches(
-            api,
-            cache,
-            settings.election.namespace,
-            policies,
-            status,
-            placeholders,
-            rolls,
-            RollStatusWriter(api, connection.events, self._webhook, dry_run=dry_run),
-            AlertWatch(settings.prometheus, wakeup),
-            wakeup,
+            api, cache, settings.election.namespace, policies, status, placeholders, wakeup
         )
         self._history = History(api, cache, wakeup, is_on=config.keeps_history and not dry_run)
         cache.on_deleted = lambda node: self._history.node_deleted(node) if elector.is_leading() else None
@@ -110,6 +106,7 @@ class Operator:
             cache,
             self._node_watch,
             self._watches,
+            self._rolls,
             handlers,
             Writer(api, cache),
             self._tasks,
@@ -128,10 +125,6 @@ class Operator:
             self._cache.reconfigure(replace(self._cache.config, pools=config.pools), now())
             self._watches.reconfigure()
 
-    def _take_rolls(self, rolls: tuple[Roll, ...]) -> None:
-        if rolls != self._cache.config.rolls:
-            self._cache.reconfigure(replace(self._cache.config, rolls=rolls), now())
-
     def is_ready(self) -> bool:
         return self._node_watch.ready and not (self._elector.is_leading() and self._watches.failing)
 
@@ -139,7 +132,7 @@ class Operator:
         self._cache.schedule.note_starts(lease_notes.read_starts(notes), now())
         if lease_notes.REPAIRS in notes:
             self._cache.schedule.note_ledger(lease_notes.read_ledger(notes))
-        self._cache.schedule.note_turns(lease_notes.read_turns(notes), self._cache.index.nodes)
+        self._rolls.begin_term(notes)
         self._tasks.take_over(lease_notes.read_drains(notes))
 
     def check_leader(self, notes: Notes) -> None:
@@ -158,7 +151,7 @@ class Operator:
             notes[lease_notes.PAUSE_SEEN] = self._reconciler.pause_seen
         notes |= lease_notes.drains_note(self._tasks.progress())
         notes |= lease_notes.ledger_note(self._resumed_ledger())
-        notes |= lease_notes.turns_note(self._cache.schedule.claimed_turns())
+        notes |= self._rolls.notes()
         notes |= lease_notes.waits_note(self._reporter.waits)
         notes = notes | {
             lease_notes.HAS_PROMETHEUS: "true" if self._settings.prometheus.prometheus_url else ""

@@ -109,6 +109,7 @@ class Cluster:
         for hooks in ("validatingwebhookconfigurations", "mutatingwebhookconfigurations"):
             self.api.delete(f"{_ADMISSION}/{hooks}")
         self.api.delete("/apis/draino.dev/v1alpha1/noderolls")
+        self.api.delete("/apis/draino.dev/v1alpha1/noderollruns")
         # A terminating namespace refuses the pods that a lagging controller would still create.
         with suppress(ApiFailure):
             self.api.delete(f"/api/v1/namespaces/{self.namespace}")

@@ -63,7 +63,7 @@ groups:
         # Without the reasons that have an alert of their own.
         expr: |
           max by (cluster, namespace, job, reason) (
-            draino_longest_wait_seconds{job!="", reason!~"fault|request|pods-left|drain-failed|quarantined|roll-stopped|turn-failed"}
+            draino_longest_wait_seconds{job!="", reason!~"fault|request|pods-left|drain-failed|quarantined|roll-stopped"}
             unless ignoring (reason) draino_dry_run{job!=""} == 1
           ) > 7200
         for: 1m
@@ -130,9 +130,9 @@ groups:
           runbook_url: docs/runbooks.md#drainorollstuck
       - alert: DrainoPodHoldsNode
         expr: |
-          max by (cluster, namespace, job, pod_namespace) (draino_pod_delay_seconds{job!=""}) > 86400
+          max by (cluster, namespace, job, node, pod) (draino_holding_pods{job!=""}) > 86400
         for: 1m
         labels: {severity: warning}
         annotations:
-          summary: "A pod in {{ $labels.pod_namespace }} has kept a node from its drain for over a day."
+          summary: "The pod {{ $labels.pod }} has kept {{ $labels.node }} from its drain for over a day."
           runbook_url: docs/runbooks.md#drainopodholdsnode

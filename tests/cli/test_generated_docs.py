@@ -7,8 +7,9 @@ import pytest
 
 from draino_py.cli.draino_flags import DRAINO
 from draino_py.cli.rescheduler import RESCHEDULER
-from draino_py.core.lifecycle import planner, waits
+from draino_py.core.lifecycle import waits
 from draino_py.core.lifecycle.stages import MOVES
+from draino_py.core.rolls import planner
 
 DOCS = Path(__file__).parents[2] / "docs"
 # The planner imports every rule, and each rule declares its reason.

@@ -8,8 +8,8 @@ import yaml
 from msgspec import inspect
 
 from draino_py.core.lifecycle.incident import MOST_PODS_NAMED
-from draino_py.core.lifecycle.rolls.status import MOST_NODES_LISTED
 from draino_py.core.objects.node_roll import RollStatus
+from draino_py.core.objects.run import RunSpec
 from draino_py.core.policy.drain_policy import API_VERSION, GROUP, MOST_TRIGGERS, PoolSpec
 from draino_py.core.policy.fields import LONGEST_TEXT, MOST_ITEMS
 from draino_py.core.policy.flags import flags_of
@@ -18,13 +18,14 @@ from draino_py.core.policy.node_roll import (
     LONGEST_REVISION,
     MOST_STAGES,
     NARROWING,
-    Recipe,
     Roll,
     RollStage,
+    TurnSpec,
 )
 from draino_py.core.policy.repair import MOST_STEPS, RepairStep, Template, Verify
 from draino_py.core.policy.settings import POOL_FLAGS, Limits
 from draino_py.core.policy.trigger_spec import LONGEST_PATTERN, TriggerSpec
+from draino_py.core.rolls.status import MOST_NODES_LISTED
 from tests.story import MANIFESTS, ROOT
 
 CHART = MANIFESTS / "helm/draino"
@@ -259,8 +260,14 @@ def at_least_one(schema):
     return schema
 
 
+NO_CANARY_IS_LEFT = (
+    "!has(self.allowUnfinished) || !(has(self.count) || has(self.soak))",
+    "no canary is left behind, so drop allowUnfinished, or count and soak",
+)
+
+
 def roll_spec():
-    recipe = fields(*flags_of(Recipe))
+    recipe = fields(*flags_of(TurnSpec))
     gates = {
         "beforeDrain": check("A Job that must pass before the node is cordoned. A failure means not yet."),
         "afterReturn": check("A Job that must pass after the node is uncordoned. A failure fails the node."),
@@ -282,7 +289,7 @@ def roll_spec():
         "nodeSelector": described("The roll's nodes. `{}` is every node.", node_selector()),
         **at_least_one(fields(*flags_of(Roll))),
         "onlyIf": described(
-            "Makes the roll stand, and take each node that shows one of these.", triggers(FOR_FAULTS_ONLY)
+            "Keep watching, and roll each node that reports one of these.", triggers(FOR_FAULTS_ONLY)
         ),
         **recipe,
         "steps": steps("Run in order, and all must work. Default: the first step of the node's policy."),
@@ -294,8 +301,8 @@ def roll_spec():
             "No turn begins while a firing alert has all the labels of one item.", array(labels, MOST_ITEMS)
         ),
         "stages": described(
-            "A node is in the first that selects it and has room. The rest follow, the control plane last.",
-            array(struct(stage, "name"), MOST_STAGES) | unique_names("stage"),
+            "A node is in the first that selects it and is not full. The control plane goes last.",
+            array(struct(stage, "name") | rules(NO_CANARY_IS_LEFT), MOST_STAGES) | unique_names("stage"),
         ),
     }
     for name in NARROWING:
@@ -330,7 +337,8 @@ def roll_status():
         "observedGeneration": "The generation that this is about.",
         "instance": "The operator that carries the roll out.",
         "revision": "The revision that this is about.",
-        "startedAt": "When the revision, or this round of a standing roll, began.",
+        "run": "The NodeRollRun that has the results.",
+        "startedAt": "When that run began.",
         "completedAt": "When it ended.",
         "stage": "The stage that is under way.",
         "progress": "Done, of the total.",
@@ -343,8 +351,8 @@ def roll_status():
         "withdrawn": "Those that a person has taken out of the roll.",
         "waitsFor": "What holds the roll now.",
         "waited": "The seconds that it has waited, by reason.",
-        "nodes": f"Up to {MOST_NODES_LISTED} nodes that have failed, are under way, or were passed.",
-        "lost": "The nodes that were deleted during their turn.",
+        "nodes": f"Up to {MOST_NODES_LISTED} nodes that have failed, are under way, or were skipped.",
+        "lost": "Only from release 0.2.0: the nodes that were deleted during their turn.",
         "conditions": "Progressing, Complete and Failed; and for Flux, Reconciling, Ready and Stalled.",
     }
     found = stored(inspect.type_info(RollStatus))["properties"]
@@ -370,6 +378,46 @@ def roll_crd():
             ("Done", "string", ".status.progress"),
             ("Age", "date", ".metadata.creationTimestamp"),
             ("Waits for", "string", ".status.waitsFor"),
+        ],
+    )
+
+
+def run_crd():
+    meanings = {
+        "roll": "The name of its NodeRoll.",
+        "number": "The runs of one roll count up from 1.",
+        "startedAt": "When it began.",
+        "instance": "The operator that began it.",
+        "revision": "The roll's revision.",
+        "standing": "Whether the roll had onlyIf.",
+        "generation": "The generation of the roll that it was last judged against.",
+        "completedAt": "When its last node was done.",
+        "closed": "A later run has begun, and this one never changes again.",
+        "failure": "Why it has stopped, if no node is the cause.",
+        "failedAt": "When it stopped for that.",
+        "term": "The leader's term that wrote it.",
+        "changes": "Counts its changes.",
+        "summary": "How many nodes have each result.",
+        "nodes": "Each node's result, as JSON, gzip and base64. kubectl draino report shows it.",
+    }
+    found = stored(inspect.type_info(RunSpec))["properties"]
+    spec = struct(
+        {name: described(meanings[name], each) for name, each in found.items()},
+        "roll",
+        "number",
+        "startedAt",
+        "instance",
+    )
+    return crd(
+        "NodeRollRun",
+        "noderollruns",
+        "The record of one run of a NodeRoll. Only the operator writes it.",
+        {"spec": described("What happened.", spec)},
+        [
+            ("Roll", "string", ".spec.roll"),
+            ("Revision", "string", ".spec.revision"),
+            ("Nodes", "string", ".spec.summary"),
+            ("Age", "date", ".spec.startedAt"),
         ],
     )
 
@@ -441,18 +489,19 @@ def generated():
     """The text that each file should have."""
     files = {}
     kinds = {
-        "policies/crd.yaml": policy_crd(),
-        "history/crd.yaml": report_crd(),
-        "noderoll-crd.yaml": roll_crd(),
+        "policies/crd.yaml": [policy_crd()],
+        "history/crd.yaml": [report_crd()],
+        "noderoll-crd.yaml": [roll_crd(), run_crd()],
     }
-    for path, definition in kinds.items():
-        # By this, the chart tells whether the cluster's copy is out of date.
-        digest = sha256(json.dumps(definition).encode()).hexdigest()[:16]
-        definition["metadata"]["annotations"] = KEEP | {"draino.dev/schema": digest}
-        dumped = HEADER + yaml.dump(definition, Dumper=Dumper, sort_keys=False, width=110)
-        files[MANIFESTS / path] = files[CHART / "crds" / f"{definition['spec']['names']['plural']}.yaml"] = (
-            dumped
-        )
+    for path, definitions in kinds.items():
+        documents = []
+        for definition in definitions:
+            # By this, the chart tells whether the cluster's copy is out of date.
+            digest = sha256(json.dumps(definition).encode()).hexdigest()[:16]
+            definition["metadata"]["annotations"] = KEEP | {"draino.dev/schema": digest}
+            documents.append(yaml.dump(definition, Dumper=Dumper, sort_keys=False, width=110))
+            files[CHART / "crds" / f"{definition['spec']['names']['plural']}.yaml"] = HEADER + documents[-1]
+        files[MANIFESTS / path] = HEADER + "---\n".join(documents)
     for name in ("reboot", "verify"):
         files[CHART / f"files/{name}.yaml"] = (MANIFESTS / f"repair/examples/{name}.yaml").read_text()
     files[CHART / "files/reserve.yaml"] = (MANIFESTS / "reserve/namespace.yaml").read_text()

@@ -10,6 +10,7 @@ from draino_py.core.policy.permissions import (
     POD_EVENT_PERMISSIONS,
     RESCHEDULER_POLICY_ROLE,
     ROLL_PERMISSIONS,
+    RUN_PERMISSIONS,
     repair_permissions,
     required_permissions,
     rescheduler_permissions,
@@ -49,6 +50,7 @@ def of_operator(namespace, name):
         *(each for each in required if each.resource != "events"),
         *POD_EVENT_PERMISSIONS,
         *ROLL_PERMISSIONS,
+        *RUN_PERMISSIONS,
     ]
 
 

@@ -1,132 +1,103 @@
-"""`kubectl draino cancel`."""
+"""`kubectl draino cancel`. It asks, and then says what the operator has done."""
 
-from dataclasses import replace
-from functools import partial
+import asyncio
+from collections.abc import Callable, Sequence
 
+from draino_py.cli.plugin.asking import POLL_SECONDS, RollView, answered, view_of
+from draino_py.cli.plugin.planning import plan_instance
 from draino_py.cli.plugin.roll import selector_of
 from draino_py.cli.plugin.session import Failure, InstanceName, Session
+from draino_py.cluster.access import who_am_i
 from draino_py.cluster.client.api import together
 from draino_py.cluster.nodes import all_nodes, annotate, retry_on_conflict
-from draino_py.core.lifecycle.cluster_state import ClusterState
-from draino_py.core.lifecycle.fleet import Fleet
-from draino_py.core.lifecycle.forecast import cache_of, members_of
-from draino_py.core.lifecycle.gates.put_back import SKIP_UNCORDON, why_not_return
-from draino_py.core.lifecycle.rolls.memos import ended
-from draino_py.core.lifecycle.rolls.resources import roll_of
+from draino_py.core.lifecycle.waits import CHECKING
 from draino_py.core.objects.node import Node
-from draino_py.core.objects.record import Phase
-from draino_py.core.objects.turn import Delay, Memo, Memos, Result, encode_memos, in_place_of
-from draino_py.core.policy.node_roll import Roll, Until
-from draino_py.core.policy.settings import Config, Policy
-from draino_py.core.text import count, plain, quoted, some
-from draino_py.core.values.keys import REQUEST_ANNOTATION, ROLLS_ANNOTATION
-from draino_py.operator.runtime.wakeup import now
+from draino_py.core.rolls import commands
+from draino_py.core.rolls.commands import Command
+from draino_py.core.text import count, quoted, some
+from draino_py.core.values.selectors import Selector
 
-CANCELLED = "a person cancelled its turn"
+NO_LEADER = "draino has no leader, and acts on this once it has; try `kubectl draino doctor`"
+# How often to look whether the operator has uncordoned a node that nothing keeps out.
+MOST_LOOKS = 50
 
 
 async def cancel(session: Session) -> None:
-    selector, resources = session.parsed.values["selector"], (await session.rolls_if_any() or {}).values()
-    rolls = [roll for roll in map(roll_of, resources) if not (roll.is_complete or roll.problem)]
-    if selector:
-        # Also a node whose labels have changed since its turn began.
-        same = {each.name for each in resources if selector_of(each) == str(selector)}
-        nodes = sorted(await all_nodes(session.api).fetch(), key=lambda node: node.name)
-        nodes = [
-            each for each in nodes if selector.matches(each.labels) or (each.turn and each.turn.roll in same)
-        ]
-    else:
-        nodes = [await session.node()]
-    withdrawn = partial(_withdrawn, rolls=rolls, even_if_done=not selector)
-    if not (
-        asked := [
-            each for each in nodes if REQUEST_ANNOTATION in each.annotations or withdrawn(each) != each.memos
-        ]
-    ):
-        if selector:
-            raise Failure(f"no node that matches {quoted(str(selector))} is queued by hand, or due in a roll")
-        name = nodes[0].name
+    by, values = await who_am_i(session.api), session.parsed.values
+    if values["selector"]:
+        await _cancel_selected(session, values["selector"], by)
+        return
+    node = await session.node()
+    view = await view_of(session, node.owner or session.owner, [node])
+    rolls = commands.cancel(node, view.cache, by, values["roll"]).rolls
+    await _ask(session, [node], lambda each: commands.cancel(each, view.cache, by, values["roll"]))
+    stays = await _why_cordoned(session, view, [node])
+    what = f"is out of the roll {some(rolls)}" if rolls else "has no drain request now"
+    ending = f", but stays cordoned: {stays[node.name]}" if stays else ", and is schedulable"
+    undo = f" To undo that: kubectl draino retry {node.name}" if rolls else ""
+    session.output.done(f"node/{node.name} {what}{ending}.{undo}", node=node.name)
+
+
+async def _cancel_selected(session: Session, selector: Selector, by: str) -> None:
+    view, roll = await view_of(session, session.owner), session.parsed.values["roll"]
+    own = [name for name, each in view.cache.resources.objects.items() if selector_of(each) == str(selector)]
+    # Also a node whose labels have changed since its turn began.
+    nodes = [
+        node
+        for _, node in sorted(view.cache.index.nodes.items())
+        if selector.matches(node.labels) or (node.turn and node.turn.roll in own)
+    ]
+    rolls = [each for each in commands.rolls_due(nodes, view.cache) if roll in (None, each)]
+    if len(rolls) > 1 and len(rolls := [each for each in rolls if each in own] or rolls) > 1:
         raise Failure(
-            f"node {name} was not queued by hand; to stop its drain, run `kubectl draino hold {name}`"
+            f"those nodes are in the rolls {some(rolls)}; add --roll=NAME to say which one they leave"
         )
-    stays: dict[str, str] = {}
 
-    async def take_back(node: Node) -> None:
-        freed = replace(node, request=None, memos=withdrawn(node))
-        changes: dict[str, str | None] = {REQUEST_ANNOTATION: None}
-        changes |= (
-            {ROLLS_ANNOTATION: encode_memos(freed.memos, node.uid)} if freed.memos != node.memos else {}
-        )
-        why = await _reason_to_stay_cordoned(session, freed)
-        await annotate(session.api, node, changes, uncordon=not why, if_unchanged=True)
-        stays.update({node.name: why} if why else {})
+    def command(node: Node) -> Command | None:
+        return commands.cancel_selected(node, view.cache, by, rolls)
 
-    # Those that wait go first, or each would take the place that another gives up.
+    if not (asked := list(filter(command, nodes))):
+        raise Failure(f"no node that matches {quoted(str(selector))} is queued by hand, or due in a roll")
+    # Those that wait go first, or each would take the slot that another gives up.
     for is_out in (False, True):
-        await together(
-            retry_on_conflict(session.api, each, take_back)
-            for each in asked
-            if bool(each.own_record) == is_out
-        )
-    names = [node.name for node in asked]
-    if selector:
-        cordoned = "".join(
-            f" {name} stays cordoned: {reason}." for name, reason in sorted(stays.items())[:10]
-        )
-        session.output.done(
-            f"Cancelled the drain or the turn of {count(len(names), 'node')}.{cordoned}",
-            nodes=names,
-            stayCordoned=stays,
-        )
-    else:
-        ending = f", but stays cordoned: {stays[names[0]]}" if stays else ", and is schedulable"
-        left = [name for name, memo in withdrawn(asked[0]).items() if memo != asked[0].memos.get(name)]
-        what = f"is out of the roll {some(left)}" if left else "has no drain request now"
-        session.output.done(f"node/{names[0]} {what}{ending}.", node=names[0])
+        await _ask(session, [each for each in asked if bool(each.own_record) == is_out], command)
+    stays = await _why_cordoned(session, view, asked)
+    cordoned = "".join(f" {name} stays cordoned: {reason}." for name, reason in sorted(stays.items())[:10])
+    message = f"Cancelled the drain or the turn of {count(len(asked), 'node')}.{cordoned}"
+    session.output.done(message, nodes=[node.name for node in asked], stayCordoned=stays)
 
 
-def _withdrawn(node: Node, rolls: list[Roll], *, even_if_done: bool) -> Memos:
-    """Its memos once it has left each roll. One that is done holds a roll up only while it is out."""
-    memos, moment, record = dict(node.memos), now(), node.own_record
-    for roll in rolls:
-        members = members_of(roll, [node], Config(Policy(())))
-        holds_it_up = even_if_done and members.counted and (record or node.is_down)
-        if members.waiting or holds_it_up:
-            old, stage = members.memo(node), members.stages_for(node)[-1].stage.name
-            memo = old if members.done else None
-            memo = memo or Memo(Result.WITHDRAWN, roll.revision, roll.since or moment, stage, ended_at=moment)
-            note = _why_cancelled(node, old.delay if old else None)
-            memos[roll.name] = memo.replace(result=Result.WITHDRAWN, note=note)
-    if record and (turn := node.turn):
-        is_done = turn.recipe["until"] == Until.CANCELLED and record.phase is Phase.DRAINED
-        result, note = (
-            (Result.DONE, "")
-            if is_done
-            else (Result.WITHDRAWN, record.quarantine or _why_cancelled(node, record.delay))
-        )
-        memos[turn.roll] = ended(node, turn, result, note, turn.clock, moment)
-    return {
-        name: memo if memo is node.memos.get(name) else in_place_of(node.memos.get(name), memo) or memo
-        for name, memo in memos.items()
-    }
+async def _ask(session: Session, nodes: Sequence[Node], command: Callable[[Node], Command | None]) -> None:
+    async def write(node: Node) -> None:
+        if asked := command(node):
+            await annotate(session.api, node, asked.annotations, if_unchanged=True)
+
+    await together(retry_on_conflict(session.api, each, write) for each in nodes)
 
 
-def _why_cancelled(node: Node, delay: Delay | None) -> str:
-    """The report would otherwise lose why the node was not patched."""
-    if node.hold:
-        return plain(f"{CANCELLED}, while it had {node.hold}", 500)
-    return plain(f"{CANCELLED}, while it waited for {some(delay.pods)}", 500) if delay else CANCELLED
-
-
-async def _reason_to_stay_cordoned(session: Session, node: Node) -> str:
-    """Asks the operator's own gate, of the node as it will be with the request gone."""
-    record = node.own_record
-    if not node.unschedulable:
-        return ""
-    if not (record and record.cordoned_by and node.is_cordoned_only_by(record.cordoned_by)):
-        return "someone else cordoned it"
-    instance = await session.about(InstanceName(session.namespace, record.owner)).instance()
-    cache = cache_of([node], await session.with_policies(instance.config), {}, now())
-    case = cache.index.case(cache.index.nodes[node.name], now())
-    wait = why_not_return(case, Fleet(cache, ClusterState(), now()))
-    return wait.detail if wait and wait.reason is not SKIP_UNCORDON else ""
+async def _why_cordoned(session: Session, view: RollView, asked: Sequence[Node]) -> dict[str, str]:
+    """By name, for the nodes that stay cordoned once the operator has done what it will."""
+    nodes = await answered(session, asked, lambda node: not (view.has_leader and node.roll_requests))
+    uids = {node.uid for node in nodes if node.unschedulable}
+    if not (uids and view.has_leader):
+        return {node.name: NO_LEADER for node in nodes if node.unschedulable}
+    about = session.about(InstanceName(session.namespace, view.cache.config.owner))
+    instance, reasons = await about.instance(), dict[str, str]()
+    for _ in range(MOST_LOOKS):
+        nodes = await all_nodes(session.api).fetch()
+        found = await plan_instance(about, instance, nodes)
+        waits = {each.node.name: each.wait for each in found.plan.statuses}
+        reasons, is_settled = {}, True
+        for node in (each for each in nodes if each.uid in uids and each.unschedulable):
+            record, wait = node.own_record, waits.get(node.name)
+            if not (record and record.cordoned_by and node.is_cordoned_only_by(record.cordoned_by)):
+                reasons[node.name] = "someone else cordoned it"
+            elif record.running and (wait is None or wait.reason is CHECKING):  # Only the leader sees Jobs.
+                reasons[node.name] = f"{record.running.title} is under way"
+            else:
+                reasons[node.name] = wait.detail if wait else f"see `kubectl draino explain {node.name}`"
+                is_settled &= wait is not None
+        if is_settled:
+            break
+        await asyncio.sleep(POLL_SECONDS)
+    return reasons

@@ -11,16 +11,17 @@ from draino_py.cli.plugin.session import Failure, Session
 from draino_py.cluster.client.api import Api
 from draino_py.cluster.client.credentials import load_credentials
 from draino_py.cluster.client.errors import ApiError, CredentialsError, Forbidden, Unavailable, Untrusted
+from draino_py.core.errors import Refused
 from draino_py.core.text import plain
 
 # Each command is a function in the module of its name, apart from these. Only the one that runs is imported.
-MODULES = {"resume": "pause"} | dict.fromkeys(("hold", "release", "retry"), "node_commands")
+MODULES = {"resume": "pause", "release": "hold"}
 
 
 def run(name: str, parsed: Parsed) -> int:
     try:
         return asyncio.run(_run(name, parsed)) or 0
-    except (Failure, CredentialsError) as error:
+    except (Failure, Refused, CredentialsError) as error:
         print(f"error: {plain(str(error))}", file=sys.stderr)
         return 1
 

@@ -19,12 +19,12 @@ from draino_py.core.errors import UsageError
 from draino_py.core.lifecycle import lease_notes
 from draino_py.core.lifecycle.ladder import check_attempt, step_attempt
 from draino_py.core.lifecycle.policy_checks import slips
-from draino_py.core.lifecycle.rolls.resources import is_ours, roll_of
 from draino_py.core.objects.node import Node
 from draino_py.core.objects.pod import BudgetIndex, Pod
 from draino_py.core.policy.permissions import (
     POD_EVENT_PERMISSIONS,
     ROLL_PERMISSIONS,
+    RUN_PERMISSIONS,
     Permission,
     how_to_grant,
     required_permissions,
@@ -32,6 +32,7 @@ from draino_py.core.policy.permissions import (
 )
 from draino_py.core.policy.settings import Config, Policy
 from draino_py.core.policy.triggers import unreported_warnings
+from draino_py.core.rolls.resources import is_ours, roll_of
 from draino_py.core.text import count, some
 from draino_py.operator.runtime.wakeup import now
 
@@ -183,8 +184,10 @@ class _Checks:
         except Failure:
             yield Problem("the cluster has no NodeRoll resource, so no roll can start or go on", fix)
             return
+        if await self._session.runs() is None:
+            yield Problem("the cluster has no NodeRollRun resource, so no roll can start or go on", fix)
         if self._account:
-            needed = [*ROLL_PERMISSIONS, *POD_EVENT_PERMISSIONS]
+            needed = [*ROLL_PERMISSIONS, *RUN_PERMISSIONS, *POD_EVENT_PERMISSIONS]
             if missing := await missing_permissions(self._api, needed, service_account(*self._account)):
                 yield Problem(
                     f"the account {'/'.join(self._account)} may not {some(list(map(str, missing)))}", fix
@@ -194,7 +197,7 @@ class _Checks:
         nodes = await all_nodes(self._api).fetch() if standing else []
         reported = {condition.type for node in nodes for condition in node.conditions}
         for roll in standing:
-            for warning in unreported_warnings(roll.recipe.only_if, reported):
+            for warning in unreported_warnings(roll.spec.only_if, reported):
                 yield Problem(
                     f"roll {roll.name}: {warning}", "correct `onlyIf`, or start the detector that sets it"
                 )

@@ -11,6 +11,7 @@ from draino_py.cluster.access import who_am_i
 from draino_py.cluster.nodes import annotate, following
 from draino_py.cluster.pods import pods_on
 from draino_py.core.drain.pod_rules import is_workload
+from draino_py.core.lifecycle.case import Case
 from draino_py.core.lifecycle.stages import Stage
 from draino_py.core.objects.node import Node
 from draino_py.core.objects.record import Phase
@@ -71,6 +72,15 @@ async def _in_time(session: Session, following: Awaitable[None]) -> None:
         ) from None
 
 
+def _is_safe_to_work_on(case: Case) -> bool:
+    """Whether it is drained, and no step of a fault or a turn that came first is still to run."""
+    record = case.node.own_record
+    is_drained = (
+        record and record.phase is Phase.DRAINED and not (record.running or case.node.is_asked_to_retry)
+    )
+    return bool(is_drained) and not case.step
+
+
 async def _follow(session: Session, known: Node) -> None:
     most = 0
     async with following(session.api) as current_nodes:
@@ -87,7 +97,7 @@ async def _follow(session: Session, known: Node) -> None:
                         f"this instance no longer looks after node {known.name}; see `kubectl draino explain`"
                     )
                 [row] = await describe(session, found, statuses, progress=True)
-                if node.own_record and node.own_record.phase is Phase.DRAINED and not node.is_asked_to_retry:
+                if _is_safe_to_work_on(found.case(node)):
                     break
                 if row["state"] in (Stage.FAILED, Stage.SKIPPED, Stage.QUARANTINED) and not row["nextStep"]:
                     ending = "failed" if row["failure"] else f"is {row['state']}"

@@ -23,7 +23,6 @@ from draino_py.core.drain import obstacles
 from draino_py.core.drain.asks import asks_of
 from draino_py.core.drain.pod_rules import Left
 from draino_py.core.lifecycle.causes import ROLL
-from draino_py.core.lifecycle.forecast import why_it_is_passed
 from draino_py.core.lifecycle.gates.pods import DELETE_POD
 from draino_py.core.lifecycle.health import fires_at
 from draino_py.core.lifecycle.plan import NodeStatus
@@ -35,6 +34,8 @@ from draino_py.core.objects.pod import Pod
 from draino_py.core.placement import Fit
 from draino_py.core.placement.capacity import landings
 from draino_py.core.policy.triggers import Trigger
+from draino_py.core.rolls.candidates import proposal, why_skipped
+from draino_py.core.rolls.limits import ROLL_STOPPED
 from draino_py.core.values.durations import format_duration
 
 CONSEQUENCES = {
@@ -110,12 +111,14 @@ async def explain(session: Session) -> None:
 
 
 def _its_turn(found: Forecast, node: Node) -> Wait | None:
-    for name, members in found.cache.index.rolls.items():
-        if node.name in members.waiting:
-            if own := why_it_is_passed(node, members.roll, found.cache.config, found.fleet.now):
+    for name, usage in found.roll_plan.usages.items():
+        if node.name in usage.members.waiting:
+            if own := why_skipped(proposal(usage, node.name, usage.members.stages_for(node)[-1]), usage):
                 return replace(own, detail=f"its turn in the roll {name}: {own.detail}")
-            behind = f": {waits_for}" if (waits_for := found.plan.rolls[name].waits_for) else ""
+            behind = f": {waits_for}" if (waits_for := found.roll_plan.statuses[name].waits_for) else ""
             return Wait(ROLL, f"its turn in the roll {name}{behind}")
+        if (row := usage.row(node.name)).stops:
+            return Wait(ROLL_STOPPED, f"it has failed in the roll {name}: {row.note}")
     return None
 
 

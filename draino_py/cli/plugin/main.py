@@ -13,7 +13,13 @@ from draino_py.core.errors import UsageError
 from draino_py.core.policy.assumptions import parse_assumption
 from draino_py.core.policy.flags import Flag
 from draino_py.core.policy.node_roll import parse_max_unavailable
-from draino_py.core.policy.values import one_of, parse_namespace, parse_optional_text, parse_token_name
+from draino_py.core.policy.values import (
+    one_of,
+    parse_namespace,
+    parse_object_name,
+    parse_optional_text,
+    parse_token_name,
+)
 from draino_py.core.text import nearest, quoted
 from draino_py.core.values.durations import parse_duration
 from draino_py.core.values.labels import is_dns_subdomain
@@ -50,6 +56,7 @@ REASON = Flag("reason", "Why, for whoever looks next.", "TEXT", default="")
 SELECTOR = Flag(
     "selector", "Every node that matches, in place of NODE.", "SELECTOR", parse_selector, short="l"
 )
+ROLL = Flag("roll", "The NodeRoll that is meant, if the node is in several.", "ROLL", parse_object_name)
 ASSUME = Flag(
     "assume",
     "Try a failure that has not happened.",
@@ -122,7 +129,8 @@ COMMANDS = dict(
         _command(
             "retry",
             "NODE|noderoll/ROLL",
-            "Go on after a failed drain, a quarantine or a roll's stop.",
+            "Go on after a failed drain, a quarantine or a roll's stop, or undo a cancel.",
+            ROLL,
             INSTANCE,
         ),
         _command(
@@ -162,8 +170,9 @@ COMMANDS = dict(
         _command(
             "cancel",
             "NODE|-l SELECTOR",
-            "Take back a drain that was queued by hand, and uncordon the node.",
+            "End a drain that was queued by hand, or else take the node out of its roll.",
             SELECTOR,
+            ROLL,
             INSTANCE,
         ),
         _command(

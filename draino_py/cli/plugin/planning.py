@@ -28,7 +28,6 @@ from draino_py.core.lifecycle.gates.take_out import RESERVING
 from draino_py.core.lifecycle.handlers.turn import WORKLOADS
 from draino_py.core.lifecycle.plan import NodeStatus, Plan, Task
 from draino_py.core.lifecycle.planner import plan
-from draino_py.core.lifecycle.rolls.resources import with_rolls
 from draino_py.core.lifecycle.stages import Stage
 from draino_py.core.lifecycle.waits import CHECKING, PODS, Wait
 from draino_py.core.lifecycle.writes import Action, Write
@@ -41,6 +40,9 @@ from draino_py.core.placement import Snapshot
 from draino_py.core.placement.capacity import check_capacity, check_capacity_in_turn
 from draino_py.core.placement.capacity_query import CapacityQuery
 from draino_py.core.policy.settings import Config, Policy, pause_name
+from draino_py.core.rolls import planner as rolls_planner
+from draino_py.core.rolls.cache import RollCache
+from draino_py.core.rolls.planner import RollPlan
 from draino_py.core.text import plain
 from draino_py.core.values.durations import format_duration
 from draino_py.operator.runtime.wakeup import now
@@ -78,6 +80,7 @@ class Forecast:
     drains: Mapping[str, Progress] = field(default_factory=dict)
     waits: Mapping[str, Wait] = field(default_factory=dict)
     rolls: Mapping[str, NodeRoll] = field(default_factory=dict)
+    roll_plan: RollPlan = field(default_factory=RollPlan)
 
     def case(self, node: Node) -> Case:
         return self.plan.cases.get(node.name) or self.cache.index.case(
@@ -103,27 +106,31 @@ class Forecast:
 async def plan_instance(session: Session, instance: Instance, nodes: Iterable[Node]) -> Forecast:
     """A dry run keeps its state in memory, so it is shown as if it had started just now."""
     notes = {} if instance.dry_run else instance.lease.annotations
-    rolls = await session.rolls_if_any()
-    cache = cache_of(
-        nodes, with_rolls(await session.with_policies(instance.config), rolls or {}), notes, now()
-    )
-    state = await _cluster_state(session, cache, rolls)
+    resources = await session.roll_resources(instance.config.owner)
+    cache = cache_of(nodes, await session.with_policies(instance.config), notes, now())
+    state = await _cluster_state(session, cache)
     dry_run = DryRun(cache, covers_all=instance.dry_run)
     rehearsal = await _forecast(session, cache, dry_run.play, lambda: dry_run.cache, state)
     if instance.dry_run:
-        return replace(rehearsal, rolls=rolls or {})
-    found = await _forecast(
-        session,
-        cache,
-        lambda state, moment: ([], plan(cache, state, moment)),
-        lambda: cache,
-        rehearsal.fleet.state,
-    )
+        return replace(rehearsal, rolls=resources.objects)
+    runs, roll_plan = RollCache(cache.config, now()), RollPlan()
+
+    def whole_plan(state: ClusterState, moment: datetime) -> tuple[list[Write], Plan]:
+        nonlocal roll_plan
+        current, roll_plan = rolls_planner.plan(cache, runs, resources, state, moment)
+        return [], current
+
+    found = await _forecast(session, cache, whole_plan, lambda: cache, rehearsal.fleet.state)
     simulated = [each for each in rehearsal.plan.statuses if each.node.name not in found.plan.cases]
     found.plan.statuses += simulated
     found.plan.cases |= {each.node.name: rehearsal.case(each.node) for each in simulated}
     found.plan.add_pools(rehearsal.plan)
-    found = replace(found, rolls=rolls or {}, simulated=frozenset(each.node.name for each in simulated))
+    found = replace(
+        found,
+        rolls=resources.objects,
+        roll_plan=roll_plan,
+        simulated=frozenset(each.node.name for each in simulated),
+    )
     return (
         replace(found, drains=lease_notes.read_drains(notes), waits=lease_notes.read_waits(notes))
         if instance.leader
@@ -137,7 +144,7 @@ async def plan_cluster(
     """Makes every write that is due, in memory. `notes` are the Lease's."""
     cache = cache_of(nodes, rehearsed(config), notes, now())
     return await _forecast(
-        session, cache, partial(play_out, cache), lambda: cache, await _cluster_state(session, cache, None)
+        session, cache, partial(play_out, cache), lambda: cache, await _cluster_state(session, cache)
     )
 
 
@@ -194,15 +201,12 @@ async def load_snapshot(session: Session, config: Config) -> Snapshot:
     return await Inventory(session.api, config.protected_keys).load()
 
 
-async def _cluster_state(
-    session: Session, cache: NodeCache, rolls: Mapping[str, NodeRoll] | None
-) -> ClusterState:
+async def _cluster_state(session: Session, cache: NodeCache) -> ClusterState:
     api, config = session.api, cache.config
     pauses = await pause_switch(api, session.namespace, pause_name(config.owner)).fetch()
     return ClusterState(
         pause=next(iter(pauses), None),
         pending_pods=len(await unschedulable_pods(api).fetch()) if config.counts_pending_pods else None,
-        rolls=None if rolls is None else {name: each.status for name, each in rolls.items()},
     )
 
 

@@ -3,21 +3,23 @@
 import asyncio
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from shlex import quote
 
 from draino_py.cli.plugin.planning import Row, wait_row
 from draino_py.cli.plugin.session import Failure, Session
 from draino_py.cluster.client.errors import Conflict, NotFound
 from draino_py.cluster.rolls import command_roll, create_roll, patch_roll, read_roll
-from draino_py.core.lifecycle.forecast import members_of
-from draino_py.core.lifecycle.rolls.lookahead import in_turn
-from draino_py.core.lifecycle.rolls.resources import roll_of
+from draino_py.core.lifecycle.cluster_state import ClusterState
+from draino_py.core.lifecycle.forecast import cache_of
 from draino_py.core.lifecycle.waits import REASONS, Wait
 from draino_py.core.objects.node import Node
 from draino_py.core.objects.node_roll import NodeRoll, RollStatus
 from draino_py.core.objects.old_roll import BY_NAME
 from draino_py.core.policy.node_roll import COMMAND_PREFIX, Until, command_roll_name
 from draino_py.core.policy.settings import Config
+from draino_py.core.rolls.lookahead import as_if_applied, in_turn
+from draino_py.core.rolls.resources import NO_RUNS, Resources, is_complete, requested_by, roll_of
 from draino_py.core.text import count, plain, some
 from draino_py.core.values.keys import REQUESTED_BY_ANNOTATION, SELECTOR_ANNOTATION
 from draino_py.core.values.selectors import Requirement, Selector
@@ -59,7 +61,7 @@ async def _start(
 ) -> NodeRoll | None:
     values, rolls = session.parsed.values, await session.rolls()
     old, limit = rolls.get(name), values["max_unavailable"]
-    under_way = old if old and not roll_of(old).is_complete else None
+    under_way = old if old and not is_complete(old) else None
     spec: Row = {"maxUnavailable": int(limit) if limit.isdecimal() else limit} if limit else {}
     if under_way and (until := under_way.spec["until"].lower()) != (values["until"] or until):
         raise Failure(
@@ -69,21 +71,27 @@ async def _start(
         fresh = {"revision": format_exact_time(now()), "until": (values["until"] or "cancelled").title()}
         spec = {"maxUnavailable": 1, **fresh, **spec}
     body = command_roll(name, config.owner, by, selector, {**under_way.spec, **spec} if under_way else spec)
-    roll = roll_of(NodeRoll(name, body["spec"], status=under_way.status if under_way else RollStatus()))
-    members, by_name = members_of(roll, nodes, config), {node.name: node for node in nodes}
-    current = [each.name for each in nodes if each.turn and each.turn.roll == name]
-    left = [by_name[each] for each in (*current, *(each.node for each in in_turn(members, by_name)))]
+    if (runs := await session.runs()) is None:
+        raise Failure(NO_RUNS)
+    tried = replace(old, spec=body["spec"]) if old else NodeRoll(name, body["spec"])
+    usage = as_if_applied(
+        tried, cache_of(nodes, config, {}, now()), Resources(runs=runs), ClusterState(), now()
+    )
+    roll, members, by_name = usage.roll, usage.members, usage.fleet.index.nodes
+    left = [
+        by_name[each] for each in (*sorted(usage.turns()), *(each.node for each in in_turn(members, by_name)))
+    ]
     for node in left:
-        _check(node, name, roll.recipe.until, config, rolls)
+        _check(node, name, roll.spec.until, config, rolls)
     size = len(members.counted)
     what = f"{count(len(left), 'node')}{' that the roll has left' if under_way else ''}"
     how = f"at most {min(roll.max_unavailable.of(size), size)} at a time as the limits allow"
-    how, names = f"{how}, each until it is {roll.recipe.until.lower()}", [node.name for node in left]
+    how, names = f"{how}, each until it is {roll.spec.until.lower()}", [node.name for node in left]
     if values["only_prints"]:
         rows = [
             (at, node.name, config.policy_for(node.labels).name, node.hold) for at, node in enumerate(left, 1)
         ]
-        message = f"It would drain {what}, {how}. A node that must wait is passed by the next."
+        message = f"It would drain {what}, {how}. A node that must wait is skipped for now."
         table = session.output.table(("TURN", "NODE", "POLICY", "ON HOLD"), rows)
         session.output.show({"message": message, "nodes": names}, [*table, "", message])
         return None
@@ -119,7 +127,7 @@ def _check(node: Node, name: str, until: Until, config: Config, rolls: dict[str,
         is_another = (
             other.name.startswith(COMMAND_PREFIX) and other.name != name and not other.status.completed_at
         )
-        if is_another and members_of(roll_of(other), [node], config).counted:
+        if is_another and roll_of(other).selects(node.name, node.labels):
             raise Failure(
                 f"node {node.name} is part of the roll of {selector_of(other)}, which is under way; "
                 f"let it end, or run `{_cancel(other)}`"
@@ -188,13 +196,13 @@ def roll_row(resource: NodeRoll, status: RollStatus) -> Row:
         "stage": status.stage or None,
         "selector": selector_of(resource),
         "startedAt": status.started_at,
-        "by": roll.by.removeprefix("by "),
-        "until": (roll.recipe.until or "").lower(),
+        "by": requested_by(resource).removeprefix("by "),
+        "until": (roll.spec.until or "").lower(),
         "maxUnavailable": str(roll.max_unavailable),
         "allowed": roll.max_unavailable.of(status.size),
         "size": status.size,
         "done": status.done,
-        "current": sorted(each.name for each in status.nodes if each.state != "passed"),
+        "current": sorted(each.name for each in status.nodes if each.state != "skipped"),
         "left": status.waiting,
         "cancelled": status.withdrawn,
         "gone": 0 if roll.is_standing else max(status.size - status.total, 0),

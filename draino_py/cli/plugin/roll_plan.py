@@ -11,18 +11,20 @@ from draino_py.cluster.client.errors import Forbidden
 from draino_py.cluster.pause import pause_switch
 from draino_py.cluster.pods import pods_by_node
 from draino_py.cluster.repairs import missing_for_roll
+from draino_py.core.drain.asks import Look
 from draino_py.core.lifecycle.cluster_state import ClusterState
-from draino_py.core.lifecycle.fleet import Fleet
 from draino_py.core.lifecycle.forecast import cache_of
 from draino_py.core.lifecycle.lease_notes import HAS_PROMETHEUS
-from draino_py.core.lifecycle.rolls import lookahead
-from draino_py.core.lifecycle.rolls.members import Members
-from draino_py.core.lifecycle.rolls.resources import NO_PROMETHEUS, roll_of
 from draino_py.core.objects.node import Node
 from draino_py.core.objects.node_roll import NodeRoll
 from draino_py.core.objects.pod import BudgetIndex
+from draino_py.core.objects.turn import Result
 from draino_py.core.policy.node_roll import Roll
 from draino_py.core.policy.settings import Config, pause_name
+from draino_py.core.rolls import lookahead
+from draino_py.core.rolls.candidates import proposal
+from draino_py.core.rolls.members import Members
+from draino_py.core.rolls.resources import NO_PROMETHEUS
 from draino_py.core.text import count, plain, some
 from draino_py.core.values.times import format_time
 from draino_py.operator.runtime.wakeup import now
@@ -30,19 +32,20 @@ from draino_py.operator.runtime.wakeup import now
 
 async def plan_roll(session: Session, tried: NodeRoll, config: Config, nodes: Sequence[Node]) -> Row:
     """As if it were applied now, so the nodes that have had this revision are left out."""
-    stored, moment = await session.rolls_if_any(), now()
-    roll = roll_of(replace((stored or {}).get(tried.name, tried), spec=tried.spec))
-    roll = replace(roll, since=roll.since or moment, is_complete=False)
-    cache = cache_of(nodes, replace(config, rolls=(roll,)), {}, moment)
-    index, members = cache.index, cache.index.rolls[roll.name]
-    places = list(lookahead.in_turn(members, index.nodes))
-    cases = [index.offer(index.nodes[each.node], roll, each.stage.stage, moment) for each in places]
-    on_node = await pods_by_node(session.api, config.protected_keys) if cases else {}
+    stored, moment = await session.roll_resources(config.owner), now()
+    resource = replace(old, spec=tried.spec) if (old := stored.objects.get(tried.name)) else tried
+    resource = replace(resource, generation=resource.generation + (old is None or old.spec != tried.spec))
     pauses = await pause_switch(session.api, session.namespace, pause_name(config.owner)).fetch()
-    state: ClusterState = replace(lookahead.state_with(on_node, cases), pause=next(iter(pauses), None))
-    fleet = Fleet(cache, state, moment)
+    looks: dict[str, Look] = {}
+    state = ClusterState(pause=next(iter(pauses), None), look=looks.get)
+    usage = lookahead.as_if_applied(resource, cache_of(nodes, config, {}, moment), stored, state, moment)
+    roll, members = usage.roll, usage.members
+    places = list(lookahead.in_turn(members, usage.fleet.index.nodes))
+    cases = [proposal(usage, each.node, each.stage) for each in places]
+    on_node = await pods_by_node(session.api, config.protected_keys) if cases else {}
+    looks |= lookahead.looks_at(on_node, cases)
     blockers = [
-        *await _of_the_installation(session, roll, config, has_crd=stored is not None),
+        *await _of_the_installation(session, roll, config, has_crd=stored.runs is not None),
         *(
             []
             if members.counted
@@ -50,13 +53,13 @@ async def plan_roll(session: Session, tried: NodeRoll, config: Config, nodes: Se
         ),
         *_of_the_stages(members),
         *([f"the label filter leaves out {some(sorted(members.excluded), 5)}"] if members.excluded else []),
-        *lookahead.obstacles(cases, fleet, on_node, BudgetIndex(await all_budgets(session.api).fetch())),
+        *lookahead.obstacles(cases, usage, on_node, BudgetIndex(await all_budgets(session.api).fetch())),
     ]
-    estimate = lookahead.estimate(list(zip(places, cases, strict=True)), fleet)
+    estimate = lookahead.estimate(list(zip(places, cases, strict=True)), usage)
     return {
         "name": roll.name,
         "revision": roll.revision,
-        "done": len(members.done),
+        "done": usage.run.counts[Result.DONE],
         "order": [
             {"node": each.node, "stage": each.stage.stage.name, "group": each.group or None}
             for each in places
@@ -69,7 +72,7 @@ async def plan_roll(session: Session, tried: NodeRoll, config: Config, nodes: Se
 def _of_the_stages(members: Members) -> Iterator[str]:
     for at, each in enumerate(list(members.stages.values())[:-2]):
         stage, where = each.stage, f"spec.stages[{at}] ({each.stage.name})"
-        if not each.candidates:
+        if not each.selected:
             effect = "the roll would stop there" if stage.count or stage.soak else "it would be left out"
             yield f"{where} selects no node, so {effect}"
         elif stage.one_at_a_time and list(each.queues) == [""]:
@@ -77,7 +80,9 @@ def _of_the_stages(members: Members) -> Iterator[str]:
 
 
 async def _of_the_installation(session: Session, roll: Roll, config: Config, *, has_crd: bool) -> list[str]:
-    found = [] if has_crd else ["NodeRolls cannot be listed; if their CRD is missing, apply manifests/"]
+    found = (
+        [] if has_crd else ["NodeRolls or their runs cannot be listed; if a CRD is missing, apply manifests/"]
+    )
     if not ((instance := await session.find_instance()) and instance.leader):
         found.append("no operator runs; try `kubectl draino doctor`")
     elif instance.dry_run:

@@ -2,7 +2,7 @@
 
 import asyncio
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from draino_py.cli.draino_flags import parse_config
 from draino_py.cli.flags import Parsed
@@ -13,12 +13,15 @@ from draino_py.cluster.leases import Lease, LeaseLock, list_leases
 from draino_py.cluster.nodes import nodes_matching, read_node
 from draino_py.cluster.policies import all_policies
 from draino_py.cluster.rolls import all_rolls
+from draino_py.cluster.runs import all_runs
 from draino_py.core.errors import UsageError
 from draino_py.core.lifecycle import lease_notes
 from draino_py.core.objects.node import Node
 from draino_py.core.objects.node_roll import NodeRoll
+from draino_py.core.objects.run import NodeRollRun
 from draino_py.core.policy.drain_policy import DrainPolicy, reported_problems, with_policies, with_problems
 from draino_py.core.policy.settings import Config
+from draino_py.core.rolls.resources import Resources, as_reported
 from draino_py.core.text import quoted
 from draino_py.operator.runtime.wakeup import now
 
@@ -102,6 +105,22 @@ class Session:
         try:
             return await self.rolls()
         except (Failure, Forbidden):
+            return None
+
+    async def roll_resources(self, owner: str, *, whole_of: str = "") -> Resources:
+        """Whatever the cluster or the caller's role lacks is left out."""
+        if (objects := await self.rolls_if_any()) is None:
+            return Resources()
+        try:
+            return as_reported(objects, await self.runs(whole_of=whole_of), owner)
+        except Forbidden as error:
+            return replace(as_reported(objects, None, owner), failure=str(error))
+
+    async def runs(self, *, whole_of: str = "") -> dict[str, NodeRollRun] | None:
+        """None if the cluster lacks them."""
+        try:
+            return {each.name: each for each in await all_runs(self.api, whole_of=whole_of).fetch()}
+        except NotInstalled:
             return None
 
     async def lease(self, *, dry_run: bool) -> Lease | None:

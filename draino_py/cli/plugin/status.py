@@ -18,8 +18,8 @@ from draino_py.cli.plugin.session import Session
 from draino_py.cluster.nodes import all_nodes, following
 from draino_py.core.lifecycle.breaker import FLEET
 from draino_py.core.lifecycle.forecast import in_order
-from draino_py.core.lifecycle.rolls.resources import is_ours
 from draino_py.core.objects.node import Node
+from draino_py.core.rolls.resources import is_ours
 from draino_py.core.text import plain, some
 
 WATCH_SECONDS = 2
@@ -47,7 +47,7 @@ async def _show(session: Session, nodes: Iterable[Node], shown: object) -> objec
     on_hold = sorted(name for name, node in found.cache.index.nodes.items() if node.hold)
     others = await session.other_instances()
     own = {name: each for name, each in found.rolls.items() if is_ours(each, session.owner)}
-    current = {name: found.plan.rolls.get(name, each.status) for name, each in sorted(own.items())}
+    current = {name: found.roll_plan.statuses.get(name, each.status) for name, each in sorted(own.items())}
     rolls = [roll_row(own[name], each) for name, each in current.items() if not each.completed_at]
     breakers = sorted(found.plan.open_breakers)
     data = {

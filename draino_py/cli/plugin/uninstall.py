@@ -2,7 +2,6 @@
 
 import asyncio
 from contextlib import suppress
-from dataclasses import replace
 from functools import partial
 
 from draino_py.cli.draino_flags import parse_settings
@@ -24,10 +23,10 @@ from draino_py.core.errors import UsageError
 from draino_py.core.lifecycle import lease_notes, leaving
 from draino_py.core.lifecycle.incident import ended, is_an_incident, report_of
 from draino_py.core.lifecycle.ladder import Work, unique_name
-from draino_py.core.lifecycle.rolls.resources import is_ours
 from draino_py.core.lifecycle.writes import Action, Write, is_avoided, shows
 from draino_py.core.objects.node import Node
 from draino_py.core.policy.settings import Config, Policy, pause_name
+from draino_py.core.rolls.resources import is_ours
 from draino_py.core.text import count, plain, some
 from draino_py.core.values.keys import EVICT_AFTER_ANNOTATION
 from draino_py.core.values.times import format_time
@@ -76,7 +75,7 @@ async def uninstall(session: Session) -> None:
             for name, why in stay_out.items()
         ),
         *([f"{verbs[2]} {some(objects)}."] if objects else []),
-        f"This command deletes no DrainPolicy, DrainReport or CronJob. {last}",
+        f"This command deletes no DrainPolicy, DrainReport, NodeRollRun or CronJob. {last}",
     ]
     data = {"done": is_for_real, "nodes": [node.name for node in nodes], "uncordoned": uncordoned}
     output.show(data | {"stayCordoned": stay_out, "deleted": objects, "message": last}, map(plain, lines))
@@ -119,10 +118,7 @@ async def _clean(session: Session, config: Config, stays_out: bool, node: Node) 
     """The record goes first, or an operator that still runs would put its marks back."""
     api, record = session.api, node.own_record
     # It may have broken, or someone may have cordoned it, since it was judged.
-    plain_node = replace(node, record=record and record.replace(attempts=(), check=None))
-    uncordons = node.unschedulable and not (
-        stays_out or leaving.why_it_stays_out(plain_node, _unchecked(config), now())
-    )
+    uncordons = node.unschedulable and not (stays_out or leaving.why_it_must_not_return(node, config, now()))
     ending = "returned" if uncordons or not node.unschedulable else "released"
     for past in (
         *node.unreported,
@@ -146,10 +142,6 @@ async def _clean(session: Session, config: Config, stays_out: bool, node: Node) 
         node = await send_write(api, Write(Action.SHOW, node, None))
     if marks := [key for key in node.annotations if key.startswith(leaving.MARK_PREFIX)]:
         await annotate(api, node, dict.fromkeys(marks))
-
-
-def _unchecked(config: Config) -> Config:
-    return replace(config, pools=tuple(replace(each, verify=None) for each in config.pools))
 
 
 async def _last_objects(session: Session, instance: Instance | None) -> str:

@@ -39,6 +39,7 @@ MOST_WINDOWS = 8
 MOST_WORKLOADS = 64
 # These differ among the pods of one controller, or between a pod and its replacement.
 _UNSTABLE_LABELS = ("controller-revision-hash", "statefulset.kubernetes.io/", "apps.kubernetes.io/", "batch.")
+_KEEP_PODS_RUNNING = ("ReplicaSet", "StatefulSet", "DaemonSet", "ReplicationController")
 
 
 class Wish(Enum):
@@ -57,6 +58,8 @@ class Ask:
     wish: Wish
     words: str
     until: datetime = LATEST
+    # For a hold: the pod's controller keeps it running, so a cordon would not end the hold.
+    is_lasting: bool = False
     windows: tuple[Window, ...] = ()
     notice: timedelta = timedelta()
     # For a notice: when the pod was made, and the time that it has been told.
@@ -112,13 +115,16 @@ def _asks(pod: Pod, rules: PodPolicy) -> Iterator[Ask]:
     # A pod that stays on the node needs no time, unless the machine is to go down.
     if judge(pod, rules, None) and not (rules.waits_for_all and is_workload(pod)):
         return
+    is_lasting = bool(pod.controller and pod.controller.kind in _KEEP_PODS_RUNNING)
     for words, until in _holds(pod):
-        yield Ask(*who, Wish.HOLD, words, until)
+        yield Ask(*who, Wish.HOLD, words, until, is_lasting)
     for key in (each for each in (WINDOW_ANNOTATION, NOTICE_ANNOTATION) if each in pod.annotations):
         words = _has(pod, key)
         match _parsed(key, pod.annotations[key]):
             case str(problem):
-                yield Ask(*who, Wish.HOLD, f"has a {key} that counts as a hold: {problem}")
+                yield Ask(
+                    *who, Wish.HOLD, f"has a {key} that counts as a hold: {problem}", is_lasting=is_lasting
+                )
             case timedelta() as notice:
                 told = pod.annotations.get(EVICT_AFTER_ANNOTATION, "")
                 yield Ask(*who, Wish.NOTICE, words, notice=notice, created=pod.created, told=told)

@@ -44,6 +44,8 @@ STALL_ON_A_REPLACEMENT = timedelta(seconds=20)
 class Wave(IntEnum):
     """Later waves serve the earlier ones, so they stay until those have gone."""
 
+    # The pods that the last drain could not evict. If they still cannot go, no other pod moves in vain.
+    REFUSED_BEFORE = -1
     ORDINARY = 0
     CRITICAL = 1
     DAEMON = 2
@@ -80,6 +82,7 @@ class DrainOptions:
     closed_at: int | None = None
     # Whether its progress names the pods, for a report.
     names_pods: bool = False
+    refused_before: frozenset[str] = frozenset()
 
 
 DEFAULT_OPTIONS = DrainOptions()
@@ -157,7 +160,7 @@ class Drain:
         self._wave_under_way: Wave | None = None
         self._wave_began = EARLIEST
         self._stalled_since: datetime | None = None
-        self._critical_wave = Wave.CRITICAL
+        self._critical_wave, self._has_storage = Wave.CRITICAL, False
         # When each pod must be gone that was given more than the max grace period.
         self._lingering: dict[str, datetime] = {}
 
@@ -216,6 +219,7 @@ class Drain:
             gone = set(resumed.to_evict) - {_short(pod) for pod in pods if not pod.deletion_due}
             self._evicted = {uid: resumed.names.get(uid, "") for uid in gone}
         self._on_node = on_node
+        self._has_storage |= any(pod.claims or _is_critical_workload(pod) for pod in pods)
         # The planner halts the drain for such pods. This covers the moment until it has seen them.
         self.asks = asks_of(pods, self.policy)
         on_node.hold = hold_of(self.asks, self.policy, self.options.delay, self.options.cordoned_at, now)
@@ -367,6 +371,9 @@ class Drain:
             return Wave.SELF
         if is_daemon(pod):
             return Wave.DAEMON
+        # A storage system may lift its budget only once the pods with volumes have gone.
+        if str(pod) in self.options.refused_before and not self._has_storage:
+            return Wave.REFUSED_BEFORE
         return self._critical_wave if pod.priority >= SYSTEM_CRITICAL_PRIORITY else Wave.ORDINARY
 
     def _follow_waves(self, on_node: _NodePods, moves: Moves, now: datetime) -> None:
@@ -485,6 +492,10 @@ def _surge_note(answer: Answer | None) -> str:
     return (
         f"; {answer.message}" if answer.result is Result.BUDGET else f"; the surge failed: {answer.message}"
     )
+
+
+def _is_critical_workload(pod: Pod) -> bool:
+    return pod.priority >= SYSTEM_CRITICAL_PRIORITY and is_workload(pod)
 
 
 def _short(pod: Pod) -> str:

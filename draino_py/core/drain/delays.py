@@ -10,7 +10,7 @@ from draino_py.core.policy.settings import PodPolicy
 from draino_py.core.policy.windows import Window, next_open, next_open_together
 from draino_py.core.values.times import LATEST
 
-# A roll waits this long for a notice to run out. It passes a node that needs longer.
+# A roll waits this long for a notice to run out. It skips a node that needs longer.
 BRIEF_NOTICE = timedelta(minutes=15)
 
 
@@ -32,6 +32,12 @@ class Hold:
     notices: tuple[tuple[Ask, datetime], ...] = ()
     # It consists of notices alone, and ends within BRIEF_NOTICE of their start.
     is_brief: bool = False
+
+    @property
+    def needs_a_cordon(self) -> bool:
+        """Whether a cordon helps to end it: notice is then given, and no new pod can land."""
+        is_endless = self.never_overlaps or any(each.is_lasting for each in self.asks)
+        return not is_endless and any(each.wish is not Wish.WINDOW for each in self.asks)
 
 
 def hold_of(

@@ -66,6 +66,7 @@ class NodeCache:
 
     def begin_listing(self) -> None:
         self._unlisted = set(self.index.nodes)
+        self.index.forget_changes()  # The last view of a node that has gone meanwhile may be out of date.
         self._deleted.clear()
 
     def missing_from(self, listed_uids: Collection[str]) -> list[Node]:

@@ -3,23 +3,16 @@
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
-from draino_py.core.lifecycle import causes, health
+from draino_py.core.lifecycle import causes, health, orders, turns
 from draino_py.core.lifecycle.adoption import legacy_record
 from draino_py.core.lifecycle.causes import Cause
 from draino_py.core.lifecycle.health import Diagnosis
-from draino_py.core.lifecycle.rolls.progress import (
-    Progress,
-    offered,
-    progress_of,
-    with_turn_news,
-    without_downtime_triggers,
-)
+from draino_py.core.lifecycle.turns import Progress
 from draino_py.core.lifecycle.waits import Wait
 from draino_py.core.objects.attempts import Ending
 from draino_py.core.objects.node import Node
-from draino_py.core.objects.record import Phase, Record
-from draino_py.core.objects.turn import Turn
-from draino_py.core.policy.node_roll import Roll
+from draino_py.core.objects.record import Order, Record
+from draino_py.core.objects.turn import Delay, Turn
 from draino_py.core.policy.repair import RepairStep, Verify
 from draino_py.core.policy.settings import Policy
 from draino_py.core.values.keys import RETRY_ANNOTATION
@@ -35,7 +28,9 @@ class Case:
     policy: Policy
     selected: bool
     diagnosis: Diagnosis
-    # The first is the one that decides what comes after the drain.
+    # For a node in service, the order under which it would be cordoned.
+    order: Order
+    # The cause whose order it is comes first.
     causes: tuple[Cause, ...]
     # Why a node with a record is not yet healthy, whatever else keeps it out.
     unhealed: Wait | None
@@ -43,38 +38,27 @@ class Case:
     inherited: Record | None
     examined_at: datetime
     until: datetime
-    # Of its turn in a roll, or of the one that it is being offered.
+    # Of the turn on its record, or of the one that a roll proposes.
     progress: Progress | None = None
+    # With a proposed turn: since when its pods have made the roll skip it.
+    proposed_delay: Delay | None = None
 
     @property
-    def is_only_a_turn(self) -> bool:
-        """A roll's own pause and windows must not hold up a fault or a request."""
-        return self.progress is not None and not (self.diagnosis.faults or self.node.request)
+    def turn(self) -> Progress | None:
+        """Only while the node is under its turn's order."""
+        return self.progress if self.order is Order.TURN else None
 
     @property
-    def has_a_step_only_for_its_roll(self) -> bool:
-        """It has a fault or a request too, but neither calls for the step that comes next."""
-        is_the_rolls = self.step and self.is_planned and not self.is_only_a_turn
-        return bool(is_the_rolls) and all(each.step != self.step for each in self.causes[1:])
-
-    @property
-    def turn_failure(self) -> str:
-        """Why its turn can go on only after a person has acted."""
-        record = self.record
-        if not (record and self.progress and self.node.turn):
-            return ""
-        has_failed = record.phase is Phase.FAILED and self.causes and not self.retries_its_drain
-        return (
-            record.quarantine
-            or self.progress.failure
-            or (record.note or "its drain failed" if has_failed else "")
-        )
+    def delay(self) -> Delay | None:
+        return self.record.delay if self.record else self.proposed_delay
 
     @property
     def retries_its_drain(self) -> bool:
         """Whether a failed drain is queued again by itself."""
         failures = self.record.failures if self.record else 0
-        return failures <= self.policy.drain_retries or self.node.is_switched_on(RETRY_ANNOTATION)
+        return bool(
+            self.turn or failures <= self.policy.drain_retries or self.node.is_switched_on(RETRY_ANNOTATION)
+        )
 
     @property
     def words(self) -> str:
@@ -96,7 +80,8 @@ class Case:
 
     @property
     def is_planned(self) -> bool:
-        return self.causes[0].is_planned if self.causes else bool(self.record and not self.record.faults)
+        """No breaker counts planned work, and its events are Normal."""
+        return self.order is not Order.FAULT
 
     @property
     def urgent(self) -> bool:
@@ -128,16 +113,12 @@ class Case:
 
     @property
     def check(self) -> Verify | None:
-        """The check that it must still pass. A mere request needs none."""
-        record = self.record
-        if not record or record.is_in_service or record.check_result is Ending.SUCCEEDED:
-            return None
-        was_rolled = self.progress and self.progress.has_touched
-        if not (was_rolled or record.last_step or record.check or (record.cordoned_by and record.faults)):
-            return None
-        # A step is owed its check, even if its policy is gone.
-        owed = record.check.verify if record.check and record.policy != self.policy.name else None
-        return self.policy.verify or owed
+        """The check that it must still pass."""
+        record, verify = self.record, self.policy.verify
+        if not (record and self.turn and self.turn.turn.started and verify):
+            return health.check_owed(record, self.policy) if record else None
+        has_passed = record.check_result is Ending.SUCCEEDED and record.attempts[-1].source == verify.cron_job
+        return None if has_passed or record.is_in_service else verify
 
 
 def examine(
@@ -147,25 +128,28 @@ def examine(
     owner: str,
     selected: bool,
     now: datetime,
-    roll: Roll | None = None,
-    offer: Turn | None = None,
+    proposed: Turn | None = None,
 ) -> Case:
-    """`roll` is that of the record's turn, or of the offer."""
-    policy = without_downtime_triggers(node, record and with_turn_news(record, node, roll, now), policy)
+    record = record and turns.updated(record, node, policy, now)
+    policy = turns.without_downtime_triggers(node, record, policy)
     found = health.diagnose(node, record, policy, now)
     if record and not policy.problem:  # Its triggers may have lost their patterns.
-        record = _with_news(health.with_faults(record, node, found.firing, policy), node, policy)
-    progress = offered(offer, roll, policy) if offer and roll else None
+        record = _with_faults(record, node, found, policy)
     if record:
-        record = with_turn_news(record, node, roll, now)
-        progress = progress_of(node, record, policy, roll, found.faults, now)
-    turn = causes.turn(node, record, progress, found) if progress else None
-    every = (turn, causes.fault(node, record, policy, found, now), causes.request(node, now))
-    live = [each for each in every if each]
-    # One that has something to do with the drained node leads, and a turn's step then serves a fault too.
-    working = [each for each in live if each.step or each.quarantine]
-    ordered = working + sorted(
-        (each for each in live if each not in working), key=lambda each: (each.since > now, each.rank)
+        record = turns.with_faults(record, node, found.faults, now)
+        record = orders.with_its_order(record, node, found, policy, now)
+    turn = record.turn if record else proposed
+    is_out = record and not record.is_in_service
+    has_a_turn = bool(turn or record)  # A canary's soak counts.
+    order = record.order if record and is_out else orders.first_order(node, found, has_a_turn)
+    progress = turns.progress_of(turn, node, record, policy) if turn else None
+    every = (
+        causes.turn(node, record, progress, now) if progress and order is Order.TURN else None,
+        causes.fault(node, record, policy, found, now),
+        causes.request(node, now),
+    )
+    live = sorted(
+        filter(None, every), key=lambda each: (each.order is not order, each.since > now, each.rank)
     )
     unhealed = health.why_not_healed(node, record, policy, now) if record else None
     unhealed = (progress.still_asks if progress else None) or unhealed
@@ -173,54 +157,44 @@ def examine(
     changes = (
         found.changes_at,
         unhealed.until if unhealed else None,
-        progress.gives_up_at if progress else None,
-        *(each.gives_up_at for each in ordered),
+        progress.fails_at if progress else None,
+        *(each.gives_up_at for each in live),
     )
     until = min(filter(None, changes), default=LATEST)
-    policy = _for_its_causes(policy, ordered, found, node.is_dead)
-    case = Case(
-        node, record, policy, selected, found, tuple(ordered), unhealed, inherited, now, until, progress
+    policy = settings_for(policy, node, live, found, progress if order is Order.TURN else None)
+    return Case(
+        node, record, policy, selected, found, order, tuple(live), unhealed, inherited, now, until, progress
     )
-    return replace(case, policy=_for_its_turn(case, progress)) if progress else case
 
 
-def _with_news(record: Record, node: Node, policy: Policy) -> Record:
+def _with_faults(record: Record, node: Node, found: Diagnosis, policy: Policy) -> Record:
+    record = health.with_faults(record, node, found.firing, policy)
     if record.check_result is Ending.SUCCEEDED and health.why_still_faulty(node, record, policy):
         record = record.with_attempt(record.attempts[-1].replace(result=Ending.OUTDATED))
     return record
 
 
-def _for_its_causes(policy: Policy, live: list[Cause], found: Diagnosis, is_dead: bool) -> Policy:
-    """A plain fault keeps draino's rules. Of the triggers' own `maxBlockingTime`, the shortest counts."""
+def settings_for(
+    policy: Policy, node: Node, live: list[Cause], found: Diagnosis, turn: Progress | None
+) -> Policy:
+    """Resolves a node's settings: the policy's over the flags', then the causes', and last the turn's.
+
+    A plain fault keeps draino's rules. Of the triggers' own `maxBlockingTime`, the shortest counts.
+    """
     pods, given = policy.pods, policy.given
     empties = any(each.empties for each in live) if live else bool(policy.repair_steps)
     if empties and "evict_statefulset_pods" not in policy.chosen:
         pods = replace(pods, evict_statefulset_pods=True)
-    if any(each.is_planned for each in live) and not found.faults:
+    if any(each.order is not Order.FAULT for each in live) and not found.faults:
         pods = replace(pods, gives_own_grace="max_grace_period" not in policy.chosen, max_pod_delay=None)
-    if is_dead or any(each.urgent for each in live):
+    if turn:
+        pods = replace(pods, max_pod_delay=turn.spec.max_pod_delay, waits_for_all=True)
+        spellings = {**policy.spellings, "max_pod_delay": f"roll {turn.turn.roll}'s maxPodDelay"}
+        policy = replace(policy, verify=turn.spec.verify or policy.verify, spellings=spellings)
+    if node.is_dead or any(each.urgent for each in live):
         pods = replace(pods, max_pod_delay=timedelta())
     if own := [each.max_blocking_time for each in found.active if each.max_blocking_time is not None]:
         usual = [pods.max_blocking_time] if len(own) < len(found.active) else []
         shortest = min(each for each in (*own, *usual) if each is not None)
         pods, given = replace(pods, max_blocking_time=shortest), given | {"max_blocking_time"}
     return policy if pods is policy.pods else replace(policy, pods=pods, given=given)
-
-
-def _for_its_turn(case: Case, progress: Progress) -> Policy:
-    policy, recipe, name = case.policy, progress.recipe, progress.turn.roll
-    if recipe.verify:
-        policy = replace(policy, verify=recipe.verify)
-    if progress.roll and progress.roll.repair_problem and not case.diagnosis.faults:
-        policy = replace(policy, repair_problem=progress.roll.repair_problem)
-    if not case.is_only_a_turn:
-        return policy
-    delay = timedelta() if case.node.is_dead else recipe.max_pod_delay
-    spellings = {"max_pod_delay": f"roll {name}'s maxPodDelay"}
-    return replace(
-        policy,
-        drain_windows=recipe.windows or policy.drain_windows,
-        pods=replace(policy.pods, max_pod_delay=delay, waits_for_all=True),
-        spellings={**policy.spellings, **spellings}
-        | ({"drain_windows": f"roll {name}'s window"} if recipe.windows else {}),
-    )

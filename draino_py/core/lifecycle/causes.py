@@ -1,6 +1,6 @@
 """Why a node is taken out: a fault, a person's request, or its turn in a roll. It may have several at once.
 
-All that differs between them is a field of `Cause`, so no stage or gate asks which kind it has.
+Each of them keeps the node out. Only the one whose order the node is under (orders.py) has a step.
 """
 
 from dataclasses import dataclass
@@ -10,10 +10,10 @@ from enum import Flag, auto
 from draino_py.core.lifecycle import health
 from draino_py.core.lifecycle.health import Diagnosis
 from draino_py.core.lifecycle.ladder import steps_left
-from draino_py.core.lifecycle.rolls.progress import Progress
+from draino_py.core.lifecycle.turns import Progress
 from draino_py.core.lifecycle.waits import CANCEL, Reason, Wait
 from draino_py.core.objects.node import Node
-from draino_py.core.objects.record import Record
+from draino_py.core.objects.record import Order, Phase, Record
 from draino_py.core.policy.node_roll import Until
 from draino_py.core.policy.repair import RepairStep
 from draino_py.core.policy.settings import Policy
@@ -30,7 +30,7 @@ class Before(Flag):
     CORDON = auto()
     # A cordon for planned work, which takes no node out of service that it could not go on with.
     TURN = auto()
-    # A roll picks its next node, and passes one that a rule holds now.
+    # A roll picks its next node, and skips one that a rule holds now.
     PICK = auto()
     # A cordoned node takes a place among the next drains, and then starts.
     QUEUE = auto()
@@ -40,6 +40,7 @@ class Before(Flag):
 
 @dataclass(frozen=True, slots=True)
 class Cause:
+    order: Order
     words: str
     # When it began to count, or will.
     since: datetime
@@ -47,8 +48,6 @@ class Cause:
     rank: int
     # What a drained node then waits for.
     wait: Wait
-    # No breaker counts it, its events are Normal, and a pod gets its whole grace period.
-    is_planned: bool = False
     # Whether it takes out a node that is in service. Some only keep a node out.
     takes_out: bool = True
     before: Before = Before.CORDON
@@ -72,13 +71,14 @@ def is_dead(node: Node, record: Record | None) -> bool:
 
 
 def fault(node: Node, record: Record | None, policy: Policy, found: Diagnosis, now: datetime) -> Cause | None:
+    """Only the attempts that have ended count, so a step that is on the record is still the next one."""
+    record = record and record.without_running()
     wait = health.why_still_faulty(node, record, policy) if record else None
-    # A step that leaves the node down has not worked, even if no trigger says so.
-    is_left_down = bool(record and record.last_step and not record.planned_step and node.is_down)
+    is_left_down = bool(record and health.is_left_down(node, record))
     if not (wait or found.fires_at or is_left_down):
         return None
-    recorded, condemned = (record.faults, health.condemned(record, policy)) if record else ((), "")
-    counts = bool(found.faults or condemned or is_left_down)
+    recorded = record.faults if record else ()
+    counts = health.needs_repair(node, record, found, policy) if record else bool(found.faults)
     # A recorded fault counts at once when it comes back. Any other must last its duration.
     is_back = any(node.has_status(rule.type, rule.status) for rule in recorded)
     urgent = any(
@@ -88,6 +88,7 @@ def fault(node: Node, record: Record | None, policy: Policy, found: Diagnosis, n
     is_repairable = bool(policy.repair_steps) and node.labels.get(NO_REMEDIATION_LABEL) != "true"
     since = found.fires_at or now
     return Cause(
+        Order.FAULT,
         health.describe_faults(node, found.firing or tuple(filter(node.shows, policy.triggers)) or recorded),
         since=min(since, now) if counts or is_back else since,
         rank=0 if urgent else 1,
@@ -107,7 +108,7 @@ def _repair(
     node: Node, record: Record | None, policy: Policy, now: datetime
 ) -> tuple[RepairStep | None, str, datetime | None]:
     """A fault climbs the policy's ladder: when a step fails, the next is tried."""
-    if record is None or policy.problem:
+    if record is None or record.order is not Order.FAULT or policy.problem:
         return None, "", None
     if why := health.too_often(record, policy):
         return None, why, None
@@ -133,40 +134,38 @@ def request(node: Node, now: datetime) -> Cause | None:
         return None
     text = plain(node.request.text, 300)
     return Cause(
+        Order.REQUEST,
         f"a request {text}" if text.startswith("by ") else f"a request ({text})" if text else "a request",
         since=min(node.request.at or now, now),
         rank=2,
         wait=Wait(REQUESTED, f"it stays out until `kubectl draino cancel {node.name}`"),
-        is_planned=True,
         empties=True,
     )
 
 
-def turn(node: Node, record: Record | None, progress: Progress, found: Diagnosis) -> Cause | None:
-    if not progress.failure and (progress.has_worked or progress.is_dropped):
+def turn(node: Node, record: Record | None, progress: Progress, now: datetime) -> Cause | None:
+    is_proposed = record is None or record.phase is Phase.PREPARING
+    if progress.is_over and not (progress.is_stuck or is_proposed):
         return None
-    until, name = progress.recipe.until, progress.turn.roll
+    until, name = progress.spec.until, progress.turn.roll
     waits = {
         Until.REBOOTED: "its roll waits for it to be rebooted",
         Until.REPLACED: "its roll waits for it to be deleted",
         Until.CANCELLED: f"its roll waits for it to be deleted, or for `kubectl draino cancel {node.name}`",
         Until.REPAIRED: f"roll {name} has no steps, and the node's policy has none; add spec.steps",
     }
-    # One reboot serves a fault too, unless the fault's own repair has begun or the node is dead.
-    is_repaired = record and record.last_step and not record.planned_step
-    yields = found.faults and (is_repaired or is_dead(node, record))
+    asks_since = node.asks_since(progress.spec.only_if) or now
+    failure = progress.turn.failure if progress.is_stuck else ""
     return Cause(
+        Order.TURN,
         plain(f"the roll {name} {progress.turn.by}".strip(), 300),
-        since=max(progress.turn.round, node.asks_since(progress.recipe.only_if) or progress.turn.round)
-        if record is None
-        else record.offending_since,
+        since=record.offending_since if record else max(min(progress.turn.round, now), asks_since),
         rank=3,
-        wait=Wait(ROLL, progress.failure or waits[until]),
-        is_planned=True,
-        takes_out=not (progress.has_touched or progress.failure),
+        wait=Wait(ROLL, failure or waits[until]),
+        takes_out=is_proposed,
         before=Before.TURN,
         empties=True,
         returns=until.returns,
-        step=None if progress.failure or yields else next(iter(progress.steps), None),
-        quarantine=progress.failure,
+        step=None if failure else next(iter(progress.steps), None),
+        quarantine=failure,
     )

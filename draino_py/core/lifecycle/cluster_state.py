@@ -6,7 +6,6 @@ from datetime import datetime
 
 from draino_py.core.drain.asks import Look
 from draino_py.core.lifecycle.ladder import Work
-from draino_py.core.objects.node_roll import RollStatus
 from draino_py.core.objects.record import Record
 from draino_py.core.placement.capacity_query import Capacity
 from draino_py.core.text import plain
@@ -43,8 +42,8 @@ class ClusterState:
     # By a node's name, for those that the last plan asked about: its pods, and its unready workloads.
     look: Callable[[str], Look | None] = lambda node: Look()
     unready: Mapping[str, Sequence[str]] = field(default_factory=dict)
-    # The stored status of each roll, by name.
-    rolls: Mapping[str, RollStatus] | None = None
+    # By namespace and name, whether each budget allows an eviction now.
+    budgets: Mapping[str, bool] | None = None
     alerts: Alerts | None = None
     # By node, for those that the last plan asked about.
     capacity: Mapping[str, Capacity] = field(default_factory=dict)

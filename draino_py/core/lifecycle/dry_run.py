@@ -59,9 +59,9 @@ class DryRun:
             )
         if isinstance(node.record, UnreadableRecord) or node.owner not in (None, self._real.config.owner):
             return node
-        if node.memos or node.unreported or node.has_taint(WAITING_TAINT):
+        if node.unreported or node.has_taint(WAITING_TAINT):
             taints = tuple(each for each in node.taints if each.key != WAITING_TAINT)
-            node = replace(node, memos={}, old_roll=None, unreported=(), taints=taints)
+            node = replace(node, unreported=(), taints=taints)
         if node.record or CONDITIONS_ANNOTATION in node.annotations or node.condition(DRAIN_CONDITION):
             action = Action.UNCORDON if CONDITIONS_ANNOTATION in node.annotations else Action.RELEASE
             node = after(Write(Action.SHOW, after(Write(action, node, None)), None))
@@ -97,7 +97,7 @@ def rehearsed(config: Config, *, only_dry_runs: bool = False) -> Config:
         )
 
     pools = tuple(map(rehearse, config.pools))
-    return replace(config, policy=rehearse(config.policy), pools=pools, rolls=(), keeps_history=False)
+    return replace(config, policy=rehearse(config.policy), pools=pools, keeps_history=False)
 
 
 def play_out(cache: NodeCache, state: ClusterState, now: datetime) -> tuple[list[Write], Plan]:

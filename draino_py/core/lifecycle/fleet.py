@@ -2,7 +2,7 @@
 
 import sys
 from collections import Counter, defaultdict
-from collections.abc import Callable, Container, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from itertools import islice
@@ -14,15 +14,16 @@ from draino_py.core.lifecycle.case import Case
 from draino_py.core.lifecycle.cluster_state import ClusterState
 from draino_py.core.lifecycle.ladder import Work, as_far_as_known
 from draino_py.core.lifecycle.node_index import Group
-from draino_py.core.lifecycle.rolls.use import RollUse
+from draino_py.core.lifecycle.permits import UNKNOWN, Permit
 from draino_py.core.lifecycle.schedule_store import Entry
 from draino_py.core.lifecycle.waits import REFUSED, Wait
 from draino_py.core.lifecycle.writes import Action, Write
 from draino_py.core.objects.attempts import RepairAttempt
 from draino_py.core.objects.node import Node
 from draino_py.core.objects.record import Phase, Record, UnreadableRecord
-from draino_py.core.objects.turn import Delay, Turn
+from draino_py.core.objects.turn import Turn
 from draino_py.core.policy.settings import Limits
+from draino_py.core.policy.windows import Window
 from draino_py.core.text import count, some
 from draino_py.core.values.times import LATEST
 
@@ -145,18 +146,12 @@ class Fleet:
     """Starts from the schedule store, writes in flight included. The planner books each decision in it."""
 
     def __init__(
-        self,
-        cache: NodeCache,
-        state: ClusterState,
-        now: datetime,
-        room: int = sys.maxsize,
-        without: Container[str] = (),
+        self, cache: NodeCache, state: ClusterState, now: datetime, writes: int = sys.maxsize
     ) -> None:
-        config, self._cache = cache.config, cache
-        self.config = config
+        config = self.config = cache.config
         self.index, self.state, self.now, self._entries = cache.index, state, now, cache.schedule.entries
         # How many more writes this plan may ask for.
-        self.room = room
+        self.writes_left = writes
         self.whole = Scope(config.limits, self.index.group_sizes, config.policy.spell)
         self.pools = {
             pool.name: Scope(pool.limits, self.index.pool_sizes[pool.name], pool.spell)
@@ -176,31 +171,17 @@ class Fleet:
         # once. Planned work is counted apart, so that no fault waits behind it.
         self.reserving: set[tuple[str, bool]] = set()
         self._last_starts, self._is_adopting = dict(cache.schedule.last_starts), False
-        self.rolls = {name: RollUse(each, out=set(each.not_ready)) for name, each in self.index.rolls.items()}
-        # Whether the nodes that only run empty must give their slots back.
-        self.is_slot_wanted = False
-        self.vanished = [
-            each
-            for uid, each in cache.schedule.begun.items()
-            if (node := self.index.nodes.get(each.name)) is None or node.uid != uid
-        ]
-        for name, use in self.rolls.items():
-            stored = (state.rolls or {}).get(name)
-            known = stored.lost if stored and stored.revision == use.members.roll.revision else ()
-            use.note_lost([*known, *(each for each in self.vanished if each.roll == name)], now)
+        # By the node's name, with the turns that are being written.
+        self.turns: dict[str, Turn] = {}
+        # The rolls set these two: what each says of its turns, and until when each canary soaks.
+        self.permit: Callable[[Turn], Permit] = lambda turn: UNKNOWN
+        self.soaking: Mapping[str, datetime] | None = None
         self.open_breakers = self._count_repairs(cache.schedule.ledger)
         for name, entry in self._entries.items():
-            if name not in without:
-                self._count_entry(self.index.nodes[name], entry)
+            self._count_entry(self.index.nodes[name], entry)
         self.emptied = frozenset(self.emptying)
-        examined = (
-            self.index.case(node, now) for node in self.index.of_interest() if node.name not in without
-        )
+        examined = (self.index.case(node, now) for node in self.index.of_interest())
         self.cases = [case for case in examined if self._count_case(case)]
-
-    def without_the_lingering(self) -> "Fleet":
-        names = {name for use in self.rolls.values() for name in use.lingering}
-        return Fleet(self._cache, self.state, self.now, without=names)
 
     def _count_repairs(self, ledger: Ledger) -> frozenset[str]:
         """Before the writes in flight are counted, as those may yet fail."""
@@ -213,8 +194,8 @@ class Fleet:
     def _count_entry(self, node: Node, entry: Entry) -> None:
         if entry.writing:
             self._count_write(entry.writing)
-        if entry.record and (turn := node.turn):
-            self._give_turn(node, turn)
+        if entry.record and (turn := entry.record.turn):
+            self.turns.setdefault(node.name, turn)
         if entry.is_refused and not node.unschedulable and not entry.is_cordoning:
             return  # It is in service, whatever its record says.
         if entry.has_slot:
@@ -240,12 +221,6 @@ class Fleet:
         if record and record.phase is Phase.SCHEDULED and node.unschedulable:
             self.planned_in_queue |= {case.policy.name} if case.is_planned else set()
             self.reserving |= {(case.policy.name, case.is_planned)} if record.reserved_at else set()
-        if record and node.turn and (use := self.rolls.get(node.turn.roll)):
-            use.failed |= {node.name: why} if (why := case.turn_failure) else {}
-            if record.delay and case.is_only_a_turn and not record.started_at:
-                hold = self.hold(case, record.delay)
-                if not (hold.is_brief if hold else record.delay.noticed_at):
-                    use.lingering.add(node.name)
         return True
 
     def book(
@@ -256,7 +231,7 @@ class Fleet:
         if slot:
             self._take_out(node)
             self.joining.add(policy)
-            self._give_turn(node, case.progress.turn) if case.progress else None
+            self.turns |= {node.name: case.turn.turn} if case.turn else {}
         if write:
             self._count_write(write)
             self._take_out(node) if write.action is Action.CORDON else None
@@ -269,8 +244,8 @@ class Fleet:
                 self._checking |= {policy} if room else set()
 
     def _count_write(self, write: Write) -> None:
-        if write.record and write.record.turn and not write.node.own_record:
-            self._give_turn(write.node, write.record.turn)
+        if write.record and write.record.turn:
+            self.turns[write.node.name] = write.record.turn
         is_out = write.record and not write.record.is_in_service
         if write.action in (Action.REPAIR, Action.HAND_OVER) and is_out:
             self.going_down.add(write.node.name)
@@ -282,17 +257,6 @@ class Fleet:
     def _take_out(self, node: Node) -> None:
         for scope in self.scopes(node):
             scope.taken_out.add(node)
-        self._count_out(node)
-
-    def _give_turn(self, node: Node, turn: Turn) -> None:
-        if use := self.rolls.get(turn.roll):
-            use.turns[node.name] = turn
-        self._count_out(node)
-
-    def _count_out(self, node: Node) -> None:
-        for use in self.rolls.values():
-            if node.name in use.members.counted:
-                use.out.add(node.name)
 
     def _start_drain(self, node: Node, *, is_draining: bool, is_emptying: bool) -> None:
         for scope in self.scopes(node):
@@ -301,8 +265,8 @@ class Fleet:
         self.emptying |= {node.name} if is_emptying else set()
 
     @property
-    def has_room(self) -> bool:
-        return self.room > 0
+    def may_write(self) -> bool:
+        return self.writes_left > 0
 
     def scopes(self, node: Node) -> tuple[Scope, ...]:
         """The fleet's limits are ceilings: a node must pass them, and then its pool's."""
@@ -319,17 +283,20 @@ class Fleet:
         work = self.state.works.get((node.uid, attempt.started_at)) or Work(None)
         return as_far_as_known(work, attempt, node, self.now)
 
-    def hold(self, case: Case, delay: Delay | None) -> Hold | None:
+    def windows(self, case: Case) -> tuple[Window, ...]:
+        """A roll's windows take the place of the policy's, and an urgent fault needs none."""
+        if case.turn:
+            return self.permit(case.turn.turn).windows or case.policy.drain_windows
+        return () if case.urgent else case.policy.drain_windows
+
+    def hold(self, case: Case) -> Hold | None:
         if not ((look := self.state.look(case.node.name)) and look.asks):
             return None
-        cordoned_at = case.record.cordoned_at if case.record else self.now
-        windows = () if case.urgent else case.policy.drain_windows
-        rules, is_taken_out = case.policy.pods, case.record is not None
-        return hold_of(look.asks, rules, delay, cordoned_at, self.now, windows, is_taken_out=is_taken_out)
-
-    def use_of(self, case: Case) -> RollUse | None:
-        """Of the roll whose turn the node has."""
-        return self.rolls.get(case.progress.turn.roll) if case.progress else None
+        cordoned_at, rules = case.record.cordoned_at if case.record else self.now, case.policy.pods
+        is_taken_out = bool(case.record and not case.record.is_in_service)
+        return hold_of(
+            look.asks, rules, case.delay, cordoned_at, self.now, self.windows(case), is_taken_out=is_taken_out
+        )
 
     def refusal(self, node: Node, action: Action) -> Wait | None:
         refusal = self.entry(node).refusals.get(action)

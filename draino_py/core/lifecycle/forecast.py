@@ -7,17 +7,11 @@ from datetime import datetime
 from draino_py.core.errors import UsageError
 from draino_py.core.lifecycle import lease_notes
 from draino_py.core.lifecycle.cache import NodeCache
-from draino_py.core.lifecycle.cluster_state import ClusterState
-from draino_py.core.lifecycle.fleet import Fleet
 from draino_py.core.lifecycle.observations import ASSUMED
 from draino_py.core.lifecycle.plan import NodeStatus
-from draino_py.core.lifecycle.rolls.members import Members
-from draino_py.core.lifecycle.rolls.order import why_passed
 from draino_py.core.lifecycle.stages import Stage
-from draino_py.core.lifecycle.waits import Wait
 from draino_py.core.objects.node import Condition, Node
 from draino_py.core.policy.assumptions import FORM, Assumption
-from draino_py.core.policy.node_roll import Roll
 from draino_py.core.policy.settings import Config
 from draino_py.core.text import nearest, quoted, some
 from draino_py.core.values.times import LATEST
@@ -57,27 +51,9 @@ def cache_of(nodes: Iterable[Node], config: Config, notes: Mapping[str, str], no
     cache = NodeCache(config)
     cache.schedule.note_starts(lease_notes.read_starts(notes), now)
     cache.schedule.note_ledger(lease_notes.read_ledger(notes))
-    cache.schedule.note_turns(lease_notes.read_turns(notes), {})
     for node in nodes:
         cache.observe(node, now)
     return cache
-
-
-def members_of(roll: Roll, nodes: Iterable[Node], config: Config) -> Members:
-    members = Members(roll)
-    for node in nodes:
-        members.count(node, "" if config.node_filter.matches(node.labels) else None, is_added=True)
-    return members
-
-
-def why_it_is_passed(node: Node, roll: Roll, config: Config, now: datetime) -> Wait | None:
-    """What of its own keeps a waiting node from its turn, though its roll has not reached it yet."""
-    if not (node.hold or node.is_down or node.owner or node.leaving):  # Spares most nodes the question.
-        return None
-    cache = cache_of([node], replace(config, rolls=(roll,)), {}, now)
-    stage = Members(roll).stages_for(node)[-1].stage
-    case = cache.index.offer(cache.index.nodes[node.name], roll, stage, now)
-    return why_passed(case, Fleet(cache, ClusterState(), now))
 
 
 _ORDER = [Stage.DRAINING, Stage.SCHEDULED, Stage.HELD, Stage.SUSPECT]

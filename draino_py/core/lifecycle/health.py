@@ -4,13 +4,15 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from draino_py.core.lifecycle.waits import DELETE, Reason, Wait
-from draino_py.core.objects.attempts import Ending
+from draino_py.core.objects.attempts import Ending, Past, recall
 from draino_py.core.objects.node import RESET_REASONS, VANISHED, Node
-from draino_py.core.objects.record import Boot, Record
+from draino_py.core.objects.record import Boot, Order, Record
+from draino_py.core.policy.repair import Verify
 from draino_py.core.policy.settings import Policy
 from draino_py.core.policy.triggers import Trigger
 from draino_py.core.text import count, plain
 from draino_py.core.values.durations import format_duration
+from draino_py.core.values.keys import INCIDENTS_ANNOTATION
 from draino_py.core.values.times import EARLIEST, format_time
 
 FAULT = Reason("fault", "Its fault is still there", DELETE, "DrainoDrainedNodeNotReplaced", routine=True)
@@ -94,9 +96,38 @@ def why_not_healed(node: Node, record: Record, policy: Policy, now: datetime) ->
 
 def condemned(record: Record, policy: Policy) -> str:
     """Why the node is drained and stays out, whatever its conditions say."""
-    if record.check_result in (Ending.FAILED, Ending.TIMED_OUT):
+    if record.order is Order.TURN:  # A turn's failure is its roll's, and starts no repair.
+        return ""
+    if record.check_result in (Ending.FAILED, Ending.TIMED_OUT) and not record.attempts[-1].planned:
         return f"it failed its check: {record.attempts[-1].note}"
     return record.quarantine or too_often(record, policy)
+
+
+def is_left_down(node: Node, record: Record) -> bool:
+    """A repair step that leaves the node down has not worked, even if no trigger says so."""
+    return bool(record.last_step and not record.planned_step and node.is_down)
+
+
+def needs_repair(node: Node, record: Record, found: Diagnosis, policy: Policy) -> bool:
+    return bool(found.faults or condemned(record, policy) or is_left_down(node, record))
+
+
+def check_owed(record: Record, policy: Policy) -> Verify | None:
+    """The policy's check, until the node has passed it. A mere request needs none."""
+    if record.is_in_service or record.check_result is Ending.SUCCEEDED:
+        return None
+    if not (record.last_step or record.check or (record.cordoned_by and record.faults)):
+        return None
+    # A step is owed its check, even if its policy is gone.
+    owed = record.check.verify if record.check and record.policy != policy.name else None
+    return policy.verify or owed
+
+
+def past_of(node: Node, policy: Policy, now: datetime) -> Past | None:
+    """The node's earlier incidents, if its policy needs them."""
+    if not (policy.quarantine_after or policy.repair_steps):
+        return None
+    return recall(node.annotations.get(INCIDENTS_ANNOTATION, ""), node.uid, policy.quarantine_within, now)
 
 
 def too_often(record: Record, policy: Policy) -> str:

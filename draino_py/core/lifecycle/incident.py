@@ -33,8 +33,8 @@ def incident_of(record: Record) -> Incident:
 
 
 def is_an_incident(record: Record) -> bool:
-    """A node that has only been asked whether it may go was never out."""
-    return record.phase is not Phase.PREPARING
+    """A node is not out while `beforeDrain` is asked, or while it soaks."""
+    return record.phase not in (Phase.PREPARING, Phase.SOAKING)
 
 
 def with_history(write: Write, now: datetime) -> Write:

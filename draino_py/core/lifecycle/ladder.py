@@ -53,7 +53,7 @@ def steps_left(record: Record, policy: Policy) -> tuple[RepairStep, ...]:
     for attempt in record.attempts:
         if attempt.kind is Kind.RETRY:
             last = -1
-        elif attempt.kind is Kind.STEP:
+        elif attempt.kind is Kind.STEP and not attempt.planned:
             # One that has been renamed since is known by what it runs.
             same = (at for at, step in enumerate(steps) if at > last and step.source == attempt.source)
             last = max(last, names.index(attempt.name) if attempt.name in names else next(same, -1))
@@ -152,13 +152,6 @@ def has_worked(attempt: RepairAttempt, work: Work, node: Node) -> bool:
     is_silent = work.is_lost or (attempt.template_kind and not work.is_processing)
     has_finished = work.succeeded or (is_silent and _node_can_tell(attempt)) or _dies_with_the_node(attempt)
     return bool(has_finished) and (not attempt.reboots or _is_back(node, attempt))
-
-
-def has_done(step: RepairStep, attempt: RepairAttempt, work: Work, node: Node) -> bool:
-    """Whether a fault's attempt has done all that a roll would ask of this step."""
-    asked = step_attempt(step, node, attempt.namespace, attempt.started_at)
-    is_same = (asked.source, asked.maker, asked.on_node) == (attempt.source, attempt.maker, attempt.on_node)
-    return is_same and has_worked(attempt.replace(planned=True, reboots=step.reboots), work, node)
 
 
 def how_it_ended(

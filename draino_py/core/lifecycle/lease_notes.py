@@ -30,10 +30,10 @@ WAITS = "draino/waits"
 # The repair breaker's ledger; and a token that `kubectl draino resume --repairs` writes to empty it.
 REPAIRS = "draino/repairs"
 RESUME_REPAIRS = "draino/resume-repairs"
-# By UID: the nodes whose turn in a roll has begun.
+# By UID: the nodes whose turn had begun under 0.2.0. It is emptied once their runs have them.
 TURNS = "draino/turns"
 # Every renewal writes the notes, so they stay small. Nodes that do not fit are left out.
-MOST_BYTES = {DRAINS: 48 * 1024, WAITS: 16 * 1024, TURNS: 64 * 1024}
+MOST_BYTES = {DRAINS: 48 * 1024, WAITS: 16 * 1024}
 
 T = TypeVar("T")
 
@@ -105,10 +105,6 @@ def drains_note(by_node: Iterable[tuple[str, Progress]]) -> dict[str, str]:
     if len(msgspec.json.encode(drains)) > MOST_BYTES[DRAINS]:
         drains = {node: msgspec.structs.replace(each, names={}) for node, each in drains.items()}
     return _nodes_note(DRAINS, drains)
-
-
-def turns_note(begun: Mapping[str, Begun]) -> dict[str, str]:
-    return _nodes_note(TURNS, begun)
 
 
 def read_turns(notes: Mapping[str, str]) -> dict[str, Begun]:

@@ -1,17 +1,15 @@
-"""What becomes of a node when the operator is uninstalled. It asks the return gate, as the planner does."""
+"""What becomes of a node when the operator is uninstalled."""
 
 from dataclasses import replace
 from datetime import datetime
 
 from draino_py.core.lifecycle import ladder
-from draino_py.core.lifecycle.cluster_state import ClusterState
-from draino_py.core.lifecycle.fleet import Fleet
-from draino_py.core.lifecycle.forecast import cache_of
-from draino_py.core.lifecycle.gates import put_back
+from draino_py.core.lifecycle.case import Case, examine
 from draino_py.core.lifecycle.health import HEALING
 from draino_py.core.lifecycle.ladder import Work
+from draino_py.core.lifecycle.observations import observed
 from draino_py.core.objects.node import Node
-from draino_py.core.objects.outcome import Leftovers
+from draino_py.core.objects.record import Order
 from draino_py.core.policy.settings import Config
 from draino_py.core.values.keys import DRAIN_CONDITION, WAITING_TAINT, instance_mark
 
@@ -45,37 +43,37 @@ def with_its_step_ended(node: Node, work: Work, now: datetime) -> Node | None:
 
 def why_it_stays_out(node: Node, config: Config, now: datetime) -> str:
     """Empty if it is schedulable, or is to be uncordoned."""
-    record = node.own_record
     if not node.unschedulable:
         return ""
-    if not (record and record.cordoned_by and node.is_cordoned_only_by(record.cordoned_by)):
-        return "someone else cordoned it" if record or not node.record else "its record cannot be read"
+    if not (record := node.own_record):
+        return why_it_must_not_return(node, config, now)
     if record.running:
         return f"{record.running.title} is under way"
-    last = record.attempts[-1] if record.attempts else None
-    if record.quarantine or (last and last.has_failed and last.planned):
-        return (
-            f"it is quarantined: {record.quarantine}"
-            if record.quarantine
-            else "a step of its roll has failed"
-        )
+    if record.quarantine:
+        return f"it is quarantined: {record.quarantine}"
+    case = _examine(node, config, now)
+    if case.progress and case.progress.is_stuck:
+        return case.progress.turn.failure
     if record.handed_over_at and not record.faults:
         return "it was handed over to another tool"
-    # Without its request and its turn, and without the remediations that are about to be deleted.
-    attempts = tuple(each.replace(template_kind="") for each in record.attempts)
-    cache = cache_of(
-        [replace(node, request=None, record=record.replace(turn=None, attempts=attempts))], config, {}, now
-    )
-    cache.schedule.note_leftovers(node, Leftovers(ready=True))
-    wait = put_back.why_not_return(
-        cache.index.case(cache.index.nodes[node.name], now), Fleet(cache, ClusterState(), now)
-    )
-    if wait is put_back.CHECK_IS_DUE:
-        return "it has not passed its check"
-    return (
-        ""
-        if wait is None
-        else f"{wait.detail}, so uncordon it then"
-        if wait.reason is HEALING
-        else wait.detail
-    )
+    return why_it_must_not_return(node, config, now) or ("it has not passed its check" if case.check else "")
+
+
+def why_it_must_not_return(node: Node, config: Config, now: datetime) -> str:
+    """Whatever its steps and checks. A request and a turn end with the operator, so they keep no node out."""
+    record = node.own_record
+    if not (record and record.cordoned_by and node.is_cordoned_only_by(record.cordoned_by)):
+        return "someone else cordoned it" if record or not node.record else "its record cannot be read"
+    case = _examine(node, config, now)
+    if wait := next((each.wait for each in case.causes if each.order is Order.FAULT), case.unhealed):
+        return f"{wait.detail}, so uncordon it then" if wait.reason is HEALING else wait.detail
+    if node.leaving or node.hold:
+        return f"something else is removing it: {node.leaving}" if node.leaving else f"it has {node.hold}"
+    if (policy := case.policy).problem:
+        return f"policy {policy.name} cannot be used: {policy.problem}"
+    return f"{policy.spell('skip_uncordon')} leaves the uncordon to you" if policy.skip_uncordon else ""
+
+
+def _examine(node: Node, config: Config, now: datetime) -> Case:
+    policy, is_selected = config.policy_for(node.labels), config.node_filter.matches(node.labels)
+    return examine(observed(node, None, policy, now), node.own_record, policy, config.owner, is_selected, now)

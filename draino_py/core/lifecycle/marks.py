@@ -29,6 +29,8 @@ def marked(record: Record, case: Case, more: Marks | None = None) -> Record:
     stamps = []
     if record.phase is Phase.SETTLING:  # It is still empty, and would have failed its turn if it vanished.
         wanted = dict(KEPT) if earlier.keys() & KEPT.keys() else {}
+    elif record.phase is Phase.SOAKING:
+        wanted = dict(KEPT)
     elif record.is_in_service or not (node.unschedulable or record.cordoned_by):
         wanted = {}
     for (kind, key), value in wanted.items():
@@ -43,7 +45,7 @@ def marked(record: Record, case: Case, more: Marks | None = None) -> Record:
 
 def _derived(record: Record, case: Case, earlier: Mapping[tuple[StampKind, str], Stamp]) -> Marks:
     """After a plain drain, removing the node is the autoscaler's job."""
-    is_to_be_replaced = case.progress and case.causes and not case.progress.recipe.until.returns
+    is_to_be_replaced = case.turn and case.causes and not case.turn.spec.until.returns
     is_on_its_way_back = (record.attempts and not is_to_be_replaced) or (
         not case.causes and not record.handed_over_at and earlier.keys() & KEPT.keys()
     )

@@ -7,17 +7,15 @@ from datetime import datetime
 
 from draino_py.core.lifecycle.case import Case, examine
 from draino_py.core.lifecycle.observations import observed
-from draino_py.core.lifecycle.rolls.members import Members
-from draino_py.core.lifecycle.rolls.progress import new_turn
 from draino_py.core.objects.node import Node
 from draino_py.core.objects.record import Record
-from draino_py.core.objects.turn import Result
-from draino_py.core.policy.node_roll import Roll, RollStage
+from draino_py.core.objects.turn import Turn
 from draino_py.core.policy.settings import Config, Limits, Policy
 from draino_py.core.values.keys import CONDITIONS_ANNOTATION, WAITING_TAINT, instance_mark
 
 # A label and its value, or None for all nodes.
 Group = tuple[str, str | None] | None
+MOST_UNCOLLECTED = 1000
 
 
 class NodeIndex:
@@ -29,17 +27,9 @@ class NodeIndex:
         # Their number in each group that has a limit: in the fleet, and by the name of their policy.
         self.group_sizes: Counter[Group] = Counter()
         self.pool_sizes: defaultdict[str, Counter[Group]] = defaultdict(Counter)
-        # By name, the rolls that may have work to do.
-        self.rolls = {
-            roll.name: Members(roll)
-            for roll in config.rolls
-            if not roll.problem and (roll.is_standing or not roll.is_complete)
-        }
-        # The nodes that one of our rolls has passed, and those that wait in a roll that 0.1.0 began.
-        self.passed: set[str] = set()
-        self.in_old_rolls: set[str] = set()
-        # The nodes that are ready and schedulable, selected or not.
+        # The nodes that are ready and schedulable, selected or not, and all others.
         self.serving: set[str] = set()
+        self.unavailable: set[str] = set()
         # The nodes that have our taint of --avoid-waiting-nodes.
         self.avoided: set[str] = set()
         # The control-plane and etcd nodes, selected or not.
@@ -49,7 +39,22 @@ class NodeIndex:
         self._waiting_taint = (WAITING_TAINT, instance_mark(config.owner))
         self._of_interest: set[str] = set()
         self._cases: dict[str, Case] = {}
-        self._offers: dict[str, dict[tuple[str, str], Case]] = {}
+        # By UID, the last view of each node that has changed or gone. None while nobody collects them.
+        self._changes: dict[str, Node] | None = None
+
+    def take_changes(self) -> list[Node] | None:
+        """The nodes that have changed or gone since the last call. None if some may have been missed."""
+        changes, self._changes = self._changes, {}
+        return None if changes is None else list(changes.values())
+
+    def forget_changes(self) -> None:
+        self._changes = None
+
+    def _note_change(self, node: Node) -> None:
+        if self._changes is not None:
+            self._changes[node.uid] = node
+            if len(self._changes) > len(self.nodes) + MOST_UNCOLLECTED:
+                self._changes = None
 
     def of_interest(self) -> Iterator[Node]:
         """The nodes that show a trigger or carry marks."""
@@ -74,25 +79,16 @@ class NodeIndex:
         case = self._cases[node.name] = case if case.node is node else replace(case, node=node)
         return case
 
-    def examine(self, node: Node, record: Record | None, now: datetime) -> Case:
-        members = self.rolls.get(record.turn.roll) if record and record.turn else None
+    def examine(self, node: Node, record: Record | None, now: datetime, proposed: Turn | None = None) -> Case:
         policy, is_selected = self.policy_of(node), node.name in self.selected
-        roll = members.roll if members else None
-        return examine(node, record, policy, self._config.owner, is_selected, now, roll)
-
-    def offer(self, node: Node, roll: Roll, stage: RollStage, now: datetime) -> Case:
-        """The case that a waiting node would have if its turn came now."""
-        offers, key = self._offers.setdefault(node.name, {}), (roll.name, stage.name)
-        if (case := offers.get(key)) is None or not case.examined_at <= now < case.until:
-            turn = new_turn(node, roll, stage, now)
-            case = examine(node, None, self.policy_of(node), self._config.owner, True, now, roll, turn)
-        case = offers[key] = case if case.node is node else replace(case, node=node)
-        return case
+        return examine(node, record, policy, self._config.owner, is_selected, now, proposed)
 
     def reconfigured(self, config: Config, now: datetime) -> "NodeIndex":
         index = NodeIndex(config)
         for node in self.nodes.values():
             index._store(node, node, now)
+        if self._changes is not None:  # A node's policy may have changed.
+            index._changes = self._changes | {node.uid: node for node in index.nodes.values()}
         return index
 
     def put(self, node: Node, now: datetime) -> bool:
@@ -118,14 +114,8 @@ class NodeIndex:
             self._count(node, policy, 1)
         if node.record is not None or (policy and _needs_a_look(node, policy)):
             self._of_interest.add(node.name)
-        self._count_in_rolls(node, policy, is_added=True)
-        owner = self._config.owner
-        if any(each.result is Result.WAITING and each.instance == owner for each in node.memos.values()):
-            self.passed.add(node.name)
-        if node.old_roll and node.old_roll.owner == owner and not node.old_roll.is_finished:
-            self.in_old_rolls.add(node.name)
-        if not (node.unschedulable or node.is_down):
-            self.serving.add(node.name)
+        self._note_change(node)
+        (self.unavailable if node.unschedulable or node.is_down else self.serving).add(node.name)
         if node.has_taint(*self._waiting_taint):
             self.avoided.add(node.name)
         if node.is_quorum_member:
@@ -139,29 +129,17 @@ class NodeIndex:
         if node and policy:
             self._count(node, policy, -1)
         if node:
-            self._count_in_rolls(node, policy, is_added=False)
-        self._offers.pop(name, None)
-        self._of_interest.discard(name)
+            self._note_change(node)
         self._cases.pop(name, None)
         for names in (
+            self._of_interest,
             self.avoided,
             self.quorum,
             self.unreported,
-            self.passed,
-            self.in_old_rolls,
             self.serving,
+            self.unavailable,
         ):
             names.discard(name)
-
-    def _count_in_rolls(self, node: Node, policy: Policy | None, *, is_added: bool) -> None:
-        if not self.rolls:
-            return
-        queue = policy and (
-            policy.name,
-            frozenset(self._config.limits.groups_of(node.labels) | policy.limits.groups_of(node.labels)),
-        )
-        for members in self.rolls.values():
-            members.count(node, queue, is_added=is_added)
 
     def reported_types(self) -> set[str]:
         return {condition.type for node in self.nodes.values() for condition in node.conditions}

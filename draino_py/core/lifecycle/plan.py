@@ -11,8 +11,6 @@ from draino_py.core.lifecycle.stages import Stage
 from draino_py.core.lifecycle.waits import Wait
 from draino_py.core.lifecycle.writes import Action, Write
 from draino_py.core.objects.node import Node
-from draino_py.core.objects.node_roll import RollStatus
-from draino_py.core.objects.old_roll import OldRoll
 from draino_py.core.objects.record import Record
 from draino_py.core.placement.capacity_query import Capacity, CapacityQuery
 
@@ -88,14 +86,6 @@ class Plan:
     # By UID, the nodes that may have placeholders. With no answer here, none is made.
     reserving: dict[str, Capacity | None] = field(default_factory=dict)
     may_have_placeholders: bool = False
-    # By name, the status that each roll should have. A node that only waits its turn has none of its own.
-    rolls: dict[str, RollStatus] = field(default_factory=dict)
-    # The rolls that 0.1.0 left under way, and that have no NodeRoll yet.
-    old_rolls: dict[str, OldRoll] = field(default_factory=dict)
-    # The UIDs of the vanished nodes that the Lease need list no longer.
-    accounted_for: list[str] = field(default_factory=list)
-    # Set while a roll needs to know of alerts: only an answer from after this time will do.
-    alerts_since: datetime | None = None
     # By node, the pods that it waits for.
     holds: dict[str, Hold] = field(default_factory=dict)
     # By the name of each DrainPolicy.

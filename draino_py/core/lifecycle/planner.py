@@ -5,6 +5,7 @@ It asks each node's handler, and books the answer before it asks the next, so no
 
 import sys
 from collections import Counter, defaultdict
+from collections.abc import Set
 from dataclasses import replace
 from datetime import datetime
 
@@ -17,12 +18,9 @@ from draino_py.core.lifecycle.handlers import HANDLERS
 from draino_py.core.lifecycle.incident import with_history
 from draino_py.core.lifecycle.marks import marked
 from draino_py.core.lifecycle.plan import Decision, NodeStatus, Plan, PoolCounts, Task
-from draino_py.core.lifecycle.rolls import lingering, turns
-from draino_py.core.lifecycle.rolls.status import status_of, unusable
 from draino_py.core.lifecycle.stages import OUT, Stage, stage
 from draino_py.core.lifecycle.waits import REFUSED
 from draino_py.core.lifecycle.writes import ASIDES, BESIDE_THE_RECORD, Action, Write, fitted, shows
-from draino_py.core.objects.node_roll import Begun, RollStatus
 from draino_py.core.objects.outcome import Outcome
 from draino_py.core.objects.record import Phase
 from draino_py.core.placement.capacity_query import CapacityQuery
@@ -37,7 +35,10 @@ LIMITS = (take_out.MAX_CORDONED, take_out.MAX_CORDONED_PER, stops.MAX_UNHEALTHY)
 
 
 def plan(cache: NodeCache, state: ClusterState, now: datetime, most_writes: int = sys.maxsize) -> Plan:
-    return Planner(Fleet(cache, state, now, most_writes)).run()
+    """Without rolls, so no turn has a yes. `core.rolls.planner` has the whole plan."""
+    planner = Planner(Fleet(cache, state, now, most_writes))
+    planner.ask_the_handlers()
+    return planner.finish()
 
 
 class Planner:
@@ -47,57 +48,23 @@ class Planner:
         self._written: set[str] = set()
         self._obstacles: dict[str, str] = {}
 
-    def run(self) -> Plan:
-        self.fleet.is_slot_wanted = lingering.is_in_the_way(self.fleet)
+    def ask_the_handlers(self) -> None:
         cases = [self._up_to_date(each) for each in self.fleet.cases]
         for case, now_in in sorted(((each, stage(each)) for each in cases), key=_order):
             self.settle(case, now_in, _HANDLER_OF[now_in][1](case, self.fleet))
-        self._roll()
-        self._keep_up_the_rest()
+
+    def finish(self, avoided: Set[str] = frozenset()) -> Plan:
+        """`avoided` are the nodes in service that should get no more pods, apart from the faulty ones."""
+        self._keep_up_the_rest(avoided)
         self._sum_up()
         return self.plan
 
-    def _roll(self) -> None:
-        fleet, plan, stored = self.fleet, self.plan, self.fleet.state.rolls or {}
-        for name, use in fleet.rolls.items():
-            roll = use.members.roll
-            in_stage, wait = turns.give_turns(use, fleet, self._offer) if roll.is_open else ("", None)
-            self.wake_at(wait.until if wait else None)
-            for write in turns.replacements(use, fleet):
-                self.write(write)
-            plan.rolls[name] = status_of(
-                use, fleet, in_stage, wait, {each.node.name: each for each in plan.statuses}
-            )
-            if roll.is_open and roll.wait_for_alerts and use.is_under_way:
-                plan.alerts_since = max(use.members.last_ended, plan.alerts_since or use.members.last_ended)
-        for roll in (each for each in fleet.config.rolls if each.problem):
-            plan.rolls[roll.name] = unusable(roll, stored.get(roll.name, RollStatus()), fleet.now)
-        plan.rolls |= {
-            each.name: stored[each.name]
-            for each in fleet.config.rolls
-            if each.name in stored.keys() - plan.rolls.keys()
-        }
-        for write in turns.tidying(fleet):
-            self.write(write)
-        if fleet.state.rolls is not None:
-            old = (self.index.nodes[name].old_roll for name in self.index.in_old_rolls)
-            plan.old_rolls = {each.name: each for each in old if each and each.name not in stored}
-            plan.accounted_for = [each.uid for each in fleet.vanished if self._is_accounted_for(each)]
-
-    def _is_accounted_for(self, lost: Begun) -> bool:
-        status, use = (self.fleet.state.rolls or {}).get(lost.roll), self.fleet.rolls.get(lost.roll)
-        if status is None:
-            return lost.roll not in self.plan.old_rolls
-        return any(each.uid == lost.uid for each in status.lost) or bool(use and lost.uid not in use.lost)
-
-    def _offer(self, case: Case, decision: Decision) -> Decision:
-        """A node that only waits for its turn stays healthy, and one that has a status keeps it."""
+    def propose(self, case: Case, decision: Decision) -> Decision:
+        """Takes the decision about a turn that a roll proposes. A node that only waits stays healthy."""
         node, wait = case.node, decision.wait
         has_status = node.name in self.plan.cases
-        if wait and has_status:  # Perhaps from another roll. This one still needs its look and its own clock.
+        if wait and has_status:  # Perhaps from another roll. This one still needs its look at the pods.
             self.plan.tasks[node.name] |= decision.tasks & Task.LOOK
-            if decision.write and decision.write.action is Action.NOTE:
-                self.write(decision.write, case)
         if wait and (has_status or (wait.reason.is_routine and not decision.tasks)):
             self.wake_at(wait.until)
             return decision
@@ -123,7 +90,7 @@ class Planner:
         return case if record == case.record else self.fleet.examine(node, record)
 
     def settle(self, case: Case, now_in: Stage, decision: Decision) -> Decision:
-        """Takes a handler's answer into the plan. Returns it, as a refusal has changed it."""
+        """Takes a handler's decision into the plan. Returns the decision, adjusted for back-off."""
         node, record, fleet = case.node, case.record, self.fleet
         write = decision.write
         if write and write.action not in ASIDES and (refusal := fleet.refusal(node, write.action)):
@@ -156,13 +123,18 @@ class Planner:
     def write(self, write: Write, case: Case | None = None) -> None:
         """At most one for a node, and none while another is in flight or since it was refused lately."""
         node, fleet = write.node, self.fleet
-        if not fleet.has_room or node.name in self._written or fleet.entry(node).writing:
+        if not fleet.may_write or node.name in self._written or fleet.entry(node).writing:
             return
         if case and write.action not in BESIDE_THE_RECORD:
             record = write.record and marked(write.record, case)
             if write.action is Action.AMEND and record == node.record:
                 return
-            if record and record.turn and (clock := fleet.entry(node).clock):
+            if (
+                record
+                and record.turn
+                and write.action is not Action.ORDER
+                and (clock := fleet.entry(node).clock)
+            ):
                 record = record.replace(turn=record.turn.replace(clock=clock))
             write = replace(write, record=record, cause=case.words, is_planned=case.is_planned)
             write = fitted(with_history(write, fleet.now) if fleet.config.keeps_history else write)
@@ -171,7 +143,7 @@ class Planner:
         elif write.action is not Action.AMEND or write.record != node.record:
             self._written.add(node.name)
             self.plan.writes.append(write)
-            fleet.room -= 1
+            fleet.writes_left -= 1
 
     def _show(self, case: Case, state: Stage, decision: Decision) -> None:
         wait, record = decision.wait, case.record
@@ -191,22 +163,16 @@ class Planner:
         if moment and self.fleet.now < moment < (self.plan.wake_at or LATEST):
             self.plan.wake_at = moment
 
-    def _keep_up_the_rest(self) -> None:
+    def _keep_up_the_rest(self, skipped: Set[str]) -> None:
         """What we keep on nodes beside their records."""
         index, owner, cases = self.index, self.fleet.config.owner, self.plan.cases
         faulty = {
             name for name, case in cases.items() if case.policy.avoid_waiting_nodes and case.diagnosis.faults
         }
-        # So that no more pods land on a node that its roll has passed for those that it has.
-        passed = {
-            name
-            for name in index.passed
-            if not index.nodes[name].owner and any(each.delay for each in index.nodes[name].memos.values())
-        }
-        for name in sorted(passed):
+        for name in sorted(skipped):
             if not index.nodes[name].has_taint(WAITING_TAINT):
                 self.write(Write(Action.AVOID, index.nodes[name], None, owner=owner))
-        for name in sorted(index.avoided - faulty - passed):
+        for name in sorted(index.avoided - faulty - skipped):
             self.write(Write(Action.STOP_AVOIDING, index.nodes[name], None, owner=owner))
         # In a storm the cordons go first; the condition only repeats what the record says.
         is_cordoning = any(each.action is Action.CORDON for each in self.plan.writes)
@@ -215,7 +181,7 @@ class Planner:
             if status.state in OUT and node.own_record and node.unschedulable:
                 if (
                     not is_cordoning
-                    and self.fleet.has_room
+                    and self.fleet.may_write
                     and not shows(node, node.own_record)
                     and self._stays_out(status)
                 ):
@@ -231,6 +197,8 @@ class Planner:
 
     def _stays_out(self, status: NodeStatus) -> bool:
         """A node whose uncordon is refused has lost its condition already, and does not get it back."""
+        if self.fleet.entry(status.node).refusals.keys() & {Action.UNCORDON, Action.RELEASE}:
+            return not (status.wait and status.wait.reason is REFUSED)
         return status.state is not Stage.RECOVERING or bool(status.wait and status.wait.reason is not REFUSED)
 
     def _sum_up(self) -> None:

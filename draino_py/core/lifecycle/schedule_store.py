@@ -4,7 +4,7 @@ It indexes the records on the nodes, and what this process has under way. Clouds
 so every entry remembers its node's UID.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
@@ -12,11 +12,9 @@ from draino_py.core.lifecycle.breaker import Ledger
 from draino_py.core.lifecycle.waits import PODS, Wait
 from draino_py.core.lifecycle.writes import ASIDES, BESIDE_THE_RECORD, Action, Write
 from draino_py.core.objects.node import Node
-from draino_py.core.objects.node_roll import Begun
 from draino_py.core.objects.outcome import Leftovers, Outcome
 from draino_py.core.objects.record import Phase, Record
-from draino_py.core.objects.turn import Clock, Turn
-from draino_py.core.policy.node_roll import Until
+from draino_py.core.objects.turn import Clock
 from draino_py.core.values.times import doubling
 
 FIRST_BACKOFF = timedelta(seconds=1)
@@ -74,16 +72,11 @@ class ScheduleStore:
         # By the name of the policy, as each has its own buffer.
         self.last_starts: dict[str, datetime] = {}
         self.ledger = Ledger()
-        # By UID. One stays after its node is deleted, until its roll's status has it.
-        self.begun: dict[str, Begun] = {}
 
     def observe(self, node: Node, now: datetime) -> None:
         """Bring the node's entry in line with the record that it carries."""
         record = node.own_record if node.owner == self.owner else None
         entry = self.entries.get(node.name)
-        self.begun.pop(node.uid, None)
-        if record and node.turn and record.started_at:
-            self.begun[node.uid] = _begun(node, node.turn)
         if entry and (entry.uid != node.uid or (record is None and entry.record and not entry.writing)):
             self._drop(node.name)
             entry = None
@@ -93,6 +86,8 @@ class ScheduleStore:
             return
         entry = self._entry(node)
         old, entry.record = entry.record, record
+        if not (old and old.turn and record.turn and old.turn.started_at == record.turn.started_at):
+            entry.clock = None
         if old is None or old.last_cordoned_at != record.last_cordoned_at:
             entry.seen_schedulable = False
         entry.seen_schedulable |= not node.unschedulable
@@ -147,21 +142,8 @@ class ScheduleStore:
             each.record for each in writes if each and each.begins_a_repair and each.record
         )
 
-    def claimed_turns(self) -> dict[str, Begun]:
-        """With those whose drain's start is being written."""
-        starting = (each.writing.node for each in self.entries.values() if each.writing and each.starting)
-        return self.begun | {node.uid: _begun(node, node.turn) for node in starting if node.turn}
-
-    def note_turns(self, begun: Mapping[str, Begun], nodes: Mapping[str, Node]) -> None:
-        """Takes the last leader's. What a known node says of itself is newer."""
-        known = {node.uid for node in nodes.values()}
-        self.begun = {uid: each for uid, each in self.begun.items() if uid in known}
-        self.begun |= {uid: each for uid, each in begun.items() if uid not in known}
-
-    def planned(self, accounted_for: Iterable[str], waits: Mapping[str, Wait | None], now: datetime) -> None:
-        """Takes a plan's vanished nodes that their rolls have counted, and what each node waits for."""
-        for uid in accounted_for:
-            self.begun.pop(uid, None)
+    def planned(self, waits: Mapping[str, Wait | None], now: datetime) -> None:
+        """Takes what each node of a plan waits for."""
         for name, entry in self.entries.items():
             if entry.record and entry.record.turn:
                 reason = (
@@ -217,10 +199,3 @@ class ScheduleStore:
     def _writer_of(self, write: Write) -> Entry | None:
         entry = self.entries.get(write.node.name)
         return entry if entry and entry.writing is write else None
-
-
-def _begun(node: Node, turn: Turn) -> Begun:
-    is_replaced = not Until(turn.recipe["until"]).returns
-    return Begun(
-        node.name, node.uid, turn.roll, turn.stage, turn.started_at, turn.before, turn.group, is_replaced
-    )

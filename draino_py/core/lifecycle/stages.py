@@ -30,6 +30,7 @@ class Stage(StrEnum):
     VERIFYING = "verifying"
     QUARANTINED = "quarantined"
     SETTLING = "settling"
+    SOAKING = "soaking"
     UNCORDONED = "uncordoned"
 
 
@@ -47,7 +48,7 @@ def stage(case: Case) -> Stage:
     if record.quarantine:
         return Stage.QUARANTINED
     if attempt := record.running:
-        return Stage.VERIFYING if attempt.kind is Kind.CHECK else Stage.REPAIRING
+        return Stage.REPAIRING if attempt.kind is Kind.STEP else Stage.VERIFYING
     return Stage(record.phase) if case.causes else Stage.RECOVERING
 
 
@@ -69,6 +70,7 @@ AFTER_THE_DRAIN = (_S.DRAINED, _S.FAILED, _S.SKIPPED)
 FOR_A_CAUSE = (_S.DRAINED, _S.SCHEDULED, _S.DRAINING, _S.FAILED, _S.SKIPPED)
 AT_REST = (*FOR_A_CAUSE, _S.RECOVERING)
 AT_WORK = (_S.REPAIRING, _S.VERIFYING)
+BACK = (_S.SETTLING, _S.SOAKING)
 OUT = (*AT_REST, *AT_WORK, _S.QUARANTINED)
 
 MOVES = (
@@ -78,14 +80,22 @@ MOVES = (
     Move((_S.HEALTHY,), (_S.PREPARING,), Action.PREPARE, "ask a roll's beforeDrain", is_usual=True),
     Move((_S.PREPARING,), IN_SERVICE, Action.RELEASE, "beforeDrain says not yet, or the turn must wait"),
     Move((_S.PREPARING,), (_S.SCHEDULED,), Action.CORDON, "beforeDrain passed", is_usual=True),
-    Move((_S.HELD, _S.HEALTHY, _S.UNCORDONED, _S.SETTLING), QUEUED, Action.CORDON, "cordon", is_usual=True),
+    Move((_S.HELD, _S.HEALTHY, _S.UNCORDONED, *BACK), QUEUED, Action.CORDON, "cordon", is_usual=True),
     Move(
-        (_S.HELD, _S.HEALTHY, _S.PREPARING, _S.SETTLING),
+        (_S.HELD, _S.HEALTHY, _S.PREPARING, *BACK),
         QUEUED,
         Action.SCHEDULE,
         "queue a node that someone else cordoned",
     ),
-    Move((_S.SCHEDULED,), (_S.HEALTHY,), Action.UNCORDON, "a pod holds it, so its roll takes another first"),
+    Move(
+        (_S.HEALTHY, _S.PREPARING),
+        (_S.RECOVERING,),
+        Action.CORDON,
+        "cordon a retried node that needs only its check",
+    ),
+    Move(FOR_A_CAUSE, (_S.HEALTHY,), Action.UNCORDON, "its turn ends before its first step"),
+    Move((_S.SCHEDULED,), (_S.VERIFYING,), Action.REPAIR, "ask beforeDrain again after a wait for pods"),
+    Move(OUT, AT_REST, Action.ORDER, "a person cancels or retries its turn, or a new run takes it over"),
     Move(IN_SERVICE, (_S.FOUND,), None, "planetlabs/draino's marks are on a cordoned node"),
     Move((_S.FOUND,), IN_SERVICE, None, "someone uncordons it before it is taken over"),
     Move((_S.FOUND,), AT_REST, Action.ADOPT, "take over from planetlabs/draino"),
@@ -102,23 +112,29 @@ MOVES = (
     Move(AT_WORK, FOR_A_CAUSE, Action.END_REPAIR, "it failed, or a cause is left", is_usual=True),
     Move(AT_WORK, AT_REST, Action.NOT_TRIED, "the step or the check could not start"),
     Move(AFTER_THE_DRAIN, (_S.QUARANTINED,), Action.QUARANTINE, "no step is left", is_usual=True),
-    Move((_S.QUARANTINED,), AT_REST, Action.LET_OUT, "retry, or a new revision", is_usual=True),
+    Move((_S.QUARANTINED,), AT_REST, Action.LET_OUT, "retry", is_usual=True),
     Move(FOR_A_CAUSE, (_S.RECOVERING,), None, "every cause is over", is_usual=True),
     Move((_S.RECOVERING,), FOR_A_CAUSE, None, "a cause comes back"),
     Move((_S.RECOVERING,), (_S.HEALTHY,), Action.UNCORDON, "uncordon", is_usual=True),
     Move(
-        (_S.RECOVERING, _S.SCHEDULED),
+        AT_REST,
         (_S.HEALTHY, _S.SUSPECT),
         Action.RELEASE,
         "leave the node to someone else's cordon",
     ),
-    Move((_S.RECOVERING,), (_S.SETTLING,), Action.UNCORDON, "uncordon in a roll", is_usual=True),
-    Move(
-        (_S.RECOVERING, _S.UNCORDONED), (_S.SETTLING,), Action.RELEASE, "the same, if the cordon is not ours"
-    ),
-    Move((_S.SETTLING,), IN_SERVICE, Action.RELEASE, "its gates have passed", is_usual=True),
+    Move((_S.RECOVERING,), BACK, Action.UNCORDON, "uncordon in a roll", is_usual=True),
+    Move((_S.RECOVERING, _S.UNCORDONED), BACK, Action.RELEASE, "the same, if the cordon is not ours"),
+    Move((_S.SETTLING,), IN_SERVICE, Action.RELEASE, "its turn is over", is_usual=True),
+    Move((_S.SETTLING,), (_S.SOAKING,), Action.RELEASE, "a canary's turn is over", is_usual=True),
+    Move(IN_SERVICE, (_S.SOAKING,), Action.SOAK, "a new node or a retried canary begins its soak"),
+    Move((_S.SOAKING,), IN_SERVICE, Action.RELEASE, "its soak is over", is_usual=True),
     Move(OUT, (_S.UNCORDONED,), None, "someone uncordons it"),
     Move((_S.UNCORDONED,), OUT, None, "someone cordons it again"),
-    Move((_S.UNCORDONED,), AT_WORK, Action.CORDON, "undo a remediator's uncordon"),
+    Move(
+        (_S.UNCORDONED,),
+        (*AT_WORK, _S.RECOVERING),
+        Action.CORDON,
+        "undo an uncordon that came before the check",
+    ),
     Move((_S.UNCORDONED,), IN_SERVICE, Action.RELEASE, "remove our marks"),
 )

@@ -44,6 +44,7 @@ RAISE_LIMIT = "kubectl -n kube-system edit deployment draino"
 CHECKING = Reason("checking", "The leader is looking something up", DOCTOR, routine=True)
 CHECK_FAILED = Reason("check-failed", "A request that it needs keeps failing", DOCTOR)
 REFUSED = Reason("write-refused", "The API server refused a write to the node", DOCTOR, routine=True)
+DRAIN_FAILED = Reason("drain-failed", "Its drain has failed", RETRY, "DrainoDrainFailed", routine=True)
 PODS = Reason("pods", "Its drain waits for pods to go", routine=True)
 
 

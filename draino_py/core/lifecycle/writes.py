@@ -7,7 +7,7 @@ from enum import Enum, auto
 from draino_py.core.objects.node import Condition, Node, Taint
 from draino_py.core.objects.outcome import Outcome
 from draino_py.core.objects.record import NO_FAULT, Phase, Record, StampKind, encode_record
-from draino_py.core.objects.turn import Memos, encode_memos
+from draino_py.core.objects.turn import Results, RollRequest, encode_requests, encode_results
 from draino_py.core.text import plain
 from draino_py.core.values.keys import (
     CONDITIONS_ANNOTATION,
@@ -18,6 +18,7 @@ from draino_py.core.values.keys import (
     OUT_OF_SERVICE_TAINT,
     RECORD_ANNOTATION,
     RETRY_ONCE_ANNOTATION,
+    ROLL_REQUESTS_ANNOTATION,
     ROLLS_ANNOTATION,
     UNREPORTED_ANNOTATION,
     WAITING_TAINT,
@@ -57,7 +58,9 @@ class Action(Enum):
     AVOID = auto()  # Set the PreferNoSchedule taint of a node that waits.
     STOP_AVOIDING = auto()
     REPORTED = auto()  # Remove the past records whose DrainReports are written.
-    NOTE = auto()  # Change what the node remembers of rolls.
+    NOTE = auto()  # Change the annotations that rolls keep beside the record.
+    ORDER = auto()  # Change or replace the node's turn, for its roll.
+    SOAK = auto()  # Keep autoscalers and other rolls from a canary.
 
 
 TAINTING = (Action.AVOID, Action.STOP_AVOIDING)
@@ -76,8 +79,9 @@ class Write:
     why: str = ""
     # Whole, for the reports: the record may have room for only part of it.
     outcome: Outcome | None = None
-    # Set if it changes what the node remembers of rolls.
-    memos: Memos | None = None
+    # Set if it changes the results of the node's turns, or the requests that its rolls have yet to answer.
+    results: Results | None = None
+    roll_requests: tuple[RollRequest, ...] | None = None
     # For a write that taints.
     owner: str = ""
     # Set if it changes the past records that wait for their reports.
@@ -142,9 +146,9 @@ def node_change(write: Write) -> NodeChange:
         return NodeChange(None, {}, _unreported(write), {})
     if write.action is Action.NOTE:
         # A turn that was read from the old annotation must go onto the record before that is removed.
-        old = write.node.own_record if write.node.old_roll else None
+        old = write.node.own_record if write.node.old_roll and write.results is not None else None
         return NodeChange(
-            None, {}, _memos(write) | ({RECORD_ANNOTATION: encode_record(old)} if old else {}), {}
+            None, {}, _roll_annotations(write) | ({RECORD_ANNOTATION: encode_record(old)} if old else {}), {}
         )
     change = _whole_change(write)
     if _fits(write.node, change):
@@ -159,11 +163,14 @@ def _unreported(write: Write) -> dict[str, str | None]:
     return {UNREPORTED_ANNOTATION: "\n".join(map(encode_record, write.unreported)) or None}
 
 
-def _memos(write: Write) -> dict[str, str | None]:
-    if write.memos is None:
-        return {}
-    old = {OLD_ROLL_ANNOTATION: None} if OLD_ROLL_ANNOTATION in write.node.annotations else {}
-    return {ROLLS_ANNOTATION: encode_memos(write.memos, write.node.uid), **old}
+def _roll_annotations(write: Write) -> dict[str, str | None]:
+    node, changes = write.node, dict[str, str | None]()
+    if write.roll_requests is not None:
+        changes[ROLL_REQUESTS_ANNOTATION] = encode_requests(write.roll_requests, node.uid)
+    if write.results is not None:
+        changes[ROLLS_ANNOTATION] = encode_results(write.results, node.uid)
+        changes |= {OLD_ROLL_ANNOTATION: None} if OLD_ROLL_ANNOTATION in node.annotations else {}
+    return changes
 
 
 def _fits(node: Node, change: NodeChange) -> bool:
@@ -181,10 +188,10 @@ def _whole_change(write: Write) -> NodeChange:
         if record and ours
         else None,
         **_unreported(write),
-        **_memos(write),
+        **_roll_annotations(write),
     }
     old = write.node.own_record
-    if old and old.past and not record:
+    if old and old.past and not (record and record.phase is not Phase.SOAKING):
         annotations[INCIDENTS_ANNOTATION] = old.remembered()
     if not (
         record
@@ -260,8 +267,9 @@ def after(write: Write) -> Node:
         node,
         record=node.record if write.action in BESIDE_THE_RECORD else write.record,
         unreported=node.unreported if write.unreported is None else write.unreported,
-        memos=node.memos if write.memos is None else write.memos,
-        old_roll=node.old_roll if write.memos is None else None,
+        results=node.results if write.results is None else write.results,
+        roll_requests=node.roll_requests if write.roll_requests is None else write.roll_requests,
+        old_roll=node.old_roll if write.results is None else None,
         labels=_merged(node.labels, change.labels),
         annotations=_merged(node.annotations, change.annotations),
     )
@@ -276,7 +284,7 @@ def has_landed(write: Write, node: Node) -> bool:
     if write.action is Action.REPORTED:
         return node.unreported == write.unreported
     if write.action is Action.NOTE:
-        return node.memos == write.memos
+        return write.results in (None, node.results) and write.roll_requests in (None, node.roll_requests)
     return node.record == write.record and node.record != write.node.record
 
 

@@ -55,7 +55,7 @@ class RepairAttempt(Stored, frozen=True):
     reboots: bool = False
     fences: bool = False
     boot_id: str = ""
-    # It is a roll's, and not for a fault.
+    # It belongs to a turn, and not to a fault. No attempt counts for both.
     planned: bool = False
     # Its Job, or its remediation, has been seen. It is never made again.
     created: bool = False

@@ -6,7 +6,7 @@ from datetime import datetime
 
 from draino_py.core.objects.old_roll import OldRoll
 from draino_py.core.objects.record import Record, UnreadableRecord
-from draino_py.core.objects.turn import Memos, Turn, Versions
+from draino_py.core.objects.turn import Results, RollRequest, Turn, Uptime, Versions
 from draino_py.core.policy.triggers import Trigger
 from draino_py.core.text import plain
 from draino_py.core.values.keys import HOLD_ANNOTATION, QUORUM_LABELS, RETRY_ONCE_ANNOTATION
@@ -84,8 +84,8 @@ class Node:
     record: Record | UnreadableRecord | None = None
     # Its past incidents whose DrainReports are still to be written.
     unreported: tuple[Record, ...] = ()
-    # By the name of each roll.
-    memos: Memos = field(default_factory=dict)
+    results: Results = field(default_factory=dict)
+    roll_requests: tuple[RollRequest, ...] = ()
     old_roll: OldRoll | None = None
     versions: Versions = NO_VERSIONS
     request: Request | None = None
@@ -159,9 +159,11 @@ class Node:
 
     @property
     def turn(self) -> Turn | None:
-        """Its turn in a roll, unless a person has cancelled that."""
-        turn = record.turn if (record := self.own_record) else None
-        return None if turn and (memo := self.memos.get(turn.roll)) and memo.ends(turn) else turn
+        return record.turn if (record := self.own_record) else None
+
+    @property
+    def uptime(self) -> Uptime:
+        return Uptime(self.boot_id, ready.transition if (ready := self.condition("Ready")) else None)
 
     @property
     def is_asked_to_retry(self) -> bool:

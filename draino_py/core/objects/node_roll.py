@@ -1,4 +1,4 @@
-"""A NodeRoll as the cluster holds it. Its status keeps what must outlive the nodes."""
+"""A NodeRoll as the cluster holds it."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -11,7 +11,7 @@ from draino_py.core.values.times import LATEST
 
 
 class Begun(Stored, frozen=True):
-    """A node whose turn has come as far as its drain. The Lease lists these, in case one vanishes."""
+    """A node that was deleted in its turn. The Lease of 0.2.0 listed every node in a turn this way."""
 
     name: str
     uid: str
@@ -28,7 +28,7 @@ class Begun(Stored, frozen=True):
 
 class NodeNote(Stored, frozen=True):
     name: str
-    # failed, current or passed.
+    # failed, current or skipped.
     state: str
     reason: str = ""
     message: str = ""
@@ -47,6 +47,7 @@ class RollStatus(Stored, frozen=True, omit_defaults=False):
     observed_generation: int = -1
     instance: str = ""
     revision: str = ""
+    run: str = ""
     started_at: Time | None = None
     completed_at: Time | None = None
     stage: str = ""
@@ -80,4 +81,4 @@ class NodeRoll:
     labels: Mapping[str, str] = field(default_factory=dict)
     annotations: Mapping[str, str] = field(default_factory=dict)
     status: RollStatus = field(default_factory=RollStatus)
-    version: str = field(default="", compare=False)
+    version: str = ""

@@ -1,12 +1,12 @@
-"""Reads `draino/roll`, in which 0.1.0 kept a roll on each of its nodes, as a memo and a turn."""
+"""Reads `draino/roll`, in which 0.1.0 kept a roll on each of its nodes, as a result and a turn."""
 
 from typing import Literal
 
 from draino_py.core.errors import UsageError
 from draino_py.core.objects.attempts import Ending
-from draino_py.core.objects.record import Phase, Record
+from draino_py.core.objects.record import Order, Phase, Record
 from draino_py.core.objects.stored import Stored, Time, read_stored
-from draino_py.core.objects.turn import Memo, Result, Turn
+from draino_py.core.objects.turn import Result, Turn, TurnResult
 from draino_py.core.policy.node_roll import THE_REST, command_roll_name, parse_max_unavailable
 from draino_py.core.values.selectors import parse_selector
 from draino_py.core.values.times import format_exact_time
@@ -43,10 +43,10 @@ class OldRoll(Stored, frozen=True):
     def is_finished(self) -> bool:
         return self.turn in _RESULTS
 
-    def memo(self, record: Record | None) -> Memo:
+    def result(self, record: Record | None) -> TurnResult:
         started_at = record.cordoned_at if record and record.planned_step else None
         result = _RESULTS.get(self.turn, Result.WAITING)
-        return Memo(result, self.revision, self.started_at, THE_REST, started_at)
+        return TurnResult(result, self.revision, self.started_at, THE_REST, started_at)
 
     def with_turn(self, record: Record) -> Record:
         step = record.planned_step
@@ -62,9 +62,9 @@ class OldRoll(Stored, frozen=True):
             self.by,
             steps_done=int(bool(step and step.result is Ending.SUCCEEDED)),
             boot_id=self.boot_id if self.until == "rebooted" and record.phase is Phase.DRAINED else None,
-            known_faults=len(record.faults),
+            started=bool(step and step.result),
         )
-        return record.replace(turn=turn)
+        return record.replace(turn=turn, order=Order.TURN)
 
 
 def decode_old_roll(text: str, uid: str) -> OldRoll | None:

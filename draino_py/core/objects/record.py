@@ -18,7 +18,7 @@ from draino_py.core.objects.turn import Delay, Turn
 from draino_py.core.policy.triggers import Trigger, parse_condition
 from draino_py.core.text import plain
 
-VERSION = 1
+VERSION = 2
 MOST_ATTEMPTS = 24
 MOST_CORDONS = 100
 # In planetlabs/draino's annotation, for a node that is cordoned with no fault.
@@ -34,6 +34,16 @@ class Phase(StrEnum):
     # A roll's turn begins and ends while the node is in service.
     PREPARING = "preparing"
     SETTLING = "settling"
+    # After its turn, a canary is kept from autoscalers and other rolls.
+    SOAKING = "soaking"
+
+
+class Order(StrEnum):
+    """Whose order the node is under. Only that one may start a step."""
+
+    FAULT = "fault"
+    REQUEST = "request"
+    TURN = "turn"
 
 
 class StampKind(StrEnum):
@@ -76,6 +86,7 @@ class Record(Stored, frozen=True, kw_only=True):
     owner: str
     uid: str
     phase: Phase
+    order: Order = Order.FAULT
     # The faults that it was cordoned for. Planned work has none.
     conditions: tuple[Trigger, ...] = ()
     # The field manager that set the cordon, if the cordon is ours to lift.
@@ -117,12 +128,13 @@ class Record(Stored, frozen=True, kw_only=True):
     check: Check | None = None
     # When its last step had worked, or its roll's reboot was seen. Kept only under a heal delay.
     worked_at: Time | None = None
+    # Once it has had a step, a turn stays on the record under another order too, as it is owed its check.
     turn: Turn | None = None
     delay: Delay | None = None
 
     @property
     def is_in_service(self) -> bool:
-        return self.phase in (Phase.PREPARING, Phase.SETTLING)
+        return self.phase in (Phase.PREPARING, Phase.SETTLING, Phase.SOAKING)
 
     @property
     def faults(self) -> tuple[Trigger, ...]:
@@ -212,11 +224,11 @@ def decode_record(text: str) -> Record | UnreadableRecord:
         return UnreadableRecord("it is not a JSON object")
     owner = fields["owner"] if isinstance(fields.get("owner"), str) else None
     version = fields.pop("version", None)
-    if version != VERSION:
+    if version not in (1, VERSION):
         found = plain(str(version), 20) if isinstance(version, int) else "missing"
         return UnreadableRecord(f"its version is {found} and this release reads {VERSION}", owner)
     try:
-        record = convert_stored(_migrated(fields), Record)
+        record = convert_stored(_migrated(fields, version), Record)
         for attempt in record.attempts:
             attempt.check()
         if record.turn:
@@ -226,7 +238,7 @@ def decode_record(text: str) -> Record | UnreadableRecord:
     return record
 
 
-def _migrated(stored: dict[str, Any]) -> dict[str, Any]:
+def _migrated(stored: dict[str, Any], version: int) -> dict[str, Any]:
     """The one place that knows what earlier releases wrote."""
     fields = {key: each for key, each in stored.items() if each is not None}
     for key in fields.keys() & {"conditions", "laterConditions"}:
@@ -234,7 +246,40 @@ def _migrated(stored: dict[str, Any]) -> dict[str, Any]:
         fields[key] = [parse_condition(each) for each in texts if each != NO_FAULT]
     if isinstance(outcome := fields.get("outcome"), dict):
         fields["outcome"] = {"evicted": 0, "seconds": 0} | outcome
-    return fields
+    return _with_an_order(fields) if version == 1 else fields
+
+
+def _with_an_order(fields: dict[str, Any]) -> dict[str, Any]:
+    """Version 1 did not say whose node it is. The last step does, or else the faults."""
+    faults = [*fields.get("conditions", ()), *fields.get("laterConditions", ())]
+    if "turn" not in fields:
+        return fields | {"order": Order.FAULT if faults else Order.REQUEST}
+    old = msgspec.convert(fields["turn"], dict[str, Any])
+    turn = convert_stored(old | {"spec": old.get("recipe")}, Turn)
+    record = convert_stored(fields | {"turn": None}, Record)
+    known, step = msgspec.convert(old.get("knownFaults", 0), Count), record.last_step
+    is_the_faults = bool(
+        step and not record.is_in_service and (not step.planned or (known and record.running))
+    )
+    has_returned = record.phase is Phase.SETTLING
+    has_run = any(each.kind is Kind.STEP and each.planned and each.result for each in record.attempts)
+    turn = turn.replace(
+        started=bool(turn.steps_done or has_run or has_returned),
+        rebooted=has_returned and turn.boot_id is not None,
+    )
+    if turn.started and not is_the_faults and (record.quarantine or faults[known:]):
+        why = record.quarantine or f"after its step it has had {faults[known].words}"
+        turn = turn.failed(why, record.attempts[-1].started_at if record.attempts else record.queued_at)
+    attempts = [
+        each.replace(planned=True) if each.kind is Kind.CHECK and not is_the_faults else each
+        for each in record.attempts
+    ]
+    order = Order.FAULT if is_the_faults else Order.TURN
+    return fields | {
+        "order": order,
+        "turn": msgspec.to_builtins(turn),
+        "attempts": msgspec.to_builtins(attempts),
+    }
 
 
 def decode_unreported(text: str, uid: str) -> tuple[Record, ...]:

@@ -1,16 +1,18 @@
-"""What a node keeps of rolls: its turn, in the record, and afterwards a memo in `draino/rolls`."""
+"""What a node keeps of rolls: its turn, in the record, its result in `draino/rolls`, and requests."""
 
 from collections.abc import Mapping
 from datetime import datetime
 from enum import StrEnum
-from typing import Any
+from functools import lru_cache
+from typing import Any, Literal
 
 import msgspec
 
 from draino_py.core.errors import UsageError
-from draino_py.core.objects.stored import Count, Stored, Time, read_stored
-from draino_py.core.policy.node_roll import Recipe, read_recipe
+from draino_py.core.objects.stored import Count, Seconds, Stored, Time, read_stored
+from draino_py.core.policy.node_roll import TurnSpec, read_turn_spec
 from draino_py.core.policy.values import parse_namespace
+from draino_py.core.text import plain
 from draino_py.core.values.selectors import parse_selector
 
 
@@ -56,104 +58,163 @@ class Workload(Stored, frozen=True):
     value: str = ""
 
 
+class Blocked(Stored, frozen=True):
+    """The pods that a failed drain could not evict, and their budgets if nothing else held them."""
+
+    pods: tuple[str, ...] = ()
+    budgets: tuple[str, ...] = ()
+
+
 class Turn(Stored, frozen=True):
+    """A roll's order for one node."""
+
+    # Its run: the roll, the revision, and when the run began.
     roll: str
     revision: str
-    # When the revision, or the round of a standing roll, began.
     round: Time
     stage: str
     started_at: Time
     # The roll's own fields, so that the turn can end even if the roll is deleted.
-    recipe: dict[str, Any]
+    spec: dict[str, Any]
     by: str = ""
     before: Versions = Versions()
     # Its value of the stage's `oneAtATime` label.
     group: str = ""
+    # None in a turn of 0.2.0, whose stage says it.
+    canary: bool | None = None
+    soak_seconds: Seconds = 0
+    # How many times in a row the node has shown `onlyIf` again straight after a turn.
+    repeats: Count = 0
+    # A step has run, or the awaited reboot has happened. The node no longer returns unchecked.
+    started: bool = False
     steps_done: Count = 0
-    # For `until: Rebooted`: the boot in which its drain ended.
+    # For `until: Rebooted`: the boot in which its drain ended, and whether another has followed.
     boot_id: str | None = None
-    # How many of the record's faults are not the roll's doing.
-    known_faults: Count = 0
+    rebooted: bool = False
+    # Only a `retry` clears the failure. Its time stays.
+    failure: str = ""
+    failed_at: Time | None = None
+    cancelled: bool = False
+    blocked: Blocked | None = None
     workloads: tuple[Workload, ...] = ()
-    # When it was uncordoned, and when its gates had passed after that.
+    # When it was uncordoned, and when its workloads were ready after that.
     returned_at: Time | None = None
     settled_at: Time | None = None
     clock: Clock = Clock()
 
-    def read(self) -> Recipe:
+    def read(self) -> TurnSpec:
         """Raises UsageError unless all that goes into a request is sound."""
-        problems: list[str] = []
-        recipe = read_recipe(self.recipe, "recipe", problems)
         for each in self.workloads:
             parse_namespace(each.namespace)
             parse_selector(f"{each.key or 'none'} in ({each.value})")
-        if problems:
-            raise UsageError(problems[0])
-        return recipe
+        return _read_spec(msgspec.json.encode(self.spec))
+
+    def was_cancelled_by(self, result: "TurnResult | None") -> bool:
+        """The `cancel` of 0.2.0 wrote the turn's result while the turn was still on the record."""
+        is_ended = result and result.result is not Result.WAITING and result.started_at == self.started_at
+        return bool(is_ended) and self.canary is None
+
+    def failed(self, why: str, now: datetime) -> "Turn":
+        return self.replace(failure=plain(why, 500), failed_at=now)
+
+
+@lru_cache(maxsize=64)  # The turns of a stage share one.
+def _read_spec(text: bytes) -> TurnSpec:
+    problems: list[str] = []
+    spec = read_turn_spec(msgspec.json.decode(text), "spec", problems)
+    if problems:
+        raise UsageError(problems[0])
+    return spec
 
 
 class Result(StrEnum):
-    # Its turn is still to come. It has a memo only if the roll has passed it.
+    # The turn ended before its first step, and the node waits for another.
     WAITING = "waiting"
     DONE = "done"
+    FAILED = "failed"
     WITHDRAWN = "withdrawn"
+    # Only a run gives these.
+    DELETED = "deleted"
+    MISSED = "missed"
+    EXCLUDED = "excluded"
+    JOINED = "joined"
 
 
-class Memo(Stored, frozen=True):
+class Uptime(Stored, frozen=True):
+    """It changes if the node reboots or stops being ready, even while nobody watches."""
+
+    boot_id: str
+    ready_at: Time | None = None
+
+
+class TurnResult(Stored, frozen=True):
+    """Written in the patch that ends the turn. The run copies it from there."""
+
     result: Result
     revision: str
     round: Time
     stage: str = ""
-    # When its turn began, or when it was first passed.
     started_at: Time | None = None
     ended_at: Time | None = None
     before: Versions = Versions()
     after: Versions = Versions()
     waited: dict[str, float] = msgspec.field(default_factory=dict)
     note: str = ""
-    # For a new node: the name and the UID of the one whose place it took.
-    replaces: tuple[str, str] | None = None
-    # For one that was passed: by which instance, why, and when it is tried again.
-    instance: str = ""
+    canary: bool | None = None
+    soak_seconds: Seconds = 0
+    repeats: Count = 0
+    group: str = ""
+    # The `digest` of the turn's spec, and how much of it has worked.
+    digest: str = ""
+    steps_done: Count = 0
+    rebooted: bool = False
+    failed_at: Time | None = None
+    uptime: Uptime | None = None
+    # For a turn that ended before its first step: why, and what the next turn must wait for.
     reason: str = ""
     delay: Delay | None = None
     retry_at: Time | None = None
-    # The earlier revisions that the node has had, and when, oldest first.
+    backs_off: bool = False
+    blocked: Blocked | None = None
+    # Only 0.2.0 wrote these: the name and UID of the node that this one replaced, and its earlier revisions.
+    replaces: tuple[str, str] | None = None
     earlier: dict[str, Time] = msgspec.field(default_factory=dict)
 
-    @property
-    def had(self) -> dict[str, datetime]:
-        is_done = self.result is Result.DONE
-        return self.earlier | ({self.revision: self.ended_at or self.round} if is_done else {})
 
-    def ends(self, turn: Turn) -> bool:
-        """A person's `cancel` leaves such a memo beside the turn."""
-        return self.result is not Result.WAITING and self.started_at == turn.started_at
+class RollRequest(Stored, frozen=True):
+    verb: Literal["cancel", "retry"]
+    roll: str
+    at: Time
+    by: str = ""
 
 
-Memos = Mapping[str, Memo]
-MOST_EARLIER_REVISIONS = 6
+# By the name of each roll.
+Results = Mapping[str, TurnResult]
 
 
-def in_place_of(old: Memo | None, new: Memo | None) -> Memo | None:
-    """The new memo, or none, without forgetting which revisions the node has had."""
-    had = old.had if old else {}
-    if new is None and had:
-        revision, moment = list(had.items())[-1]
-        new = Memo(Result.DONE, revision, moment, ended_at=moment)
-    earlier = [each for each in had.items() if new and each[0] != new.revision]
-    return new and new.replace(earlier=dict(earlier[-MOST_EARLIER_REVISIONS:]))
-
-
-class _Annotation(Stored, frozen=True):
+class _Results(Stored, frozen=True):
     uid: str  # The node's, so that a copy on another node counts for nothing.
-    rolls: dict[str, Memo]
+    rolls: dict[str, TurnResult]
 
 
-def encode_memos(memos: Memos, uid: str) -> str | None:
-    return msgspec.json.encode(_Annotation(uid, dict(memos))).decode() if memos else None
+class _Requests(Stored, frozen=True):
+    uid: str
+    requests: tuple[RollRequest, ...]
 
 
-def decode_memos(text: str, uid: str) -> Memos:
-    stored = read_stored(text, _Annotation)
+def encode_results(results: Results, uid: str) -> str | None:
+    return msgspec.json.encode(_Results(uid, dict(results))).decode() if results else None
+
+
+def decode_results(text: str, uid: str) -> Results:
+    stored = read_stored(text, _Results)
     return stored.rolls if stored and stored.uid == uid else {}
+
+
+def encode_requests(requests: tuple[RollRequest, ...], uid: str) -> str | None:
+    return msgspec.json.encode(_Requests(uid, requests)).decode() if requests else None
+
+
+def decode_requests(text: str, uid: str) -> tuple[RollRequest, ...]:
+    stored = read_stored(text, _Requests)
+    return stored.requests if stored and stored.uid == uid else ()

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from datetime import datetime, timedelta
+from datetime import timedelta
 from enum import StrEnum
 from hashlib import sha256
 from typing import Any
@@ -23,7 +23,6 @@ from draino_py.core.policy.windows import Window, parse_window
 from draino_py.core.text import plain, quoted
 from draino_py.core.values.labels import is_qualified_name
 from draino_py.core.values.selectors import Selector
-from draino_py.core.values.times import EARLIEST
 
 MOST_ROLLS = 32
 MOST_STAGES = 16
@@ -81,7 +80,7 @@ def _parse_label_key(text: str) -> str:
 
 
 @dataclass(frozen=True, slots=True)
-class Recipe:
+class TurnSpec:
     """One node's turn. The node's record keeps these fields, so that the turn can end without its roll."""
 
     until: Until = option("|".join(Until), _parse_until, "What ends a node's turn.")
@@ -104,6 +103,12 @@ class Recipe:
     after_return: Verify | None = None
     only_if: tuple[Trigger, ...] = ()
 
+    @property
+    def digest(self) -> str:
+        """Identifies what is done to the machine. A step's name and its timeout are not part of that."""
+        actions = [(each.source, each.run_on, each.reboots) for each in self.steps]
+        return sha256(f"{self.until} {actions}".encode()).hexdigest()[:8]
+
 
 @dataclass(frozen=True, slots=True)
 class RollStage:
@@ -112,13 +117,20 @@ class RollStage:
     max_unavailable: Amount | None = option(
         "AMOUNT", parse_max_unavailable, "In place of the roll's. A percentage is of this stage's nodes."
     )
-    soak: timedelta = duration("0s", "How long the next stage waits after this one.")
+    soak: timedelta = duration("0s", "How long each of its nodes must stay healthy before the next stage.")
     one_at_a_time: str | None = option(
         "KEY", _parse_label_key, "A label, such as the zone. Nodes with two values are never out together."
     )
+    allow_unfinished: Amount | None = option(
+        "AMOUNT", parse_amount, "How many nodes that must wait the next stage may leave behind. Default: 0."
+    )
     selector: Selector = Selector()
-    # The fields of its Recipe, as the user wrote them.
-    recipe: Mapping[str, Any] = field(default_factory=dict)
+    # The fields of its TurnSpec, as the user wrote them.
+    spec: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def has_canaries(self) -> bool:
+        return bool(self.count or self.soak)
 
 
 @dataclass(frozen=True, slots=True)
@@ -132,9 +144,9 @@ class Roll:
         "AMOUNT", parse_max_unavailable, "Most of the roll's nodes that are out or not ready at once.", "1"
     )
     stop_after_failures: int = option("N", _parse_positive, "Stop once this many nodes have failed.", "1")
-    paused: bool = switch("Start no turn, eviction or step. Nodes still return.")
+    paused: bool = switch("Start no cordon, eviction or step. Nodes still return.")
     selector: Selector = Selector()
-    recipe: Recipe = Recipe()
+    spec: TurnSpec = TurnSpec()
     # The user's, and then THE_REST and CONTROL_PLANE.
     stages: tuple[RollStage, ...] = ()
     wait_for_alerts: tuple[Mapping[str, str], ...] = ()
@@ -142,42 +154,28 @@ class Roll:
     problem: str = ""
     repair_problem: str = ""
 
-    # The rest comes from the resource's metadata and status.
-    generation: int = 0
-    by: str = ""
-    # When this revision, or this round of a standing roll, began.
-    since: datetime | None = None
-    is_complete: bool = False
-    # A person has accepted the loss of the nodes that vanished until then.
-    retried_at: datetime = EARLIEST
-
     @property
     def is_standing(self) -> bool:
-        return bool(self.recipe.only_if)
-
-    @property
-    def is_open(self) -> bool:
-        """Whether its nodes may be given turns."""
-        return self.since is not None and not (self.is_complete or self.problem)
+        return bool(self.spec.only_if)
 
     def selects(self, name: str, labels: Mapping[str, str]) -> bool:
         return self.selector.matches(labels) and (not self.node_names or name in self.node_names)
 
     def jobs(self) -> dict[str, tuple[RepairStep, ...] | Verify]:
         """What it runs, by the field that names it."""
-        own = {"spec.steps": self.recipe.steps, "spec.verify": self.recipe.verify}
+        own = {"spec.steps": self.spec.steps, "spec.verify": self.spec.verify}
         for number, stage in enumerate(self.stages):
-            recipe = read_recipe(stage.recipe, "", [])
+            spec = read_turn_spec(stage.spec, "", [])
             for name, gate, shared in (
-                ("beforeDrain", recipe.before_drain, self.recipe.before_drain),
-                ("afterReturn", recipe.after_return, self.recipe.after_return),
+                ("beforeDrain", spec.before_drain, self.spec.before_drain),
+                ("afterReturn", spec.after_return, self.spec.after_return),
             ):
                 own[f"spec.{name}" if gate == shared else f"spec.stages[{number}].{name}"] = gate
         return {path: each for path, each in own.items() if each}
 
 
 CHECKS = {"verify": "verify", "beforeDrain": "before_drain", "afterReturn": "after_return"}
-RECIPE_FIELDS = (*(each.spec_name for each in flags_of(Recipe)), "steps", *CHECKS, "onlyIf")
+TURN_FIELDS = (*(each.spec_name for each in flags_of(TurnSpec)), "steps", *CHECKS, "onlyIf")
 # Those that a stage may set for its own nodes.
 STAGE_OVERRIDES = ("pauseAfterReturn", "beforeDrain", "afterReturn")
 
@@ -187,19 +185,19 @@ def command_roll_name(owner: str, selector: str) -> str:
     return COMMAND_PREFIX + sha256(f"{owner} {selector}".encode()).hexdigest()[:10]
 
 
-def read_roll(name: str, spec: object) -> Roll:
+def read_roll(name: str, raw: object) -> Roll:
     """Never raises: a spec that is wrong gives a roll with a `problem`."""
     problems: list[str] = []
-    nested = ("nodeSelector", "stages", "waitForAlerts", *RECIPE_FIELDS)
-    values = read_fields(flags_of(Roll), spec, "spec", problems, nested)
-    shared = {key: values.pop(key) for key in RECIPE_FIELDS if key in values}
+    nested = ("nodeSelector", "stages", "waitForAlerts", *TURN_FIELDS)
+    values = read_fields(flags_of(Roll), raw, "spec", problems, nested)
+    shared = {key: values.pop(key) for key in TURN_FIELDS if key in values}
     for key in NARROWING:
-        if isinstance(spec, Mapping) and spec.get(key) == []:
+        if isinstance(raw, Mapping) and raw.get(key) == []:
             problems.append(f"spec.{key} is empty; add an item, or drop the field to roll every node")
     return Roll(
         name,
         selector=read_selector(values.pop("nodeSelector", None), "spec.nodeSelector", problems),
-        recipe=read_recipe(shared, "spec", problems),
+        spec=read_turn_spec(shared, "spec", problems),
         stages=_stages(values.pop("stages", []), shared, problems),
         wait_for_alerts=_alerts(values.pop("waitForAlerts", []), problems),
         problem=plain("; ".join(problems), 1000),
@@ -207,8 +205,8 @@ def read_roll(name: str, spec: object) -> Roll:
     )
 
 
-def read_recipe(raw: Mapping[str, Any], path: str, problems: list[str]) -> Recipe:
-    values = read_fields(flags_of(Recipe), raw, path, problems, ("steps", "onlyIf", *CHECKS), ("until",))
+def read_turn_spec(raw: Mapping[str, Any], path: str, problems: list[str]) -> TurnSpec:
+    values = read_fields(flags_of(TurnSpec), raw, path, problems, ("steps", "onlyIf", *CHECKS), ("until",))
     checks: dict[str, Any] = {
         key: read_verify(values.pop(name), f"{path}.{name}", problems)
         for name, key in CHECKS.items()
@@ -216,12 +214,12 @@ def read_recipe(raw: Mapping[str, Any], path: str, problems: list[str]) -> Recip
     }
     steps = read_steps(values.pop("steps", []), f"{path}.steps", problems)
     only_if = _only_if(values.pop("onlyIf", []), f"{path}.onlyIf", problems)
-    recipe = Recipe(**values | checks, steps=steps, only_if=only_if)
-    if steps and recipe.until in (Until.REBOOTED, Until.CANCELLED):
-        problems.append(f"{path}.steps: until: {recipe.until} runs no step; write until: Repaired")
+    spec = TurnSpec(**values | checks, steps=steps, only_if=only_if)
+    if steps and spec.until in (Until.REBOOTED, Until.CANCELLED):
+        problems.append(f"{path}.steps: until: {spec.until} runs no step; write until: Repaired")
     if any(step.fences for step in steps):
         problems.append(f"{path}.steps: only a fault's step can fence a node; drop `fences`")
-    return recipe
+    return spec
 
 
 def _only_if(raw: object, where: str, problems: list[str]) -> tuple[Trigger, ...]:
@@ -242,13 +240,15 @@ def _stages(raw: object, shared: Mapping[str, Any], problems: list[str]) -> tupl
         nested = ("nodeSelector", *STAGE_OVERRIDES)
         values = read_fields(flags_of(RollStage), item, path, problems, nested, required=("name",))
         own = {key: values.pop(key) for key in STAGE_OVERRIDES if key in values}
-        read_recipe(own | {"until": Until.REPAIRED}, path, problems)
+        read_turn_spec(own | {"until": Until.REPAIRED}, path, problems)
         selector = read_selector(values.pop("nodeSelector", {}), f"{path}.nodeSelector", problems)
-        stages.append(RollStage(**values, selector=selector, recipe={**shared, **own}))
+        stages.append(stage := RollStage(**values, selector=selector, spec={**shared, **own}))
+        if stage.has_canaries and stage.allow_unfinished:
+            problems.append(f"{path}.allowUnfinished: no canary is left behind; drop it, or count and soak")
     for name, times in Counter(each.name for each in stages).items():
         if name and times > 1:
             problems.append(f"spec.stages: {times} have the name {name}; give each its own")
-    return (*stages, *(RollStage(name, recipe=shared) for name in (THE_REST, CONTROL_PLANE)))
+    return (*stages, *(RollStage(name, spec=shared) for name in (THE_REST, CONTROL_PLANE)))
 
 
 def _alerts(raw: object, problems: list[str]) -> tuple[Mapping[str, str], ...]:

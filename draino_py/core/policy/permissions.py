@@ -73,12 +73,13 @@ OPTIONAL_ROLES = {
     "notice": _allow("patch", "", "pods/status"),
     "history": _allow("create patch list delete", GROUP, "drainreports"),
 }
-# These two are in the base role, but the operator runs without them, as after an upgrade of its image alone.
+# These are in the base role, but the operator runs without them, as after an upgrade of its image alone.
 ROLL_PERMISSIONS = [
     # It creates one only for a roll that 0.1.0 left under way.
     *_allow("list watch create", GROUP, "noderolls"),
     *_allow("patch", GROUP, "noderolls/status"),
 ]
+RUN_PERMISSIONS = _allow("list watch create update delete", GROUP, "noderollruns")
 POD_EVENT_PERMISSIONS = OPTIONAL_ROLES["pod-events"]
 RESCHEDULER_POLICY_ROLE = _allow("list", GROUP, "drainpolicies")
 

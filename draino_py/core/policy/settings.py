@@ -12,7 +12,6 @@ from draino_py.core.policy.amounts import (
     parse_repair_limit,
 )
 from draino_py.core.policy.flags import Flag, duration, flags_of, option, repeated, switch
-from draino_py.core.policy.node_roll import Roll
 from draino_py.core.policy.repair import RepairStep, Verify
 from draino_py.core.policy.triggers import Trigger
 from draino_py.core.policy.values import (
@@ -258,8 +257,6 @@ class Config:
     )
     # The DrainPolicies, in order of precedence.
     pools: tuple[Policy, ...] = ()
-    # This instance's NodeRolls, oldest first.
-    rolls: tuple[Roll, ...] = ()
 
     @property
     def policies(self) -> tuple[Policy, ...]:

@@ -11,7 +11,9 @@ HOLD_ANNOTATION = "draino/hold"
 # Its value is the `queuedAt` of the failed drain, so that it works once.
 RETRY_ONCE_ANNOTATION = "draino/retry-once"
 REQUEST_ANNOTATION = "draino/drain-request"
-# What each NodeRoll has done with the node, and the same as 0.1.0 wrote it.
+# A person's `cancel` or `retry`, until the roll has answered it.
+ROLL_REQUESTS_ANNOTATION = "draino/roll-requests"
+# How the node's last turn in each NodeRoll ended, and the same as 0.1.0 wrote it.
 ROLLS_ANNOTATION = "draino/rolls"
 OLD_ROLL_ANNOTATION = "draino/roll"
 INCIDENTS_ANNOTATION = "draino/incidents"
@@ -32,10 +34,11 @@ LOAD_BALANCER_LABEL = "node.kubernetes.io/exclude-from-external-load-balancers"
 # On a DrainPolicy. Its value says who paused it, and why.
 PAUSE_ANNOTATION = "draino/pause"
 
-# On a NodeRoll: who asked for it, their selector, and until when a person has accepted lost nodes.
+# On a NodeRoll: who asked for it, their selector, and the last `retry` of its deleted nodes.
 REQUESTED_BY_ANNOTATION = "draino/requested-by"
 SELECTOR_ANNOTATION = "draino/selector"
 RETRIED_ANNOTATION = "draino/retried-at"
+RETRIED_BY_ANNOTATION = "draino/retried-by"
 
 # On a pod, beside HOLD_ANNOTATION: what its owner asks for, and our answer to a notice.
 WINDOW_ANNOTATION = "draino/drain-window"

@@ -94,14 +94,14 @@ class Works:
         strays = {each.node: str(self._errors.get(each.uid, "")) for each in self._strays() if each.is_a_job}
         return works, unlisted | strays
 
-    def tasks(self, plan: Plan) -> dict[object, TaskFactory]:
+    def tasks(self, plan: Plan, *, rolls_have_jobs: bool) -> dict[object, TaskFactory]:
         config, self._plan = self._cache.config, plan
         for pool in (
             each for each in config.pools if not (each.problem or each.repair_problem or each.dry_run)
         ):
             if pool.verify or any(step.cron_job for step in pool.repair_steps):
                 self._source(("", "", config.repair_namespace))
-        if any(roll.is_open and not roll.repair_problem and roll.recipe.steps for roll in config.rolls):
+        if rolls_have_jobs:
             self._source(("", "", config.repair_namespace))
         tasks: dict[object, TaskFactory] = {each.uid: partial(self._delete, each) for each in self._strays()}
         for source, node, mark, attempt in self._wanted():

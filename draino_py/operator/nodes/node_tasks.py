@@ -70,7 +70,18 @@ class NodeTasks:
         """At the start of a term. Another leader may have gone on with the drains of our last one."""
         self._inherited, self._drains, self._started_here = inherited, {}, set()
 
-    def wanted(self, plan: Plan) -> dict[object, TaskFactory]:
+    def open_budgets(self) -> dict[str, bool] | None:
+        """Only while a plan waits for a budget, as every change of one then brings a new plan."""
+        budgets = self._drainer.budgets
+        if not (budgets.synced and self._wakeup.wake in budgets.listeners):
+            return None
+        return {str(each): each.disruptions_allowed > 0 for each in budgets.items.values()}
+
+    def wanted(self, plan: Plan, *, needs_budgets: bool) -> dict[object, TaskFactory]:
+        listeners = self._drainer.budgets.listeners
+        if needs_budgets and self._wakeup.wake not in listeners:
+            self._wakeup.wake()
+        (listeners.add if needs_budgets else listeners.discard)(self._wakeup.wake)
         starting = {
             _key(record) for entry in self._cache.schedule.entries.values() if (record := entry.starting)
         }
@@ -84,7 +95,7 @@ class NodeTasks:
         }
         self._pod_events.planned(plan)
         tasks |= self._notices.tasks(plan)
-        if draining or starting:
+        if draining or starting or needs_budgets:
             tasks["budgets"] = self._drainer.budgets.run
         drained = [
             each
@@ -127,6 +138,7 @@ class NodeTasks:
             record.delay,
             closed_at=node.version,
             names_pods=self._cache.config.keeps_history,
+            refused_before=frozenset(record.turn.blocked.pods if record.turn and record.turn.blocked else ()),
         )
         return Drain(rules, options)
 

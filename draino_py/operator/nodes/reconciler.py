@@ -8,7 +8,6 @@ from functools import partial
 from draino_py.cluster.client.errors import ApiError, NotFound
 from draino_py.core.lifecycle.cache import NodeCache
 from draino_py.core.lifecycle.plan import Plan
-from draino_py.core.lifecycle.planner import plan
 from draino_py.core.lifecycle.writes import Action, Write
 from draino_py.operator.drain.works import Works
 from draino_py.operator.nodes.handlers import NodeHandlers
@@ -19,6 +18,7 @@ from draino_py.operator.nodes.watches import Watches
 from draino_py.operator.nodes.writer import Writer
 from draino_py.operator.reporting.events import EventReporter
 from draino_py.operator.reporting.history import History
+from draino_py.operator.rolls.leader import Rolls
 from draino_py.operator.runtime.leader_election import LeaderElector
 from draino_py.operator.runtime.tasks import TaskFactory, TaskSet
 from draino_py.operator.runtime.wakeup import Wakeup, now
@@ -40,6 +40,7 @@ class Reconciler:
     cache: NodeCache
     node_watch: NodeWatch
     watches: Watches
+    rolls: Rolls
     handlers: NodeHandlers
     writer: Writer
     node_tasks: NodeTasks
@@ -63,21 +64,22 @@ class Reconciler:
         finally:
             self.pause_seen = None
             for reporter in (self.reporter, self.rehearsal.reporter):
-                reporter.planned(Plan(), ())
+                reporter.planned(Plan(), (), {})
 
     async def _reconcile(self, tasks: asyncio.TaskGroup, task_set: TaskSet) -> None:
         if self.watches.fresh:
             self.pause_seen = pause.uid if (pause := self.watches.pause) else ""
-        if not (self.node_watch.fresh and self.watches.fresh):
-            task_set.keep(self.watches.tasks(None, Plan()))
+        if not (self.node_watch.fresh and self.watches.fresh and self.rolls.fresh):
+            task_set.keep(self.watches.tasks(None, Plan()) | self.rolls.tasks(has_planned=False))
             await self.wakeup.sleep()
             return
         rehearsed = self.rehearsal.play(self.watches.cluster_state({}))
         live, wanted = (Plan(), {}) if self.rehearsal.dry_run.covers_all else self._act(tasks)
         live.add_pools(rehearsed)
+        wanted |= self.rolls.tasks(has_planned=True)
         task_set.keep(wanted | self.watches.tasks(live, rehearsed) | self.rehearsal.tasks(rehearsed))
-        self.reporter.planned(live, self.cache.config.pools)
-        self.rehearsal.reporter.planned(rehearsed, self.cache.config.pools)
+        self.reporter.planned(live, self.cache.config.pools, self.rolls.last_plan.statuses)
+        self.rehearsal.reporter.planned(rehearsed, self.cache.config.pools, {})
         self.watches.planned(live)
         if self._under_way >= WRITES_IN_A_STORM:
             await asyncio.sleep(STORM_REST_SECONDS)
@@ -89,21 +91,22 @@ class Reconciler:
             self.watches.cluster_state(self.node_tasks.looks()),
             works=works,
             strays=strays,
+            budgets=self.node_tasks.open_budgets(),
             is_reported=self.history.is_written,
         )
-        current = plan(self.cache, state, now(), MOST_WRITES_UNDER_WAY - self._under_way)
+        current = self.rolls.plan(state, now(), MOST_WRITES_UNDER_WAY - self._under_way)
         if opened := current.open_breakers - schedule.ledger.opened.keys():
             log.warning(BREAKER_OPENED, extra={"policies": sorted(opened)})
         schedule.ledger = schedule.ledger.latched(opened, self.cache.config, now())
-        schedule.planned(
-            current.accounted_for, {each.node.name: each.wait for each in current.statuses}, now()
-        )
+        schedule.planned({each.node.name: each.wait for each in current.statuses}, now())
         for write in current.writes:
             schedule.begin(write)
             self._under_way += 1
             tasks.create_task(self._carry_out(write)).add_done_callback(partial(self._end, write))
         self.history.planned()
-        return current, self.node_tasks.wanted(current) | self.works.tasks(current)
+        rolls = self.rolls.last_plan
+        wanted = self.node_tasks.wanted(current, needs_budgets=rolls.needs_budgets)
+        return current, wanted | self.works.tasks(current, rolls_have_jobs=rolls.has_jobs)
 
     async def _carry_out(self, write: Write) -> bool:
         """Whether it landed. The planner asks again for one that did not, if it is still right."""

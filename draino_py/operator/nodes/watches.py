@@ -1,4 +1,4 @@
-"""The leader's watches on everything but nodes, each running only while a setting needs it."""
+"""The leader's watches on everything but nodes and rolls, each running only while a setting needs it."""
 
 from collections.abc import Mapping
 
@@ -14,9 +14,6 @@ from draino_py.operator.drain.pod_looks import PodLooks
 from draino_py.operator.nodes.capacity import CapacityChecker
 from draino_py.operator.nodes.placeholders import Placeholders
 from draino_py.operator.policies.policy_watch import PolicyWatch
-from draino_py.operator.policies.prometheus import AlertWatch
-from draino_py.operator.policies.roll_status import RollStatusWriter
-from draino_py.operator.policies.roll_watch import RollWatch
 from draino_py.operator.policies.status import StatusWriter
 from draino_py.operator.runtime.tasks import TaskFactory
 from draino_py.operator.runtime.wakeup import Wakeup
@@ -31,18 +28,10 @@ class Watches:
         policies: PolicyWatch,
         status: StatusWriter,
         placeholders: Placeholders,
-        rolls: RollWatch,
-        roll_status: RollStatusWriter,
-        alerts: AlertWatch,
         wakeup: Wakeup,
     ) -> None:
         self._placeholders, self._may_have_placeholders = placeholders, False
-        self._rolls, self._roll_status, self._alerts, self._looks = (
-            rolls,
-            roll_status,
-            alerts,
-            PodLooks(api, wakeup),
-        )
+        self._looks = PodLooks(api, wakeup)
         self._api, self._cache, self._wakeup, self._has_needed_capacity = api, cache, wakeup, False
         self._policies, self._status = policies if cache.config.reads_policies else None, status
         self._pause = pause_switch(api, namespace, pause_name(cache.config.owner))
@@ -58,8 +47,8 @@ class Watches:
 
     @property
     def fresh(self) -> bool:
-        """False until the pause, the policies and the rolls have been read, so that no write ignores one."""
-        return self._pause.synced and self._rolls.fresh and (self._policies is None or self._policies.fresh)
+        """False until the pause and the policies have been read, so that no write ignores one."""
+        return self._pause.synced and (self._policies is None or self._policies.fresh)
 
     @property
     def failing(self) -> bool:
@@ -70,20 +59,16 @@ class Watches:
         return next(iter(self._pause.items.values()), None)
 
     def cluster_state(self, of_drains: Mapping[str, Look]) -> ClusterState:
-        rolls = self._rolls.in_force
         return ClusterState(
             pause=self.pause,
             pending_pods=len(self._pending.items) if self._pending.synced else None,
             look={**self._looks.looks, **of_drains}.get,
             unready=self._looks.unready,
-            rolls=None if rolls is None else {name: each.status for name, each in rolls.items()},
-            alerts=self._alerts.alerts,
             capacity=self._capacity.capacity,
             failures={
                 "--max-pending-pods": self._pending.failure,
                 "--require-capacity": self._capacity.failure,
                 "--reserve-capacity": self._placeholders.failure,
-                "noderolls": self._rolls.failure,
             },
         )
 
@@ -93,13 +78,9 @@ class Watches:
 
     def tasks(self, plan: Plan | None, rehearsed: Plan) -> dict[object, TaskFactory]:
         """Takes None while there can be no plan."""
-        tasks: dict[object, TaskFactory] = {"pause": self._pause.run, "rolls": self._rolls.run}
+        tasks: dict[object, TaskFactory] = {"pause": self._pause.run}
         if plan:
             tasks |= self._looks.tasks(plan, rehearsed)
-            tasks |= self._roll_status.tasks(plan, self._cache.config.rolls, self._rolls.in_force or {})
-        if plan and plan.alerts_since:
-            self._alerts.want_newer_than(plan.alerts_since)
-            tasks["alerts"] = self._alerts.run
         if self._policies:
             tasks |= {"policies": self._policies.run, "status": self._status.run}
         if self._cache.config.counts_pending_pods:

@@ -1,1 +1,1 @@
-"""DrainPolicy and NodeRoll resources: reading them, and reporting on them."""
+"""DrainPolicies: the watch, and their status."""

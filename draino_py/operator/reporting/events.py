@@ -1,7 +1,7 @@
 """The wording of every event, with its log line, its metric and its webhook message."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
 from draino_py.cluster.events import Event, EventRecorder
@@ -15,6 +15,7 @@ from draino_py.core.lifecycle.waits import CHECK_FAILED, CHECKING, REFUSED, Reas
 from draino_py.core.lifecycle.writes import BESIDE_THE_RECORD, TAINTING, Action, Write
 from draino_py.core.objects.attempts import Ending, Kind, RepairAttempt
 from draino_py.core.objects.node import Node
+from draino_py.core.objects.node_roll import RollStatus
 from draino_py.core.objects.outcome import Outcome
 from draino_py.core.objects.record import Phase, Record
 from draino_py.core.policy.settings import Policy
@@ -59,11 +60,20 @@ REFUSALS = {
             Action.FENCE,
             Action.QUARANTINE,
             Action.LET_OUT,
+            Action.ORDER,
         ),
         ("RepairRecordFailed", "Recording the repair failed"),
     ),
     **dict.fromkeys(
-        (Action.ADOPT, Action.AMEND, Action.REPORTED, Action.NOTE, Action.RESERVE, Action.GIVE_UP_RESERVING),
+        (
+            Action.ADOPT,
+            Action.AMEND,
+            Action.REPORTED,
+            Action.NOTE,
+            Action.SOAK,
+            Action.RESERVE,
+            Action.GIVE_UP_RESERVING,
+        ),
         ("DrainRecordFailed", "Updating the record failed"),
     ),
     **dict.fromkeys(TAINTING, ("WaitingTaintFailed", f"Changing the taint {WAITING_TAINT} failed")),
@@ -79,6 +89,7 @@ PLAIN_EVENTS = {
     Action.FENCE: ("NodeFenced", "Set the out-of-service taint: {} proved the machine off", False),
     Action.QUARANTINE: ("NodeQuarantined", "Quarantined node: {}", True),
     Action.LET_OUT: ("QuarantineLifted", "Let node out of quarantine", False),
+    Action.ORDER: ("TurnChanged", "{}", False),
     Action.RELEASE: ("DrainReleased", "Released node: {}", False),
 }
 # The plugin runs the planner too, but cannot learn of these by itself.
@@ -117,7 +128,7 @@ class EventReporter:
                 say("CordonStarting", "Cordoning node", logging.DEBUG)
                 say("CordonSucceeded", f"Cordoned node{' again' if why else ''} for {cause}{why}")
                 self._metrics.cordoned.labels(SUCCEEDED).inc()
-                if not record.running:
+                if not record.running and record.phase in (Phase.SCHEDULED, Phase.SKIPPED):
                     self._queued(say, record)
             case Action.SCHEDULE | Action.SKIP, Record() as record:
                 self._queued(say, record)
@@ -164,9 +175,9 @@ class EventReporter:
     def blocked(self, node: Node, why: str) -> None:
         self._say(node, "DrainBlocked", f"The drain is blocked: {why}", logging.WARNING)
 
-    def planned(self, plan: Plan, pools: Sequence[Policy]) -> None:
+    def planned(self, plan: Plan, pools: Sequence[Policy], rolls: Mapping[str, RollStatus]) -> None:
         """One event each time the reason that a node waits for changes."""
-        self._metrics.show(plan, pools)
+        self._metrics.show(plan, pools, rolls)
         waiting = [(each.node, each.wait) for each in plan.statuses if each.wait]
         self.waits = {node.name: wait for node, wait in waiting if wait.reason in LEADER_ONLY}
         told, self._told = self._told, {}

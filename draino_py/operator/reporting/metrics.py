@@ -1,7 +1,7 @@
 """Every metric of the operator. No label holds a node's or a pod's name."""
 
 from collections import Counter as Tally
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import datetime
 from itertools import islice, product
 
@@ -21,11 +21,13 @@ from draino_py.core.lifecycle.plan import Plan
 from draino_py.core.lifecycle.stages import Stage
 from draino_py.core.lifecycle.waits import REASONS, Reason
 from draino_py.core.objects.attempts import Ending, Kind
+from draino_py.core.objects.node_roll import RollStatus
 from draino_py.core.policy.settings import Policy
 from draino_py.operator.runtime.wakeup import now
 
 SUCCEEDED, FAILED = "succeeded", "failed"
 DRAIN_SECONDS = (1, 5, 15, 30, 60, 120, 300, 600, 1200, 1800, 3600)
+MOST_HOLDING_PODS = 50
 MOST_NAMESPACES = 100
 RECOVERY_SECONDS = (60, 300, 600, 1200, 1800, 3600, 7200, 14400, 43200, 86400)
 
@@ -110,12 +112,19 @@ class Metrics(Collector):
             ["roll", "reason"],
             registry=registry,
         )
+        self._rolls: Mapping[str, RollStatus] = {}
         # By roll: how many nodes were done, and since when.
         self._roll_progress: dict[str, tuple[int, datetime]] = {}
         self._pod_delay = Gauge(
             "draino_pod_delay_seconds",
             "The longest that a pod of a namespace has now held a node.",
             ["pod_namespace"],
+            registry=registry,
+        )
+        self._holding_pods = Gauge(
+            "draino_holding_pods",
+            "The seconds for which a pod has now held its node: one pod a node, and the longest waits only.",
+            ["node", "pod"],
             registry=registry,
         )
         self._pool_nodes = Gauge(
@@ -164,7 +173,7 @@ class Metrics(Collector):
         if policy in self._pools:
             self._pool_drains.labels(policy, result).inc()
 
-    def show(self, plan: Plan, pools: Sequence[Policy] = ()) -> None:
+    def show(self, plan: Plan, pools: Sequence[Policy], rolls: Mapping[str, RollStatus]) -> None:
         self._plan, self._policies, before, moment = (
             plan,
             [each for each in pools if each.name in plan.pools],
@@ -176,10 +185,10 @@ class Metrics(Collector):
             uid: before[uid] if before.get(uid, (None,))[0] is reason else (reason, moment)
             for uid, reason in reasons
         }
-        known = self._roll_progress
+        self._rolls, known = rolls, self._roll_progress
         self._roll_progress = {
             name: known[name] if known.get(name, (None,))[0] == each.done else (each.done, moment)
-            for name, each in plan.rolls.items()
+            for name, each in rolls.items()
         }
         gone, self._pools = self._pools, {pool.name for pool in pools}
         for name in gone - self._pools:
@@ -190,7 +199,7 @@ class Metrics(Collector):
         """Registered first, to set the gauges: plans are far more frequent than scrapes."""
         self._show_pools(self._plan, self._policies)
         self._show_nodes(self._plan)
-        self._show_rolls(self._plan)
+        self._show_rolls()
         self._show_holds(self._plan)
         return ()
 
@@ -209,11 +218,11 @@ class Metrics(Collector):
                 self._longest_wait.labels(reason).set(int((now() - began).total_seconds()))
         self._oldest_wait = min(filter(None, (each.waiting_since for each in plan.statuses)), default=None)
 
-    def _show_rolls(self, plan: Plan) -> None:
+    def _show_rolls(self) -> None:
         for gauge in (self._noderoll_nodes, self._noderoll_failed, self._noderoll_wait):
             gauge.clear()
         turns = Tally[str]()
-        for name, each in plan.rolls.items():
+        for name, each in self._rolls.items():
             for state in ("waiting", "current", "done", "failed", "withdrawn"):
                 self._noderoll_nodes.labels(name, state).set(getattr(each, state))
             self._noderoll_failed.labels(name).set(bool(each.condition("Failed")))
@@ -232,7 +241,13 @@ class Metrics(Collector):
 
     def _show_holds(self, plan: Plan) -> None:
         oldest: dict[str, datetime] = {}
-        for hold in sorted(plan.holds.values(), key=lambda each: each.since):
+        holds = sorted(plan.holds.items(), key=lambda each: each[1].since)
+        self._holding_pods.clear()
+        for node, hold in holds[:MOST_HOLDING_PODS]:
+            self._holding_pods.labels(node, hold.asks[0].pod).set(
+                max(int((now() - hold.since).total_seconds()), 0)
+            )
+        for _, hold in holds:
             for ask in hold.asks:
                 oldest.setdefault(ask.namespace, hold.since)
         self._pod_delay.clear()

@@ -1,12 +1,12 @@
 """The events for a workload's owner, who cannot see those of the node."""
 
 from dataclasses import replace
+from datetime import datetime
 
 from draino_py.cluster.events import EventRecorder, pod_event
 from draino_py.core.drain.asks import Ask, Wish, asks_of
 from draino_py.core.drain.delays import Hold, hold_of
 from draino_py.core.lifecycle.case import Case
-from draino_py.core.lifecycle.gates.pods import delay_of
 from draino_py.core.lifecycle.plan import Plan
 from draino_py.core.objects.pod import Pod
 from draino_py.core.values.times import LATEST, format_time
@@ -20,7 +20,7 @@ class PodEvents:
     def __init__(self, recorder: EventRecorder, owner: str) -> None:
         self._recorder, self._owner = recorder, owner
         # By node, what its pods have been told: each pod's UID, and the event's reason.
-        self._told: dict[str, set[tuple[str, str, bool]]] = {}
+        self._told: dict[str, set[tuple[str, str, bool, datetime | None]]] = {}
 
     def evicted(self, case: Case, pod: Pod) -> None:
         if case.policy.pod_events:
@@ -49,9 +49,9 @@ class PodEvents:
         self._told = {node: told for node, told in self._told.items() if node in plan.cases}
         for node, hold in plan.holds.items():
             case, told = plan.cases[node], self._told.setdefault(node, set())
-            for ask in hold.asks if delay_of(case) else ():
+            for ask in hold.asks if case.delay else ():
                 notice = next((end for each, end in hold.notices if each is ask), None)
-                key = ask.uid, ask.wish.name, hold.never_overlaps
+                key = ask.uid, ask.wish.name, hold.never_overlaps, notice
                 if key not in told and len(told) < MOST_TOLD and (notice or ask.wish is not Wish.NOTICE):
                     told.add(key)
                     self._tell(case, hold, ask, format_time(notice) if notice else "")

@@ -5,7 +5,6 @@ from draino_py.core.drain.delays import Hold
 from draino_py.core.lifecycle.case import Case
 from draino_py.core.lifecycle.fleet import Fleet
 from draino_py.core.lifecycle.waits import EXPLAIN, Reason, Wait, unchecked
-from draino_py.core.objects.turn import Delay, Memo
 from draino_py.core.text import count, plain, some
 from draino_py.core.values.times import LATEST, format_time
 
@@ -18,25 +17,14 @@ HOLDS = (BLOCKING_PODS, POD_DELAY)
 OF_PODS = (*HOLDS, PODS_STAY)
 
 
-def passed_memo(case: Case) -> Memo | None:
-    """Of a node that its roll has passed, and offers a turn again."""
-    memo = case.node.memos.get(case.progress.turn.roll) if case.progress else None
-    return memo if memo and memo.reason else None
-
-
-def delay_of(case: Case) -> Delay | None:
-    memo = passed_memo(case)
-    return case.record.delay if case.record else memo.delay if memo else None
-
-
 def hold_on(case: Case, fleet: Fleet) -> Hold | None:
-    return fleet.hold(case, delay_of(case))
+    return fleet.hold(case)
 
 
 def needs_a_look(case: Case) -> bool:
     rules = case.policy.pods
     return bool(
-        case.progress or rules.blocking_pod_selectors or rules.max_pod_delay is None or rules.max_pod_delay
+        case.turn or rules.blocking_pod_selectors or rules.max_pod_delay is None or rules.max_pod_delay
     )
 
 
@@ -49,9 +37,7 @@ def pods_unknown(case: Case, fleet: Fleet) -> Wait | None:
 
 
 def pods_unknown_since_they_asked(case: Case, fleet: Fleet) -> Wait | None:
-    memo = passed_memo(case)
-    have_asked = case.record.delay if case.record else memo and memo.reason in OF_PODS
-    return pods_unknown(case, fleet) if have_asked else None
+    return pods_unknown(case, fleet) if case.delay else None
 
 
 def pods_ask_for_time(case: Case, fleet: Fleet) -> Wait | None:
@@ -67,14 +53,14 @@ def pods_ask_for_time(case: Case, fleet: Fleet) -> Wait | None:
     parts = [f"the pod {first.pod} {first.words}"]
     parts += [f"{count(len(others), 'other pod')} too ({some(others, 5)})"] if others else []
     parts += ["their windows and the node's never overlap"] if hold.never_overlaps else []
-    if until and delay_of(case):
+    if until and case.delay:
         limit = f", by {policy.spell('max_pod_delay')}" if until == hold.deadline else ""
         parts.append(f"the wait ends at {format_time(until)}{limit}")
     return Wait(POD_DELAY, plain("; ".join(parts), 1000), until)
 
 
 def pods_are_not_ready_to_go(case: Case, fleet: Fleet) -> Wait | None:
-    """A brief notice is no reason to pass a node: it runs from the cordon."""
+    """A brief notice is no reason to skip a node: it runs from the cordon."""
     hold = hold_on(case, fleet)
     return pods_ask_for_time(case, fleet) if hold and not hold.is_brief else None
 
@@ -82,7 +68,7 @@ def pods_are_not_ready_to_go(case: Case, fleet: Fleet) -> Wait | None:
 def pods_would_stay(case: Case, fleet: Fleet) -> Wait | None:
     """The node would lose its other pods, and then never get its step."""
     look, record = fleet.state.look(case.node.name), case.record
-    if not (look and look.staying and case.is_only_a_turn) or (record and record.started_at):
+    if not (look and look.staying and case.turn) or (record and record.started_at):
         return None
     hold = hold_on(case, fleet)
     # A pod that holds the node is expected to finish by itself.

@@ -7,6 +7,7 @@ from draino_py.core.lifecycle.gates.stops import Rule
 from draino_py.core.lifecycle.ladder import wanted_work
 from draino_py.core.lifecycle.waits import DELETE, EXPLAIN, Reason, Wait, unchecked
 from draino_py.core.objects.attempts import RepairAttempt
+from draino_py.core.objects.record import Order
 from draino_py.core.values.times import format_time
 
 REPAIR = Reason("repair", "A step or a check is due or under way", EXPLAIN, routine=True)
@@ -23,6 +24,12 @@ CHECK_IS_DUE = Wait(REPAIR, "its check is due")
 
 def why_not_return(case: Case, fleet: Fleet) -> Wait | None:
     return stops.first_wait(RULES, case, fleet)
+
+
+def why_not_call_off(case: Case, fleet: Fleet) -> Wait | None:
+    """The same gate for a turn that ends before its first step. It has nothing to check."""
+    rules = (not_settled, stops.an_earlier_job_is_left, stops.being_removed, stops.held_by_hand)
+    return stops.first_wait(rules, case, fleet)
 
 
 def has_a_cause(case: Case, fleet: Fleet) -> Wait | None:
@@ -42,10 +49,8 @@ def still_fenced(case: Case, fleet: Fleet) -> Wait | None:
 
 
 def still_at_work(case: Case, fleet: Fleet) -> Wait | None:
-    """The node would go back in service under its hands."""
-    if case.record and (attempt := case.record.running):
-        return under_way(attempt)
-    for attempt in wanted_work(case.record) if case.record else ():
+    """Don't uncordon while a remediator is at work."""
+    for attempt in wanted_work(case.record.without_running()) if case.record else ():
         if (work := fleet.work(case.node, attempt)).exists is None:
             return unchecked(
                 work.message, "its remediator", f"the remediator of {attempt.title} is being asked"
@@ -69,7 +74,9 @@ def not_checked(case: Case, fleet: Fleet) -> Wait | None:
 
 
 def skips_uncordon(case: Case, fleet: Fleet) -> Wait | None:
-    if case.policy.skip_uncordon and case.record and case.record.cordoned_by:
+    """A person who cancels a request or a turn has asked for the uncordon."""
+    is_cancelled = case.order is Order.REQUEST or (case.turn and case.turn.turn.cancelled)
+    if case.policy.skip_uncordon and case.record and case.record.cordoned_by and not is_cancelled:
         return Wait(
             SKIP_UNCORDON,
             f"it has healed, and {case.policy.spell('skip_uncordon')} leaves the uncordon to you",
@@ -87,6 +94,5 @@ RULES: tuple[Rule, ...] = (
     stops.being_removed,
     stops.policy_not_ready,
     stops.held_by_hand,
-    # Last, as `kubectl draino cancel` is a person, and passes it.
     skips_uncordon,
 )

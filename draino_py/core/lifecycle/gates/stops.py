@@ -92,19 +92,22 @@ def too_many_unhealthy(case: Case, fleet: Fleet) -> Wait | None:
 
 
 def outside_the_windows(case: Case, fleet: Fleet) -> Wait | None:
-    opens = next_open(case.policy.drain_windows, fleet.now)
-    if fleet.now < opens and not case.urgent:
-        setting = case.policy.spell("drain_windows")
-        windows = " and ".join(f"{setting}='{window.text}'" for window in case.policy.drain_windows)
-        return Wait(DRAIN_WINDOW, f"outside {windows} until {format_time(opens)}", opens)
-    return None
+    windows = fleet.windows(case)
+    if fleet.now >= (opens := next_open(windows, fleet.now)):
+        return None
+    is_the_rolls = case.turn and windows is not case.policy.drain_windows
+    setting = (
+        f"roll {case.turn.turn.roll}'s window"
+        if case.turn and is_the_rolls
+        else case.policy.spell("drain_windows")
+    )
+    listed = " and ".join(f"{setting}='{window.text}'" for window in windows)
+    return Wait(DRAIN_WINDOW, f"outside {listed} until {format_time(opens)}", opens)
 
 
 def repair_not_ready(case: Case, fleet: Fleet) -> Wait | None:
     if problem := case.policy.repair_problem:
-        roll = case.progress.roll if case.progress else None
-        who = f"roll {roll.name}" if roll and roll.repair_problem == problem else f"policy {case.policy.name}"
-        return Wait(REPAIR_NOT_READY, f"{who} cannot repair or check: {problem}")
+        return Wait(REPAIR_NOT_READY, f"policy {case.policy.name} cannot repair or check: {problem}")
     return None
 
 
@@ -148,9 +151,8 @@ def _is_being_worked_on(other: Node, case: Case, fleet: Fleet) -> bool:
     if other.name in fleet.going_down or (record and (record.running or record.handed_over_at)):
         return True
     if own is None or own.is_in_service:  # A roll cordons no member that it would then have to keep waiting.
-        has_its_turn = any(other.name in use.turns for use in fleet.rolls.values())
-        return record is not None or has_its_turn or other in fleet.whole.taken_out
-    return _is_unproven(record) and not (_is_unproven(own) or case.node.is_down)
+        return record is not None or other.name in fleet.turns or other in fleet.whole.taken_out
+    return _is_unproven(record) and not (_is_unproven(own.without_running()) or case.node.is_down)
 
 
 def _is_unproven(record: Record | None) -> bool:

@@ -3,7 +3,7 @@
 from draino_py.core.lifecycle.breaker import UID_LENGTH
 from draino_py.core.lifecycle.case import Case
 from draino_py.core.lifecycle.fleet import Fleet
-from draino_py.core.lifecycle.gates import rolls, stops
+from draino_py.core.lifecycle.gates import stops, turns
 from draino_py.core.lifecycle.gates.stops import Rule
 from draino_py.core.lifecycle.waits import CHECK_FAILED, CHECKING, DELETE, Reason, Wait, unchecked
 from draino_py.core.objects.outcome import Leftovers
@@ -78,9 +78,8 @@ def _title(case: Case) -> str:
 
 RULES: tuple[Rule, ...] = (
     *stops.STOPS,
-    rolls.roll_is_unknown,
-    rolls.roll_is_paused,
-    rolls.roll_has_stopped,
+    turns.roll_says_no,
+    turns.may_be_broken,
     stops.not_triggered_yet,
     stops.too_many_unhealthy,
     stops.opted_out,
@@ -90,6 +89,7 @@ RULES: tuple[Rule, ...] = (
     stops.quorum_needs_it,
     stops.outside_the_windows,
     stops.an_earlier_job_is_left,
+    turns.not_in_its_run,
     # Last, as a look at the node's pods is costly and soon out of date.
     not_empty,
 )

@@ -5,7 +5,7 @@ from datetime import datetime
 from draino_py.core.lifecycle.case import Case
 from draino_py.core.lifecycle.causes import ROLL, Before
 from draino_py.core.lifecycle.fleet import Fleet, NodeSet, Scope
-from draino_py.core.lifecycle.gates import pods, rolls, stops
+from draino_py.core.lifecycle.gates import pods, stops, turns
 from draino_py.core.lifecycle.gates.stops import Rule
 from draino_py.core.lifecycle.waits import (
     CHECK_FAILED,
@@ -164,14 +164,11 @@ RULES: tuple[tuple[Rule, Before], ...] = (
     (stops.paused, _ALWAYS),
     (stops.policy_not_ready, _ALWAYS),
     (stops.held_by_hand, _ALWAYS | Before.PICK),
-    (rolls.roll_is_unknown, _QUEUE),
-    (rolls.roll_is_paused, _ALWAYS),
-    (rolls.roll_has_stopped, _QUEUE),
+    (turns.roll_says_no, _ALWAYS),
     (stops.not_triggered_yet, _ALWAYS | Before.PICK),
     (too_young, _CORDON | _QUEUE | Before.PICK),
     (stops.opted_out, Before.TURN | Before.PICK),
-    (rolls.tried_too_lately, Before.PICK),
-    (rolls.a_roll_is_at_its_limit, Before.TURN),
+    (turns.roll_is_at_its_limit, Before.TURN),
     (stops.too_many_unhealthy, _CORDON | _QUEUE),
     (too_many_taken_out, _CORDON),
     (too_many_drains_started, Before.QUEUE),
@@ -185,12 +182,14 @@ RULES: tuple[tuple[Rule, Before], ...] = (
     (too_many_pending_pods, _QUEUE),
     (too_many_drains, _QUEUE),
     (no_capacity, Before.QUEUE),
-    (rolls.turn_cannot_work, Before.TURN),
+    (turns.turn_cannot_work, Before.TURN),
     (stops.step_cannot_run, Before.TURN),
-    (rolls.no_other_node, Before.TURN),
+    (turns.no_other_node, Before.TURN),
     (behind_another_node, Before.TURN),
     (too_soon, Before.START | Before.TURN),
-    (rolls.an_alert_fires, Before.TURN),
+    (turns.an_alert_fires, Before.TURN),
+    (turns.an_alert_fires_after_a_delay, Before.START),
+    (turns.stepless_and_not_in_its_run, Before.START),
     (pods.pods_unknown, Before.START | Before.TURN),
     (capacity_unknown, Before.START),
     (not_first_in_line, Before.START),

@@ -5,18 +5,18 @@ from datetime import datetime, timedelta
 
 from draino_py.core.drain import report
 from draino_py.core.drain.asks import MOST_WORKLOADS
+from draino_py.core.lifecycle import turns
 from draino_py.core.lifecycle.case import Case
 from draino_py.core.lifecycle.causes import Before
 from draino_py.core.lifecycle.fleet import Fleet
 from draino_py.core.lifecycle.gates import pods, take_out
 from draino_py.core.lifecycle.gates.take_out import why_not_take_out
 from draino_py.core.lifecycle.plan import Decision, Task, writes
-from draino_py.core.lifecycle.rolls.progress import with_turn_news
 from draino_py.core.lifecycle.waits import CHECK_FAILED, CHECKING, RAISE_LIMIT, Reason, Wait
 from draino_py.core.lifecycle.writes import Action, Write
-from draino_py.core.objects.outcome import Outcome
+from draino_py.core.objects.outcome import MOST_PODS_STORED, Blocker, Outcome
 from draino_py.core.objects.record import Phase, Record
-from draino_py.core.objects.turn import Delay
+from draino_py.core.objects.turn import Blocked, Delay
 from draino_py.core.policy.windows import next_open
 from draino_py.core.values.durations import format_duration
 from draino_py.core.values.times import doubling, format_time
@@ -69,11 +69,11 @@ def scheduled(case: Case, fleet: Fleet) -> Decision:
 
 def started_delay(case: Case, fleet: Fleet) -> Delay | None:
     """With its clock started, and its notices given once they are due."""
-    delay, hold = pods.delay_of(case), pods.hold_on(case, fleet)
+    delay, hold = case.delay, pods.hold_on(case, fleet)
     if hold is None:
         return delay
     delay = delay or Delay(fleet.now, tuple(dict.fromkeys(each.pod for each in hold.asks))[:MOST_PODS_NAMED])
-    is_due = hold.notice_is_due and case.record and not delay.noticed_at
+    is_due = hold.notice_is_due and case.record and not (case.record.is_in_service or delay.noticed_at)
     return delay.replace(noticed_at=fleet.now) if is_due else delay
 
 
@@ -88,7 +88,7 @@ def place_in_queue(case: Case, fleet: Fleet) -> Decision:
     """A node that a rule holds takes no start from the others. It shows the earliest that it could have."""
     wait, start = why_not_take_out(case, fleet, Before.QUEUE), fleet.next_start(case)
     earliest = max(start, wait.until) if wait and wait.until else start
-    expected = earliest if case.urgent else next_open(case.policy.drain_windows, earliest)
+    expected = next_open(fleet.windows(case), earliest)
     return Decision(wait=wait, starts_at=None if wait else start, expected_start=expected)
 
 
@@ -137,8 +137,19 @@ def finish(case: Case, fleet: Fleet, record: Record, outcome: Outcome) -> Decisi
         ended = ended.replace(phase=Phase.FAILED, note=summary, failures=record.failures + 1)
     elif case.policy.hands_over:
         summary += report.hand_over_note(outcome, case.is_dead)
-    ended = with_turn_news(ended, case.node, case.progress.roll if case.progress else None, fleet.now)
+    if record.turn:
+        ended = ended.replace(turn=record.turn.replace(blocked=_blocked(outcome)))
+        ended = turns.updated(ended, case.node, case.policy, fleet.now)
     return Decision(Write(Action.FINISH, case.node, ended, summary, outcome))
+
+
+def _blocked(outcome: Outcome) -> Blocked | None:
+    if outcome.succeeded:
+        return None
+    stuck = outcome.stuck[:MOST_PODS_STORED]
+    are_budgets = all(each.kind is Blocker.BUDGET and each.name for each in stuck)
+    budgets = tuple(dict.fromkeys(each.name for each in stuck)) if are_budgets else ()
+    return Blocked(tuple(each.pod for each in stuck), budgets)
 
 
 def skip(case: Case, fleet: Fleet, record: Record) -> Decision:

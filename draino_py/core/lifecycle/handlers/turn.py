@@ -1,125 +1,129 @@
-"""What only a roll's turn has: a stage before the cordon, one after the uncordon, and giving it back."""
+"""What only a turn has: the stages before its cordon and after its uncordon, and an end before any step."""
 
 from dataclasses import replace
-from datetime import timedelta
 
-from draino_py.core.lifecycle import ladder
 from draino_py.core.lifecycle.case import Case
-from draino_py.core.lifecycle.causes import Before
+from draino_py.core.lifecycle.causes import ROLL, Before
 from draino_py.core.lifecycle.fleet import Fleet
-from draino_py.core.lifecycle.gates import pods, rolls, stops
+from draino_py.core.lifecycle.gates import pods
+from draino_py.core.lifecycle.gates.put_back import why_not_call_off
 from draino_py.core.lifecycle.gates.take_out import why_not_take_out
+from draino_py.core.lifecycle.gates.turns import before_drain_said_no, why_turn_ends
 from draino_py.core.lifecycle.handlers import drain, repair
-from draino_py.core.lifecycle.handlers.cordon import BEFORE_DRAIN, cordon, release
+from draino_py.core.lifecycle.handlers.cordon import cordon
+from draino_py.core.lifecycle.handlers.release import call_off, finish_turn, unfinished
+from draino_py.core.lifecycle.permits import UNKNOWN
 from draino_py.core.lifecycle.plan import Decision, Task, writes
-from draino_py.core.lifecycle.rolls import memos
-from draino_py.core.lifecycle.rolls.order import next_in_line
-from draino_py.core.lifecycle.rolls.progress import Progress
-from draino_py.core.lifecycle.waits import CHECKING, RETRY, Reason, Wait
+from draino_py.core.lifecycle.turns import AFTER_RETURN, Progress
+from draino_py.core.lifecycle.waits import CHECKING, Reason, Wait
 from draino_py.core.lifecycle.writes import Action, Write
-from draino_py.core.objects.attempts import Ending, Kind
+from draino_py.core.objects.attempts import Kind
 from draino_py.core.objects.record import Record
-from draino_py.core.objects.turn import Result
-from draino_py.core.policy.repair import Verify
 from draino_py.core.text import some
 from draino_py.core.values.times import format_time
 
-AFTER_RETURN = "after-return"
-# A `beforeDrain` that says no is asked again after its timeout, or after this if that is shorter.
-LONGEST_REST = timedelta(minutes=5)
-
-TURN_FAILED = Reason("turn-failed", "It failed after its return", RETRY, "DrainoRollStopped", routine=True)
 WORKLOADS = Reason("workloads", "What its drain evicted is not yet ready again", routine=True)
 PAUSE_AFTER_RETURN = Reason("pause-after-return", "Its roll pauses after each node", routine=True)
+SOAK = Reason("soak", "It is a canary, and must stay healthy for its stage's `soak`", routine=True)
 
 
 def preparing(case: Case, fleet: Fleet) -> Decision:
-    record, progress = case.record, case.progress
+    record = case.record
     assert record
-    if not (progress and case.is_only_a_turn) or progress.is_dropped:
-        return _put_off(case, fleet, "its turn has been put off")
+    if case.progress is None:
+        return writes(case, Action.RELEASE, None, "it has no turn")
+    if not case.turn or case.turn.turn.cancelled:
+        return call_off(case, fleet, Wait(ROLL, "a fault, a request or a cancel has come first"))
     if record.running:
-        decision = repair.at_work(case, fleet, preparing)
+        decision = repair.at_work(case, fleet)
         return replace(decision, tasks=decision.tasks | Task.LOOK)
-    if record.attempts and (last := record.attempts[-1]).result is not Ending.SUCCEEDED:
-        not_yet = Wait(rolls.NOT_YET, f"beforeDrain says not yet: {last.note}")
-        retry_at = fleet.now + min(last.timeout, LONGEST_REST)
-        noted = memos.of_being_passed(case, fleet, not_yet, record.delay, retry_at)
-        return Decision(Write(Action.RELEASE, case.node, None, not_yet.detail, memos=noted))
-    if not record.attempts and (gate := progress.recipe.before_drain):
-        if wait := stops.first_wait(stops.STOPS, case, fleet):
-            # Nothing has been done to it yet, so it must not keep the turn from the others.
-            return replace(_put_off(case, fleet, wait.detail), wait=wait)
-        return _start(case, fleet, record, BEFORE_DRAIN, gate)
-    if not (wait := why_not_take_out(case, fleet, Before.TURN)):
-        return cordon(case, fleet)
-    # The Job's answer would grow stale, so it is asked again when the turn can go on.
-    return (
-        Decision(wait=wait, tasks=Task.LOOK)
-        if wait.reason is CHECKING
-        else _put_off(case, fleet, wait.detail)
-    )
+    # The Job's answer would grow stale, so any lasting wait ends the turn.
+    if not (wait := before_drain_said_no(case, fleet) or why_not_take_out(case, fleet, Before.TURN)):
+        return _ask_before_drain(case, fleet, record) or cordon(case, fleet)
+    return Decision(wait=wait, tasks=Task.LOOK) if wait.reason is CHECKING else call_off(case, fleet, wait)
 
 
-def _put_off(case: Case, fleet: Fleet, why: str) -> Decision:
-    delay = pods.delay_of(case) if case.progress and case.node.turn else None
-    noted = memos.of_being_passed(case, fleet, Wait(pods.POD_DELAY, why), delay) if delay else None
-    return Decision(Write(Action.RELEASE, case.node, None, why, memos=noted))
+def _ask_before_drain(case: Case, fleet: Fleet, record: Record) -> Decision | None:
+    if not (case.turn and case.turn.spec.before_drain) or record.attempts:
+        return None
+    return replace(_start_gate(case, fleet, record), tasks=Task.LOOK)
 
 
-def _start(case: Case, fleet: Fleet, record: Record, name: str, gate: Verify) -> Decision:
-    if wait := stops.first_wait((*stops.STOPS, stops.repair_not_ready), case, fleet):
-        return Decision(wait=wait)
-    attempt = ladder.gate_attempt(name, gate, fleet.config.repair_namespace, fleet.now)
-    return writes(case, Action.REPAIR, record.with_attempt(attempt))
+def _start_gate(case: Case, fleet: Fleet, record: Record) -> Decision:
+    wait = repair.why_not_start(case, fleet, Kind.GATE)
+    return Decision(wait=wait) if wait else repair.start(case, fleet, record, Kind.GATE)
+
+
+def _end_if_it_must(case: Case, fleet: Fleet) -> Decision | None:
+    if not (wait := why_turn_ends(case, fleet)):
+        return None
+    if stays := why_not_call_off(case, fleet):
+        detail = f"{wait.detail}, and it cannot be uncordoned: {stays.detail}"
+        return Decision(wait=replace(stays, detail=detail), tasks=Task.LOOK, wake_at=wait.until)
+    return call_off(case, fleet, wait)
 
 
 def scheduled(case: Case, fleet: Fleet) -> Decision:
-    """A node that its pods hold gives its turn back as soon as another node could use it."""
-    decision, use, record = drain.scheduled(case, fleet), fleet.use_of(case), case.record
-    if not (record and use and case.is_only_a_turn and decision.wait) or record.started_at:
+    if ending := None if fleet.entry(case.node).starting else _end_if_it_must(case, fleet):
+        return ending
+    decision, record = drain.scheduled(case, fleet), case.record
+    if not (record and case.turn and case.turn.may_end):
         return decision
-    is_lingering = decision.wait.reason in pods.HOLDS and case.node.name in use.lingering
-    is_in_the_way = is_lingering and (fleet.is_slot_wanted or next_in_line(use, fleet).queues)
-    if not (decision.wait.reason is pods.PODS_STAY or is_in_the_way):
-        return decision
-    if case.unhealed and record.cordoned_by:
-        detail = f"{decision.wait.detail}, and it is not fit to take pods again: {case.unhealed.detail}"
-        return replace(decision, wait=replace(decision.wait, detail=detail))
-    action = Action.UNCORDON if record.cordoned_by else Action.RELEASE
-    given_back = release(case, fleet, action, f"its roll passes it, as {decision.wait.detail}")
-    return replace(given_back, wait=decision.wait, tasks=Task.LOOK)
+    if decision.wait and decision.wait.reason in pods.HOLDS:  # `beforeDrain` is asked again afterwards.
+        waiting = decision.write.record if decision.write and decision.write.record else record
+        return replace(decision, write=Write(Action.AMEND, case.node, waiting.replace(attempts=())))
+    is_starting = decision.write and decision.write.action is Action.START
+    return (_ask_before_drain(case, fleet, record) if is_starting else None) or decision
+
+
+def after_the_drain(case: Case, fleet: Fleet) -> Decision:
+    return _end_if_it_must(case, fleet) or repair.after_the_drain(case, fleet)
+
+
+def _cordon_again(case: Case, fleet: Fleet) -> Decision:
+    wait = why_not_take_out(case, fleet, Before.CORDON)
+    return Decision(wait=wait) if wait else cordon(case, fleet)
 
 
 def settling(case: Case, fleet: Fleet) -> Decision:
-    """The node is back, and keeps its roll's slot until its gates have passed."""
-    record, progress, node = case.record, case.progress, case.node
+    """The node is back, and keeps its roll's slot until `afterReturn` and its workloads are done."""
+    record, progress = case.record, case.progress
     assert record
+    if record.running and (
+        case.is_triggered or not progress or progress.turn.cancelled or progress.turn.failure
+    ):
+        return writes(case, Action.AMEND, record.without_running())  # The collector then deletes its Job.
     if case.is_triggered:
-        wait = why_not_take_out(case, fleet, Before.CORDON)
-        return Decision(wait=wait) if wait else cordon(case, fleet)
-    if not progress or progress.is_dropped:
-        return writes(case, Action.RELEASE, None, "its turn was cancelled")
+        return _cordon_again(case, fleet)
+    if progress is None:
+        return writes(case, Action.RELEASE, None, "it has no turn")
+    if progress.turn.failure or progress.turn.cancelled:
+        why = progress.turn.failure or "its turn was cancelled"
+        return Decision(Write(Action.RELEASE, case.node, None, why, results=unfinished(case, fleet, why)))
     if record.running:
-        return repair.at_work(case, fleet, settling)
-    if progress.failure and progress.is_superseded:
-        noted = memos.of_the_turn(case, fleet, Result.WITHDRAWN, progress.failure)
-        return Decision(Write(Action.RELEASE, node, None, "its roll has a new revision", memos=noted))
-    if progress.failure and node.is_asked_to_retry:
-        return repair.let_out(case, fleet, record)
-    if progress.failure:
-        return Decision(
-            wait=Wait(TURN_FAILED, f"{progress.failure}; `kubectl draino retry {node.name}` goes on")
-        )
-    has_passed = record.attempts and record.attempts[-1].kind is Kind.GATE
-    if (gate := progress.recipe.after_return) and not has_passed:
-        return _start(case, fleet, record, AFTER_RETURN, gate)
+        return repair.at_work(case, fleet)
+    if case.causes:  # A fault may be about to fire.
+        return Decision(wait=case.causes[0].wait)
+    last = record.attempts[-1] if record.attempts else None
+    if progress.spec.after_return and not (last and (last.kind, last.name) == (Kind.GATE, AFTER_RETURN)):
+        return _start_gate(case, fleet, record)
     return _await_capacity(case, fleet, record, progress)
 
 
+def soaking(case: Case, fleet: Fleet) -> Decision:
+    """The record only keeps others away. The run judges the soak."""
+    if case.is_triggered:
+        return _cordon_again(case, fleet)
+    if fleet.soaking is None:
+        return Decision(wait=UNKNOWN.no)
+    if until := fleet.soaking.get(case.node.name):
+        return Decision(wait=Wait(SOAK, f"it is a canary, and soaks until {format_time(until)}", until))
+    return writes(case, Action.RELEASE, None, "its soak is over")
+
+
 def _await_capacity(case: Case, fleet: Fleet, record: Record, progress: Progress) -> Decision:
-    turn, recipe, now = progress.turn, progress.recipe, fleet.now
-    deadline = (turn.returned_at or record.cordoned_at) + recipe.wait_for_workloads
+    turn, spec, now = progress.turn, progress.spec, fleet.now
+    deadline = (turn.returned_at or record.cordoned_at) + spec.wait_for_workloads
     if turn.workloads and not turn.settled_at and now < deadline:
         unready = fleet.state.unready.get(case.node.name)
         if unready is None or unready:
@@ -128,9 +132,8 @@ def _await_capacity(case: Case, fleet: Fleet, record: Record, progress: Progress
                 WORKLOADS, f"it waits for {pods_} to be ready, until {format_time(deadline)}", deadline
             )
             return Decision(wait=wait, tasks=Task.AWAIT_WORKLOADS)
-    if recipe.pause_after_return and not turn.settled_at:
+    if spec.pause_after_return and not turn.settled_at:
         return writes(case, Action.AMEND, record.replace(turn=turn.replace(settled_at=now)))
-    if now < (ends := (turn.settled_at or now) + recipe.pause_after_return):
+    if now < (ends := (turn.settled_at or now) + spec.pause_after_return):
         return Decision(wait=Wait(PAUSE_AFTER_RETURN, f"pauseAfterReturn ends at {format_time(ends)}", ends))
-    noted = memos.of_the_turn(case, fleet, Result.DONE)
-    return Decision(Write(Action.RELEASE, case.node, None, "its turn is done", memos=noted))
+    return finish_turn(case, fleet, Action.RELEASE, "its turn is done")

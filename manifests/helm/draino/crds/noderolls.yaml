@@ -7,7 +7,7 @@ metadata:
     helm.sh/resource-policy: keep
     argocd.argoproj.io/sync-options: Prune=false,Delete=false
     kustomize.toolkit.fluxcd.io/prune: disabled
-    draino.dev/schema: 0a273eb6fd8fd8ad
+    draino.dev/schema: afa8a626c736f706
 spec:
   group: draino.dev
   scope: Cluster
@@ -121,10 +121,10 @@ spec:
                 minimum: 1
                 maximum: 999999999
               paused:
-                description: Start no turn, eviction or step. Nodes still return.
+                description: Start no cordon, eviction or step. Nodes still return.
                 type: boolean
               onlyIf:
-                description: Makes the roll stand, and take each node that shows one of these.
+                description: Keep watching, and roll each node that reports one of these.
                 type: array
                 maxItems: 32
                 items:
@@ -386,8 +386,7 @@ spec:
                     type: string
                     maxLength: 1024
               stages:
-                description: A node is in the first that selects it and has room. The rest follow, the control plane
-                  last.
+                description: A node is in the first that selects it and is not full. The control plane goes last.
                 type: array
                 maxItems: 16
                 items:
@@ -411,7 +410,8 @@ spec:
                       minimum: 1
                       pattern: ^[0.]*[1-9][0-9]{0,8}$|^(100|[1-9][0-9]?([.][0-9]{1,6})?|0[.][0-9]{1,6}) ?%$
                     soak:
-                      description: 'How long the next stage waits after this one. Default: 0s.'
+                      description: 'How long each of its nodes must stay healthy before the next stage. Default:
+                        0s.'
                       type: string
                       maxLength: 100
                       x-kubernetes-validations:
@@ -424,6 +424,11 @@ spec:
                       x-kubernetes-validations:
                       - rule: self.matches('^([a-z0-9][-a-z0-9.]*/)?[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$')
                         message: write a label's key, such as topology.kubernetes.io/zone
+                    allowUnfinished:
+                      description: 'How many nodes that must wait the next stage may leave behind. Default: 0.'
+                      x-kubernetes-int-or-string: true
+                      minimum: 0
+                      pattern: ^([0-9]{1,9}|(100([.]0+)?|[0-9]{1,2}([.][0-9]{1,6})?) ?%)$
                     nodeSelector:
                       description: 'Which of the roll''s nodes. Default: all but the control plane.'
                       type: object
@@ -522,6 +527,9 @@ spec:
                       - cronJob
                   required:
                   - name
+                  x-kubernetes-validations:
+                  - rule: '!has(self.allowUnfinished) || !(has(self.count) || has(self.soak))'
+                    message: no canary is left behind, so drop allowUnfinished, or count and soak
                 x-kubernetes-validations:
                 - rule: self.all(a, !has(a.name) || self.exists_one(b, has(b.name) && b.name == a.name))
                   message: give each stage a name of its own
@@ -546,8 +554,11 @@ spec:
               revision:
                 description: The revision that this is about.
                 type: string
+              run:
+                description: The NodeRollRun that has the results.
+                type: string
               startedAt:
-                description: When the revision, or this round of a standing roll, began.
+                description: When that run began.
                 type: string
                 format: date-time
               completedAt:
@@ -598,7 +609,7 @@ spec:
                     type: string
                     format: date-time
               nodes:
-                description: Up to 100 nodes that have failed, are under way, or were passed.
+                description: Up to 100 nodes that have failed, are under way, or were skipped.
                 type: array
                 items:
                   type: object
@@ -612,7 +623,7 @@ spec:
                     message:
                       type: string
               lost:
-                description: The nodes that were deleted during their turn.
+                description: 'Only from release 0.2.0: the nodes that were deleted during their turn.'
                 type: array
                 items:
                   type: object

@@ -10,6 +10,7 @@ operator:
   - {"namespace": "", "apiGroups": [""], "resources": ["events"], "verbs": ["create", "patch"]}
   - {"namespace": "", "apiGroups": ["draino.dev"], "resources": ["noderolls"], "verbs": ["list", "watch", "create"]}
   - {"namespace": "", "apiGroups": ["draino.dev"], "resources": ["noderolls/status"], "verbs": ["patch"]}
+  - {"namespace": "", "apiGroups": ["draino.dev"], "resources": ["noderollruns"], "verbs": ["list", "watch", "create", "update", "delete"]}
   - {"namespace": "<namespace>", "apiGroups": ["coordination.k8s.io"], "resources": ["leases"], "verbs": ["get", "update"], "resourceNames": ["<instance>", "<instance>-dry-run"]}
   - {"namespace": "<namespace>", "apiGroups": ["coordination.k8s.io"], "resources": ["leases"], "verbs": ["create"]}
   - {"namespace": "<namespace>", "apiGroups": [""], "resources": ["configmaps"], "verbs": ["list", "watch"], "resourceNames": ["<instance>-pause"]}

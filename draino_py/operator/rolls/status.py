@@ -2,9 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import replace
 from functools import partial
 
 from draino_py.cluster.client.api import Api
@@ -12,12 +10,12 @@ from draino_py.cluster.client.backoff import Backoff
 from draino_py.cluster.client.errors import ApiError, Conflict, NotFound
 from draino_py.cluster.events import Event, EventRecorder
 from draino_py.cluster.rolls import command_roll, create_roll, write_roll_status
-from draino_py.core.lifecycle.plan import Plan
-from draino_py.core.lifecycle.rolls.status import unusable
 from draino_py.core.objects.node_roll import NodeRoll, RollStatus
 from draino_py.core.objects.old_roll import OldRoll
 from draino_py.core.policy.drain_policy import API_VERSION
-from draino_py.core.policy.node_roll import Roll
+from draino_py.core.rolls.planner import RollPlan
+from draino_py.core.rolls.resources import Resources
+from draino_py.core.rolls.status import unusable
 from draino_py.operator.reporting.webhook import Webhook
 from draino_py.operator.runtime.tasks import TaskFactory
 from draino_py.operator.runtime.wakeup import Wakeup, now
@@ -35,17 +33,14 @@ class RollStatusWriter:
         self._due: dict[str, tuple[NodeRoll, RollStatus]] = {}
         self._changed: dict[str, Wakeup] = {}
 
-    def tasks(
-        self, plan: Plan, rolls: tuple[Roll, ...], resources: Mapping[str, NodeRoll]
-    ) -> dict[object, TaskFactory]:
-        wanted = plan.rolls
+    def tasks(self, plan: RollPlan, known: Resources) -> dict[object, TaskFactory]:
+        wanted, resources = plan.statuses, known.objects
         if self._dry_run:  # It speaks only until a live instance has.
             wanted = {
-                roll.name: unusable(replace(roll, problem=roll.problem or DRY_RUN), stored, now(), "DryRun")
-                for roll in rolls
-                if roll.name in resources
-                and not (stored := resources[roll.name].status).instance
-                and stored.observed_generation != roll.generation
+                roll.name: unusable(resource, "DryRun", roll.problem or DRY_RUN, now())
+                for roll in known.rolls
+                if not (resource := resources[roll.name]).status.instance
+                and resource.status.observed_generation != resource.generation
             }
         own = [each for each in resources.values() if each.name in wanted]
         self._due = {each.uid: (each, wanted[each.name]) for each in own if wanted[each.name] != each.status}

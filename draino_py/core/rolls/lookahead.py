@@ -7,18 +7,26 @@ from datetime import datetime, timedelta
 from heapq import heappop, heappush
 from itertools import groupby
 
-from draino_py.core.drain.asks import look_at
+from draino_py.core.drain.asks import Look, look_at
 from draino_py.core.drain.pod_rules import judge
+from draino_py.core.errors import Refused
+from draino_py.core.lifecycle.cache import NodeCache
 from draino_py.core.lifecycle.case import Case
 from draino_py.core.lifecycle.cluster_state import ClusterState
 from draino_py.core.lifecycle.fleet import Fleet
-from draino_py.core.lifecycle.gates import pods, rolls, stops, take_out
-from draino_py.core.lifecycle.rolls.members import Members, StageMembers
-from draino_py.core.lifecycle.rolls.order import why_passed
+from draino_py.core.lifecycle.gates import pods, stops, take_out, turns
 from draino_py.core.objects.node import Node
+from draino_py.core.objects.node_roll import NodeRoll
 from draino_py.core.objects.pod import BudgetIndex, Pod
 from draino_py.core.policy.node_roll import RollStage
 from draino_py.core.policy.windows import Window, next_open
+from draino_py.core.rolls import succession
+from draino_py.core.rolls.cache import RollCache
+from draino_py.core.rolls.candidates import why_skipped
+from draino_py.core.rolls.limits import why_over_a_limit, why_stopped
+from draino_py.core.rolls.members import Members, StageMembers
+from draino_py.core.rolls.resources import Resources, roll_of
+from draino_py.core.rolls.usage import Usage
 from draino_py.core.text import some
 
 # For a drain, and for whatever else has no timeout of its own.
@@ -39,43 +47,61 @@ class Estimate:
     windows: int | None
 
 
+def as_if_applied(
+    resource: NodeRoll, nodes: NodeCache, stored: Resources, state: ClusterState, now: datetime
+) -> Usage:
+    """The run that the roll would be in if it were applied now. Raises Refused if it would have none."""
+    roll, cache = roll_of(resource), RollCache(nodes.config, now)
+    cache.sync(nodes.index, nodes.config, Resources({roll.name: resource}, (roll,), stored.runs or {}), now)
+    succession.begin_if_due(roll, resource, cache)
+    if later := succession.superseded_by(roll, cache):
+        raise Refused(succession.why_superseded(roll, later))
+    if (run := cache.latest(roll.name)) and run.members and run.members.asking and run.spec.completed_at:
+        succession.begin_next_round(roll, resource, cache)
+    if not ((run := cache.latest(roll.name)) and run.members):
+        raise Refused(roll.problem or f"the latest NodeRollRun of the roll {roll.name} is damaged; delete it")
+    return Usage(run, run.members, resource, Fleet(nodes, state, now))
+
+
 def in_turn(members: Members, nodes: Mapping[str, Node]) -> Iterator[Place]:
-    """The waiting nodes, in the order that they go if none is passed."""
+    """The waiting nodes, in the order that they go if none is skipped."""
     placed: set[str] = set()
     for stage in members.stages.values():
-        room = stage.stage.count - len(stage.done) if stage.stage.count else len(members.waiting)
+        places = stage.stage.count - len(stage.canaries) if stage.stage.count else len(members.waiting)
         for group, queues in sorted(stage.queues.items()):
             names = [name for queue in queues.values() for name in queue if name not in placed]
-            for name in sorted(names, key=lambda each: (nodes[each].is_quorum_member, each))[: max(room, 0)]:
+            for name in sorted(names, key=lambda each: (nodes[each].is_quorum_member, each))[
+                : max(places, 0)
+            ]:
                 placed.add(name)
-                room -= 1
+                places -= 1
                 yield Place(name, stage, group)
 
 
-def estimate(turns: Sequence[tuple[Place, Case]], fleet: Fleet) -> Estimate:
+def estimate(places: Sequence[tuple[Place, Case]], usage: Usage) -> Estimate:
     """If every step and check takes its whole timeout, and nothing else holds a node."""
+    fleet = usage.fleet
     last_start: datetime | None = None
     last_stage: RollStage | None = None
     clock, openings, has_windows = fleet.now, 0, False
-    for (stage, _), batch in groupby(turns, key=lambda each: (each[0].stage.stage.name, each[0].group)):
+    for (stage, _), batch in groupby(places, key=lambda each: (each[0].stage.stage.name, each[0].group)):
         ends: list[datetime] = []
         clock += last_stage.soak if last_stage and last_stage.name != stage else timedelta()
         for place, case in batch:
-            assert case.progress
-            use, policy = fleet.rolls[case.progress.turn.roll], case.policy
+            policy, windows = case.policy, usage.roll.spec.windows or case.policy.drain_windows
             limits = [
                 limit.allowed
                 for scope in fleet.scopes(case.node)
                 for limit in scope.cordon_limits(scope.taken_out, case.node)
             ]
             while len(ends) >= max(
-                min([use.allowed(place.stage), *limits]) if not case.node.is_quorum_member else 1, 1
+                min([usage.allowed(place.stage), *limits]) if not case.node.is_quorum_member else 1, 1
             ):
                 clock = max(clock, heappop(ends))
             due = max(clock, last_start + policy.drain_buffer) if last_start else clock
-            clock = next_open(policy.drain_windows, due)
-            openings += last_start is None or _closes_between(policy.drain_windows, last_start, clock)
-            last_start, has_windows = clock, has_windows or bool(policy.drain_windows)
+            clock = next_open(windows, due)
+            openings += last_start is None or _closes_between(windows, last_start, clock)
+            last_start, has_windows = clock, has_windows or bool(windows)
             heappush(ends, clock + _length(case))
         clock, last_stage = max(ends), place.stage.stage
     return Estimate(clock, openings if has_windows else None)
@@ -88,44 +114,50 @@ def _closes_between(windows: tuple[Window, ...], first: datetime, last: datetime
 
 def _length(case: Case) -> timedelta:
     assert case.progress
-    recipe = case.progress.recipe
-    jobs = (*case.progress.steps, case.policy.verify, recipe.before_drain, recipe.after_return)
-    spans = [GUESS, case.policy.drain_delay, case.policy.heal_delay, recipe.pause_after_return]
+    spec = case.progress.spec
+    jobs = (*case.progress.steps, case.policy.verify, spec.before_drain, spec.after_return)
+    spans = [GUESS, case.policy.drain_delay, case.policy.heal_delay, spec.pause_after_return]
     spans += [each.timeout for each in jobs if each] + ([] if case.progress.steps else [GUESS])
     return sum(spans, timedelta())
 
 
-def state_with(on_node: Mapping[str, Sequence[Pod]], cases: Iterable[Case]) -> ClusterState:
-    looks = {case.node.name: look_at(on_node.get(case.node.name, ()), case.policy.pods) for case in cases}
-    return ClusterState(look=looks.get)
+def looks_at(on_node: Mapping[str, Sequence[Pod]], cases: Iterable[Case]) -> dict[str, Look]:
+    return {case.node.name: look_at(on_node.get(case.node.name, ()), case.policy.pods) for case in cases}
 
 
 def obstacles(
-    cases: Sequence[Case], fleet: Fleet, on_node: Mapping[str, Sequence[Pod]], budgets: BudgetIndex
+    cases: Sequence[Case], usage: Usage, on_node: Mapping[str, Sequence[Pod]], budgets: BudgetIndex
 ) -> Iterator[str]:
     """By the gates' own rules, without those that end by the clock or at another node's return."""
-    lasting = (stops.paused, stops.policy_not_ready, rolls.roll_is_paused, rolls.turn_cannot_work)
-    lasting_too = (
+    fleet = usage.fleet
+    lasting = (
+        stops.paused,
+        stops.policy_not_ready,
+        turns.turn_cannot_work,
         stops.step_cannot_run,
-        rolls.no_other_node,
+        turns.no_other_node,
         take_out.too_many_taken_out,
-        rolls.a_roll_is_at_its_limit,
     )
     nodes = defaultdict[str, list[str]](list)
     for case in cases:
         name = case.node.name
         waits = [
-            why_passed(case, fleet),
+            why_skipped(case, usage),
             pods.pods_would_stay(case, fleet),
             pods.pods_are_not_ready_to_go(case, fleet),
         ]
-        waits += [rule(case, fleet) for rule in (*lasting, *lasting_too)]
+        waits += [rule(case, fleet) for rule in lasting]
+        waits.append(why_over_a_limit(case, usage, ()))
         found = [wait.detail for wait in waits if wait]
         for pod in (each for each in on_node.get(name, ()) if judge(each, case.policy.pods, None) is None):
             found += _budget_obstacles(pod, budgets, surges=case.policy.pods.surge_deployments)
         for what in dict.fromkeys(found):
             nodes[what].append(name)
-    return (f"{some(names, 5)}: {what}" for what, names in nodes.items())
+    if usage.roll.paused:
+        yield f"roll {usage.roll.name} has `paused: true`"
+    if usage.is_stopped:
+        yield f"it {why_stopped(usage)}"
+    yield from (f"{some(names, 5)}: {what}" for what, names in nodes.items())
 
 
 def _budget_obstacles(pod: Pod, budgets: BudgetIndex, *, surges: bool) -> Iterator[str]:

@@ -1,0 +1,32 @@
+"""A roll's yes or no. The state machine starts nothing for a turn without it, and knows no more of rolls."""
+
+from collections.abc import Callable, Container
+from dataclasses import dataclass
+
+from draino_py.core.lifecycle.case import Case
+from draino_py.core.lifecycle.waits import DOCTOR, Reason, Wait
+from draino_py.core.policy.windows import Window
+
+ROLL_UNKNOWN = Reason("roll-unknown", "The NodeRolls or their runs cannot be read", DOCTOR, routine=True)
+
+
+@dataclass(frozen=True, slots=True)
+class Permit:
+    """What a roll says now of the turns of one run."""
+
+    # Why no cordon, eviction or step may start.
+    no: Wait | None = None
+    # If empty, the windows of the node's policy apply.
+    windows: tuple[Window, ...] = ()
+    # The `digest` of the roll's present steps.
+    digest: str = ""
+    # The UIDs of the nodes whose turn the run has stored, so that their deletion cannot go unnoticed.
+    recorded: Container[str] = ()
+    # Why one more cordon would exceed a roll's own limits.
+    limit: Callable[[Case], Wait | None] = lambda case: None
+    alert: Wait | None = None
+    # Whether another node could use the slot of one that only waits for its pods.
+    is_slot_wanted: Callable[[Case], bool] = lambda case: False
+
+
+UNKNOWN = Permit(Wait(ROLL_UNKNOWN, "its roll has not been read"))

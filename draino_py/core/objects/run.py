@@ -1,0 +1,129 @@
+"""A NodeRollRun: the record of one run of a roll, which outlives the roll and its nodes."""
+
+import base64
+import gzip
+import zlib
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Literal
+
+import msgspec
+
+from draino_py.core.objects.stored import Count, Stored, Time, read_stored
+from draino_py.core.objects.turn import Delay, Result, TurnResult, Uptime
+
+MOST_LOG_ENTRIES = 16
+# A cluster of 5,000 nodes needs a twentieth of this.
+MOST_UNPACKED_BYTES = 64 * 2**20
+# etcd takes 1.5 MiB.
+MOST_PACKED_BYTES = 900 * 2**10
+
+
+class LogEntry(Stored, frozen=True):
+    at: Time
+    what: Literal["failed", "retried", "cancelled"]
+    by: str = ""
+    note: str = ""
+
+
+class Soak(Stored, frozen=True):
+    since: Time
+    # None for a canary of 0.2.0.
+    uptime: Uptime | None = None
+    is_over: bool = False
+
+
+class RunNode(Stored, frozen=True):
+    """What a run knows of one node."""
+
+    name: str
+    uid: str
+    result: Result = Result.WAITING
+    note: str = ""
+    # Its latest turn. With `begun`, that turn is under way and may already be changing the machine.
+    turn: TurnResult | None = None
+    begun: bool = False
+    # The end of the last turn whose result was copied from the node.
+    copied: Time | None = None
+    # It has failed, and no person has answered that yet.
+    stops: bool = False
+    failed_at: Time | None = None
+    cancelled_at: Time | None = None
+    deleted_at: Time | None = None
+    # It is meant to be deleted, and no new node has taken its place yet.
+    needs_successor: bool = False
+    # For a new node: the UID of the node whose place it took.
+    replaces: str = ""
+    soak: Soak | None = None
+    # Why its pods made the roll skip it, and since when they have asked for time.
+    skipped: str = ""
+    delay: Delay | None = None
+    # The back-off after a turn that ended before its first step.
+    tries: Count = 0
+    retry_at: Time | None = None
+    # When it showed `onlyIf` again after its turn, and how often in a row that came straight after one.
+    asked_at: Time | None = None
+    repeats: Count = 0
+    log: tuple[LogEntry, ...] = ()
+
+    def logged(self, entry: LogEntry) -> "RunNode":
+        """The first entry always stays, as it has the first failure."""
+        return self.replace(log=(*self.log[:1], *(*self.log[1:], entry)[1 - MOST_LOG_ENTRIES :]))
+
+
+class RunSpec(Stored, frozen=True):
+    roll: str
+    # The runs of one roll count up from 1.
+    number: Count
+    started_at: Time
+    instance: str
+    revision: str = ""
+    standing: bool = False
+    # The generation of the roll that it was last judged against.
+    generation: int = 0
+    completed_at: Time | None = None
+    # A later run has begun and every turn of this one has ended, so it never changes again.
+    closed: bool = False
+    # Why it has stopped, if no node is the cause, and since when.
+    failure: str = ""
+    failed_at: Time | None = None
+    # The leader's term that wrote it, and how many changes that term had made by then.
+    term: str = ""
+    changes: Count = 0
+    summary: str = ""
+    # Every RunNode, as JSON, gzip and base64.
+    nodes: str = ""
+
+    @property
+    def name(self) -> str:
+        return f"{self.roll[:240].rstrip('.-')}-{self.number}"
+
+
+@dataclass(frozen=True, slots=True)
+class NodeRollRun:
+    name: str
+    # None if it is damaged.
+    spec: RunSpec | None
+    # Empty for one that is still to be created.
+    version: str = ""
+
+
+def pack(nodes: Iterable[RunNode]) -> str:
+    """If the whole would not fit an object, the waits and the notes of the nodes' turns are left out."""
+    nodes = sorted(nodes, key=lambda each: each.name)
+    if len(packed := _packed(nodes)) <= MOST_PACKED_BYTES:
+        return packed
+    return _packed([each.replace(turn=each.turn and each.turn.replace(waited={}, note="")) for each in nodes])
+
+
+def _packed(nodes: list[RunNode]) -> str:
+    return base64.b64encode(gzip.compress(msgspec.json.encode(nodes), mtime=0)).decode()
+
+
+def unpack(text: str) -> list[RunNode] | None:
+    """None if it is damaged."""
+    with suppress(ValueError, zlib.error):
+        data = zlib.decompressobj(zlib.MAX_WBITS | 16).decompress(base64.b64decode(text), MOST_UNPACKED_BYTES)
+        return read_stored(data.decode(), list[RunNode])
+    return None

@@ -1,0 +1,249 @@
+"""The runs of one instance, kept in step with the nodes and with what is stored, for one leader's term."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterable
+from datetime import datetime
+
+from draino_py.core.lifecycle.case import Case, examine
+from draino_py.core.lifecycle.node_index import NodeIndex
+from draino_py.core.objects.node import Node
+from draino_py.core.objects.run import RunNode, RunSpec, unpack
+from draino_py.core.objects.turn import Result
+from draino_py.core.policy.node_roll import Roll
+from draino_py.core.policy.settings import Config
+from draino_py.core.rolls import admission, results
+from draino_py.core.rolls.members import Members
+from draino_py.core.rolls.resources import Resources
+from draino_py.core.rolls.run import Run
+from draino_py.core.values.keys import RETRIED_ANNOTATION, RETRIED_BY_ANNOTATION
+from draino_py.core.values.times import format_exact_time, parse_time
+
+# Beyond this many, a node that joined and was deleted is not listed, as an autoscaler keeps making them.
+MOST_JOINED = 1000
+
+
+class RollCache:
+    def __init__(self, config: Config, now: datetime) -> None:
+        self.config, self.term = config, f"{config.owner} {format_exact_time(now)}"
+        self.index, self.now = NodeIndex(config), now
+        self.resources = Resources()
+        self.rolls: dict[str, Roll] = {}
+        # By name, the runs that may still change.
+        self.runs: dict[str, Run] = {}
+        # By the name of the roll: all of its runs, oldest first.
+        self.history: defaultdict[str, list[RunSpec]] = defaultdict(list)
+        # By name, the runs that cannot be read.
+        self.damaged: set[str] = set()
+        # By name, why a run cannot be written. The writer keeps it.
+        self.refusals: dict[str, str] = {}
+        # The names of the nodes that have a request for a roll, and those that wait in a roll of 0.1.0.
+        self.asked: set[str] = set()
+        self.in_old_rolls: set[str] = set()
+        self._is_synced = False
+
+    def latest(self, roll: str) -> Run | None:
+        specs = self.history.get(roll)
+        return self.runs.get(specs[-1].name) if specs else None
+
+    def sync(self, index: NodeIndex, config: Config, resources: Resources, now: datetime) -> None:
+        changes = index.take_changes()
+        self.index, self.config, self.now = index, config, now
+        if changes is None or not self._is_synced:
+            self._is_synced, self.asked, self.in_old_rolls = True, set(), set()
+            self._note_marks(index.nodes.values())
+            stale = set(self.runs)
+        else:
+            self._note_marks(changes)
+            for run in self.runs.values():
+                self._follow_changes(run, changes)
+            stale = set()
+        if resources is not self.resources:
+            stale |= self._load(resources)
+        for run in self.runs.values():
+            if self._attach(run) or run.name in stale:
+                self.follow_all(run)
+            self._follow_the_rest(run)
+
+    def _note_marks(self, changed: Iterable[Node]) -> None:
+        for name in (each.name for each in changed):
+            node = self.index.nodes.get(name)
+            old = node.old_roll if node else None
+            is_waiting = old and old.owner == self.config.owner and not old.is_finished
+            self.asked.add(name) if node and node.roll_requests else self.asked.discard(name)
+            self.in_old_rolls.add(name) if is_waiting else self.in_old_rolls.discard(name)
+
+    def _load(self, resources: Resources) -> set[str]:
+        """Returns the names of the runs that were read anew."""
+        self.resources, self.rolls = resources, {each.name: each for each in resources.rolls}
+        stored = {name: each for name, each in (resources.runs or {}).items() if self._is_ours(each.spec)}
+        known, self.runs, self.damaged, loaded = self.runs, {}, set(), set()
+        specs = {name: each.spec for name, each in stored.items() if each.spec}
+        for name, each in stored.items():
+            if each.spec and each.spec.closed:
+                continue
+            if name in known and known[name].confirm(each, self.term):
+                self.runs[name] = known[name]
+            elif each.spec and each.spec.name == name and (rows := unpack(each.spec.nodes)) is not None:
+                self.runs[name] = Run(each.spec, rows, each)
+                loaded.add(name)
+            else:
+                self.damaged.add(name)
+        for name, run in known.items() if resources.runs is not None else ():
+            if run.stored is None and name not in stored:
+                self.runs[name], specs[name] = run, run.spec
+        self.history = defaultdict(list)
+        for spec in sorted(specs.values(), key=lambda each: each.number):
+            self.history[spec.roll].append(spec)
+        return loaded
+
+    def _is_ours(self, spec: RunSpec | None) -> bool:
+        """A run goes with its roll, and stays with its instance once the roll is deleted."""
+        if spec is None or spec.roll in self.rolls:
+            return True
+        return spec.roll not in self.resources.objects and spec.instance == self.config.owner
+
+    def begin(self, spec: RunSpec, rows: Iterable[RunNode] = ()) -> Run:
+        earlier, run = self.latest(spec.roll), Run(spec, rows)
+        self.runs[run.name] = run
+        self.history[spec.roll].append(spec)
+        for each in filter(None, (earlier, run)):
+            self._attach(each)
+        self.follow_all(run)
+        self._follow_the_rest(run)
+        return run
+
+    def _attach(self, run: Run) -> bool:
+        """Gives the run its roll, or takes it away. Returns whether its nodes must be looked at again."""
+        spec, roll = run.spec, self.rolls.get(run.spec.roll)
+        is_present = (
+            roll and not roll.problem and (roll.revision, roll.is_standing) == (spec.revision, spec.standing)
+        )
+        if not (roll and is_present and run is self.latest(spec.roll)):
+            run.members = None
+            return False
+        generation = self.resources.objects[roll.name].generation
+        if generation != spec.generation:  # An edit may select more nodes.
+            run.amend(generation=generation, completed_at=spec.completed_at if spec.standing else None)
+        elif run.members and (run.members.roll is roll or run.members.roll == roll):
+            run.members.roll = roll
+            return False
+        run.members = Members(roll)
+        return True
+
+    def follow_all(self, run: Run) -> None:
+        if run.members:
+            run.members = Members(run.members.roll)
+        nodes = {node.uid: node for node in self.index.nodes.values()}
+        for row in [each for uid, each in run.rows.items() if uid not in nodes]:
+            self._follow_deletion(run, row.uid, None)
+        for node in nodes.values():
+            self._follow(run, node)
+
+    def _follow_changes(self, run: Run, changes: list[Node]) -> None:
+        """Deletions go first, as a new node may have the name."""
+        live = [self.node(each.name, each.uid) for each in changes]
+        for gone in (each for each, node in zip(changes, live, strict=True) if node is None):
+            self._follow(run, gone)
+            self._follow_deletion(run, gone.uid, self._case(gone))
+        for node in filter(None, live):
+            self._follow(run, node)
+
+    def node(self, name: str, uid: str) -> Node | None:
+        node = self.index.nodes.get(name)
+        return node if node and node.uid == uid else None
+
+    def _case(self, node: Node) -> Case:
+        if self.index.nodes.get(node.name) is node:
+            return self.index.case(node, self.now)
+        record = node.own_record if node.owner == self.config.owner else None
+        return examine(node, record, self.config.policy_for(node.labels), self.config.owner, True, self.now)
+
+    def _follow(self, run: Run, node: Node) -> None:
+        spec, roll, now, row = run.spec, run.roll, self.now, run.rows.get(node.uid)
+        turn, result = run.turn_of(node), run.result_of(node)
+        requests = [
+            each for each in node.roll_requests if each.roll == spec.roll and run is self.latest(spec.roll)
+        ]
+        is_open = roll and not spec.completed_at
+        if row is None and (turn or result or requests):
+            row = RunNode(node.name, node.uid)
+        elif row is None and roll and is_open:
+            row = admission.admitted(run, roll, node, self._earlier_row(run, node.uid), now)
+        if row and result:
+            row = results.with_result(row, result, run.members)
+        if row and turn and (case := self._case(node)).progress:
+            row = results.with_turn(row, case, now)
+        elif row and row.begun and not turn:  # A fault or a request has taken over before the first step.
+            row = row.replace(begun=False, needs_successor=False)
+        for request in requests if row else ():
+            row = results.with_request(row, request, node, now) if row else None
+        if row and row.soak and not row.soak.is_over:
+            row = results.with_soak(row, self._case(node), run.members, now)
+        if row and roll and not turn and (is_open or row.result is Result.WAITING):
+            row = admission.reviewed(row, roll, node, self.config.node_filter.matches(node.labels))
+        if row and roll and row.result is Result.DONE and not row.asked_at:
+            since = node.asks_since(roll.spec.only_if)
+            row = row.replace(asked_at=admission.dated(since, now)) if since else row
+        self.put(run, node.uid, row, node)
+
+    def _earlier_row(self, run: Run, uid: str) -> RunNode | None:
+        specs = self.history[run.spec.roll]
+        earlier = self.runs.get(specs[-2].name) if len(specs) > 1 and run.spec.standing else None
+        return earlier.rows.get(uid) if earlier else None
+
+    def _follow_deletion(self, run: Run, uid: str, last_seen: Case | None) -> None:
+        row = run.rows.get(uid)
+        if row and row.result is Result.JOINED and not run.spec.completed_at:
+            row = row if len(run.joined) <= MOST_JOINED else None
+        elif row and not row.deleted_at:
+            is_first = not any(_was_reclaimed(each) for each in run.rows.values()) if row.soak else False
+            row = results.deleted(row, last_seen, is_first, self.now)
+        self.put(run, uid, row, None)
+
+    def put(self, run: Run, uid: str, row: RunNode | None, node: Node | None) -> None:
+        run.put(row) if row else run.drop(uid)
+        if run.members:
+            has_turn = bool(node and run.turn_of(node))
+            run.members.put(uid, row, node, self._queue_of(node) if node else None, has_turn)
+
+    def _queue_of(self, node: Node) -> Hashable:
+        """The same for the nodes that the same limits hold. None if the label filter drops the node."""
+        if (policy := self.index.selected.get(node.name)) is None:
+            return None
+        groups = self.config.limits.groups_of(node.labels) | policy.limits.groups_of(node.labels)
+        return policy.name, frozenset(groups)
+
+    def _follow_the_rest(self, run: Run) -> None:
+        """What changes by the clock, by another node, or by a request on the roll."""
+        for row in [run.rows[uid] for uid in run.soaking]:
+            if node := self.node(row.name, row.uid):
+                self._follow(run, node)
+        for uid in sorted(run.awaited):
+            self._find_a_successor(run, run.rows[uid])
+        resource = self.resources.objects.get(run.spec.roll)
+        if resource and (retried_at := parse_time(resource.annotations.get(RETRIED_ANNOTATION))):
+            by = resource.annotations.get(RETRIED_BY_ANNOTATION, "")
+            for row in [run.rows[uid] for uid in run.failed | run.awaited]:
+                if row.deleted_at and row.deleted_at <= retried_at:
+                    self.put(run, row.uid, results.given_up(row, by, self.now), None)
+            if run.spec.failed_at and run.spec.failed_at <= retried_at:
+                run.amend(failure="")
+
+    def _find_a_successor(self, run: Run, lost: RunNode) -> None:
+        if not (run.members and lost.turn):
+            return
+        selector = run.members.stage_named(lost.turn.stage, is_canary=False).stage.selector
+        since = (lost.turn.started_at or run.spec.started_at).replace(microsecond=0)
+        for row in sorted((run.rows[uid] for uid in run.joined), key=lambda each: each.name):
+            node = self.node(row.name, row.uid)
+            if not (node and node.created >= since and selector.matches(node.labels)):
+                continue
+            if node.has_status("Ready", "True") and not (node.unschedulable or node.owner):
+                old, new = results.replaced(lost, row, node, self.now)
+                self.put(run, old.uid, old, None)
+                self.put(run, new.uid, new, node)
+                return
+
+
+def _was_reclaimed(row: RunNode) -> bool:
+    return bool(row.deleted_at and row.soak and not row.soak.is_over)

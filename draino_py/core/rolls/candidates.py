@@ -1,0 +1,80 @@
+"""The turn that a waiting node would get, and whether the node itself must wait."""
+
+from dataclasses import replace
+
+from draino_py.core.lifecycle.case import Case
+from draino_py.core.lifecycle.causes import Before
+from draino_py.core.lifecycle.gates import pods
+from draino_py.core.lifecycle.gates.take_out import why_not_take_out
+from draino_py.core.lifecycle.gates.turns import NOT_YET
+from draino_py.core.lifecycle.waits import CANCEL, Reason, Wait
+from draino_py.core.objects.node import Node
+from draino_py.core.objects.run import RunNode
+from draino_py.core.objects.turn import Turn
+from draino_py.core.rolls.members import StageMembers, group_of
+from draino_py.core.rolls.resources import requested_by
+from draino_py.core.rolls.usage import Usage
+from draino_py.core.values.times import format_time
+
+BUSY = Reason(
+    "busy", "Its roll skips it while it is out or not ready", CANCEL, "DrainoRollStuck", routine=True
+)
+
+
+def new_turn(usage: Usage, node: Node, stage: StageMembers) -> Turn:
+    """A retried node repeats no step that has worked. A canary from another stage keeps that stage's Jobs."""
+    run, row, stages = usage.run.spec, usage.row(node.name), usage.members.stages_for(node)
+    last = row.turn if row.turn and row.turn.digest == usage.members.digest else None
+    return Turn(
+        run.roll,
+        run.revision,
+        run.started_at,
+        stage.stage.name,
+        usage.fleet.now,
+        dict((stage if stage in stages else stages[-1]).stage.spec),
+        requested_by(usage.resource),
+        row.turn.before if row.turn and row.log else node.versions,
+        group_of(node, stage.stage),
+        canary=stage.stage.has_canaries,
+        soak_seconds=stage.stage.soak.total_seconds(),
+        repeats=row.repeats,
+        started=bool(last and (last.steps_done or last.rebooted)),
+        steps_done=last.steps_done if last else 0,
+        rebooted=bool(last and last.rebooted),
+        blocked=row.turn.blocked if row.turn else None,
+    )
+
+
+def proposal(usage: Usage, name: str, stage: StageMembers) -> Case:
+    """Remembered until the node or its row changes."""
+    index, now, known = usage.fleet.index, usage.fleet.now, usage.members.proposals.setdefault(name, {})
+    node, case = index.nodes[name], known.get(stage.stage.name)
+    if case is None or not case.examined_at <= now < case.until:
+        case = index.examine(node, None, now, new_turn(usage, node, stage))
+        case = replace(case, proposed_delay=usage.row(name).delay)
+    # A heartbeat changes nothing but the version, on which a write depends.
+    case = known[stage.stage.name] = case if case.node is node else replace(case, node=node)
+    return case
+
+
+def why_skipped(case: Case, usage: Usage) -> Wait | None:
+    node, fleet, row = case.node, usage.fleet, usage.row(case.node.name)
+    is_taken = node.owner or node.name in fleet.turns or fleet.entry(node).has_slot or case.inherited
+    if is_taken or case.diagnosis.fires_at or node.request:
+        return Wait(BUSY, "it must first be clear of faults, requests and other rolls")
+    if node.is_down:
+        return Wait(BUSY, "it is not ready")
+    if row.retry_at and fleet.now < row.retry_at and not _have_its_budgets_opened(row, usage):
+        return Wait(NOT_YET, f"{row.note}; it is tried again by {format_time(row.retry_at)}", row.retry_at)
+    unknown = pods.pods_unknown(case, fleet) if row.skipped in pods.OF_PODS else None
+    return why_not_take_out(case, fleet, Before.PICK) or unknown
+
+
+def closed_budgets(row: RunNode) -> tuple[str, ...]:
+    """Those that made its last drain fail."""
+    return row.turn.blocked.budgets if row.retry_at and row.turn and row.turn.blocked else ()
+
+
+def _have_its_budgets_opened(row: RunNode, usage: Usage) -> bool:
+    names, budgets = closed_budgets(row), usage.fleet.state.budgets
+    return bool(names) and budgets is not None and all(budgets.get(each, True) for each in names)

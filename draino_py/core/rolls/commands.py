@@ -1,0 +1,164 @@
+"""What `kubectl draino cancel` and `retry` ask for. They only write annotations, and the operator answers."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal
+
+from draino_py.core.errors import Refused
+from draino_py.core.lifecycle.case import Case
+from draino_py.core.lifecycle.turns import progress_of
+from draino_py.core.objects.node import Node
+from draino_py.core.objects.record import Order
+from draino_py.core.objects.run import RunNode
+from draino_py.core.objects.turn import Result, RollRequest, encode_requests
+from draino_py.core.rolls import orders
+from draino_py.core.rolls.cache import RollCache
+from draino_py.core.rolls.run import Run
+from draino_py.core.text import plain, some
+from draino_py.core.values.keys import (
+    REQUEST_ANNOTATION,
+    RETRIED_ANNOTATION,
+    RETRIED_BY_ANNOTATION,
+    RETRY_ONCE_ANNOTATION,
+    ROLL_REQUESTS_ANNOTATION,
+)
+from draino_py.core.values.times import format_exact_time
+
+
+@dataclass(frozen=True, slots=True)
+class Command:
+    # The node's annotations to change. None removes one.
+    annotations: dict[str, str | None]
+    # The rolls that it asks.
+    rolls: tuple[str, ...] = ()
+    # For a retry: the rest of a sentence that begins with "the node will".
+    effect: str = ""
+
+
+def cancel(node: Node, cache: RollCache, by: str, roll: str | None = None) -> Command:
+    """A node that a person has drained loses only that request, unless a roll is named."""
+    if node.request and roll is None:
+        return Command({REQUEST_ANNOTATION: None})
+    rolls = [run.spec.roll for run in _runs(cache, roll) if _is_due_in(run, node) or _holds_up(run, node)]
+    if len(rolls) > 1:
+        raise Refused(
+            f"node {node.name} is in the rolls {some(rolls)}; add --roll=NAME to say which one it leaves"
+        )
+    if not rolls:
+        raise Refused(
+            f"node {node.name} was not queued by hand, and is not due in {roll or 'a roll'}; "
+            f"to stop its drain, run `kubectl draino hold {node.name}`"
+        )
+    return Command(_asking(node, "cancel", rolls, by, cache.now), tuple(rolls))
+
+
+def cancel_selected(node: Node, cache: RollCache, by: str, rolls: Sequence[str]) -> Command | None:
+    """For one of the nodes of `cancel -l`: it ends the node's request, and its part in these rolls."""
+    own = [run.spec.roll for run in _runs(cache, None) if run.spec.roll in rolls and _is_due_in(run, node)]
+    changes = _asking(node, "cancel", own, by, cache.now) if own else {}
+    changes |= {REQUEST_ANNOTATION: None} if node.request else {}
+    return Command(changes, tuple(own)) if changes else None
+
+
+def rolls_due(nodes: Sequence[Node], cache: RollCache) -> list[str]:
+    return [run.spec.roll for run in _runs(cache, None) if any(_is_due_in(run, node) for node in nodes)]
+
+
+def _runs(cache: RollCache, roll: str | None) -> list[Run]:
+    names = sorted(name for name in cache.history if roll in (None, name))
+    return list(filter(None, map(cache.latest, names)))
+
+
+def _is_due_in(run: Run, node: Node) -> bool:
+    row, turn = run.rows.get(node.uid), node.turn
+    if turn and turn.roll == run.spec.roll and not turn.cancelled:
+        return True
+    return bool(row and (row.stops or (run.members and row.result is Result.WAITING)))
+
+
+def _holds_up(run: Run, node: Node) -> bool:
+    """A node that is done holds a run up while it is out, or as its canary."""
+    if not (run.members and node.name in run.members.counted) or run.spec.completed_at:
+        return False
+    return bool(node.unschedulable or node.is_down or node.uid in run.soaking)
+
+
+def _asking(
+    node: Node, verb: Literal["cancel", "retry"], rolls: Sequence[str], by: str, now: datetime
+) -> dict[str, str | None]:
+    others = (each for each in node.roll_requests if each.roll not in rolls)
+    requests = (*others, *(RollRequest(verb, each, now, plain(by, 300)) for each in rolls))
+    return {ROLL_REQUESTS_ANNOTATION: encode_requests(requests, node.uid)}
+
+
+def retry(node: Node, cache: RollCache, by: str, roll: str | None = None) -> Command:
+    """Goes on after a failure. With none, it undoes a cancel, or ends a back-off."""
+    case = cache.index.case(node := cache.index.nodes[node.name], cache.now)
+    rows = [(run, row) for run in _runs(cache, roll) if (row := run.rows.get(node.uid))]
+    has_failed = [
+        run for run, row in rows if row.stops or (run.turn_of(node) and case.turn and case.turn.is_stuck)
+    ]
+    if not has_failed and roll is None and (command := _retry_its_drain_or_repair(case)):
+        return command
+    runs = has_failed or [run for run, row in rows if run.members and (row.cancelled_at or row.retry_at)]
+    if not runs:
+        raise Refused(f"node {node.name} has nothing to retry; see `kubectl draino explain {node.name}`")
+    names = tuple(run.spec.roll for run in runs)
+    if len(names) > 1 and not has_failed:
+        raise Refused(
+            f"node {node.name} has left the rolls {some(names)}; add --roll=NAME to say which it rejoins"
+        )
+    effect = "; and ".join(_effect(case, run, run.rows[node.uid]) for run in runs)
+    return Command(_asking(node, "retry", names, by, cache.now), names, effect)
+
+
+def _retry_its_drain_or_repair(case: Case) -> Command | None:
+    record = case.node.own_record
+    if not (record and (record.has_left_pods or (record.quarantine and record.order is not Order.TURN))):
+        return None
+    effect = "be queued once more"
+    if record.quarantine:
+        steps = case.policy.repair_steps
+        first = f", with the step {steps[0].name} if it still has a fault" if steps else ""
+        effect = f"leave quarantine, and its repair begin again{first}"
+    return Command({RETRY_ONCE_ANNOTATION: format_exact_time(record.queued_at)}, effect=effect)
+
+
+def _effect(case: Case, run: Run, row: RunNode) -> str:
+    name = run.spec.roll
+    if run.turn_of(case.node) and case.progress and case.record:
+        turn = orders.retried(case, run.members) if case.progress.turn.failure else case.progress.turn
+        steps = progress_of(turn, case.node, case.record, case.policy).steps
+        first = f"the step {steps[0].name}" if steps else "its check" if turn.started else "its drain"
+        repair = ""
+        if case.order is Order.FAULT:
+            step = case.policy.repair_steps[0] if case.policy.repair_steps else None
+            repair = (
+                f"first have its repair begin again with the step {step.name}, and then "
+                if step
+                else "first heal, and then "
+            )
+        return f"{repair}go on in the roll {name} with {first}"
+    if row.turn and row.turn.result is Result.DONE:
+        return f"{'soak again' if row.turn.canary and not row.soak else 'count again'} in the roll {name}"
+    is_same = row.turn and run.members and row.turn.digest == run.members.digest
+    left = run.roll.spec.steps[row.turn.steps_done if row.turn and is_same else 0 :] if run.roll else ()
+    return f"get another turn in the roll {name}" + (f", with the step {left[0].name}" if left else "")
+
+
+def failed_nodes(run: Run, cache: RollCache) -> list[Node]:
+    return list(filter(None, (cache.node(run.rows[uid].name, uid) for uid in sorted(run.failed))))
+
+
+def lost_nodes(run: Run) -> list[RunNode]:
+    """The deleted nodes that hold the run up."""
+    return [row for uid in sorted(run.failed | run.awaited) if (row := run.rows[uid]).deleted_at]
+
+
+def give_up_on_lost_nodes(run: Run, by: str) -> dict[str, str]:
+    """The NodeRoll's annotations. They have the leader's times, so a node that is lost later still counts."""
+    times = [*(row.deleted_at for row in lost_nodes(run)), run.spec.failed_at if run.spec.failure else None]
+    if not (latest := max(filter(None, times), default=None)):
+        return {}
+    return {RETRIED_ANNOTATION: format_exact_time(latest), RETRIED_BY_ANNOTATION: plain(by, 300)}

@@ -1,0 +1,149 @@
+"""The nodes of one run, sorted as they change, so that those that wait cost a plan nothing."""
+
+from bisect import bisect_left, insort
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+
+from draino_py.core.lifecycle.case import Case
+from draino_py.core.objects.node import Node
+from draino_py.core.objects.run import RunNode
+from draino_py.core.objects.turn import Result
+from draino_py.core.policy.node_roll import Roll, RollStage
+from draino_py.core.values.times import EARLIEST
+
+# How long `kubectl draino cancel` keeps a roll with `onlyIf` off a node that goes on asking.
+CANCEL_LASTS = timedelta(hours=24)
+
+
+@dataclass(slots=True, eq=False)
+class StageMembers:
+    stage: RollStage
+    # The names of the waiting nodes that it may take: by their value of `oneAtATime`, and then in sorted
+    # queues of nodes that the same limits hold.
+    queues: dict[str, dict[tuple[bool, Hashable], list[str]]] = field(default_factory=dict)
+    # By name: every node that it selects, those that no later stage would take, and those that are done.
+    selected: set[str] = field(default_factory=set)
+    own: set[str] = field(default_factory=set)
+    done: set[str] = field(default_factory=set)
+    # By UID, the canaries that have had the roll's present steps and have not failed.
+    canaries: set[str] = field(default_factory=set)
+
+    def waiting(self) -> int:
+        return sum(len(names) for group in self.queues.values() for names in group.values())
+
+    def has_a_waiting_quorum_member(self) -> bool:
+        return any(is_member for group in self.queues.values() for is_member, _ in group)
+
+
+class Members:
+    def __init__(self, roll: Roll) -> None:
+        self.roll, self.stages = roll, {each.name: StageMembers(each) for each in roll.stages}
+        self.digest = roll.spec.digest
+        # By name: the nodes that use up `maxUnavailable` while they are cordoned or not ready.
+        self.counted: set[str] = set()
+        self.waiting: set[str] = set()
+        # Those of the waiting nodes that were skipped for their pods, or whose last turn was called off.
+        self.skipped: set[str] = set()
+        # The roll selects these, but the label filter leaves them out.
+        self.excluded: set[str] = set()
+        # For a roll with `onlyIf`: from when each node that this run will not take counts for the next.
+        self.asking: dict[str, datetime] = {}
+        # By a waiting node's name and a stage: the turn that it would get.
+        self.proposals: dict[str, dict[str, Case]] = {}
+        self.last_ended = EARLIEST
+        # By UID: where each node was put.
+        self._sets: dict[str, list[tuple[set[str], str]]] = {}
+        self._queued: dict[str, tuple[Node, Hashable]] = {}
+        self._names: dict[str, str] = {}
+
+    def stages_for(self, node: Node) -> list[StageMembers]:
+        """Those with a `count` that may take the node, and last the one that takes it otherwise."""
+        *own, rest, control_plane = self.stages.values()
+        found = []
+        for each in own:
+            # Only a selector that says something names a control-plane node.
+            is_named = bool(each.stage.selector.requirements) or not node.is_quorum_member
+            if is_named and each.stage.selector.matches(node.labels):
+                found.append(each)
+                if each.stage.count is None:
+                    return found
+        return [*found, control_plane if node.is_quorum_member else rest]
+
+    def stage_named(self, name: str, *, is_canary: bool) -> StageMembers:
+        """After a stage is renamed, its canaries still count and still soak."""
+        *_, rest, _ = stages = self.stages.values()
+        first = next((each for each in stages if each.stage.has_canaries and is_canary), rest)
+        return self.stages.get(name) or first
+
+    def remove(self, uid: str) -> None:
+        for names, key in self._sets.pop(uid, ()):
+            names.discard(key)
+        if name := self._names.pop(uid, None):
+            self.asking.pop(name, None)
+            self.proposals.pop(name, None)
+        if queued := self._queued.pop(uid, None):
+            self._queue(*queued, is_added=False)
+
+    def put(self, uid: str, row: RunNode | None, node: Node | None, queue: Hashable, has_turn: bool) -> None:
+        """`node` is None once it is deleted, and `queue` is None if the label filter drops it."""
+        self.remove(uid)
+        places = [*self._of_the_row(row), *(self._of_the_node(node, row, queue, has_turn) if node else ())]
+        if places:
+            self._sets[uid] = places
+        for names, key in places:
+            names.add(key)
+
+    def _of_the_row(self, row: RunNode | None) -> list[tuple[set[str], str]]:
+        if not (row and (turn := row.turn)):
+            return []
+        self.last_ended = max(self.last_ended, turn.ended_at or EARLIEST)
+        if row.result is not Result.DONE:
+            return []
+        stage = self.stage_named(turn.stage, is_canary=bool(turn.canary))
+        has_proved = (
+            row.soak and turn.digest in ("", self.digest) and (row.soak.is_over or not row.deleted_at)
+        )
+        return [(stage.done, row.name), *([(stage.canaries, row.uid)] if has_proved else [])]
+
+    def _of_the_node(
+        self, node: Node, row: RunNode | None, queue: Hashable, has_turn: bool
+    ) -> list[tuple[set[str], str]]:
+        roll, name, result = self.roll, node.name, row.result if row else None
+        if not (has_turn or roll.selects(name, node.labels)):
+            return []
+        if queue is None and not has_turn:
+            return [(self.excluded, name)]
+        self._names[node.uid], stages = name, self.stages_for(node)
+        is_pending = has_turn or result is Result.WAITING or (row and row.stops)
+        if roll.is_standing and not is_pending and (since := node.asks_since(roll.spec.only_if)):
+            self.asking[name] = (
+                max(since, row.cancelled_at + CANCEL_LASTS) if row and row.cancelled_at else since
+            )
+        if result is Result.JOINED or not (row or roll.is_standing):
+            return []
+        sets = [*(each.selected for each in stages), stages[-1].own]
+        sets += [] if row and row.cancelled_at else [self.counted]
+        if row and result is Result.WAITING and not has_turn:
+            sets += [self.waiting, *([self.skipped] if row.skipped else [])]
+            self._queued[node.uid] = node, queue
+            self._queue(node, queue, is_added=True)
+        return [(each, name) for each in sets]
+
+    def _queue(self, node: Node, queue: Hashable, *, is_added: bool) -> None:
+        key = node.is_quorum_member, queue
+        for stage in self.stages_for(node):
+            group = group_of(node, stage.stage)
+            names = stage.queues.setdefault(group, {}).setdefault(key, [])
+            if is_added:
+                insort(names, node.name)
+                continue
+            del names[bisect_left(names, node.name)]
+            if not names:
+                del stage.queues[group][key]
+            if not stage.queues[group]:
+                del stage.queues[group]
+
+
+def group_of(node: Node, stage: RollStage) -> str:
+    return node.labels.get(stage.one_at_a_time, "") if stage.one_at_a_time else ""

@@ -1,0 +1,104 @@
+"""A roll's changes to a turn that is on a node: a person's cancel or retry, an edit, and a new run."""
+
+from draino_py.core.lifecycle.case import Case
+from draino_py.core.lifecycle.fleet import Fleet
+from draino_py.core.lifecycle.handlers.release import superseded
+from draino_py.core.lifecycle.handlers.repair import let_out
+from draino_py.core.lifecycle.ladder import has_rebooted
+from draino_py.core.lifecycle.writes import Action, Write
+from draino_py.core.objects.attempts import Ending
+from draino_py.core.objects.turn import RollRequest, Turn
+from draino_py.core.rolls.candidates import new_turn
+from draino_py.core.rolls.members import Members, StageMembers
+from draino_py.core.rolls.run import Run
+from draino_py.core.rolls.usage import Usage
+
+
+def answer(case: Case, request: RollRequest, run: Run, fleet: Fleet) -> Write:
+    """For a request that the run has stored. The write that obeys it also takes it off the node."""
+    node, record, turn = case.node, case.record, case.progress.turn if case.progress else None
+    rest = tuple(each for each in node.roll_requests if each != request)
+    if not (record and turn and turn.roll == request.roll) or (
+        request.verb == "retry" and not run.owns(turn)
+    ):
+        return Write(Action.NOTE, node, None, roll_requests=rest)
+    if request.verb == "cancel":
+        record = record.replace(turn=turn.replace(cancelled=True))
+    elif turn.failure and not record.running:
+        record = let_out(case, record, fleet.now).replace(turn=retried(case, run.members))
+    else:
+        record = record.replace(turn=turn.replace(cancelled=False, failure=""))
+    # A result that a `cancel` of 0.2.0 has left would cancel the turn again.
+    is_stale = request.verb == "retry" and turn.was_cancelled_by(node.results.get(turn.roll))
+    results = {name: each for name, each in node.results.items() if name != turn.roll} if is_stale else None
+    what = "cancelled" if request.verb == "cancel" else "retried"
+    return Write(
+        Action.ORDER,
+        node,
+        record,
+        f"{request.by or 'A person'} {what} its turn",
+        results=results,
+        roll_requests=rest,
+    )
+
+
+def retried(case: Case, members: Members | None) -> Turn:
+    """No reboot is repeated, even a late one. Corrected steps apply if they keep the completed steps."""
+    assert case.record
+    assert case.progress
+    turn, step = case.progress.turn.replace(failure="", cancelled=False), case.record.planned_step
+    if step and step.result is not Ending.SUCCEEDED and step.reboots and has_rebooted(case.node, step):
+        turn = turn.replace(steps_done=turn.steps_done + 1)
+    if members is None:
+        return turn
+    corrected = turn.replace(spec=dict(_stage_of(case, members).stage.spec))
+    old, new, done = turn.read(), corrected.read(), turn.steps_done
+    return corrected if (old.until, old.steps[:done]) == (new.until, new.steps[:done]) else turn
+
+
+def _stage_of(case: Case, members: Members) -> StageMembers:
+    """The stage whose spec the turn has."""
+    assert case.progress
+    stages = members.stages_for(case.node)
+    return next((each for each in stages if each.stage.name == case.progress.turn.stage), stages[-1])
+
+
+def edited(case: Case, members: Members) -> Write | None:
+    """An edit of the roll applies to a turn under way, apart from a change of its steps or of `until`."""
+    assert case.record
+    assert case.progress
+    turn, spec = case.progress.turn, dict(_stage_of(case, members).stage.spec)
+    if case.progress.spec.digest != members.digest:
+        spec = {key: each for key, each in spec.items() if key not in ("until", "steps")}
+        spec |= {key: turn.spec[key] for key in ("until", "steps") if key in turn.spec}
+    if spec == turn.spec:
+        return None
+    return Write(Action.AMEND, case.node, case.record.replace(turn=turn.replace(spec=spec)))
+
+
+def is_left_cordoned(case: Case) -> bool:
+    """Whether the turn of an earlier run, which can go no further, keeps the node out."""
+    progress, record, node = case.turn, case.record, case.node
+    if not (progress and record) or record.running or record.is_in_service or not node.unschedulable:
+        return False
+    return not (node.is_down or node.hold or node.leaving) and (
+        progress.is_stuck or not (progress.is_over or progress.may_end)
+    )
+
+
+def taken_over(case: Case, usage: Usage) -> Write | None:
+    """The node is out already, so it goes first: as a canary, while the run still needs one."""
+    assert case.record
+    assert case.progress
+    members, fleet, old = usage.members, usage.fleet, case.progress.turn
+    stage = members.stages_for(case.node)[-1]
+    if first := next((each for each in members.stages.values() if each.stage.has_canaries), None):
+        under_way = sum(its is first for _, its, _ in usage.under_way())
+        if under_way + len(first.canaries) < (first.stage.count or 1):
+            stage = first
+        elif under_way or first.canaries & usage.run.soaking:
+            return None
+    turn = new_turn(usage, case.node, stage).replace(started=old.started, workloads=old.workloads)
+    record = let_out(case, case.record, fleet.now).replace(turn=turn, worked_at=None)
+    why = f"The run {usage.run.name} has taken over its turn"
+    return Write(Action.ORDER, case.node, record, why, results=superseded(case, fleet))

@@ -1,0 +1,108 @@
+"""The first rule of a roll: nothing starts without a yes. Whatever is not known is a no."""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+
+from draino_py.core.lifecycle.case import Case
+from draino_py.core.lifecycle.fleet import Fleet
+from draino_py.core.lifecycle.gates.stops import REPAIR_NOT_READY
+from draino_py.core.lifecycle.permits import ROLL_UNKNOWN, Permit
+from draino_py.core.lifecycle.waits import CHECKING, DOCTOR, Reason, Wait
+from draino_py.core.objects.turn import Turn
+from draino_py.core.policy.windows import next_open
+from draino_py.core.rolls.cache import RollCache
+from draino_py.core.rolls.limits import EDIT_ROLL, ROLL_STOPPED, why_alerted, why_over_a_limit, why_stopped
+from draino_py.core.rolls.resources import NO_RUNS
+from draino_py.core.rolls.run import Run
+from draino_py.core.rolls.stages import next_nodes
+from draino_py.core.rolls.usage import Usage
+
+ROLL_PAUSED = Reason("roll-paused", "Its roll is paused", EDIT_ROLL, routine=True)
+ROLL_GONE = Reason("roll-gone", "Its roll is deleted or invalid, or has gone on to another run", EDIT_ROLL)
+RUN_NOT_READY = Reason("run-not-ready", "Its NodeRollRun cannot be stored", DOCTOR, "DrainoRollStopped", True)
+
+
+class Permits:
+    """For one plan. `usages` and `cases` are by the name of the roll."""
+
+    def __init__(
+        self, cache: RollCache, fleet: Fleet, usages: Mapping[str, Usage], cases: Mapping[str, Sequence[Case]]
+    ) -> None:
+        self._cache, self._fleet, self._usages, self._cases = cache, fleet, usages, cases
+        self._permits: dict[str, Permit] = {}
+        self._wants_a_slot: dict[str, bool] = {}
+
+    def of(self, turn: Turn) -> Permit:
+        usage = self._usages.get(turn.roll)
+        return self.of_run(usage.run) if usage and usage.run.owns(turn) else Permit(self._why_no_run(turn))
+
+    def _why_no_run(self, turn: Turn) -> Wait:
+        resources, roll = self._cache.resources, self._cache.rolls.get(turn.roll)
+        if resources.failure:
+            return Wait(ROLL_UNKNOWN, f"the NodeRolls cannot be read: {resources.failure}")
+        if resources.runs is None:
+            return Wait(RUN_NOT_READY, NO_RUNS)
+        if roll is None:
+            return Wait(ROLL_GONE, f"roll {turn.roll} is deleted")
+        if roll.problem:
+            return Wait(ROLL_GONE, f"roll {turn.roll} cannot be used: {roll.problem}")
+        if (
+            roll.revision == turn.revision
+            and not self._cache.history.get(roll.name)
+            and not self._cache.damaged
+        ):
+            return Wait(CHECKING, f"roll {turn.roll} is beginning its run")
+        return Wait(ROLL_GONE, f"roll {turn.roll} is no longer in this turn's run")
+
+    def of_run(self, run: Run) -> Permit:
+        if run.name not in self._permits:
+            usage = self._usages[run.spec.roll]
+            self._permits[run.name] = Permit(
+                self._why_not(usage),
+                usage.roll.spec.windows,
+                usage.members.digest,
+                recorded=run,
+                limit=partial(why_over_a_limit, own=usage, every=self._usages.values()),
+                alert=why_alerted(usage),
+                is_slot_wanted=self._is_slot_wanted,
+            )
+        return self._permits[run.name]
+
+    def _why_not(self, usage: Usage) -> Wait | None:
+        cache, run, roll = self._cache, usage.run, usage.roll
+        if failure := cache.resources.failure:
+            return Wait(ROLL_UNKNOWN, f"the NodeRolls cannot be read: {failure}")
+        if usage.is_stopped:
+            return Wait(ROLL_STOPPED, f"roll {roll.name} {why_stopped(usage)}")
+        if roll.paused:
+            return Wait(ROLL_PAUSED, f"roll {roll.name} has `paused: true`")
+        if roll.repair_problem:
+            return Wait(REPAIR_NOT_READY, f"roll {roll.name} cannot repair or check: {roll.repair_problem}")
+        if roll.name in cache.resources.unchecked:
+            return Wait(CHECKING, f"the CronJobs of roll {roll.name} are being looked for")
+        own = [each for each in cache.runs.values() if each.spec.roll == roll.name]
+        if refusal := next(filter(None, (cache.refusals.get(each.name) for each in own)), None):
+            return Wait(RUN_NOT_READY, f"a NodeRollRun of roll {roll.name} cannot be written: {refusal}")
+        # A node keeps only its last result, so an earlier run must have stored that before the next turn.
+        if run.stored is None or not all(each is run or each.is_saved for each in own):
+            return Wait(CHECKING, f"the run {run.name} is being stored")
+        for case in self._cases.get(roll.name, ()):
+            turn, row = case.progress.turn if case.progress else None, usage.row(case.node.name)
+            if turn and run.owns(turn) and turn.failure and turn.failed_at != row.failed_at:
+                return Wait(CHECKING, f"the failure of {case.node.name} is being stored")
+        return None
+
+    def _is_slot_wanted(self, case: Case) -> bool:
+        """Whether a roll that counts this node has another node that could go now."""
+        return any(
+            self._has_a_node_to_go(each)
+            for each in self._usages.values()
+            if case.node.name in each.members.counted
+        )
+
+    def _has_a_node_to_go(self, usage: Usage) -> bool:
+        if usage.run.name not in self._wants_a_slot:
+            is_open = next_open(usage.roll.spec.windows, self._fleet.now) == self._fleet.now
+            may_go = is_open and not self.of_run(usage.run).no
+            self._wants_a_slot[usage.run.name] = may_go and bool(next_nodes(usage).queues)
+        return self._wants_a_slot[usage.run.name]

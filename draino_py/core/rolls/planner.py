@@ -1,0 +1,235 @@
+"""The whole plan. The rolls say yes or no, the state machine decides, and the rolls then give new turns."""
+
+import sys
+from collections import defaultdict
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from draino_py.core.lifecycle.cache import NodeCache
+from draino_py.core.lifecycle.case import Case
+from draino_py.core.lifecycle.cluster_state import ClusterState
+from draino_py.core.lifecycle.fleet import Fleet
+from draino_py.core.lifecycle.handlers.release import soak_record
+from draino_py.core.lifecycle.marks import marked
+from draino_py.core.lifecycle.plan import Plan
+from draino_py.core.lifecycle.planner import Planner
+from draino_py.core.lifecycle.waits import CHECKING
+from draino_py.core.lifecycle.writes import Action, Write
+from draino_py.core.objects.node_roll import RollStatus
+from draino_py.core.objects.old_roll import OldRoll
+from draino_py.core.policy.node_roll import Roll
+from draino_py.core.rolls import orders, status, succession
+from draino_py.core.rolls.cache import RollCache
+from draino_py.core.rolls.candidates import closed_budgets
+from draino_py.core.rolls.permits import Permits
+from draino_py.core.rolls.resources import Resources
+from draino_py.core.rolls.results import soak_ends
+from draino_py.core.rolls.run import Run
+from draino_py.core.rolls.stages import Next, next_nodes
+from draino_py.core.rolls.turns import give_turns
+from draino_py.core.rolls.usage import Usage
+
+
+@dataclass(slots=True)
+class RollPlan:
+    # By name, the status that each roll should have, and the present run of each that has one.
+    statuses: dict[str, RollStatus] = field(default_factory=dict)
+    usages: dict[str, Usage] = field(default_factory=dict)
+    # The runs that have changes to store, and the names of those that have a turn under way.
+    unsaved: list[Run] = field(default_factory=list)
+    with_turns: set[str] = field(default_factory=set)
+    # The rolls that 0.1.0 left under way, and that have no NodeRoll yet.
+    old_rolls: dict[str, OldRoll] = field(default_factory=dict)
+    # Set while a roll needs to know of alerts: only an answer from after this time will do.
+    alerts_since: datetime | None = None
+    # Whether a node waits for a budget to open.
+    needs_budgets: bool = False
+    # Whether a roll that is under way makes Jobs.
+    has_jobs: bool = False
+
+
+def plan(
+    cache: NodeCache,
+    rolls: RollCache,
+    resources: Resources,
+    state: ClusterState,
+    now: datetime,
+    most_writes: int = sys.maxsize,
+) -> tuple[Plan, RollPlan]:
+    """It changes nothing but `rolls`, which learns what the nodes show."""
+    rolls.sync(cache.index, cache.config, resources, now)
+    return RollPlanner(rolls, Planner(Fleet(cache, state, now, most_writes))).run()
+
+
+class RollPlanner:
+    def __init__(self, cache: RollCache, planner: Planner) -> None:
+        self.cache, self.planner, self.fleet, self.plan = cache, planner, planner.fleet, RollPlan()
+        self.resources = cache.resources
+        self.is_known = self.resources.runs is not None and not self.resources.failure
+        # By the name of the roll, the nodes that have one of its turns on their record.
+        self.cases = defaultdict[str, list[Case]](list)
+        for case in self.fleet.cases:
+            if case.progress:
+                self.cases[case.progress.turn.roll].append(case)
+        self.permits = Permits(cache, self.fleet, self.plan.usages, self.cases)
+
+    def run(self) -> tuple[Plan, RollPlan]:
+        if self.is_known:
+            self._begin_runs()
+        for roll in self.resources.rolls:
+            self._use(roll)
+        self.fleet.permit, self.fleet.soaking = self.permits.of, self._soaking()
+        self._answer_requests()
+        for usage in self.plan.usages.values():
+            self._amend_turns(usage)
+        self.planner.ask_the_handlers()
+        for roll in self.resources.rolls:
+            self._roll(roll)
+        self._keep_canaries()
+        self._take_over_old_rolls()
+        self._close_runs()
+        return self.planner.finish(self._avoided()), self.plan
+
+    def _begin_runs(self) -> None:
+        cache, objects = self.cache, self.resources.objects
+        for roll in self.resources.rolls:
+            # The status claims the roll first, so that two instances never both begin a run.
+            is_claimed = objects[roll.name].status.instance == cache.config.owner
+            if is_claimed and not (roll.problem or status.damaged_run(roll, cache)):
+                succession.begin_if_due(roll, objects[roll.name], cache)
+        for name, cases in self.cases.items():
+            if name not in objects and not cache.history.get(name) and not cases[0].node.old_roll:
+                succession.begin_earlier_revisions(name, None, cache)
+
+    def _use(self, roll: Roll) -> None:
+        run = self.cache.latest(roll.name)
+        if run and run.members and not status.damaged_run(roll, self.cache):
+            self.plan.usages[roll.name] = Usage(
+                run, run.members, self.resources.objects[roll.name], self.fleet
+            )
+
+    def _soaking(self) -> dict[str, datetime] | None:
+        if self.resources.failure:
+            return None
+        soaking = {}
+        for run in self.cache.runs.values():
+            for row in (run.rows[uid] for uid in run.soaking):
+                fires_at = self.fleet.index.case(
+                    self.fleet.index.nodes[row.name], self.fleet.now
+                ).diagnosis.fires_at
+                soaking[row.name] = max(filter(None, (soak_ends(row, run.members), fires_at)))
+                self.planner.wake_at(soaking[row.name])
+        return soaking
+
+    def _answer_requests(self) -> None:
+        index = self.fleet.index
+        for node in (index.nodes[name] for name in sorted(self.cache.asked)):
+            for request in node.roll_requests:
+                if (run := self.cache.latest(request.roll)) and run.is_row_saved(node.uid):
+                    case = index.case(node, self.fleet.now)
+                    self.planner.write(orders.answer(case, request, run, self.fleet), case)
+                    break
+
+    def _amend_turns(self, usage: Usage) -> None:
+        for case in self.cases.get(usage.roll.name, ()):
+            assert case.progress
+            if usage.run.owns(case.progress.turn):
+                if write := orders.edited(case, usage.members):
+                    self.planner.write(write, case)
+                if case.turn and case.turn.may_end and (hold := self.fleet.hold(case)) and not hold.is_brief:
+                    usage.idle.add(case.node.name)
+                continue
+            is_due = case.node.name in usage.members.waiting and case.node.name not in usage.turns()
+            if is_due and orders.is_left_cordoned(case) and not self.permits.of_run(usage.run).no:
+                self._take_over(case, usage)
+
+    def _take_over(self, case: Case, usage: Usage) -> None:
+        if (write := orders.taken_over(case, usage)) and write.record and write.record.turn:
+            self.fleet.turns[case.node.name] = write.record.turn
+            self.planner.write(write, case)
+
+    def _roll(self, roll: Roll) -> None:
+        resource, usage = self.resources.objects[roll.name], self.plan.usages.get(roll.name)
+        if self.resources.failure:
+            self.plan.statuses[roll.name] = resource.status
+            return
+        if usage is None:
+            self.plan.statuses[roll.name] = status.without_a_run(roll, resource, self.cache)
+            return
+        found = next_nodes(usage)
+        if roll.is_standing and self._is_next_round_due(usage, found):
+            succession.begin_next_round(roll, resource, self.cache)
+            self._use(roll)
+            usage = self.plan.usages[roll.name]
+            found = next_nodes(usage)
+        wait = give_turns(usage, found, self.permits.of_run(usage.run).no, self.planner)
+        self.planner.wake_at(wait.until if wait else None)
+        for row in usage.learnt:
+            self.cache.put(usage.run, row.uid, row, self.cache.node(row.name, row.uid))
+        self._note_needs(usage)
+        usage.run.amend(
+            completed_at=None if usage.is_unfinished else usage.run.spec.completed_at or self.fleet.now
+        )
+        nodes = {each.node.name: each for each in self.planner.plan.statuses} if usage.is_unfinished else {}
+        self.plan.statuses[roll.name] = status.status_of(usage, found.stage, wait, nodes, self.cache)
+
+    def _is_next_round_due(self, usage: Usage, found: Next) -> bool:
+        """A node asks that this run will not take, and only nodes that must wait are left in it."""
+        run = usage.run
+        if not (due := min(usage.members.asking.values(), default=None)):
+            return False
+        self.planner.wake_at(due)
+        if due > self.fleet.now or not run.is_saved or run.failed or run.spec.failure or run.soaking:
+            return False
+        is_unsure = any(wait.reason is CHECKING for _, wait in found.skipped.values())
+        is_busy = any(name not in usage.idle for name, _, _ in usage.under_way())
+        return not (is_unsure or is_busy or found.queues or found.wait)
+
+    def _note_needs(self, usage: Usage) -> None:
+        plan, members = self.plan, usage.members
+        if usage.roll.wait_for_alerts and usage.is_unfinished:
+            plan.alerts_since = max(members.last_ended, plan.alerts_since or members.last_ended)
+        is_ready = not usage.roll.repair_problem and usage.roll.name not in self.resources.unchecked
+        plan.has_jobs |= bool(usage.roll.spec.steps and is_ready and usage.is_unfinished)
+        plan.needs_budgets |= any(closed_budgets(usage.row(name)) for name in members.skipped)
+
+    def _keep_canaries(self) -> None:
+        """A successor, a retried canary and one of 0.2.0 have no record yet that keeps others away."""
+        index = self.fleet.index
+        for node in (index.nodes[name] for name in sorted(self.fleet.soaking or ())):
+            case = index.case(node, self.fleet.now)
+            if node.record is None and not (case.causes or case.inherited or node.name in self.fleet.turns):
+                self.planner.write(Write(Action.SOAK, node, marked(soak_record(node, self.fleet), case)))
+
+    def _take_over_old_rolls(self) -> None:
+        """Each roll of 0.1.0 gets a NodeRoll. Once that has a run, its nodes lose the old annotation."""
+        for node in (
+            self.fleet.index.nodes[name] for name in sorted(self.cache.in_old_rolls) if self.is_known
+        ):
+            assert node.old_roll
+            if (name := node.old_roll.name) not in self.resources.objects:
+                self.plan.old_rolls[name] = node.old_roll
+            elif (run := self.cache.latest(name)) and run.stored:
+                rest = {key: each for key, each in node.results.items() if key != name}
+                self.planner.write(Write(Action.NOTE, node, None, results=rest))
+
+    def _close_runs(self) -> None:
+        for run in self.cache.runs.values():
+            turns = (case.node for case in self.cases.get(run.spec.roll, ()))
+            if has_turns := any(map(run.turn_of, turns)) or any(
+                each.roll == run.spec.roll and run.owns(each) for each in self.fleet.turns.values()
+            ):
+                self.plan.with_turns.add(run.name)
+            if run is not self.cache.latest(run.spec.roll):
+                succession.close(run, has_turns, self.cache)
+            if not run.is_saved and self.is_known:
+                self.plan.unsaved.append(run)
+
+    def _avoided(self) -> set[str]:
+        """The nodes that were skipped for their pods, so that no more pods land on them."""
+        return {
+            name
+            for usage in self.plan.usages.values()
+            for name in usage.members.skipped
+            if usage.row(name).delay and not self.fleet.index.nodes[name].owner
+        }

@@ -1,0 +1,175 @@
+"""How a run's row follows its node: turns, failures, a person's requests, the soak and the deletion."""
+
+from datetime import datetime, timedelta
+
+from draino_py.core.lifecycle.case import Case
+from draino_py.core.lifecycle.gates.pods import OF_PODS
+from draino_py.core.lifecycle.health import describe_faults
+from draino_py.core.lifecycle.turns import result_of
+from draino_py.core.objects.attempts import Kind
+from draino_py.core.objects.node import Node
+from draino_py.core.objects.record import Phase
+from draino_py.core.objects.run import LogEntry, RunNode, Soak
+from draino_py.core.objects.turn import Result, RollRequest, TurnResult
+from draino_py.core.rolls.members import Members
+from draino_py.core.text import plain, some
+from draino_py.core.values.times import doubling
+
+# After a drain that failed, so that a node's pods are not moved again and again.
+FIRST_BACKOFF, LONGEST_BACKOFF = timedelta(minutes=10), timedelta(days=1)
+CANCELLED = "a person cancelled its turn"
+
+
+def failed(row: RunNode, why: str, at: datetime) -> RunNode:
+    """The failure of a node that a person has cancelled is logged, and stops nothing."""
+    row = row.logged(LogEntry(at, "failed", note=why)).replace(failed_at=at, soak=None)
+    return row if row.cancelled_at else row.replace(result=Result.FAILED, note=why, stops=True)
+
+
+def with_result(row: RunNode, result: TurnResult, members: Members | None) -> RunNode:
+    """Copies the result that a turn has left on the node, once."""
+    if (ended_at := result.ended_at or result.round) == row.copied:
+        return row
+    if result.canary is None and members:
+        result = result.replace(canary=members.stage_named(result.stage, is_canary=True).stage.has_canaries)
+    row = row.replace(turn=result.replace(earlier={}), copied=ended_at, begun=False, needs_successor=False)
+    match result.result:
+        case Result.DONE:
+            soak = Soak(ended_at, result.uptime) if result.canary else None
+            done = row.replace(
+                result=Result.DONE, note=result.note, soak=soak, cancelled_at=None, stops=False
+            )
+            return done.replace(skipped="", delay=None, retry_at=None)
+        case Result.FAILED if result.failed_at != row.failed_at:
+            return failed(row, result.note, result.failed_at or ended_at)
+        case Result.WITHDRAWN if row.result is Result.WAITING and not row.log:
+            return row.replace(result=Result.WITHDRAWN, note=result.note or CANCELLED, cancelled_at=ended_at)
+        case Result.WAITING if row.result is Result.WAITING:
+            tries = row.tries + result.backs_off
+            due = ended_at + doubling(FIRST_BACKOFF, tries, LONGEST_BACKOFF) if result.backs_off else None
+            is_skipped = due or result.retry_at or result.reason in OF_PODS
+            return row.replace(
+                note=result.note,
+                skipped=result.reason if is_skipped else "",
+                delay=result.delay,
+                tries=tries,
+                retry_at=result.retry_at or due,
+            )
+    return row
+
+
+def with_turn(row: RunNode, case: Case, now: datetime) -> RunNode:
+    """For a node whose turn is on its record. The run stores the turn before the machine can be changed."""
+    assert case.record
+    assert case.progress
+    assert case.node.turn
+    progress, turn, phase = case.progress, case.node.turn, case.record.phase
+    is_next = phase is Phase.DRAINED or not progress.steps
+    if (turn.started or is_next) and phase is not Phase.PREPARING and not row.begun:
+        snapshot = result_of(turn, case.node, Result.WAITING, "", now).replace(ended_at=None)
+        row = row.replace(turn=snapshot, begun=True, needs_successor=not progress.spec.until.returns)
+    if turn.failure and turn.failed_at and turn.failed_at != row.failed_at:
+        row = failed(row, turn.failure, turn.failed_at)
+    return row
+
+
+def with_request(row: RunNode, request: RollRequest, node: Node, now: datetime) -> RunNode:
+    """A request counts once, however long it stays on the node."""
+    entry = LogEntry(
+        request.at, "cancelled" if request.verb == "cancel" else "retried", plain(request.by, 300)
+    )
+    if entry in row.log:
+        return row
+    if request.verb == "cancel":
+        return _cancelled(row.logged(entry), node, now)
+    row = row.logged(entry).replace(
+        stops=False, cancelled_at=None, retry_at=None, tries=0, repeats=0, note=""
+    )
+    if not (row.turn and row.turn.result is Result.DONE):
+        return row.replace(result=Result.WAITING)
+    soak = row.soak or (Soak(now, node.uptime) if row.turn.canary else None)
+    return row.replace(result=Result.DONE, soak=soak)
+
+
+def _cancelled(row: RunNode, node: Node, now: datetime) -> RunNode:
+    soak = row.soak if row.soak and row.soak.is_over else None
+    row = row.replace(stops=False, cancelled_at=now, soak=soak)
+    if row.result is Result.DONE:
+        return row
+    # The report would otherwise lose why the node was not patched.
+    delay = node.own_record.delay if node.own_record else row.delay
+    why = f"it had {node.hold}" if node.hold else f"it waited for {some(delay.pods)}" if delay else ""
+    note = f"{CANCELLED}, after it had failed: {row.note}" if row.result is Result.FAILED else CANCELLED
+    return row.replace(result=Result.WITHDRAWN, note=plain(f"{note}, while {why}" if why else note, 500))
+
+
+def soak_ends(row: RunNode, members: Members | None) -> datetime:
+    assert row.soak
+    assert row.turn
+    if members:
+        return row.soak.since + members.stage_named(row.turn.stage, is_canary=True).stage.soak
+    return row.soak.since + timedelta(seconds=min(row.turn.soak_seconds, 2**33))
+
+
+def with_soak(row: RunNode, case: Case, members: Members | None, now: datetime) -> RunNode:
+    """For a canary that soaks. One whose trigger may be about to fire soaks on."""
+    assert row.soak
+    is_time_up = now >= soak_ends(row, members)
+    # 0.2.0 kept no evidence, so a soak that ended under it stands.
+    if (why := _why_unhealthy(case, row.soak)) and not (is_time_up and row.soak.uptime is None):
+        return failed(row, f"it is a canary, and in its soak {why}", now)
+    if is_time_up and (why or not case.diagnosis.fires_at):
+        return row.replace(soak=row.soak.replace(is_over=True))
+    return row
+
+
+def _why_unhealthy(case: Case, soak: Soak) -> str:
+    node = case.node
+    if faults := case.diagnosis.faults:
+        return plain(f"it had {describe_faults(node, faults)}", 400)
+    if soak.uptime and node.boot_id not in ("", soak.uptime.boot_id):
+        return "it rebooted"
+    if node.is_down or (soak.uptime and node.uptime.ready_at != soak.uptime.ready_at):
+        return "it stopped being ready"
+    return ""
+
+
+def deleted(row: RunNode, last_seen: Case | None, may_be_replaced: bool, now: datetime) -> RunNode:
+    """Without a last view of the node, a deletion that may have been the patch's doing counts as that."""
+    if row.soak and not row.soak.is_over:
+        row = row.replace(deleted_at=now)
+        if last_seen and may_be_replaced and not last_seen.diagnosis.fires_at:
+            return row.replace(note="it was deleted in its soak while it was healthy, so another canary goes")
+        return failed(row, "it is a canary, and in its soak it was deleted", now)
+    if row.result is not Result.WAITING:
+        return row.replace(deleted_at=now, needs_successor=False) if row.stops or row.begun else row
+    row = row.replace(deleted_at=now)
+    if row.needs_successor:
+        return row.replace(result=Result.DELETED, note="no new node has taken its place")
+    if _had_a_step(last_seen) if last_seen else row.begun:
+        return failed(row, "it was deleted during its turn", now).replace(result=Result.DELETED)
+    return row.replace(result=Result.DELETED, note="it was deleted before any step", begun=False)
+
+
+def _had_a_step(case: Case) -> bool:
+    if not (case.record and case.progress):
+        return False
+    return not case.progress.may_end or bool(case.record.running and case.record.running.kind is Kind.STEP)
+
+
+def given_up(row: RunNode, by: str, now: datetime) -> RunNode:
+    """For a deleted node, after `kubectl draino retry`."""
+    return row.logged(LogEntry(now, "retried", plain(by, 300))).replace(stops=False, needs_successor=False)
+
+
+def replaced(row: RunNode, new: RunNode, node: Node, now: datetime) -> tuple[RunNode, RunNode]:
+    """The rows of a deleted node and of its successor, which counts as done and soaks in its place."""
+    assert row.turn
+    turn = row.turn.replace(result=Result.DONE, ended_at=now, after=node.versions)
+    soak = Soak(now, node.uptime) if turn.canary else None
+    return (
+        row.replace(needs_successor=False, begun=False, note=f"{node.name} has taken its place"),
+        new.replace(
+            result=Result.DONE, turn=turn, soak=soak, replaces=row.uid, note=f"it replaces {row.name}"
+        ),
+    )

@@ -1,0 +1,119 @@
+"""The leader's copy of one NodeRollRun: what is stored, and what it has learnt since."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+from draino_py.core.objects.node import Node
+from draino_py.core.objects.run import NodeRollRun, RunNode, RunSpec, pack
+from draino_py.core.objects.turn import Result, Turn, TurnResult
+from draino_py.core.policy.node_roll import Roll
+from draino_py.core.rolls.members import Members
+
+
+class Run:
+    def __init__(
+        self, spec: RunSpec, rows: Iterable[RunNode] = (), stored: NodeRollRun | None = None
+    ) -> None:
+        self.spec, self.stored = spec.replace(nodes=""), stored
+        self.name = stored.name if stored else spec.name
+        # By UID.
+        self.rows: dict[str, RunNode] = {}
+        self.counts: Counter[Result] = Counter()
+        # The UIDs of the nodes that have failed unanswered, that were deleted and await a successor, that
+        # soak, and that have joined.
+        self.failed: set[str] = set()
+        self.awaited: set[str] = set()
+        self.soaking: set[str] = set()
+        self.joined: set[str] = set()
+        # Whether a step may have run, so that its canaries are no longer trying what the nodes have now.
+        self.has_begun = False
+        # Only while this is the present run of a roll that can be used.
+        self.members: Members | None = None
+        # Each change has a number, and is stored once `saved` has reached it.
+        self._changes = self._saved = spec.changes
+        self._changed_at: dict[str, int] = {}
+        for row in rows:
+            self._index(row)
+        self._changes += stored is None
+
+    @property
+    def roll(self) -> Roll | None:
+        return self.members.roll if self.members else None
+
+    def owns(self, turn: Turn | TurnResult) -> bool:
+        """0.2.0 told the turns of one revision by that alone."""
+        is_old = turn.canary is None and not self.spec.standing
+        return turn.revision == self.spec.revision and (is_old or turn.round == self.spec.started_at)
+
+    def turn_of(self, node: Node) -> Turn | None:
+        turn = node.turn
+        return turn if turn and turn.roll == self.spec.roll and self.owns(turn) else None
+
+    def result_of(self, node: Node) -> TurnResult | None:
+        result = node.results.get(self.spec.roll)
+        return result if result and self.owns(result) else None
+
+    def put(self, row: RunNode) -> None:
+        if row != self.rows.get(row.uid):
+            self._index(row)
+            self._changed_at[row.uid] = self._change()
+
+    def drop(self, uid: str) -> None:
+        if row := self.rows.pop(uid, None):
+            self.counts[row.result] -= 1
+            self.joined.discard(uid)
+            self._change()
+
+    def amend(self, **changes: object) -> None:
+        if (spec := self.spec.replace(**changes)) != self.spec:
+            self.spec = spec
+            self._change()
+
+    def _change(self) -> int:
+        self._changes += 1
+        return self._changes
+
+    def _index(self, row: RunNode) -> None:
+        if old := self.rows.get(row.uid):
+            self.counts[old.result] -= 1
+        self.rows[row.uid] = row
+        self.counts[row.result] += 1
+        self.has_begun |= row.begun or row.result is Result.DONE
+        for uids, is_in in (
+            (self.failed, row.stops),
+            (self.awaited, row.needs_successor and row.deleted_at),
+            (self.soaking, row.soak and not (row.soak.is_over or row.deleted_at)),
+            (self.joined, row.result is Result.JOINED),
+        ):
+            uids.add(row.uid) if is_in else uids.discard(row.uid)
+
+    @property
+    def is_saved(self) -> bool:
+        return self._saved >= self._changes
+
+    def is_row_saved(self, uid: str) -> bool:
+        return self.stored is not None and self._changed_at.get(uid, 0) <= self._saved
+
+    def __contains__(self, uid: object) -> bool:
+        """Whether the stored run says that this node's turn has begun."""
+        row = self.rows.get(str(uid))
+        return bool(row and row.begun and self.is_row_saved(row.uid))
+
+    def confirm(self, stored: NodeRollRun, term: str) -> bool:
+        """Takes the object as the cluster has it now. Returns False if someone else has written it."""
+        if self.stored and stored.version == self.stored.version:
+            return True
+        if stored.spec is None or not (
+            stored.spec.term == term or (self.stored and stored.spec == self.stored.spec)
+        ):
+            return False
+        self.stored, self._saved = stored, stored.spec.changes
+        self._changed_at = {uid: change for uid, change in self._changed_at.items() if change > self._saved}
+        return True
+
+    def to_store(self, term: str) -> NodeRollRun:
+        summary = ", ".join(f"{self.counts[each]} {each}" for each in Result if self.counts[each])
+        spec = self.spec.replace(
+            term=term, changes=self._changes, summary=summary, nodes=pack(self.rows.values())
+        )
+        return NodeRollRun(self.name, spec, self.stored.version if self.stored else "")

@@ -1,0 +1,150 @@
+"""Which of a run's nodes are next: by stage, then by group, and past any node that must wait by itself."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import chain
+
+from draino_py.core.lifecycle.case import Case
+from draino_py.core.lifecycle.handlers.turn import SOAK
+from draino_py.core.lifecycle.waits import Reason, Wait
+from draino_py.core.rolls.candidates import proposal, why_skipped
+from draino_py.core.rolls.limits import EDIT_ROLL, STAGE, out_in_other_groups
+from draino_py.core.rolls.members import StageMembers
+from draino_py.core.rolls.results import soak_ends
+from draino_py.core.rolls.usage import Usage
+from draino_py.core.text import some
+from draino_py.core.values.times import format_time
+
+EMPTY_STAGE = Reason(
+    "empty-stage", "A stage with a `count` or a `soak` selects no node", EDIT_ROLL, "DrainoRollStopped", True
+)
+
+
+@dataclass(slots=True)
+class Next:
+    # The first stage that has a node to take, or that later stages must wait for.
+    stage: StageMembers | None = None
+    # The nodes that are ready for a turn, in queues that the same limits hold.
+    queues: list[Iterator[Case]] = field(default_factory=list)
+    # With no such node: what the stage waits for, unless that is only its skipped nodes.
+    wait: Wait | None = None
+    # By name, the nodes that were skipped on the way.
+    skipped: dict[str, tuple[Case, Wait]] = field(default_factory=dict)
+
+
+def next_nodes(usage: Usage) -> Next:
+    """A node that is cordoned only so that it runs empty counts as skipped."""
+    found, turns = Next(), usage.turns()
+
+    def ready(names: list[str], stage: StageMembers) -> Iterator[Case]:
+        for name in (each for each in names if each not in turns):
+            case = proposal(usage, name, stage)
+            if wait := why_skipped(case, usage):
+                found.skipped.setdefault(name, (case, wait))
+            else:
+                yield case
+
+    for stage in usage.members.stages.values():
+        found.stage, source = stage, _source_of(stage, usage)
+        if source is not stage and not stage.selected:
+            found.wait = Wait(EMPTY_STAGE, _why_empty(stage, usage))
+            return found
+        for group in _groups(source, usage) if free_places(stage, usage, counts_idle=False) else ():
+            queues = (ready(names, stage) for names in source.queues[group].values())
+            found.queues = [chain([first], each) for each in queues if (first := next(each, None))]
+            if found.queues:
+                return found
+        if wait := _why_not_over(stage, usage):
+            found.wait = wait
+            return found
+        if not _may_be_left(stage, source, usage):
+            return found
+    found.stage = None
+    return found
+
+
+def _source_of(stage: StageMembers, usage: Usage) -> StageMembers:
+    """Whose nodes it takes. A run with no canary gets one from the next stage that has a node to roll."""
+    stages = list(usage.members.stages.values())
+    if not stage.stage.has_canaries or stage.queues or any(each.canaries for each in stages):
+        return stage
+    later = next((each for each in stages[stages.index(stage) :] if each.queues), stage)
+    return stage if later.stage.has_canaries and stage.selected else later
+
+
+def _why_empty(stage: StageMembers, usage: Usage) -> str:
+    at = list(usage.members.stages.values()).index(stage)
+    return (
+        f"spec.stages[{at}].nodeSelector selects no node, so the later stages would have no canary; "
+        f"correct it, or remove the stage {stage.stage.name}"
+    )
+
+
+def _groups(stage: StageMembers, usage: Usage) -> list[str]:
+    """By name, but the group that has a node out comes first, as no other may go."""
+    if not stage.stage.one_at_a_time:
+        return list(stage.queues)
+    return sorted(stage.queues, key=lambda each: (bool(out_in_other_groups(usage, stage, each)), each))
+
+
+def free_places(stage: StageMembers, usage: Usage, *, counts_idle: bool = True) -> int:
+    """How many more nodes it may take."""
+    places = stage.stage.count if stage.queues or not stage.stage.has_canaries else 1
+    if places is None:
+        return len(usage.members.waiting)
+    under_way = (name for name, its, _ in usage.under_way() if its is stage)
+    return max(
+        places - len(stage.canaries) - sum(counts_idle or each not in usage.idle for each in under_way), 0
+    )
+
+
+def _why_not_over(stage: StageMembers, usage: Usage) -> Wait | None:
+    members, run, name = usage.members, usage.run, stage.stage.name
+    busy = [node for node, its, _ in usage.under_way() if its is stage and node not in usage.idle]
+    for row in usage.failures():
+        is_own = (
+            members.stage_named(row.turn.stage, is_canary=False) is stage
+            if row.turn
+            else row.name in stage.own
+        )
+        busy += [row.name] if is_own else []
+    if busy:
+        return Wait(STAGE, f"the stage {name} waits for {some(sorted(busy), 5)}")
+    if soaking := stage.canaries & run.soaking:
+        ends = max(soak_ends(run.rows[uid], members) for uid in soaking)
+        if ends > usage.fleet.now:
+            return Wait(SOAK, f"the stage {name} soaks until {format_time(ends)}", ends)
+        return Wait(STAGE, f"a canary of the stage {name} shows a condition that may be a fault")
+    return _why_not_trusted(stage, usage) if stage.stage.soak else None
+
+
+def _why_not_trusted(stage: StageMembers, usage: Usage) -> Wait | None:
+    """A canary that breaks just after its soak still keeps the next stage from beginning."""
+    stages, fleet = list(usage.members.stages.values()), usage.fleet
+    later = stages[stages.index(stage) + 1 :]
+    if any(each.done for each in later) or any(its in later for _, its, _ in usage.under_way()):
+        return None
+    unhealthy = fleet.whole.unhealthy | {
+        name for name in fleet.index.unavailable if fleet.index.nodes[name].is_down
+    }
+    if any(each.queues for each in later) and (
+        names := sorted(stage.done & usage.members.counted & unhealthy)
+    ):
+        return Wait(
+            STAGE, f"{some(names, 5)} of the stage {stage.stage.name} has become unhealthy since its turn"
+        )
+    return None
+
+
+def _may_be_left(stage: StageMembers, source: StageMembers, usage: Usage) -> bool:
+    """Whether the next stage may begin, when only nodes that must wait are left in this one."""
+    idle = [name for name, its, _ in usage.under_way() if its is stage and name in usage.idle]
+    if stage.stage.count and len(stage.canaries) >= stage.stage.count:
+        return True
+    if not (unfinished := source.waiting() + len(idle)):
+        return True
+    has_a_member = source.has_a_waiting_quorum_member() or any(
+        usage.fleet.index.nodes[each].is_quorum_member for each in idle
+    )
+    allowed = stage.stage.allow_unfinished
+    return allowed is not None and not has_a_member and unfinished <= allowed.of(len(stage.own))

@@ -1,0 +1,185 @@
+"""The status of a NodeRoll: its counts, what it waits for, and its conditions."""
+
+from collections.abc import Iterator, Mapping
+from datetime import datetime
+from enum import Enum, auto
+from itertools import islice
+
+from draino_py.core.lifecycle.gates import stops
+from draino_py.core.lifecycle.plan import NodeStatus
+from draino_py.core.lifecycle.waits import CHECKING, Wait
+from draino_py.core.objects.node_roll import NodeNote, NodeRoll, RollCondition, RollStatus
+from draino_py.core.objects.turn import Result
+from draino_py.core.policy.node_roll import Roll
+from draino_py.core.rolls import succession
+from draino_py.core.rolls.cache import RollCache
+from draino_py.core.rolls.limits import why_stopped
+from draino_py.core.rolls.members import StageMembers
+from draino_py.core.rolls.permits import RUN_NOT_READY as UNSTORED
+from draino_py.core.rolls.resources import INVALID, NO_RUNS, REPAIR_NOT_READY, RUN_NOT_READY
+from draino_py.core.rolls.stages import EMPTY_STAGE
+from draino_py.core.rolls.usage import Usage
+from draino_py.core.text import count, plain
+
+MOST_NODES_LISTED = 100
+
+
+class Course(Enum):
+    PROGRESSING = auto()
+    COMPLETE = auto()
+    FAILED = auto()
+
+
+# The conditions that are true in each. The second of each pair is the one that Flux reads.
+TRUE_IN = {
+    Course.PROGRESSING: ("Progressing", "Reconciling"),
+    Course.COMPLETE: ("Complete", "Ready"),
+    Course.FAILED: ("Failed", "Stalled"),
+}
+
+
+def unusable(resource: NodeRoll, reason: str, problem: str, now: datetime) -> RollStatus:
+    status = resource.status.replace(completed_at=None)
+    return _with_conditions(status, resource, Course.FAILED, reason, problem, now)
+
+
+def damaged_run(roll: Roll, cache: RollCache) -> str:
+    return next((name for name in sorted(cache.damaged) if name.rpartition("-")[0] == roll.name[:240]), "")
+
+
+def without_a_run(roll: Roll, resource: NodeRoll, cache: RollCache) -> RollStatus:
+    now, stored = cache.now, resource.status
+    if roll.problem:
+        return unusable(resource, INVALID, roll.problem, now)
+    if cache.resources.runs is None:
+        return unusable(resource, RUN_NOT_READY, NO_RUNS, now)
+    if name := damaged_run(roll, cache):
+        return unusable(resource, RUN_NOT_READY, f"the NodeRollRun {name} is damaged; delete it", now)
+    if later := succession.superseded_by(roll, cache):
+        return unusable(resource, "Superseded", succession.why_superseded(roll, later), now)
+    if stored.instance == cache.config.owner:  # Its run begins in a moment.
+        return stored
+    selected = [name for name, node in cache.index.nodes.items() if roll.selects(name, node.labels)]
+    if not any(name in cache.index.selected for name in selected):  # Another instance may have some.
+        return unusable(resource, "NoNodes", _no_nodes(roll, len(selected)), now)
+    claimed = stored.replace(instance=cache.config.owner, waits_for="")
+    return _with_conditions(claimed, resource, Course.PROGRESSING, "Rolling", "It has begun", now)
+
+
+def _no_nodes(roll: Roll, excluded: int) -> str:
+    advice = _aside(excluded) or "; compare it with `kubectl get nodes --show-labels`"
+    fields = "spec.nodeSelector, with spec.nodeNames," if roll.node_names else "spec.nodeSelector"
+    return f"{fields} selects no node that is older than the revision{advice}"
+
+
+def _aside(excluded: int) -> str:
+    return f"; the operator's label filter leaves out {count(excluded, 'node')}" if excluded else ""
+
+
+def status_of(
+    usage: Usage,
+    stage: StageMembers | None,
+    wait: Wait | None,
+    nodes: Mapping[str, NodeStatus],
+    cache: RollCache,
+) -> RollStatus:
+    run, members, resource, now = usage.run, usage.members, usage.resource, usage.fleet.now
+    if run.stored is None and run.name not in cache.refusals:
+        return resource.status
+    stored = resource.status if resource.status.started_at == run.spec.started_at else RollStatus()
+    current, failed = list(usage.under_way()), len(run.failed)
+    waiting = len(members.waiting) - sum(name in members.waiting for name in usage.turns())
+    done, withdrawn = run.counts[Result.DONE], run.counts[Result.WITHDRAWN]
+    total = done + len(current) + waiting + failed + withdrawn
+    notes = tuple(islice(_notes(usage, nodes), MOST_NODES_LISTED))
+    if not usage.is_unfinished:
+        waits_for, reason = "", ""
+    elif wait is None and notes and notes[0].message:
+        waits_for, reason = f"{notes[0].name}: {notes[0].message}", notes[0].reason
+    elif wait and wait.reason is CHECKING:  # It passes in a moment, and is not worth a write.
+        waits_for, reason = stored.waits_for, stored.waited.reason
+    else:
+        waits_for, reason = (wait.detail, str(wait.reason)) if wait else ("", "")
+    stage = current[0][1] if current else stage
+    status = RollStatus(
+        instance=cache.config.owner,
+        revision=run.spec.revision,
+        run=run.name if run.stored else resource.status.run,
+        started_at=run.spec.started_at,
+        stage=stage.stage.name if stage else "",
+        progress=f"{done}/{total}",
+        size=stored.size or total,
+        total=total,
+        done=done,
+        current=len(current),
+        waiting=waiting,
+        failed=failed,
+        withdrawn=withdrawn,
+        waits_for=plain(waits_for, 1000),
+        waited=stored.waited.switched(reason, now),
+        nodes=notes,
+        lost=() if run.stored else resource.status.lost,
+    )
+    course, why, message = _course(usage, status, wait)
+    # Whoever waits for the end of a roll may then delete its nodes, so the run must be stored by then.
+    if course is not Course.PROGRESSING and not (run.is_saved or run.name in cache.refusals):
+        return resource.status
+    if course is Course.COMPLETE:
+        status = status.replace(completed_at=run.spec.completed_at)
+    return _with_conditions(status, resource, course, why, message, now)
+
+
+def _course(usage: Usage, status: RollStatus, wait: Wait | None) -> tuple[Course, str, str]:
+    roll, run, excluded = usage.roll, usage.run, len(usage.members.excluded)
+    if wait and wait.reason is UNSTORED:
+        return Course.FAILED, RUN_NOT_READY, wait.detail
+    if usage.is_stopped or (run.failed and not (status.waiting or status.current)):
+        return Course.FAILED, RUN_NOT_READY if run.spec.failure else "NodeFailed", f"It {why_stopped(usage)}"
+    if not (status.total or usage.members.counted or run.counts[Result.DELETED] or run.counts[Result.FAILED]):
+        return Course.FAILED, "NoNodes", _no_nodes(roll, excluded)
+    if roll.repair_problem and (usage.is_unfinished or roll.is_standing):
+        return Course.FAILED, REPAIR_NOT_READY, roll.repair_problem
+    if wait and wait.reason is EMPTY_STAGE:
+        return Course.FAILED, "EmptyStage", wait.detail
+    if wait and wait.reason is stops.REPAIR_NOT_READY and not status.current:
+        return Course.FAILED, REPAIR_NOT_READY, wait.detail
+    if usage.is_unfinished or any(due <= usage.fleet.now for due in usage.members.asking.values()):
+        reason = "Paused" if roll.paused else "Rolling"
+        return Course.PROGRESSING, reason, f"{status.progress} nodes are done{_aside(excluded)}"
+    if roll.is_standing:
+        return Course.COMPLETE, "NoNodeAsks", f"No node shows spec.onlyIf{_aside(excluded)}"
+    left = f", and {status.withdrawn} withdrawn by a person" if status.withdrawn else ""
+    message = f"{count(status.done, 'node')} done{left}{_aside(excluded)}"
+    return Course.COMPLETE, "NodesWithdrawn" if left else "Done", message
+
+
+def _notes(usage: Usage, nodes: Mapping[str, NodeStatus]) -> Iterator[NodeNote]:
+    def note(name: str, state: str) -> NodeNote:
+        wait = nodes[name].wait if name in nodes else None
+        return (
+            NodeNote(name, state, str(wait.reason), plain(wait.detail, 500))
+            if wait
+            else NodeNote(name, state)
+        )
+
+    turns = usage.turns()
+    yield from (NodeNote(row.name, "failed", "roll-stopped", row.note) for row in usage.failures())
+    yield from (note(name, "current") for name in sorted(turns))
+    skipped = (name for name in nodes if name in usage.members.waiting and name not in turns)
+    yield from (note(name, "skipped") for name in sorted(skipped))
+
+
+def _with_conditions(
+    status: RollStatus, resource: NodeRoll, course: Course, reason: str, message: str, now: datetime
+) -> RollStatus:
+    was, conditions = {each.type: each for each in resource.status.conditions}, []
+    for its_course, types in TRUE_IN.items():
+        for type_ in types:
+            value, old = str(its_course is course), was.get(type_)
+            since = old.last_transition_time if old and old.status == value else now.replace(microsecond=0)
+            words = plain(message, 1000) if its_course is course or type_ == "Ready" else ""
+            conditions.append(RollCondition(type_, value, reason, words, resource.generation, since))
+    waits_for = plain(message, 1000) if course is Course.FAILED else status.waits_for
+    return status.replace(
+        observed_generation=resource.generation, conditions=tuple(conditions), waits_for=waits_for
+    )

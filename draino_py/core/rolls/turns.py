@@ -1,0 +1,112 @@
+"""Gives the waiting nodes of a run their turns, after every fault and every request has had its slot."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from heapq import heapify, heappop, heappush
+
+from draino_py.core.lifecycle.case import Case
+from draino_py.core.lifecycle.causes import ROLL
+from draino_py.core.lifecycle.gates import pods
+from draino_py.core.lifecycle.gates.turns import may_run_empty
+from draino_py.core.lifecycle.handlers.cordon import held
+from draino_py.core.lifecycle.handlers.drain import started_delay
+from draino_py.core.lifecycle.plan import Decision, Task
+from draino_py.core.lifecycle.planner import Planner
+from draino_py.core.lifecycle.waits import CHECK_FAILED, CHECKING, REFUSED, RETRY, Reason, Wait
+from draino_py.core.objects.turn import Clock
+from draino_py.core.rolls.candidates import proposal, why_skipped
+from draino_py.core.rolls.members import StageMembers
+from draino_py.core.rolls.stages import Next, free_places
+from draino_py.core.rolls.usage import Usage
+from draino_py.core.text import plain, some
+
+REPLACEMENT = Reason(
+    "replacement", "Its roll waits for a new node in place of a deleted one", RETRY, "DrainoRollStuck", True
+)
+
+
+def give_turns(usage: Usage, found: Next, no: Wait | None, planner: Planner) -> Wait | None:
+    """Returns what the run's next node waits for."""
+    members, wait = usage.members, no or found.wait
+    if found.queues and found.stage and not wait:
+        wait = _give(found.queues, found.stage, usage, planner)
+    elif not wait:
+        wait = _let_run_empty(found, usage, planner)
+    turns = usage.turns()
+    for name in sorted(members.skipped - found.skipped.keys() - turns.keys()):
+        case = proposal(usage, name, members.stages_for(usage.fleet.index.nodes[name])[-1])
+        found.skipped[name] = case, why_skipped(case, usage) or Wait(ROLL, "it waits for its turn")
+    for name, (case, own) in found.skipped.items():
+        if name not in turns:
+            _note_its_pods(case, own, usage)
+            planner.propose(case, Decision(wait=own, tasks=_looks(case, own, usage)))
+    if not no and (names := [row.name for row in usage.awaited()]):
+        return Wait(REPLACEMENT, f"no new node is ready in place of {some(names, 5)}")
+    return wait
+
+
+def _give(queues: list[Iterator[Case]], stage: StageMembers, usage: Usage, planner: Planner) -> Wait | None:
+    heads = [head for each in queues if (head := _head(each))]
+    heapify(heads)
+    first, looking = None, 0
+    while heads and free_places(stage, usage) > looking:
+        *_, case, queue = heappop(heads)
+        decision = _with_its_waits(held(case, usage.fleet), case, usage)
+        decision = replace(decision, tasks=decision.tasks | _looks(case, None, usage))
+        is_own = decision.wait is None or decision.wait.reason in (CHECKING, CHECK_FAILED, REFUSED)
+        if Task.LOOK in decision.tasks or first is None or not decision.wait:
+            decision = planner.propose(case, decision)
+        if wait := decision.wait:
+            first = first or (
+                wait if wait.reason.is_routine else replace(wait, detail=f"{case.node.name}: {wait.detail}")
+            )
+            looking += wait.reason is CHECKING
+        # Any other wait holds the rest of its queue as well.
+        has_a_slot = len(usage.unavailable("")) + looking <= usage.allowed(stage) - bool(looking)
+        if is_own and (has_a_slot or not looking) and (head := _head(queue)):
+            heappush(heads, head)
+    return first
+
+
+def _head(queue: Iterator[Case]) -> tuple[bool, str, Case, Iterator[Case]] | None:
+    case = next(queue, None)
+    return (case.node.is_quorum_member, case.node.name, case, queue) if case else None
+
+
+def _with_its_waits(decision: Decision, case: Case, usage: Usage) -> Decision:
+    """Before its turn a node has waited for what its roll has, unless the roll has skipped it."""
+    if not ((write := decision.write) and write.record and write.record.turn):
+        return decision
+    row, status, started_at = usage.row(case.node.name), usage.resource.status, usage.run.spec.started_at
+    clock = status.waited if status.run == usage.run.name else Clock()
+    if row.skipped and (since := row.delay.since if row.delay else row.copied):
+        clock = Clock(reason=str(ROLL), since=started_at).switched(row.skipped, since)
+    turn = write.record.turn.replace(clock=clock.switched("", usage.fleet.now))
+    return replace(decision, write=replace(write, record=write.record.replace(turn=turn)))
+
+
+def _looks(case: Case, wait: Wait | None, usage: Usage) -> Task:
+    """A node that was skipped for its pods stays in view until its turn."""
+    row = usage.row(case.node.name)
+    is_for_its_pods = row.delay or row.skipped in pods.OF_PODS or (wait and wait.reason in pods.OF_PODS)
+    return Task.LOOK if is_for_its_pods else Task.NONE
+
+
+def _let_run_empty(found: Next, usage: Usage, planner: Planner) -> Wait | None:
+    """Only skipped nodes are left. One whose pods will finish is cordoned, so that it gets no more."""
+    if not found.skipped:
+        return None
+    for case, wait in found.skipped.values():
+        if case.turn and case.delay and wait.reason in pods.HOLDS and may_run_empty(case, usage.fleet):
+            _give([iter([case])], usage.members.stages[case.turn.turn.stage], usage, planner)
+    name, (_, wait) = next(iter(found.skipped.items()))
+    more = f" ({len(found.skipped) - 1} more are skipped for now)" if len(found.skipped) > 1 else ""
+    return replace(wait, detail=f"{name}: {wait.detail}{more}")
+
+
+def _note_its_pods(case: Case, wait: Wait, usage: Usage) -> None:
+    """The run stores since when the node's pods have asked for time, so that a new leader knows."""
+    row = usage.row(case.node.name)
+    delay = started_delay(case, usage.fleet) if wait.reason in pods.HOLDS else row.delay
+    if wait.reason in pods.OF_PODS and (row.skipped, row.delay) != (wait.reason, delay):
+        usage.learnt.append(row.replace(skipped=str(wait.reason), delay=delay, note=plain(wait.detail, 500)))

@@ -1,0 +1,92 @@
+"""One run as one plan sees it: its turns, what is unavailable, and whether it has stopped."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from draino_py.core.lifecycle.fleet import Fleet
+from draino_py.core.objects.node_roll import NodeRoll
+from draino_py.core.objects.run import RunNode
+from draino_py.core.objects.turn import Turn, TurnResult
+from draino_py.core.policy.node_roll import Roll
+from draino_py.core.rolls.members import Members, StageMembers
+from draino_py.core.rolls.run import Run
+
+
+@dataclass(slots=True, eq=False)
+class Usage:
+    run: Run
+    members: Members
+    resource: NodeRoll
+    fleet: Fleet
+    # The names of the nodes that are cordoned only so that they run empty.
+    idle: set[str] = field(default_factory=set)
+    # What this plan has learnt of waiting nodes. It goes into the run afterwards, as the queues would move.
+    learnt: list[RunNode] = field(default_factory=list)
+
+    @property
+    def roll(self) -> Roll:
+        return self.members.roll
+
+    def row(self, name: str) -> RunNode:
+        node = self.fleet.index.nodes[name]
+        return self.run.rows.get(node.uid) or RunNode(name, node.uid)
+
+    def turns(self) -> dict[str, Turn]:
+        """By the node's name, with those that are being written. Failed and cancelled turns are left out."""
+        own = (
+            each
+            for each in self.fleet.turns.items()
+            if each[1].roll == self.roll.name and self.run.owns(each[1])
+        )
+        return {name: turn for name, turn in own if not ((row := self.row(name)).stops or row.cancelled_at)}
+
+    def failures(self) -> list[RunNode]:
+        return sorted((self.run.rows[uid] for uid in self.run.failed), key=lambda row: row.name)
+
+    def awaited(self) -> list[RunNode]:
+        return sorted((self.run.rows[uid] for uid in self.run.awaited), key=lambda row: row.name)
+
+    def under_way(self) -> Iterator[tuple[str, StageMembers, str]]:
+        """The name, the stage and the group of each node in a turn, or whose successor is awaited."""
+        turns: list[tuple[str, Turn | TurnResult]] = [*self.turns().items()]
+        turns += [(row.name, row.turn) for row in self.awaited() if row.turn]
+        for name, turn in turns:
+            yield name, self.members.stage_named(turn.stage, is_canary=bool(turn.canary)), turn.group
+
+    def is_canary(self, row: RunNode) -> bool:
+        if row.turn and row.turn.canary is None:
+            return self.members.stage_named(row.turn.stage, is_canary=False).stage.has_canaries
+        return bool(row.turn and row.turn.canary)
+
+    @property
+    def is_stopped(self) -> bool:
+        failures = self.failures()
+        is_over_the_limit = len(failures) >= self.roll.stop_after_failures
+        return bool(self.run.spec.failure) or is_over_the_limit or any(map(self.is_canary, failures))
+
+    @property
+    def is_unfinished(self) -> bool:
+        run = self.run
+        return bool(
+            self.members.waiting
+            or run.failed
+            or run.awaited
+            or run.soaking
+            or run.spec.failure
+            or self.turns()
+        )
+
+    def unavailable(self, apart_from: str) -> set[str]:
+        """The names of its nodes that are out. With no turn under way, a person's cordon does not count."""
+        fleet, counted = self.fleet, self.members.counted
+        ours = fleet.whole.taken_out.groups[None].keys() | fleet.turns.keys()
+        others = counted & fleet.index.unavailable
+        if all(name == apart_from for name, _, _ in self.under_way()):
+            others = {name for name in others if (node := fleet.index.nodes[name]).is_down or node.owner}
+        gone = {f"{row.name} (deleted)" for row in (*self.failures(), *self.awaited()) if row.deleted_at}
+        return ((counted & ours) | others | gone) - {apart_from}
+
+    def allowed(self, stage: StageMembers) -> int:
+        if own := stage.stage.max_unavailable:
+            return max(own.of(stage.stage.count or len(stage.own)), 1)
+        return max(self.roll.max_unavailable.of(len(self.members.counted)), 1)

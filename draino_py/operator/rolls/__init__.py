@@ -1,0 +1,1 @@
+"""NodeRolls and their runs: the watches, the writers, and the question to Prometheus."""

@@ -1,0 +1,98 @@
+# Written by `make generate`, from the declarations in draino_py/core/policy/.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: noderollruns.draino.dev
+  annotations:
+    helm.sh/resource-policy: keep
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    kustomize.toolkit.fluxcd.io/prune: disabled
+    draino.dev/schema: 39fd6a0b679b58a8
+spec:
+  group: draino.dev
+  scope: Cluster
+  names:
+    kind: NodeRollRun
+    plural: noderollruns
+    singular: noderollrun
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    additionalPrinterColumns:
+    - name: Roll
+      type: string
+      jsonPath: .spec.roll
+    - name: Revision
+      type: string
+      jsonPath: .spec.revision
+    - name: Nodes
+      type: string
+      jsonPath: .spec.summary
+    - name: Age
+      type: date
+      jsonPath: .spec.startedAt
+    schema:
+      openAPIV3Schema:
+        description: The record of one run of a NodeRoll. Only the operator writes it.
+        type: object
+        properties:
+          spec:
+            description: What happened.
+            type: object
+            properties:
+              roll:
+                description: The name of its NodeRoll.
+                type: string
+              number:
+                description: The runs of one roll count up from 1.
+                type: integer
+              startedAt:
+                description: When it began.
+                type: string
+                format: date-time
+              instance:
+                description: The operator that began it.
+                type: string
+              revision:
+                description: The roll's revision.
+                type: string
+              standing:
+                description: Whether the roll had onlyIf.
+                type: boolean
+              generation:
+                description: The generation of the roll that it was last judged against.
+                type: integer
+              completedAt:
+                description: When its last node was done.
+                type: string
+                format: date-time
+              closed:
+                description: A later run has begun, and this one never changes again.
+                type: boolean
+              failure:
+                description: Why it has stopped, if no node is the cause.
+                type: string
+              failedAt:
+                description: When it stopped for that.
+                type: string
+                format: date-time
+              term:
+                description: The leader's term that wrote it.
+                type: string
+              changes:
+                description: Counts its changes.
+                type: integer
+              summary:
+                description: How many nodes have each result.
+                type: string
+              nodes:
+                description: Each node's result, as JSON, gzip and base64. kubectl draino report shows it.
+                type: string
+            required:
+            - roll
+            - number
+            - startedAt
+            - instance
+        required:
+        - spec
