@@ -23,10 +23,13 @@ NEVER_STARTS = {"sandbox.draino/start-seconds": "never"}
 LEASES = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases"
 POLICIES = "/apis/draino.dev/v1alpha1/drainpolicies"
 ROLLS = "/apis/draino.dev/v1alpha1/noderolls"
+RUNS = "/apis/draino.dev/v1alpha1/noderollruns"
 REPORTS = "/apis/draino.dev/v1alpha1/drainreports"
 PLACEHOLDERS = "/api/v1/namespaces/draino-reserve/pods"
 REPAIR_PODS = "/api/v1/namespaces/draino-repair/pods"
 JOBS = "/apis/batch/v1/namespaces/draino-repair/jobs"
+PATCH = {"name": "patch", "cronJob": "patch"}
+REBOOT = {"name": "reboot", "cronJob": "reboot", "runOn": "Node", "reboots": True}
 
 # As variables, so that a test's own flags win.
 DEFAULTS = {"DRAINO_DRAIN_BUFFER": "0s", "DRAINO_MAX_CORDONED": "100%"}
@@ -368,9 +371,30 @@ def asking(**requests):
     return {"containers": [{"name": "main", "image": "simulated", "resources": resources}]}
 
 
+def await_crd(plane, name):
+    """Not `kubectl wait`, which fails if it reads the CRD before that has a condition."""
+    path = f"/apis/apiextensions.k8s.io/v1/customresourcedefinitions/{name}"
+
+    def is_established():
+        conditions = plane.api.get(path)["status"].get("conditions") or ()
+        return any((each["type"], each["status"]) == ("Established", "True") for each in conditions)
+
+    wait_for(is_established, f"the CRD {name}")
+
+
+def apply_with_crds(plane, *files):
+    applied = plane.kubectl("apply", "-o", "name", *(f"--filename={each}" for each in files)).stdout
+    for kind, name in (line.split("/") for line in applied.splitlines()):
+        if kind.startswith("customresourcedefinition"):
+            await_crd(plane, name)
+
+
+def install_base(plane):
+    apply_with_crds(plane, MANIFESTS / "rbac.yaml", MANIFESTS / "noderoll-crd.yaml")
+
+
 def install_crd(plane, folder):
-    plane.kubectl("apply", "-f", MANIFESTS / folder / "crd.yaml")
-    plane.kubectl("wait", "--for=condition=Established", "-f", MANIFESTS / folder / "crd.yaml")
+    apply_with_crds(plane, MANIFESTS / folder / "crd.yaml")
 
 
 def policy(name, **spec):
@@ -520,6 +544,93 @@ def await_roll(cluster, condition, containing="", name="patching", timeout=60):
         return wait_for(found, f"roll {name} to be {condition} with {containing!r}", timeout)
     except TimeoutError as error:
         raise TimeoutError(f"{error}: {cluster.api.get(f'{ROLLS}/{name}')['status']}") from None
+
+
+def add_pool(cluster, count):
+    """Nodes for `roll_pool`, and a spare one that takes their pods."""
+    cluster.add_node("spare")
+    return cluster.add_nodes(count, labels={"pool": "web"})
+
+
+def roll_pool(cluster, name="patching", **spec):
+    """Creates or replaces the spec of a roll of the pool `web`, which the probe of `catch_up` is not in."""
+    wanted = node_roll(name, nodeSelector={"matchLabels": {"pool": "web"}}, **spec)
+    if cluster.api.find(f"{ROLLS}/{name}"):
+        change = {"op": "replace", "path": "/spec", "value": wanted["spec"]}
+        cluster.api.patch(f"{ROLLS}/{name}", [change], "json")
+    else:
+        cluster.api.create(ROLLS, wanted)
+
+
+def delete_roll(cluster, name="patching"):
+    cluster.api.delete(f"{ROLLS}/{name}", missing_ok=False)
+    let_roll_act(cluster)
+
+
+def let_roll_act(cluster):
+    """Like `catch_up`, for a roll: it stores its run, then cordons, then drains, and then starts a step."""
+    for _ in range(4):
+        catch_up(cluster)
+
+
+def await_state(cluster, state, name="patching", timeout=30):
+    """Waits for the STATE of `kubectl get noderolls`, about the newest generation."""
+
+    def found():
+        stored = cluster.api.get(f"{ROLLS}/{name}")
+        status = stored["status"]
+        true = {each["reason"] for each in status.get("conditions", ()) if each["status"] == "True"}
+        return status["observedGeneration"] == stored["metadata"]["generation"] and state in true and status
+
+    try:
+        return wait_for(found, f"roll {name} to be {state}", timeout)
+    except TimeoutError as error:
+        raise TimeoutError(f"{error}: {cluster.api.get(f'{ROLLS}/{name}')['status']}") from None
+
+
+def report_rows(plugin, *flags, name="patching"):
+    return {row["node"]: row for row in plugin.json("report", name, *flags)["nodes"]}
+
+
+def results(plugin, *flags, name="patching"):
+    return {node: row["result"] for node, row in report_rows(plugin, *flags, name=name).items()}
+
+
+def cordoned_among(cluster, nodes):
+    return [node for node in nodes if cordoned(cluster, node)]
+
+
+def ever_cordoned(cluster, nodes):
+    """By their events, which stay when a node is deleted. Its Jobs go with it."""
+    return [node for node in nodes if "CordonSucceeded" in reasons(cluster, node)]
+
+
+def await_uncordoned(cluster, *nodes):
+    wait_for(lambda: not cordoned_among(cluster, nodes), f"{', '.join(nodes)} to be uncordoned")
+
+
+def reboot_when_drained(cluster, *nodes):
+    for node in nodes:
+        await_phase(cluster, node, "drained")
+        reboot(cluster, node)
+        await_uncordoned(cluster, node)
+
+
+def set_kernel(cluster, node, kernel):
+    cluster.api.patch(f"/api/v1/nodes/{node}/status", {"status": {"nodeInfo": {"kernelVersion": kernel}}})
+
+
+def annotate_pod(cluster, name, annotations):
+    cluster.api.patch(pod_path(cluster, name), {"metadata": {"annotations": annotations}})
+
+
+def closed_window():
+    return f"{ago(days=3):%a} 10pm-11pm"
+
+
+def given(cluster, step):
+    """The nodes that have had a Job of this step, in order."""
+    return [node for its_step, node in jobs_run(cluster) if its_step == step]
 
 
 def await_finished_jobs(cluster, number):

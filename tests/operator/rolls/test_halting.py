@@ -1,0 +1,173 @@
+"""Nothing starts without a yes: from the roll, from its gates, and from the pods."""
+
+from datetime import datetime
+
+import pytest
+
+from draino_py.sandbox.waiting import wait_for
+from tests.cli.plugin.running import started
+from tests.story import (
+    BROKEN,
+    NEVER_STOPS,
+    PATCH,
+    REBOOT,
+    ROLLS,
+    add_cron_job,
+    add_pod,
+    add_pool,
+    ago,
+    annotate_pod,
+    await_finished_jobs,
+    await_state,
+    await_step_started,
+    await_uncordoned,
+    cordoned,
+    cordoned_among,
+    delete_roll,
+    given,
+    heal,
+    is_ready,
+    jobs,
+    jobs_run,
+    let_finish,
+    let_roll_act,
+    let_stop,
+    pod,
+    reboot,
+    reboot_when_drained,
+    roll_pool,
+    terminating,
+    tried,
+)
+
+ON_COMPLETION = {"cluster-autoscaler.kubernetes.io/safe-to-evict": "on-completion"}
+
+
+@pytest.mark.parametrize("mishap", ["typo", "replaced"])
+def test_a_paused_roll_starts_no_step_after_a_typo_or_while_it_is_replaced(
+    cluster, draino, repair_jobs, mishap
+):
+    [node] = add_pool(cluster, 1)
+    add_cron_job(cluster, "patch", "never")
+    add_cron_job(cluster, "reboot")
+    started(cluster, draino)
+    roll_pool(cluster, steps=[PATCH, REBOOT])
+    await_step_started(cluster, node, "patch")
+    roll_pool(cluster, steps=[PATCH, REBOOT], paused=True)
+    await_state(cluster, "Paused")
+    let_finish(cluster, "patch")
+    wait_for(lambda: tried(cluster, node) == [("patch", "succeeded")])
+
+    if mishap == "typo":
+        roll_pool(cluster, steps=[PATCH, REBOOT], paused=True, windows=["Caturday 02:00-06:00"])
+        await_state(cluster, "InvalidSpec")
+    else:
+        delete_roll(cluster)
+        roll_pool(cluster, steps=[PATCH, REBOOT], paused=True)
+        await_state(cluster, "Paused")
+    let_roll_act(cluster)
+    assert jobs_run(cluster) == [("patch", node)]
+    assert cordoned(cluster, node)
+
+    roll_pool(cluster, steps=[PATCH, REBOOT])
+    await_finished_jobs(cluster, 2)
+    reboot(cluster, node)
+    await_state(cluster, "Done")
+    assert jobs_run(cluster) == [("patch", node), ("reboot", node)]
+
+
+def test_a_stopped_roll_that_is_deleted_and_created_again_patches_no_second_node(
+    cluster, draino, repair_jobs
+):
+    first, second = add_pool(cluster, 2)
+    add_pod(cluster, "slow", second, annotations=NEVER_STOPS)
+    add_cron_job(cluster, "patch", "never")
+    add_cron_job(cluster, "verify", exit_code="1")
+    started(cluster, draino)
+    spec = {"steps": [PATCH], "verify": {"cronJob": "verify"}, "maxUnavailable": 2}
+    roll_pool(cluster, **spec)
+    wait_for(lambda: terminating(cluster, "slow"))
+    let_finish(cluster, "patch")
+    await_state(cluster, "NodeFailed")
+    let_stop(cluster, "slow")
+    wait_for(lambda: not pod(cluster, "slow"))
+
+    delete_roll(cluster)
+    assert given(cluster, "patch") == [first]
+    await_uncordoned(cluster, second)
+
+    roll_pool(cluster, **spec)
+    await_state(cluster, "NodeFailed")
+    let_roll_act(cluster)
+    assert given(cluster, "patch") == cordoned_among(cluster, [first, second]) == [first]
+
+
+def add_batch_pod(cluster, node):
+    """It holds its node until `finish_batch_pod`."""
+    add_pod(cluster, "batch", node, annotations=ON_COMPLETION, restartPolicy="Never")
+
+
+def finish_batch_pod(cluster):
+    annotate_pod(cluster, "batch", {"sandbox.draino/run-seconds": "0"})
+    wait_for(lambda: not ((found := pod(cluster, "batch")) and is_ready(found)), "the pod to finish")
+
+
+def test_before_drain_is_asked_again_once_a_cordoned_node_has_run_empty(cluster, draino, repair_jobs):
+    [node] = add_pool(cluster, 1)
+    add_batch_pod(cluster, node)
+    add_cron_job(cluster, "patch")
+    add_cron_job(cluster, "ok-to-stop")
+    started(cluster, draino)
+    roll_pool(cluster, steps=[PATCH], beforeDrain={"cronJob": "ok-to-stop"})
+    wait_for(lambda: cordoned(cluster, node))
+    asked = len(jobs(cluster))
+
+    add_cron_job(cluster, "ok-to-stop", exit_code="1")
+    finish_batch_pod(cluster)
+    wait_for(lambda: len(jobs(cluster)) > asked)
+    assert jobs_run(cluster)[-1] == ("before-drain", node)
+    await_uncordoned(cluster, node)
+    assert given(cluster, "patch") == []
+
+
+def test_alerts_are_asked_again_once_a_cordoned_node_has_run_empty(cluster, draino, repair_jobs, prometheus):
+    [node] = add_pool(cluster, 1)
+    add_batch_pod(cluster, node)
+    add_cron_job(cluster, "patch")
+    # Prometheus scrapes a second operator, so that the test can raise the alert with a held node.
+    scraped = draino("--dry-run", "--node-label=pool=other", BROKEN)
+    rule = {"alert": "NodeOnHold", "expr": 'draino_held_nodes{reason="hold"} > 0'}
+    server = prometheus([{"name": "test", "rules": [rule]}], draino=[scraped])
+    started(cluster, draino, f"--prometheus-url=http://127.0.0.1:{server.port}")
+    roll_pool(cluster, steps=[PATCH], waitForAlerts=[{"alertname": "NodeOnHold"}])
+    wait_for(lambda: cordoned(cluster, node))
+
+    cluster.add_node("broken", labels={"pool": "other"}, annotations={"draino/hold": "true"})
+    cluster.set_condition("broken", BROKEN)
+    wait_for(lambda: server.alerts("firing"))
+    finish_batch_pod(cluster)
+    wait_for(lambda: jobs(cluster) or "NodeOnHold" in str(cluster.api.get(f"{ROLLS}/patching")["status"]))
+    assert given(cluster, "patch") == []
+
+    heal(cluster, "broken")
+    await_state(cluster, "Done")
+
+
+def test_a_pod_whose_notice_was_withdrawn_gets_a_whole_new_one(cluster, draino, grant):
+    def evict_after():
+        return pod(cluster, "training")["metadata"]["annotations"].get("draino/evict-after")
+
+    first, second = add_pool(cluster, 2)
+    add_pod(cluster, "training", first, annotations={"draino/notice": "1h"})
+    cluster.annotate(second, "draino/hold", "true")
+    grant("notice")
+    started(cluster, draino)
+    roll_pool(cluster)
+    old = datetime.fromisoformat(wait_for(evict_after))
+
+    cluster.annotate(second, "draino/hold", None)
+    wait_for(lambda: not evict_after(), "the notice to be withdrawn")
+    wait_for(lambda: ago(hours=-1, seconds=2) > old, "a new notice to differ from the old")
+    due = ago(hours=-1, seconds=1)
+    reboot_when_drained(cluster, second)
+    assert datetime.fromisoformat(wait_for(evict_after)) >= due
