@@ -3,6 +3,7 @@
 import argparse
 import sys
 import time
+from collections import defaultdict
 
 from tests.simulator.planted import FAULTS, plant
 
@@ -13,20 +14,34 @@ def main():
     parser.add_argument("--seconds", type=float, default=600)
     parser.add_argument("--plant", choices=FAULTS, help="put a fault into the planner first")
     parser.add_argument("--no-shrink", action="store_true")
+    parser.add_argument("--all", action="store_true", help="go on, and list each finding with its first seed")
+    parser.add_argument(
+        "--tell", metavar="WORDS", help="tell how the first story comes to the finding with these"
+    )
     options = parser.parse_args()
     if options.plant:
         plant(FAULTS[options.plant])
     from tests.simulator import stories  # Only now, so that it gets the planted code.
 
-    end = time.monotonic() + options.seconds
-    seed = options.seed
+    if options.tell:
+        story = stories.draw(options.seed)
+        print(stories.tell(story, next(each for each in stories.all_findings(story) if options.tell in each)))
+        return 1
+    end, seed, seeds = time.monotonic() + options.seconds, options.seed, defaultdict(list)
     while time.monotonic() < end:
-        if why := stories.failure(story := stories.draw(seed)):
+        story = stories.draw(seed)
+        if options.all:
+            for finding in stories.all_findings(story):
+                seeds[finding].append(seed)
+        elif why := stories.failure(story):
             print(f"Seed {seed} FAILS: {why}" if options.no_shrink else stories.tell(story))
             return 1
         seed += 1
-    print(f"{seed - options.seed} stories from seed {options.seed}, and no promise was broken")
-    return 0
+    for finding, found in sorted(seeds.items()):
+        print(f"{finding}: {len(found)} times, first in {found[:3]}")
+    ending = f"with {len(seeds)} findings" if seeds else "and no promise was broken"
+    print(f"{seed - options.seed} stories from seed {options.seed}, {ending}")
+    return 1 if seeds else 0
 
 
 if __name__ == "__main__":

@@ -3,7 +3,7 @@
 from draino_py.core.lifecycle.writes import BESIDE_THE_RECORD, Action
 from draino_py.core.objects.attempts import Kind
 from draino_py.core.objects.record import Phase
-from draino_py.core.policy.windows import parse_window
+from tests.simulator.specs import window
 
 
 def offences(node, policy, now):
@@ -25,18 +25,14 @@ def has_room(node, nodes, taken_out, limits):
     )
 
 
-def is_unhealthy(node, policy, now):
-    """Not for being down while its roll takes it down."""
-    record = node.own_record
-    is_drained = record and record.turn and record.phase is Phase.DRAINED
-    may_be_down = is_drained and (
-        record.turn.recipe["until"] != "Repaired" or (record.running and record.running.planned)
-    )
+def is_unhealthy(node, policy, now, has_rolls):
+    """Not for being down while a roll may be taking it down."""
+    may_be_down = has_rolls and node.own_record and node.record.phase is Phase.DRAINED
     return any(not (may_be_down and rule.type == "Ready") for rule in offences(node, policy, now))
 
 
-def too_many_offend(nodes, config, now):
-    offending = sum(is_unhealthy(node, config.policy_for(node.labels), now) for node in nodes)
+def too_many_offend(nodes, config, now, has_rolls):
+    offending = sum(is_unhealthy(node, config.policy_for(node.labels), now, has_rolls) for node in nodes)
     return config.limits.max_unhealthy and offending > config.limits.max_unhealthy.of(len(nodes))
 
 
@@ -82,12 +78,16 @@ class Gates:
         assert not (world.cluster_state.pause or self.policy.pause), "work starts under a pause"
         assert not (self.node.hold or self.node.leaving), "work starts on a node that is held, or leaving"
         assert not self.policy.problem, "work starts under a policy that cannot be used"
-        assert not too_many_offend(self.known, world.config, world.now), "work starts past --max-unhealthy"
+        assert not too_many_offend(self.known, world.config, world.now, world.applied), (
+            "work starts past --max-unhealthy"
+        )
 
     def check_window(self):
         windows, now = self.policy.drain_windows, self.world.now
-        if windows and self.node.turn:  # A roll's windows take the place of the policy's.
-            windows += tuple(map(parse_window, self.node.turn.recipe.get("windows", ())))
+        if windows:  # A roll's windows take the place of the policy's.
+            windows += tuple(
+                window(each) for _, spec in self.world.applied for each in spec.get("windows", ())
+            )
         if windows and not may_be_urgent(self.node, self.policy, now):
             assert any(each.contains(now) for each in windows), "work starts outside the window"
 
@@ -129,7 +129,9 @@ class Gates:
 
     def check_return(self):
         node, policy = self.node, self.policy
-        if node.turn and not node.record.started_at and not (node.hold or node.leaving):
+        if self.world.applied and not (
+            node.record.faults or node.record.started_at or node.hold or node.leaving
+        ):
             return  # It gives its turn back, and was never touched.
         assert not (policy.skip_uncordon or node.leaving or node.hold), "a node returns against a stop"
         for rule in node.record.conditions:

@@ -9,6 +9,7 @@ from draino_py.core.objects.attempts import Ending, Kind
 from draino_py.core.objects.record import Phase
 from draino_py.core.values.keys import DRAIN_CONDITION, RETRY_ANNOTATION
 from tests.simulator.gates import may_be_urgent, offences
+from tests.simulator.specs import step_of
 from tests.simulator.world import drain_key
 
 MUST_SAY_WHY = set(Stage) - {Stage.HEALTHY, Stage.DRAINING}
@@ -81,13 +82,12 @@ class Guarantees:
                 or before.is_asked_to_retry
             ), "a drain runs again"
         if new and not old and write.action is not Action.ADOPT:
-            is_wanted = before.request or after.turn or offences(before, landed.request.policy, landed.at)
+            is_wanted = (
+                before.request or self.world.applied or offences(before, landed.request.policy, landed.at)
+            )
             assert is_wanted, "a node is taken out for no cause of its own"
         if old and old.fenced and not (new and new.fenced):
             assert before.has_status("Ready", "True"), "the fence is lifted from a node that is not back"
-        had_one, has_one = (each and each.turn and "verify" in each.turn.recipe for each in (old, new))
-        if had_one and new and not (has_one or landed.request.policy.verify):
-            self._owe_a_check.discard((old.uid, old.cordoned_at))  # A person took it out of the roll.
         if write.begins_a_repair:
             self._count_repair(landed)
         getattr(self, f"_check_{write.action.name.lower()}", lambda _: None)(landed)
@@ -158,25 +158,18 @@ class Guarantees:
         if job.attempt.kind is not Kind.STEP:
             return
         assert node.is_down or node.uid not in world.occupied, "a step starts on a node that has a pod"
-        twins = [each for each in world.jobs.ever if each is not job and each.has_run]
-        if job.attempt.planned:  # A roll needs its step to have worked, in its order and for its revision.
-            twins = [
-                each for each in twins if each.attempt.planned or self._serves_the_roll(each, node.record)
-            ]
-        same = (job.incident, job.attempt.source)
-        assert all((each.incident, each.attempt.source) != same for each in twins), "a step runs twice"
         assert not world.cluster_state.pause, "a step's Job is made under a pause"
-        check, turn = node.record.check, node.record.turn
-        is_taken_out = check and check.cron_job == "roll-verify" and not (turn and "verify" in turn.recipe)
-        if (check and not is_taken_out) or self.policy(node).verify:
+        if self.policy(node).verify and not step_of(job.attempt.source):
             self._owe_a_check.add(job.incident[:2])
-
-    def _serves_the_roll(self, job, record):
-        turn, started_at = record.turn, job.attempt.started_at
-        has_worked = (job.succeeded or job.attempt.reboots) and any(
-            (each.started_at, each.result) == (started_at, "succeeded") for each in record.attempts
-        )
-        return has_worked and started_at >= turn.round and len(turn.recipe.get("steps", ())) <= 1
+        same = (job.incident, job.attempt.source)
+        twins = [
+            e
+            for e in world.jobs.ever
+            if e is not job and e.has_run and (e.incident, e.attempt.source) == same
+        ]
+        # A roll without steps runs the policy's first. The six rules count a roll's own steps.
+        borrowers = sum(spec["until"] == "Repaired" and "steps" not in spec for _, spec in world.applied)
+        assert step_of(job.attempt.source) or len(twins) <= borrowers, "a step runs twice"
 
     def on_remediator_uncordon(self, node):
         record = node.own_record

@@ -24,6 +24,8 @@ class Job:
     incident: tuple
     has_run: bool = False
     succeeded: bool | None = None
+    # The leader has had every chance to see that it worked, so it cannot time out.
+    is_judged: bool = False
 
     @property
     def is_remediation(self):
@@ -139,6 +141,7 @@ class Jobs:
         self.present[key] = job
         self.ever.append(job)
         self.world.tell("job", job)
+        self.world.tell("job_made", job)
         return True
 
     def collect(self, key):
@@ -168,6 +171,11 @@ class Jobs:
         else:
             del self.present[key]
         return True
+
+    def next_to_finish(self):
+        return next(
+            (job for job in self.present.values() if job.succeeded is None and self.can_start(job)), None
+        )
 
     def can_start(self, job):
         node = self.world.nodes.get(job.name)

@@ -4,14 +4,11 @@ from dataclasses import replace
 
 from draino_py.core.lifecycle.cache import NodeCache
 from draino_py.core.lifecycle.cluster_state import Pause
-from draino_py.core.lifecycle.rolls.memos import ended
-from draino_py.core.objects.attempts import Kind
 from draino_py.core.objects.node import Request
-from draino_py.core.objects.turn import Result
 from draino_py.core.policy.amounts import Amount
 from draino_py.core.values import keys
-from draino_py.core.values.times import format_exact_time
-from tests.simulator.settings import ASKS, LABELS, NAMES, TYPES, draw_roll
+from tests.simulator.effects import finish, reboot
+from tests.simulator.settings import LABELS, NAMES, TYPES
 from tests.simulator.world import Replica
 
 # Each move, with how often it is drawn.
@@ -71,7 +68,7 @@ def a_kubelet_reports(world, dice):
 
 @move(1)
 def a_node_reboots(world, dice):
-    world.edit(name := pick(world, dice), boot_id=str(dice.random()))
+    reboot(world, name := pick(world, dice))
     return name
 
 
@@ -117,22 +114,6 @@ def a_job_moves_on(world, dice):
     return job.name, job.attempt.name, {None: "starts", True: "succeeds", False: "fails"}[job.succeeded]
 
 
-def finish(world, job, *, succeeded, heals):
-    job.has_run, job.succeeded, node = True, succeeded, world.nodes.get(job.name)
-    if not (succeeded and node and node.uid == job.uid) or job.attempt.kind is not Kind.STEP:
-        return
-    if job.attempt.reboots:
-        world.edit(job.name, boot_id=f"at {world.now}")
-    if heals and not (job.attempt.fences and node.unreachable):
-        heal(world, job.name)
-        world.set_condition(job.name, ASKS, "False")
-
-
-def heal(world, name):
-    for type_, status in {"Ready": "True", **dict.fromkeys(TYPES, "False")}.items():
-        world.set_condition(name, type_, status)
-
-
 @move(1)
 def jobs_are_refused_or_cannot_start(world, dice):
     jobs = world.jobs
@@ -164,25 +145,12 @@ def someone_annotates(world, dice):
 
 @move(0.7)
 def someone_requests_or_cancels_a_drain(world, dice):
-    request = dice.choice([None, Request(world.now, "by someone")])
-    world.edit(name := pick(world, dice), request=request)
-    return name, "request" if request else "cancel"
-
-
-@move(1)
-def someone_retries(world, dice):
-    retry(world, name := pick(world, dice))
-    return name
-
-
-def retry(world, name):
-    node = world.nodes.get(name)
-    if (
-        node
-        and (record := node.own_record)
-        and (record.quarantine or record.has_left_pods or record.is_in_service)
-    ):
-        world.annotate(name, keys.RETRY_ONCE_ANNOTATION, format_exact_time(record.queued_at))
+    node = world.nodes.get(name := pick(world, dice))
+    if node and node.request:
+        world.rolls.cancel(name)
+        return name, "cancel"
+    world.edit(name, request=Request(world.now, "by someone"))
+    return name, "request"
 
 
 @move(0.3)
@@ -199,69 +167,6 @@ def running(world, job):
     record = (node := world.nodes.get(job.name)) and node.own_record
     is_seen = record and record.running and record.running.created
     return [job.attempt] if is_seen and record.running.started_at == job.attempt.started_at else []
-
-
-@move(0.8)
-def a_roll_is_applied(world, dice):
-    """A new one, or a new revision of one that is there."""
-    name, spec = dice.choice(["one", "one", "two"]), draw_roll(dice)
-    world.rolls.apply(name, spec | {"revision": str(world.now)})
-    return name, spec
-
-
-@move(0.4)
-def a_roll_is_edited_or_deleted(world, dice):
-    if not (old := world.rolls.resources.get(dice.choice(["one", "one", "two"]))):
-        return None
-    reordered = {"steps": old.spec["steps"][::-1]} if "steps" in old.spec else {}
-    edit = dice.choice(
-        [
-            None,
-            {"paused": True},
-            {"paused": False, **reordered},
-            {"maxUnavailable": 2},
-            {"maxPodDelay": "30s"},
-        ]
-    )
-    world.rolls.apply(old.name, {**old.spec, **edit}) if edit else world.rolls.delete(old.name)
-    return old.name, edit or "deleted"
-
-
-@move(0.3)
-def someone_cancels_a_turn(world, dice):
-    cancel(world, name := pick(world, dice))
-    return name
-
-
-def cancel(world, name):
-    if (node := world.nodes.get(name)) and (turn := node.turn):
-        memo = ended(node, turn, Result.WITHDRAWN, "", turn.clock, world.now)
-        world.edit(name, memos={**node.memos, turn.roll: memo})
-
-
-@move(0.5)
-def a_node_asks_for_a_reboot(world, dice):
-    world.set_condition(name := dice.choice(NAMES), ASKS, status := dice.choice(["True", "True", "False"]))
-    return name, status
-
-
-@move(0.4)
-def an_alert_or_a_workload_changes(world, dice):
-    world.rolls.firing = dice.choice([[], [], [{"alertname": "Down", "severity": "critical"}]])
-    world.rolls.unready = set(dice.choice([(), (), NAMES]))
-    world.reconcile()
-    return world.rolls.firing, sorted(world.rolls.unready)
-
-
-@move(1)
-def a_pod_asks_for_time(world, dice):
-    notice = "16m" if len(world.rolls.asks) % 2 else "40s"
-    asks = dice.choice(
-        [{}, {keys.HOLD_ANNOTATION: "true"}, {keys.HOLD_ANNOTATION: "true"}, {keys.NOTICE_ANNOTATION: notice}]
-    )
-    world.rolls.asks[name := pick(world, dice)] = asks
-    world.reconcile()
-    return name, asks
 
 
 @move(0.2)
@@ -368,9 +273,17 @@ def a_write_goes_wrong(world, dice):
 
 def a_task_moves_on(world, dice):
     if dice.random() < 0.5:
-        world.look_at_pods() or world.rolls.write_a_status()
+        world.look_at_pods()
     elif world.leader.fresh and world.jobs.catch_up():
         world.reconcile()
+
+
+def a_write_of_a_roll_moves_on(world, dice):
+    world.rolls.move_on(dice)
+
+
+def a_write_of_a_roll_goes_wrong(world, dice):
+    return world.rolls.go_wrong(dice)
 
 
 def everything_arrives(world, dice):
@@ -384,25 +297,8 @@ DELAYS = {
     a_write_moves_on: 30,
     a_write_goes_wrong: 4,
     a_task_moves_on: 8,
+    a_write_of_a_roll_moves_on: 12,
+    a_write_of_a_roll_goes_wrong: 2,
     the_term_ends: 2,
     everything_arrives: 8,
 }
-OF_ROLLS = (
-    a_roll_is_applied,
-    a_pod_asks_for_time,
-    a_node_asks_for_a_reboot,
-    a_node_reboots,
-    a_drain_ends,
-    a_job_moves_on,
-    time_passes,
-)
-OF_REPAIRS = (
-    a_broken_node_dies,
-    someone_cordons_or_uncordons,
-    a_drain_ends,
-    a_job_moves_on,
-    jobs_are_refused_or_cannot_start,
-    the_watch_on_jobs_falls_silent,
-    time_passes,
-    a_node_heals,
-)

@@ -1,213 +1,233 @@
-"""The NodeRolls and the pods of the simulated cluster, and what a roll and a pod are promised."""
+"""All that touches the planner's interfaces for rolls: the leader's part, and the plugin's commands."""
 
+from contextlib import suppress
 from dataclasses import replace
-from datetime import timedelta
 
-from draino_py.core.drain.asks import look_at
-from draino_py.core.lifecycle.cluster_state import Alerts
-from draino_py.core.lifecycle.rolls.resources import own_rolls
-from draino_py.core.lifecycle.writes import Action
-from draino_py.core.objects.attempts import Kind
-from draino_py.core.objects.node_roll import NodeRoll
-from draino_py.core.objects.turn import Result
-from draino_py.core.policy.windows import parse_window
-from draino_py.core.values.durations import parse_duration
-from draino_py.core.values.keys import HOLD_ANNOTATION, NOTICE_ANNOTATION, RETRIED_ANNOTATION
-from draino_py.core.values.times import format_exact_time
-from tests.core.builders import pod
+import msgspec
+
+from draino_py.core.errors import Refused
+from draino_py.core.lifecycle.cluster_state import Alerts, ClusterState
+from draino_py.core.lifecycle.forecast import cache_of
+from draino_py.core.objects.node_roll import NodeRoll, RollStatus
+from draino_py.core.objects.stored import convert_stored
+from draino_py.core.objects.turn import decode_requests
+from draino_py.core.rolls import commands
+from draino_py.core.rolls.cache import RollCache
+from draino_py.core.rolls.planner import plan
+from draino_py.core.rolls.report import report
+from draino_py.core.rolls.resources import Resources, own_rolls
+from draino_py.core.rolls.succession import expired
+from draino_py.core.values.keys import REQUEST_ANNOTATION, ROLL_REQUESTS_ANNOTATION
+from tests.simulator.runs import Runs
+
+BY = "someone"
 
 
 class Rolls:
     def __init__(self, world):
-        self.world = world
+        self.world, self.runs = world, Runs()
         self.resources: dict[str, NodeRoll] = {}
         self.firing = []
-        # By the node's name: the annotations of its pod, and its evicted workloads that are not ready.
-        self.asks: dict[str, dict] = {}
-        self.unready: set[str] = set()
-        # The nodes whose pods the leader has looked at.
-        self.looked: set[str] = set()
+        # It goes up when a spec changes.
+        self._edits = 0
+        self._own, self._last_view = (), (None, None)
+        self.begin_term()
+
+    @property
+    def asks(self):
+        return self.world.pods.asks
+
+    @asks.setter
+    def asks(self, asks):
+        self.world.pods.asks = asks
+
+    @property
+    def version(self):
+        return self._edits, self.runs.version
+
+    # What people do to the resources.
 
     def apply(self, name, spec):
         old = self.resources.get(name) or NodeRoll(name, spec, created=self.world.now)
-        self._store(replace(old, spec=spec, generation=old.generation + 1))
+        self.resources[name] = replace(old, spec=spec, generation=old.generation + 1)
+        self.world.last_specs[name] = spec
+        self._note_an_edit(name, spec)
 
     def delete(self, name):
         self.resources.pop(name, None)
-        self.world.reconfigure(self.world.config)
+        self._note_an_edit(name, None)
 
-    def accept_losses(self):
-        for each in list(self.resources.values()):
-            self._store(replace(each, annotations={RETRIED_ANNOTATION: format_exact_time(self.world.now)}))
+    def _note_an_edit(self, name, spec):
+        self._edits += 1
+        self._own = own_rolls(self.resources.values(), self.world.config.owner)
+        self.world.tell("roll", name, spec)
+        self._publish()
 
-    def _store(self, resource):
-        self.resources[resource.name] = resource
-        self.world.reconfigure(self.world.config)
+    def delete_run(self, name):
+        """Returns whether the roll had one."""
+        if (run := self.resources[name].status.run) not in self.runs.stored:
+            return False
+        self.world.tell("run_deleted", name)
+        self.runs.delete(run)
+        return True
 
-    def in_force(self):
-        return own_rolls(self.resources.values(), "draino")
+    # The leader.
+
+    def begin_term(self):
+        self.cache = RollCache(self.world.config, self.world.now)
+        self.runs.relist()
+        self._known = Resources(dict(self.resources), self._own, self.runs.seen)
+
+    def plan(self, state):
+        world = self.world
+        state = replace(state, alerts=Alerts(world.now, self.firing))
+        return plan(world.leader.cache, self.cache, self._known, state, world.now)
+
+    def _publish(self):
+        self._known = Resources(dict(self.resources), self._own, self.runs.seen)
+        self.world.reconcile()
+
+    @property
+    def is_backing_off(self):
+        return bool(self.cache.refusals)
+
+    def catch_up(self):
+        """Does one thing that is due. Returns whether there was one."""
+        deeds = (self._deliver_a_run, self._serve_a_run, self._send_a_run, self.write_a_status, self._prune)
+        return any(deed() for deed in deeds)
+
+    def move_on(self, dice):
+        deeds = [self._deliver_a_run, self._serve_a_run, self._send_a_run, self.write_a_status]
+        any(deed() for deed in dice.sample(deeds, len(deeds)))
+
+    def go_wrong(self, dice):
+        """A run's write is lost on its way, or refused."""
+        if not (self.runs.sent or self._send_a_run()):
+            return None
+        run = self.runs.sent.pop(dice.randrange(len(self.runs.sent)))
+        if is_refused := run.spec.term == self.cache.term and dice.random() < 0.5:
+            self.cache.refusals[run.name] = "denied by a webhook"
+            self.world.reconcile()
+        return run.name, "refused" if is_refused else "lost"
+
+    def _send_a_run(self):
+        on_their_way = {each.name for each in self.runs.sent if each.spec.term == self.cache.term}
+        run = next((each for each in self.world.roll_plan.unsaved if each.name not in on_their_way), None)
+        if run:
+            self.runs.sent.append(run.to_store(self.cache.term))
+        return bool(run)
+
+    def _serve_a_run(self):
+        if not self.runs.sent:
+            return False
+        self.runs.serve(run := self.runs.sent[0])
+        if run.spec.term == self.cache.term and self.cache.refusals.pop(run.name, None):
+            self.world.reconcile()
+        return True
+
+    def _deliver_a_run(self):
+        if not self.runs.inbox:
+            return False
+        self.runs.deliver()
+        self._publish()
+        return True
 
     def write_a_status(self):
         """Returns whether one was due."""
-        for name, status in self.world.plan.rolls.items():
+        for name, status in self.world.roll_plan.statuses.items():
             if name in self.resources and status != self.resources[name].status:
-                self._store(replace(self.resources[name], status=status))
+                stored = convert_stored(msgspec.to_builtins(status), RollStatus)
+                self.resources[name] = replace(self.resources[name], status=stored)
+                self._publish()
                 return True
         return False
 
-    def look(self, name):
-        node, world = self.world.nodes.get(name), self.world
-        if name not in self.looked or node is None:
-            return None
-        case = world.plan.cases.get(name)
-        pods = [pod(annotations=self.asks.get(name, {}))] if node.uid in world.occupied else []
-        return look_at(pods, (case.policy if case else world.config.policy).pods)
+    def _prune(self):
+        names = expired(self.cache, self.world.roll_plan.with_turns) if self.world.leader.fresh else []
+        for name in names[:1]:
+            self.world.tell("run_deleted", self.runs.seen[name].spec.roll)
+            self.runs.delete(name)
+        return bool(names)
 
-    def state(self):
-        return {
-            "rolls": {name: each.status for name, each in self.resources.items()},
-            "alerts": Alerts(self.world.now, self.firing),
-            "look": self.look,
-            "unready": {name: ["ns/pod"] * (name in self.unready) for name in self.world.nodes},
-        }
+    # What a person reads.
 
+    def state_of(self, name):
+        """The true condition and its reason, unless they are about an earlier spec."""
+        resource = self.resources[name]
+        for type_ in ("Complete", "Failed", "Progressing"):
+            if (each := resource.status.condition(type_)) and each.observed_generation == resource.generation:
+                return type_, each.reason
+        return None, None
 
-class RollPromises:
-    """Said again without the planner. Each is checked on what the leader knew when it planned."""
+    def waits_for(self, name):
+        return self.resources[name].status.waits_for
 
-    def __init__(self, world):
-        self.world, self._drained_in, self._failed_a_check = world, {}, set()
+    def report(self, name, revision=None):
+        """The rows, or none if the command is refused."""
+        with suppress(Refused):
+            return report(name, revision, *self._view())[1]
+        return []
 
-    def on_planned(self, write):
-        node, record = write.node, write.record
-        if record and record.turn and not node.own_record and write.action is not Action.NOTE:
-            self._check_new_turn(node, record.turn)
-        if write.action is Action.START:
-            self._check_pods(node, record)
-        if write.action is Action.REPAIR and record.turn and record.running.kind is Kind.STEP:
-            self._check_step(record.turn, record.running)
+    def _view(self):
+        """As the plugin makes it."""
+        world = self.world
+        if self._last_view[0] != (key := (world.now, world.version, self.version)):
+            cache, nodes = RollCache(world.config, world.now), world.nodes.values()
+            resources = Resources(dict(self.resources), self._own, dict(self.runs.stored))
+            known = cache_of(nodes, world.config, {}, world.now)
+            self._last_view = key, (cache, plan(known, cache, resources, ClusterState(), world.now, 0)[1])
+        return self._last_view[1]
 
-    def _check_step(self, turn, attempt):
-        """Whatever else keeps the node out, a roll's own step obeys that roll."""
-        if not (attempt.planned and "steps" in turn.recipe):  # A borrowed step may be due for a fault.
-            return
-        windows, resource = turn.recipe.get("windows"), self.world.rolls.resources.get(turn.roll)
-        assert not windows or any(parse_window(each).contains(self.world.now) for each in windows), (
-            "a roll's step starts outside its window"
+    # The plugin's commands. Each does nothing if it is refused.
+
+    def cancel(self, name, roll=None):
+        """Returns the rolls that the node has left. It names the roll only if the plugin asks which."""
+        node, (cache, _) = self.world.nodes[name], self._view()
+        for named in (None, roll):
+            with suppress(Refused):
+                command = commands.cancel(node, cache, BY, named)
+                for each in command.rolls:
+                    self.world.tell("cancel", each, node.uid)
+                self._annotate(node, command)
+                return command.rolls
+        return ()
+
+    def retry(self, name, roll=None):
+        cache, _ = self._view()
+        runs = filter(None, map(cache.latest, cache.rolls))
+        if lost := [run for run in runs if any(row.name == name for row in commands.lost_nodes(run))]:
+            for run in lost:
+                self._give_up_on_lost_nodes(run)
+        elif node := self.world.nodes.get(name):
+            self._retry(node, cache, roll)
+
+    def retry_roll(self, name):
+        cache, _ = self._view()
+        if run := cache.latest(name):
+            for node in commands.failed_nodes(run, cache):
+                self._retry(self.world.nodes[node.name], cache, name)
+            self._give_up_on_lost_nodes(run)
+
+    def _retry(self, node, cache, roll):
+        with suppress(Refused):
+            command = commands.retry(node, cache, BY, roll)
+            for each in command.rolls:
+                self.world.tell("retry", each, node.uid)
+            self._annotate(node, command)
+
+    def _give_up_on_lost_nodes(self, run):
+        if annotations := commands.give_up_on_lost_nodes(run, BY):
+            for row in commands.lost_nodes(run):
+                self.world.tell("retry", run.spec.roll, row.uid)
+            self.resources[run.spec.roll] = replace(self.resources[run.spec.roll], annotations=annotations)
+            self._edits += 1
+            self._publish()
+
+    def _annotate(self, node, command):
+        merged = {key: each for key, each in {**node.annotations, **command.annotations}.items() if each}
+        self.world.edit(
+            node.name,
+            annotations=merged,
+            request=None if REQUEST_ANNOTATION in command.annotations else node.request,
+            roll_requests=decode_requests(merged.get(ROLL_REQUESTS_ANNOTATION, ""), node.uid),
         )
-        assert not (resource and resource.spec.get("paused")), "a step starts in a paused roll"
-
-    def _check_new_turn(self, node, turn):
-        world, resource = self.world, self.world.rolls.resources[turn.roll]
-        spec, cache = resource.spec, world.leader.cache
-        known = cache.index.nodes.values()
-        asked = [each.write for each in world.requests if each.sender is world.leader and each.write.record]
-        turns = {each.name: each.turn for each in known if each.turn}
-        turns |= {
-            each.node.name: each.record.turn
-            for each in asked
-            if each.record.turn and not each.node.own_record
-        }
-        own = {name: each for name, each in turns.items() if each.roll == turn.roll}
-        assert len(own) < spec["maxUnavailable"], "a turn passes its roll's limit"
-        assert not spec.get("paused"), "a turn begins in a paused roll"
-        assert not (spec.get("waitForAlerts") and world.rolls.firing), "a turn begins while an alert fires"
-        failed = [name for name in own if (each := cache.index.nodes[name].own_record) and each.quarantine]
-        assert not failed, "a turn begins after a node has failed"
-        accepted = resource.annotations.get(RETRIED_ANNOTATION, "")
-        lost = [each for each in resource.status.lost if format_exact_time(each.lost_at) > accepted]
-        assert all(each.is_replaced for each in lost), "a turn begins after a node has vanished"
-        memo = node.memos.get(turn.roll)
-        has_had_it = memo and memo.revision == turn.revision and memo.result is not Result.WAITING
-        assert not has_had_it or "onlyIf" in spec, "a node has a second turn"
-        places = {
-            (each.stage, each.group) for name, each in own.items() if not _has_failed(cache.index.nodes[name])
-        }
-        assert places <= {(turn.stage, turn.group)}, "two stages or zones go at once"
-        if spec.get("stages") and turn.stage != "canary" and "onlyIf" not in spec:
-            self._check_canary(turn, known, parse_duration(spec["stages"][0]["soak"]))
-
-    def _check_canary(self, turn, known, soak):
-        memos = (each.memos.get(turn.roll) for each in known)
-        ends = [
-            each.ended_at
-            for each in memos
-            if each and (each.revision, each.stage, each.result) == (turn.revision, "canary", Result.DONE)
-        ]
-        assert ends or turn.stage == "(control plane)", "a stage goes before the canary"
-        assert all(self.world.now >= each + soak for each in ends), "a stage goes within the canary's soak"
-
-    def _check_pods(self, node, record):
-        world, asks = self.world, self.world.rolls.asks.get(node.name, {})
-        if not asks or node.uid not in world.occupied or node.is_dead:
-            return
-        policy = world.config.policy_for(node.labels)
-        if any(rule.type in policy.urgent_conditions for rule in record.faults):
-            return
-        limits = [policy.pods.max_pod_delay] if record.faults else []
-        limits += (
-            [parse_duration(text)] if record.turn and (text := record.turn.recipe.get("maxPodDelay")) else []
-        )
-        if any(world.now >= (record.delay.since if record.delay else world.now) + each for each in limits):
-            return
-        assert HOLD_ANNOTATION not in asks, "a drain starts though a pod holds it"
-        noticed_at = record.delay and record.delay.noticed_at
-        assert noticed_at and world.now >= noticed_at + parse_duration(asks[NOTICE_ANNOTATION]), (
-            "a notice is cut short"
-        )
-
-    def on_landed(self, landed):
-        before, after, world = landed.before, landed.after, self.world
-        old, new = before.own_record, after.own_record
-        if old and new and old.delay and new.turn and not old.is_in_service:
-            assert new.delay and new.delay.since == old.delay.since, "the pods' clock is wound back"
-        if landed.action is Action.FINISH:
-            self._drained_in[before.uid] = landed.request.write.node.boot_id
-        turn, last = before.turn, new.attempts[-1] if new and new.attempts else None
-        is_rolled = turn and (turn.steps_done or turn.boot_id not in (None, before.boot_id))
-        if (
-            landed.action is Action.END_REPAIR
-            and is_rolled
-            and last.kind is not Kind.STEP
-            and last.has_failed
-        ):
-            self._failed_a_check.add((before.uid, turn.started_at))
-        if landed.action is Action.LET_OUT and turn:
-            self._failed_a_check.discard((before.uid, turn.started_at))
-        memo = after.memos.get(turn.roll) if turn and not new else None
-        if not (memo and memo.result is Result.DONE and memo.ends(turn)):
-            return
-        jobs = [job for job in world.jobs.ever if job.uid == before.uid and job.has_run]
-        if turn.recipe["until"] == "Rebooted":
-            assert self._drained_in.get(before.uid, after.boot_id) != after.boot_id, (
-                "a node is done with no reboot after its drain"
-            )
-        assert (before.uid, turn.started_at) not in self._failed_a_check, (
-            "a node is done though a check failed"
-        )
-        # A Job that reboots its node may never report.
-        worked = {job.attempt.source for job in jobs if job.succeeded or job.attempt.reboots}
-        assert all(step["cronJob"] in worked for step in turn.recipe.get("steps", ())), (
-            "a node is done without one of its steps"
-        )
-        if "afterReturn" in turn.recipe and old.is_in_service:
-            assert any(job.attempt.name == "after-return" and job.succeeded for job in jobs), (
-                "a node is done without its gate"
-            )
-        pause = (
-            parse_duration(turn.recipe.get("pauseAfterReturn", "0s")) if old.is_in_service else timedelta()
-        )
-        assert landed.at >= (turn.returned_at or landed.at) + pause, "a turn ends within its pause"
-
-
-def _has_failed(node):
-    record = node.own_record
-    return bool(
-        record
-        and (
-            record.phase == "failed"
-            or any(each.result in ("failed", "timed-out") for each in record.attempts)
-            or record.faults
-            or node.is_down
-        )
-    )

@@ -16,6 +16,7 @@ LABELS = {
     "b": {"zone": "x", "pool": "p", **MEMBER},
     "c": {"pool": "p", **MEMBER},
     "d": {"zone": "y"},
+    "e": {"zone": "y", "pool": "p"},
 }
 NAMES = tuple(LABELS)
 TYPES = ("KernelDeadlock", "ReadonlyFilesystem")
@@ -74,31 +75,10 @@ def draw_config(dice):
     return Config(policy, limits, pools=sometimes((), (pool,), one_in=6))
 
 
-def draw_roll(dice):
-    """The spec of a NodeRoll."""
+def for_rolls(config):
+    """Without the settings that keep a roll from getting far."""
 
-    def job(source, **more):
-        return {"cronJob": source, "timeout": "100s", **more}
+    def eased(policy):
+        return replace(policy, skip_drain=False, skip_uncordon=False, drain_windows=())
 
-    spec = {
-        "nodeSelector": dice.choice([{}, {}, {"matchLabels": {"pool": "p"}}]),
-        "until": dice.choice(["Repaired", "Repaired", "Repaired", "Rebooted", "Replaced", "Cancelled"]),
-        "maxUnavailable": dice.choice([1, 2]),
-    }
-    extras = {
-        "verify": job("roll-verify"),
-        "beforeDrain": job("ok-to-stop"),
-        "afterReturn": job("healthy"),
-        "pauseAfterReturn": "20s",
-        "waitForAlerts": [{"severity": "critical"}],
-        "maxPodDelay": "200s",
-        "stages": [{"name": "canary", "count": 1, "soak": "50s"}, {"name": "zones", "oneAtATime": "zone"}],
-    }
-    spec |= {key: value for key, value in extras.items() if dice.random() < 0.35}
-    spec |= {"windows": ["00:00-00:02", "00:05-00:08"]} if "maxPodDelay" in spec else {}
-    spec |= {"onlyIf": [{"condition": ASKS}]} if dice.random() < 0.2 else {}
-    reboot = "reboot" if "verify" in spec else "roll-reboot"  # The first is a policy's step too.
-    steps = [job("patch", name="patch"), job(reboot, name="roll-reboot", runOn="Node", reboots=True)]
-    return spec | (
-        {"steps": steps[dice.randrange(2) :]} if spec["until"] == "Repaired" and dice.random() < 0.8 else {}
-    )
+    return replace(config, policy=eased(config.policy), pools=tuple(map(eased, config.pools)))

@@ -14,7 +14,7 @@ from draino_py.core.policy.repair import RepairStep, Template
 from draino_py.core.policy.settings import Config, Limits, Policy
 from draino_py.core.policy.triggers import Trigger
 from draino_py.core.values.keys import RETRY_ANNOTATION
-from tests.simulator import moves
+from tests.simulator import effects, moves
 from tests.simulator.settings import LABELS, NAMES, TYPES, draw_config
 from tests.simulator.stories import watched
 
@@ -38,7 +38,7 @@ def test_whatever_one_nodes_writes_are_refused_for_the_others_finish(seed):
     """The node keeps its slot while it is cordoned, so the limits on cordons leave room for all."""
     dice = Random(seed)
     config, victim = draw_config(dice), dice.choice(NAMES)
-    limits = replace(config.limits, max_cordoned=Amount("4"), max_cordoned_per=(), max_unhealthy=None)
+    limits = replace(config.limits, max_cordoned=Amount("5"), max_cordoned_per=(), max_unhealthy=None)
     world = watched(Config(replace(config.policy, skip_drain=False, drain_windows=()), limits))
     usual = [moves.a_node_breaks, moves.a_node_heals, moves.someone_annotates, moves.a_drain_ends]
     for move in dice.choices([*usual, moves.time_passes, *moves.DELAYS], k=40):
@@ -54,7 +54,7 @@ def test_whatever_one_nodes_writes_are_refused_for_the_others_finish(seed):
 
     world.settle(within=timedelta(minutes=20))
 
-    assert [world.nodes[name].record.phase for name in others] == [Phase.DRAINED] * 3
+    assert [world.nodes[name].record.phase for name in others] == [Phase.DRAINED] * len(others)
 
 
 def test_a_node_that_cannot_be_queued_again_takes_no_turn():
@@ -119,7 +119,7 @@ def test_a_cordon_that_undoes_a_remediators_uncordon_takes_a_slot_though_a_write
         world.settle(within=timedelta(seconds=1))
     for refused in (None, "a"):
         world.refused = refused
-        moves.finish(world, world.jobs.ever[-1], succeeded=False, heals=False)
+        effects.finish(world, world.jobs.ever[-1], succeeded=False, heals=False)
         world.reconcile()
         world.run()
     world.refused = None

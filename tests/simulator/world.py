@@ -12,14 +12,15 @@ from draino_py.core.lifecycle.cache import NodeCache
 from draino_py.core.lifecycle.cluster_state import ClusterState
 from draino_py.core.lifecycle.node_index import NodeIndex
 from draino_py.core.lifecycle.plan import Plan, Task
-from draino_py.core.lifecycle.planner import plan
 from draino_py.core.lifecycle.stages import stage
 from draino_py.core.lifecycle.writes import Action, Write, after, has_landed
 from draino_py.core.objects.node import Condition, Node
-from draino_py.core.objects.outcome import Leftovers, LeftPod, Outcome
+from draino_py.core.objects.outcome import Blocker, Leftovers, LeftPod, Obstacle, Outcome
 from draino_py.core.objects.record import decode_record, encode_record
 from draino_py.core.policy.settings import Policy
+from draino_py.core.rolls.planner import RollPlan
 from tests.simulator.machines import Jobs
+from tests.simulator.pods import Pods
 from tests.simulator.rolls import Rolls
 
 
@@ -45,6 +46,7 @@ class Request:
     sent: bool
     # The node's, when the write was planned.
     policy: Policy
+    planned_at: datetime
     served: bool = False
     answer: Node | None = None
     start_on_lease: datetime | None = None
@@ -87,11 +89,20 @@ class World:
         self.occupied: set[str] = set()
         # Those that were made with the annotations of an older node.
         self.copies: set[str] = set()
-        self.jobs, self.rolls = Jobs(self), Rolls(self)
+        self.jobs, self.pods, self.rolls = Jobs(self), Pods(self), Rolls(self)
+        # Each revision as it was first applied, with the name of its roll. And each roll's last spec.
+        self.applied, self.last_specs = [], {}
+        # What other programs do after a boot, and when a node has died.
+        self.detector_asks_again = self.driver_uncordons = self.cloud_replaces = False
+        # Whether all that follows from one event arrives before the next.
+        self.is_calm = False
+        self._timers = []
+        # If it is a list, broken rules are added to it and the story goes on.
+        self.findings = None
         self.lease: dict[str, str] = {}
         self.requests: list[Request] = []
         self.writes: list[Landed] = []
-        self.plan, self.wake_at = Plan(), None
+        self.plan, self.roll_plan, self.wake_at = Plan(), RollPlan(), None
         self.cluster_state = ClusterState(pending_pods=0)
         # The name of a node whose every write is refused.
         self.refused = None
@@ -99,7 +110,7 @@ class World:
         self.watchers = []
         # What a replica with no delay would know, and the stage of each node by that.
         self._truth, self._stages = NodeIndex(config), {}
-        self._version = 0
+        self.version = 0
         self._schedulable_since: dict[str, int] = {}
         self.leader, self.standby = Replica(NodeCache(config)), Replica(NodeCache(config))
         self.relist()
@@ -107,6 +118,17 @@ class World:
     def tell(self, kind, *details):
         for watcher in self.watchers:
             getattr(watcher, f"on_{kind}", lambda *_: None)(*details)
+
+    def require(self, is_kept, finding):
+        if not is_kept:
+            assert self.findings is not None, finding
+            self.findings.append(finding)
+
+    def is_there(self, node):
+        return node.name in self.nodes and self.nodes[node.name].uid == node.uid
+
+    def known_nodes(self):
+        return list(self.leader.cache.index.nodes.values())
 
     @property
     def draining(self):
@@ -116,7 +138,7 @@ class World:
 
     def create(self, name, *, copy_marks=False, **details):
         """Replaces any node of that name. Some tools copy its annotations and its cordon to the new one."""
-        node = Node(name, f"uid-{self._version}", created=self.now, boot_id="first", **details)
+        node = Node(name, f"uid-{self.version}", created=self.now, boot_id="first", **details)
         if (old := self.nodes.get(name)) and copy_marks:
             node = replace(node, record=old.record, annotations=old.annotations)
             self.copies.add(node.uid)
@@ -127,9 +149,10 @@ class World:
 
     def delete(self, name):
         if node := self.nodes.pop(name, None):
-            self._version += 1
+            self.version += 1
             self._truth.remove(name)
-            self._broadcast(replace(node, version=self._version), deleted=True)
+            self.tell("deleted", node)
+            self._broadcast(replace(node, version=self.version), deleted=True)
 
     def edit(self, name, **changes):
         if node := self.nodes.get(name):
@@ -155,7 +178,6 @@ class World:
         self.reconcile()
 
     def reconfigure(self, config):
-        config = replace(config, rolls=self.rolls.in_force())
         if config != self.config:
             self.config, self._truth = config, self._truth.reconfigured(config, self.now)
             for replica in (self.leader, self.standby):
@@ -163,8 +185,18 @@ class World:
         self.reconcile()
 
     def pass_time(self, seconds):
-        self.now += timedelta(seconds=seconds)
+        end = self.now + timedelta(seconds=seconds)
+        while self._timers and self._timers[0][0] <= end:
+            due, deed = self._timers.pop(0)
+            self.now = max(self.now, due)
+            deed()
+            self.run() if self.is_calm else None
+        self.now = max(self.now, end)
         self.reconcile()
+
+    def later(self, seconds, deed):
+        self._timers.append((self.now + timedelta(seconds=seconds), deed))
+        self._timers.sort(key=lambda each: each[0])
 
     def cordoned_by_us(self, node):
         return node.unschedulable and self.cordons[node.uid].ours
@@ -172,16 +204,18 @@ class World:
     def _store(self, node, action=None):
         if old := self.nodes.get(node.name):
             self._note_stage(old.name, None)
-        self._version += 1
+        self.version += 1
         managers = node.cordon_managers if self.field_managers else ()
-        self.nodes[node.name] = node = replace(node, version=self._version, cordon_managers=managers)
+        self.nodes[node.name] = node = replace(node, version=self.version, cordon_managers=managers)
         if not node.unschedulable and (old is None or old.unschedulable):
             self._schedulable_since[node.uid] = node.version
         elif node.unschedulable and not old.unschedulable:
             self.cordons[node.uid] = Cordon(action is not None, self._schedulable_since[node.uid])
         self.occupied |= set() if node.unschedulable else {node.uid}
         self._truth.put(node, self.now)
+        self._truth.take_changes()  # Nothing else empties that list.
         self._note_stage(node.name, action)
+        self.tell("change", old, node)
         self._broadcast(node, deleted=False)
         return node
 
@@ -250,24 +284,22 @@ class World:
     def reconcile(self):
         leader, schedule = self.leader, self.leader.cache.schedule
         self.now += timedelta(microseconds=1)  # No two plans are made at one instant.
-        state = replace(self.cluster_state, **self.jobs.state(), **self.rolls.state())
-        self.plan = plan(leader.cache, state, self.now) if leader.fresh else Plan()
+        state = replace(self.cluster_state, **self.jobs.state(), **self.pods.state())
+        self.plan, self.roll_plan = self.rolls.plan(state) if leader.fresh else (Plan(), RollPlan())
         schedule.ledger = schedule.ledger.latched(self.plan.open_breakers, self.config, self.now)
-        schedule.planned(
-            self.plan.accounted_for, {each.node.name: each.wait for each in self.plan.statuses}, self.now
-        )
+        schedule.planned({each.node.name: each.wait for each in self.plan.statuses}, self.now)
         for write in self.plan.writes:
             self.tell("planned", write)
             schedule.begin(write)
             saw = leader.saw_schedulable.get(write.node.uid, 0)
             policy = self.config.policy_for(write.node.labels)
             needs_the_lease = write.action is Action.START or write.begins_a_repair
-            self.requests.append(Request(write, leader, saw, not needs_the_lease, policy))
+            self.requests.append(Request(write, leader, saw, not needs_the_lease, policy, self.now))
         self.wake_at = min(filter(None, (self.plan.wake_at, self.jobs.planned())), default=None)
         for name, entry in schedule.entries.items():
             if entry.leftovers and not self._is_watched(name, entry):
                 entry.leftovers = None
-        self.rolls.looked &= self._to_look_at()
+        self.pods.looked &= self._to_look_at()
         self.tell("plan", self.plan)
 
     def _to_look_at(self):
@@ -279,8 +311,8 @@ class World:
 
     def look_at_pods(self):
         """The watches on pods report. Returns whether one had news."""
-        schedule, has_news = self.leader.cache.schedule, self._to_look_at() != self.rolls.looked
-        self.rolls.looked = self._to_look_at()
+        schedule, has_news = self.leader.cache.schedule, self._to_look_at() != self.pods.looked
+        self.pods.looked = self._to_look_at()
         for case, _ in self.plan.wanting(Task.AWAIT_EMPTY):
             is_occupied = case.node.uid in self.occupied
             left = Leftovers({"ns/pod": "it stays"}) if is_occupied else Leftovers(ready=True)
@@ -294,7 +326,6 @@ class World:
         schedule = self.leader.cache.schedule
         self.lease = lease_notes.starts_note(schedule.last_claims())
         self.lease |= lease_notes.ledger_note(schedule.claimed_ledger())
-        self.lease |= lease_notes.turns_note(schedule.claimed_turns())
         for request in self.requests:
             if not request.sent:
                 starts = lease_notes.read_starts(self.lease)
@@ -310,8 +341,10 @@ class World:
     def end_drain(self, node, record, succeeded, leaves_a_pod=False):
         self.leader.concluded.add(drain_key(record))
         left = (LeftPod("ns/pod", "it stays"),)
-        if not succeeded:
-            outcome = Outcome(False, 1, 1, 1, problem="a budget blocks it")
+        if not succeeded or node.name in self.pods.closed_budgets:
+            outcome = Outcome(
+                False, 0, 1, 1, stuck=(Obstacle("ns/pod", Blocker.BUDGET, "it is closed", f"ns/{node.name}"),)
+            )
         elif node.is_dead:
             outcome = Outcome(True, 1, 1, 1, unconfirmed=left)
         elif leaves_a_pod:
@@ -320,6 +353,8 @@ class World:
             outcome = Outcome(True, 1, 1)
             real = self.nodes.get(node.name)
             self.occupied -= {node.uid} if real and real.unschedulable else set()
+        if outcome.succeeded:
+            self.tell("drained", node.uid)
         self.leader.cache.schedule.conclude(node.name, record, outcome)
         self.reconcile()
 
@@ -335,9 +370,7 @@ class World:
             self.leader, self.standby = self.standby, self.leader
         self.leader.cache.schedule.note_starts(lease_notes.read_starts(self.lease), self.now)
         self.leader.cache.schedule.note_ledger(lease_notes.read_ledger(self.lease))
-        self.leader.cache.schedule.note_turns(
-            lease_notes.read_turns(self.lease), self.leader.cache.index.nodes
-        )
+        self.rolls.begin_term()
         self.jobs.silent_until = self.now
         self.lose_watch()
 
@@ -393,9 +426,16 @@ class World:
                 self._finish(self.requests[0])
             elif self.jobs.catch_up():
                 self.reconcile()
-            elif not (self.look_at_pods() or self.rolls.write_a_status()):
+            elif not (self.look_at_pods() or self.rolls.catch_up()):
+                if self._is_quiet():
+                    self.tell("quiet")
                 return
         raise AssertionError(f"the writes never end: {[each.action for each in self.writes[-6:]]}")
+
+    def _is_quiet(self):
+        """Whether the leader has seen all that there is to see, and could write all that it wanted to."""
+        is_refused = any(each.is_refused for each in self.leader.cache.schedule.entries.values())
+        return not (is_refused or self.rolls.is_backing_off or self.now < self.jobs.silent_until)
 
     def _finish(self, request):
         if not request.served and request.write.node.name == self.refused:
@@ -404,6 +444,9 @@ class World:
             self.serve(request)
         if request in self.requests:
             self.answer(request)
+
+    def _next_event(self):
+        return min(filter(None, (self.wake_at, *(due for due, _ in self._timers))), default=None)
 
     def settle(self, within=None, work=lambda: False):
         """Drains succeed, and time passes only as the plan asks, so a missed wake-up leaves work undone."""
@@ -414,8 +457,8 @@ class World:
                 self.end_drain(*self.draining[0], succeeded=True)
             elif work():
                 self.reconcile()
-            elif self.wake_at and not (end and self.wake_at > end):
-                self.pass_time((self.wake_at - self.now).total_seconds())
+            elif (due := self._next_event()) and not (end and due > end):
+                self.pass_time((due - self.now).total_seconds())
             else:
                 return
         raise AssertionError(f"the world never settles: {[each.action for each in self.writes[-6:]]}")

@@ -1,0 +1,84 @@
+"""The tenants of the simulated cluster: one pod on each node, what it asks for, and its budget."""
+
+from dataclasses import dataclass
+
+from draino_py.core.drain.asks import look_at
+from draino_py.core.drain.pod_rules import SAFE_TO_EVICT_ANNOTATION
+from draino_py.core.objects.pod import Controller
+from draino_py.core.values.keys import HOLD_ANNOTATION, NOTICE_ANNOTATION
+from tests.core.builders import pod
+
+JOB = Controller("batch", "Job", "ns", "job", "job")
+
+
+@dataclass(frozen=True)
+class Ask:
+    annotations: dict
+    # A Job's pod finishes by itself, and a Deployment's never does.
+    is_a_job: bool = False
+
+    @property
+    def notice(self):
+        return self.annotations.get(NOTICE_ANNOTATION)
+
+
+ASKS = (
+    Ask({HOLD_ANNOTATION: "true"}),
+    Ask({SAFE_TO_EVICT_ANNOTATION: "false"}),
+    Ask({HOLD_ANNOTATION: "true"}, is_a_job=True),
+    Ask({SAFE_TO_EVICT_ANNOTATION: "false"}, is_a_job=True),
+    Ask({NOTICE_ANNOTATION: "40s"}),
+    Ask({NOTICE_ANNOTATION: "16m"}),
+)
+
+
+class Pods:
+    """Everything is by the name of the node."""
+
+    def __init__(self, world):
+        self.world = world
+        # The annotations of each pod, and the nodes whose pod is a Job's.
+        self.asks: dict[str, dict] = {}
+        self.of_jobs: set[str] = set()
+        self.first_asked_at = {}
+        self.closed_budgets: set[str] = set()
+        # The nodes whose evicted workloads are not ready, and those whose pods the leader has looked at.
+        self.unready: set[str] = set()
+        self.looked: set[str] = set()
+
+    def ask(self, name, ask):
+        """None takes the ask back."""
+        self.asks.pop(name, None)
+        self.of_jobs.discard(name)
+        if ask:
+            self.asks[name] = ask.annotations
+            self.of_jobs |= {name} if ask.is_a_job else set()
+            self.first_asked_at.setdefault(name, self.world.now)
+        self.world.reconcile()
+
+    def ask_on(self, node):
+        is_asking = self.asks.get(node.name) and node.uid in self.world.occupied
+        return Ask(self.asks[node.name], node.name in self.of_jobs) if is_asking else None
+
+    def holds(self, node):
+        return bool((ask := self.ask_on(node)) and not ask.notice)
+
+    def on(self, node):
+        if node.uid not in self.world.occupied:
+            return []
+        ask = self.ask_on(node) or Ask({})
+        return [pod(annotations=ask.annotations, **({"controller": JOB} if ask.is_a_job else {}))]
+
+    def look(self, name):
+        node, world = self.world.nodes.get(name), self.world
+        if name not in self.looked or node is None:
+            return None
+        case = world.plan.cases.get(name)
+        return look_at(self.on(node), (case.policy if case else world.config.policy).pods)
+
+    def state(self):
+        return {
+            "look": self.look,
+            "budgets": {f"ns/{name}": False for name in self.closed_budgets},
+            "unready": {name: ["ns/pod"] * (name in self.unready) for name in self.world.nodes},
+        }
