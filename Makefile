@@ -11,7 +11,7 @@ SECONDS ?= 600
 SIZE ?= full
 VERSIONS ?= 1.25 1.29
 NEWEST_PYTHON ?= 3.15
-IMAGE ?= draino-py:0.2.0
+IMAGE ?= draino-py:0.3.0
 # The first that answers: a docker command often has no engine behind it.
 BUILDER ?= $(shell for each in docker podman buildah; do $$each info >/dev/null 2>&1 && echo $$each && break; done)
 

@@ -31,7 +31,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: draino
-          image: draino-py:0.2.0
+          image: draino-py:0.3.0
           command:
             - /draino
             # Remove this once the events show that it picks the right nodes.

@@ -16,7 +16,16 @@ from tests.cli.plugin.running import Plugin
 from tests.manifests.roles import allow_instance
 from tests.monitoring.prometheus import start_prometheus
 from tests.receiver import Receiver
-from tests.story import DEFAULTS, MANIFESTS, POLICIES, REPORTS, apply_policy, forbidden_requests, install_crd
+from tests.story import (
+    DEFAULTS,
+    MANIFESTS,
+    POLICIES,
+    REPORTS,
+    apply_policy,
+    forbidden_requests,
+    install_base,
+    install_crd,
+)
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
 settings.load_profile("seeded")
@@ -40,8 +49,7 @@ def pytest_collection_modifyitems(items):
 @pytest.fixture(scope="session")
 def plane():
     with ControlPlane() as plane:
-        plane.kubectl("apply", "-f", MANIFESTS / "rbac.yaml", "-f", MANIFESTS / "noderoll-crd.yaml")
-        plane.kubectl("wait", "--for=condition=Established", "-f", MANIFESTS / "noderoll-crd.yaml")
+        install_base(plane)
         yield plane
 
 

@@ -1,5 +1,5 @@
 # Two pools that mend themselves, and a roll that reboots the nodes that ask. docs/install.md explains it.
-image: {repository: registry.example.com/draino-py, tag: 0.2.0}
+image: {repository: registry.example.com/draino-py, tag: 0.3.0}
 conditions: [KernelDeadlock]    # For the nodes of no pool, which are drained and not repaired.
 extraArgs:
   history:

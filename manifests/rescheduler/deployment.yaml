@@ -20,7 +20,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: k8s-spot-rescheduler
-          image: draino-py:0.2.0
+          image: draino-py:0.3.0
           command:
             - /rescheduler
             # Remove this once the events show the moves that you expect.

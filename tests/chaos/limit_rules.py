@@ -4,7 +4,7 @@ from bisect import bisect_right
 from datetime import datetime
 from itertools import groupby, pairwise
 
-from draino_py.core.lifecycle.gates.rolls import ALERTS_TRUSTED_FOR
+from draino_py.core.rolls.limits import ALERTS_TRUSTED_FOR
 from tests.chaos.history import TRANSIT, Violation
 
 
@@ -34,7 +34,7 @@ def _beginnings(history, mark):
 def _taken_out(version):
     return (
         version.cordoned
-        and version.phase not in (None, "preparing", "settling")
+        and version.phase not in (None, "preparing", "settling", "soaking")
         and version.record["cordonedAt"]
     )
 

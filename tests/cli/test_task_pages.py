@@ -41,7 +41,7 @@ def test_the_task_pages_stay_short():
 
 def test_no_command_goes_unchecked():
     others = {" ".join(each) for each in COMMANDS if each[0] not in ("kubectl", "draino", "make", "helm")}
-    assert others == {"IMAGE=registry.example.com/draino-py:0.2.0", "docker push $IMAGE", "pip install ."}
+    assert others == {"IMAGE=registry.example.com/draino-py:0.3.0", "docker push $IMAGE", "pip install ."}
 
 
 def test_our_programs_and_make_take_their_commands():

@@ -11,6 +11,7 @@ from draino_py.core.policy.permissions import (
     OPTIONAL_ROLES,
     POD_EVENT_PERMISSIONS,
     ROLL_PERMISSIONS,
+    RUN_PERMISSIONS,
     Permission,
     repair_permissions,
     required_permissions,
@@ -26,9 +27,11 @@ from tests.story import (
     ROOT,
     add_claim,
     add_lone_replica,
+    apply_roll,
     attach,
     await_healed,
     await_phase,
+    await_roll,
     await_running,
     forbidden_requests,
     heal,
@@ -106,6 +109,7 @@ def test_the_roles_grant_exactly_the_permissions_that_the_code_requires(folders)
     required |= {
         *POD_EVENT_PERMISSIONS,
         *ROLL_PERMISSIONS,
+        *RUN_PERMISSIONS,
         *(OPTIONAL_ROLES["notice"] if "notice" in folders else ()),
     }
     assert granted(roles_in(".", *folders)) == required
@@ -160,7 +164,7 @@ def test_one_story_uses_every_granted_verb_and_is_forbidden_nothing(cluster, pla
     offset = plane.audit_offset()
 
     # nodes: list, watch. leases: get, create, update.
-    draino(BROKEN, *OPTIONAL.values(), via=proxy)
+    draino(BROKEN, *OPTIONAL.values(), "--history-for=0s", via=proxy)
 
     # nodes: patch, and get after a conflict. nodes/status: patch. events: create.
     proxy.add(Rule("PATCH /api/v1/nodes/", times=1, before=lambda: cluster.label(node, "raced", "yes")))
@@ -183,6 +187,11 @@ def test_one_story_uses_every_granted_verb_and_is_forbidden_nothing(cluster, pla
     }
     old |= {"selector": "none", "maxUnavailable": "1", "until": "rebooted", "turn": "waiting"}
     cluster.annotate("spare", "draino/roll", json.dumps(old))
+
+    # noderollruns: list, watch, create, update when a later revision closes one, and delete when it is old.
+    for revision in "12":
+        apply_roll(plane, revision=revision, paused=True)
+        await_roll(cluster, "Progressing", "paused")
 
     # events: patch, as they repeat.
     heal(cluster, node)

@@ -12,4 +12,4 @@ components:
   - ../../../manifests/repair/examples
   - ../../../manifests/notice
 images:
-  - {name: draino-py, newName: registry.example.com/draino-py, newTag: 0.2.0}
+  - {name: draino-py, newName: registry.example.com/draino-py, newTag: 0.3.0}

@@ -113,6 +113,7 @@ MOVES = (
     Move(AT_WORK, AT_REST, Action.NOT_TRIED, "the step or the check could not start"),
     Move(AFTER_THE_DRAIN, (_S.QUARANTINED,), Action.QUARANTINE, "no step is left", is_usual=True),
     Move((_S.QUARANTINED,), AT_REST, Action.LET_OUT, "retry", is_usual=True),
+    Move((_S.QUARANTINED,), AT_REST, None, "a fault or a request takes over from a failed turn"),
     Move(FOR_A_CAUSE, (_S.RECOVERING,), None, "every cause is over", is_usual=True),
     Move((_S.RECOVERING,), FOR_A_CAUSE, None, "a cause comes back"),
     Move((_S.RECOVERING,), (_S.HEALTHY,), Action.UNCORDON, "uncordon", is_usual=True),

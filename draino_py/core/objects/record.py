@@ -3,6 +3,7 @@
 docs/stored-state.md describes the format. Every later release must read what this one writes.
 """
 
+from draino_py.core.policy.node_roll import Until
 from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
@@ -274,12 +275,26 @@ def _with_an_order(fields: dict[str, Any]) -> dict[str, Any]:
         each.replace(planned=True) if each.kind is Kind.CHECK and not is_the_faults else each
         for each in record.attempts
     ]
+    is_first = len(record.attempts) == 1
+    if is_the_faults and step and step is record.running and _would_serve(step, turn, is_first=is_first):
+        attempts[-1] = step.replace(planned=True)
     order = Order.FAULT if is_the_faults else Order.TURN
     return fields | {
         "order": order,
         "turn": msgspec.to_builtins(turn),
         "attempts": msgspec.to_builtins(attempts),
     }
+
+
+def _would_serve(step: RepairAttempt, turn: Turn, *, is_first: bool) -> bool:
+    """Version 1 counted a fault's step for the roll, if the step did all that the roll's next step does."""
+    spec = turn.read()
+    if not spec.steps:  # It runs the policy's first step.
+        return spec.until is Until.REPAIRED and not turn.steps_done and is_first
+    return any(
+        (each.source, each.on_node) == (step.source, step.on_node) and step.reboots >= each.reboots
+        for each in spec.steps[turn.steps_done :][:1]
+    )
 
 
 def decode_unreported(text: str, uid: str) -> tuple[Record, ...]:

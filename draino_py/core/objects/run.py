@@ -67,6 +67,10 @@ class RunNode(Stored, frozen=True):
     repeats: Count = 0
     log: tuple[LogEntry, ...] = ()
 
+    def __post_init__(self) -> None:
+        if self.soak and not self.turn:
+            raise ValueError("a soak needs a turn")
+
     def logged(self, entry: LogEntry) -> "RunNode":
         """The first entry always stays, as it has the first failure."""
         return self.replace(log=(*self.log[:1], *(*self.log[1:], entry)[1 - MOST_LOG_ENTRIES :]))

@@ -22,7 +22,12 @@ def admitted(run: Run, roll: Roll, node: Node, earlier: RunNode | None, now: dat
         return None
     row = RunNode(node.name, node.uid)
     joined = row.replace(result=Result.JOINED, note="it joined after the run began")
-    is_new = node.created > run.spec.started_at
+    # A node's age has whole seconds. In doubt it is rolled, unless it may be a successor.
+    is_new = node.created > run.spec.started_at or bool(
+        run.stored
+        and not roll.spec.until.returns
+        and node.created >= run.spec.started_at.replace(microsecond=0)
+    )
     if not roll.is_standing:
         return joined if is_new else row
     if earlier and earlier.cancelled_at and now < earlier.cancelled_at + CANCEL_LASTS:

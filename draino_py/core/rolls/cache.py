@@ -197,7 +197,8 @@ class RollCache:
             row = row if len(run.joined) <= MOST_JOINED else None
         elif row and not row.deleted_at:
             is_first = not any(_was_reclaimed(each) for each in run.rows.values()) if row.soak else False
-            row = results.deleted(row, last_seen, is_first, self.now)
+            has_turn = bool(last_seen and run.turn_of(last_seen.node))
+            row = results.deleted(row, last_seen, has_turn, is_first, self.now)
         self.put(run, uid, row, None)
 
     def put(self, run: Run, uid: str, row: RunNode | None, node: Node | None) -> None:

@@ -95,10 +95,9 @@ def _asking(
 def retry(node: Node, cache: RollCache, by: str, roll: str | None = None) -> Command:
     """Goes on after a failure. With none, it undoes a cancel, or ends a back-off."""
     case = cache.index.case(node := cache.index.nodes[node.name], cache.now)
-    rows = [(run, row) for run in _runs(cache, roll) if (row := run.rows.get(node.uid))]
-    has_failed = [
-        run for run, row in rows if row.stops or (run.turn_of(node) and case.turn and case.turn.is_stuck)
-    ]
+    rows = [(run, run.rows.get(node.uid) or RunNode(node.name, node.uid)) for run in _runs(cache, roll)]
+    stuck_in = case.turn.turn.roll if case.turn and case.turn.is_stuck else None
+    has_failed = [run for run, row in rows if row.stops or run.spec.roll == stuck_in]
     if not has_failed and roll is None and (command := _retry_its_drain_or_repair(case)):
         return command
     runs = has_failed or [run for run, row in rows if run.members and (row.cancelled_at or row.retry_at)]
@@ -109,7 +108,7 @@ def retry(node: Node, cache: RollCache, by: str, roll: str | None = None) -> Com
         raise Refused(
             f"node {node.name} has left the rolls {some(names)}; add --roll=NAME to say which it rejoins"
         )
-    effect = "; and ".join(_effect(case, run, run.rows[node.uid]) for run in runs)
+    effect = "; and ".join(_effect(case, run, row) for run, row in rows if run in runs)
     return Command(_asking(node, "retry", names, by, cache.now), names, effect)
 
 
@@ -140,6 +139,8 @@ def _effect(case: Case, run: Run, row: RunNode) -> str:
                 else "first heal, and then "
             )
         return f"{repair}go on in the roll {name} with {first}"
+    if case.turn and case.turn.is_stuck and case.turn.turn.roll == name:
+        return f"be checked, and return if it passes. Its turn was in an earlier run of the roll {name}"
     if row.turn and row.turn.result is Result.DONE:
         return f"{'soak again' if row.turn.canary and not row.soak else 'count again'} in the roll {name}"
     is_same = row.turn and run.members and row.turn.digest == run.members.digest

@@ -18,16 +18,15 @@ def answer(case: Case, request: RollRequest, run: Run, fleet: Fleet) -> Write:
     """For a request that the run has stored. The write that obeys it also takes it off the node."""
     node, record, turn = case.node, case.record, case.progress.turn if case.progress else None
     rest = tuple(each for each in node.roll_requests if each != request)
-    if not (record and turn and turn.roll == request.roll) or (
-        request.verb == "retry" and not run.owns(turn)
-    ):
+    if not (record and turn and turn.roll == request.roll):
         return Write(Action.NOTE, node, None, roll_requests=rest)
-    if request.verb == "cancel":
-        record = record.replace(turn=turn.replace(cancelled=True))
-    elif turn.failure and not record.running:
-        record = let_out(case, record, fleet.now).replace(turn=retried(case, run.members))
-    else:
-        record = record.replace(turn=turn.replace(cancelled=False, failure=""))
+    # An earlier run starts no more steps, so a retry takes its node straight to the check.
+    is_cancelled = request.verb == "cancel" or not run.owns(turn)
+    if request.verb == "retry" and turn.failure and not record.running:
+        turn = retried(case, None if is_cancelled else run.members)
+        record = let_out(case, record, fleet.now)
+    failure = turn.failure if request.verb == "cancel" else ""
+    record = record.replace(turn=turn.replace(cancelled=is_cancelled, failure=failure))
     # A result that a `cancel` of 0.2.0 has left would cancel the turn again.
     is_stale = request.verb == "retry" and turn.was_cancelled_by(node.results.get(turn.roll))
     results = {name: each for name, each in node.results.items() if name != turn.roll} if is_stale else None

@@ -134,7 +134,9 @@ def _why_unhealthy(case: Case, soak: Soak) -> str:
     return ""
 
 
-def deleted(row: RunNode, last_seen: Case | None, may_be_replaced: bool, now: datetime) -> RunNode:
+def deleted(
+    row: RunNode, last_seen: Case | None, has_turn: bool, may_be_replaced: bool, now: datetime
+) -> RunNode:
     """Without a last view of the node, a deletion that may have been the patch's doing counts as that."""
     if row.soak and not row.soak.is_over:
         row = row.replace(deleted_at=now)
@@ -146,7 +148,7 @@ def deleted(row: RunNode, last_seen: Case | None, may_be_replaced: bool, now: da
     row = row.replace(deleted_at=now)
     if row.needs_successor:
         return row.replace(result=Result.DELETED, note="no new node has taken its place")
-    if _had_a_step(last_seen) if last_seen else row.begun:
+    if (has_turn and _had_a_step(last_seen)) if last_seen else row.begun:
         return failed(row, "it was deleted during its turn", now).replace(result=Result.DELETED)
     return row.replace(result=Result.DELETED, note="it was deleted before any step", begun=False)
 

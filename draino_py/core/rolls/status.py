@@ -90,6 +90,7 @@ def status_of(
     current, failed = list(usage.under_way()), len(run.failed)
     waiting = len(members.waiting) - sum(name in members.waiting for name in usage.turns())
     done, withdrawn = run.counts[Result.DONE], run.counts[Result.WITHDRAWN]
+    withdrawn -= sum(usage.row(name).result is Result.WITHDRAWN for name in usage.turns())
     total = done + len(current) + waiting + failed + withdrawn
     notes = tuple(islice(_notes(usage, nodes), MOST_NODES_LISTED))
     if not usage.is_unfinished:

@@ -75,4 +75,4 @@ def lost_nodes(
             begun=True,
             needs_successor=each.is_replaced,
         )
-        yield deleted(row, None, False, each.lost_at or now)
+        yield deleted(row, None, True, False, each.lost_at or now)

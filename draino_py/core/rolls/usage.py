@@ -1,5 +1,6 @@
 """One run as one plan sees it: its turns, what is unavailable, and whether it has stopped."""
 
+from draino_py.core.objects.record import Order
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
@@ -32,13 +33,17 @@ class Usage:
         return self.run.rows.get(node.uid) or RunNode(name, node.uid)
 
     def turns(self) -> dict[str, Turn]:
-        """By the node's name, with those that are being written. Failed and cancelled turns are left out."""
-        own = (
-            each
-            for each in self.fleet.turns.items()
-            if each[1].roll == self.roll.name and self.run.owns(each[1])
-        )
-        return {name: turn for name, turn in own if not ((row := self.row(name)).stops or row.cancelled_at)}
+        """By the node's name, with those that are being written. Failed turns are left out."""
+        own = (each for each in self.fleet.turns.items() if each[1].roll == self.roll.name)
+        return {name: turn for name, turn in own if self.run.owns(turn) and self._counts(name, turn)}
+
+    def _counts(self, name: str, turn: Turn) -> bool:
+        """A cancelled turn keeps its slot only while the node is on its way back."""
+        row, node = self.row(name), self.fleet.index.nodes[name]
+        if not row.cancelled_at:
+            return not row.stops
+        is_its_order = node.own_record and node.own_record.order is Order.TURN
+        return bool(is_its_order) and not (turn.failure or node.is_down or node.hold or node.leaving)
 
     def failures(self) -> list[RunNode]:
         return sorted((self.run.rows[uid] for uid in self.run.failed), key=lambda row: row.name)
@@ -84,7 +89,7 @@ class Usage:
         if all(name == apart_from for name, _, _ in self.under_way()):
             others = {name for name in others if (node := fleet.index.nodes[name]).is_down or node.owner}
         gone = {f"{row.name} (deleted)" for row in (*self.failures(), *self.awaited()) if row.deleted_at}
-        return ((counted & ours) | others | gone) - {apart_from}
+        return ((counted & ours) | self.turns().keys() | others | gone) - {apart_from}
 
     def allowed(self, stage: StageMembers) -> int:
         if own := stage.stage.max_unavailable:

@@ -4,4 +4,4 @@ name: draino
 description: Cordons and drains Kubernetes nodes whose conditions say they are broken
 type: application
 version: 0.4.0
-appVersion: 0.2.0
+appVersion: 0.3.0

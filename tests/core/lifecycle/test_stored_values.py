@@ -1,9 +1,13 @@
 """No value that is stored on one node, or on the Lease, can stop the operator."""
 
+import base64
+import gzip
 import json
+from contextlib import suppress
 from copy import deepcopy
-from dataclasses import replace
+from datetime import timedelta
 from itertools import cycle
+from types import MappingProxyType
 
 import msgspec
 import pytest
@@ -13,6 +17,7 @@ from hypothesis import strategies as st
 from draino_py.cluster import schema
 from draino_py.cluster.nodes import node_view
 from draino_py.core.drain import report
+from draino_py.core.errors import Refused
 from draino_py.core.lifecycle import lease_notes
 from draino_py.core.lifecycle.cluster_state import ClusterState
 from draino_py.core.lifecycle.dry_run import play_out
@@ -20,9 +25,14 @@ from draino_py.core.lifecycle.forecast import cache_of
 from draino_py.core.lifecycle.incident import report_of
 from draino_py.core.lifecycle.ladder import unique_name
 from draino_py.core.lifecycle.writes import node_change
-from draino_py.core.policy.node_roll import read_roll
+from draino_py.core.objects.node_roll import NodeRoll, RollStatus
+from draino_py.core.objects.run import NodeRollRun, RunSpec, unpack
 from draino_py.core.policy.repair import RepairStep, Verify
 from draino_py.core.policy.settings import Config
+from draino_py.core.rolls.cache import RollCache
+from draino_py.core.rolls.planner import plan
+from draino_py.core.rolls.report import report as report_of_roll
+from draino_py.core.rolls.resources import Resources, own_rolls
 from draino_py.core.values.times import format_time
 from tests.core.builders import BROKEN, NOW, policy
 
@@ -71,6 +81,11 @@ TURN |= {
     "workloads": [{"namespace": "n", "uid": "u"}],
     "clock": {"seconds": {"a": 1}, "reason": "a", "since": THEN},
 }
+MEMO |= {"canary": True, "soakSeconds": 1, "repeats": 1, "uptime": {"bootId": "new", "readyAt": THEN}}
+NEW_TURN = {key: TURN[key] for key in list(TURN)[:6]} | {"spec": TURN["recipe"], "soakSeconds": 1}
+NEW_TURN |= {"started": True, "failure": "f", "failedAt": THEN}
+ROW = {"name": "node", "uid": "uid", "result": "done", "turn": MEMO, "soak": {"since": THEN}, "tries": 1}
+ROW |= {"failedAt": THEN, "cancelledAt": THEN, "log": [{"at": THEN, "what": "failed"}]}
 ON_A_NODE = [
     {"draino/record": RECORD},
     {"draino/record": RECORD | {"attempts": [], "phase": "failed"}},
@@ -79,6 +94,11 @@ ON_A_NODE = [
     {"draino/roll": ROLL},
     {"draino/rolls": {"uid": "uid", "rolls": {"roll": MEMO}}},
     {"draino/record": {key: RECORD[key] for key in list(RECORD)[:12]} | {"turn": TURN, "delay": DELAY}},
+    {
+        "draino/record": {key: RECORD[key] for key in list(RECORD)[:12]}
+        | {"version": 2, "order": "turn", "turn": NEW_TURN}
+    },
+    {"draino/roll-requests": {"uid": "uid", "requests": [{"verb": "retry", "roll": "roll", "at": THEN}]}},
     {
         "draino/record": {key: RECORD[key] for key in list(RECORD)[:12]}
         | {"attempts": [ATTEMPT | {"reboots": True, "bootId": "old"}]}
@@ -105,8 +125,8 @@ SPEC = {"nodeSelector": {}, "until": "Repaired", "stages": [{"name": "canary", "
 CONFIG = Config(
     policy(repair_steps=(RepairStep("a", "s"), RepairStep("b", "s")), verify=Verify("v"), drain_retries=3),
     keeps_history=True,
-    rolls=(replace(read_roll("roll", SPEC), since=NOW),),
 )
+ROLLS = {"roll": NodeRoll("roll", SPEC, status=RollStatus(instance="draino"))}
 
 
 def paths(value, path=()):
@@ -124,7 +144,7 @@ def poisoned(annotations, path, poison):
     return {key: json.dumps(value).replace('"POISON"', poison) for key, value in copy.items()}
 
 
-def run_everything_that_reads(annotations, notes, status):
+def run_everything_that_reads(annotations, notes, status, runs=MappingProxyType({})):
     conditions = [{"type": BROKEN, "status": status, "lastTransitionTime": THEN}]
     raw = {
         "metadata": {"name": "node", "uid": "uid", "resourceVersion": "1", "annotations": annotations},
@@ -133,7 +153,15 @@ def run_everything_that_reads(annotations, notes, status):
     }
     node = node_view(msgspec.convert(raw, schema.Node))
     cache = cache_of([node], CONFIG, notes, NOW)
-    steps, _ = play_out(cache, ClusterState(), NOW)
+    rolls = RollCache(CONFIG, NOW)
+    resources = Resources(
+        ROLLS, own_rolls(ROLLS.values(), "draino"), runs, old_turns=lease_notes.read_turns(notes)
+    )
+    whole, roll_plan = plan(cache, rolls, resources, ClusterState(), NOW)
+    assert all(unpack(run.to_store(rolls.term).spec.nodes) is not None for run in roll_plan.unsaved)
+    with suppress(Refused):
+        msgspec.json.encode(report_of_roll("roll", None, rolls, roll_plan))
+    steps = whole.writes + play_out(cache, ClusterState(), NOW)[0]
     for step in steps:
         msgspec.json.encode(node_change(step).annotations)
     for record in filter(None, [node.own_record, *node.unreported, *(step.record for step in steps)]):
@@ -157,6 +185,15 @@ def test_every_stored_field_takes_every_known_poison(poison):
             run_everything_that_reads(poisoned(stored, path, poison), {}, next(statuses))
     for path in filter(None, paths(ON_THE_LEASE)):
         run_everything_that_reads({}, poisoned(ON_THE_LEASE, path, poison), "True")
+
+
+@pytest.mark.parametrize("poison", POISONS, ids=lambda poison: poison[:30])
+def test_every_field_of_a_run_takes_every_known_poison(poison):
+    for path in paths([ROW]):
+        text = poisoned({"nodes": [ROW]}, ("nodes", *path), poison)["nodes"]
+        packed = base64.b64encode(gzip.compress(text.encode())).decode()
+        spec = RunSpec("roll", 1, NOW - timedelta(hours=1), "draino", nodes=packed)
+        run_everything_that_reads({}, {}, "False", {"roll-1": NodeRollRun("roll-1", spec, "1")})
 
 
 ANY_VALUE = st.recursive(

@@ -33,12 +33,16 @@ STARTED = datetime(2026, 3, 1, 10, 10, tzinfo=UTC)
 
 @pytest.mark.parametrize("text", RECORDS)
 def test_a_stored_record_opens_whole(text):
-    assert json.loads(encode_record(decode_record(text))) == json.loads(text)
+    assert json.loads(encode_record(decode_record(text))) == json.loads(text) | {"version": 2}
 
 
 def test_the_samples_mean_what_they_meant():
     scheduled, draining, _, failed, *_ = records = [decode_record(text) for text in RECORDS]
-    assert {record.phase for record in records} == set(Phase) - {Phase.PREPARING, Phase.SETTLING}
+    assert {record.phase for record in records} == set(Phase) - {
+        Phase.PREPARING,
+        Phase.SETTLING,
+        Phase.SOAKING,
+    }
     assert scheduled.conditions[1].duration == timedelta(minutes=10)
     assert (scheduled.cordoned_by, draining.cordoned_by) == ("draino", None)
     assert (failed.owner, failed.failures, failed.started_at) == ("draino-gpu", 2, STARTED)
@@ -53,7 +57,7 @@ def test_a_stored_lease_opens_whole():
 @pytest.mark.parametrize(
     ("change", "problem"),
     [
-        ({"version": 2}, "its version is 2"),
+        ({"version": 3}, "its version is 3"),
         ({"phase": "melted"}, "$.phase"),
         ({"uid": None}, "field `uid`"),
         ({"conditions": "KernelDeadlock"}, "Expected `array`"),
@@ -97,7 +101,8 @@ def test_a_record_of_a_release_opens_whole(name):
     # A request was once written as a condition.
     if stored["conditions"] == [NO_FAULT]:
         del stored["conditions"]
-    assert json.loads(encode_record(node.record.replace(turn=None))) == stored
+    order = {"order": "turn"} if name == "roll-b" else {}
+    assert json.loads(encode_record(node.record.replace(turn=None))) == stored | {"version": 2} | order
     assert bool(node.turn) == (name == "roll-b")
 
 

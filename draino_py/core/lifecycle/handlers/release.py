@@ -110,10 +110,10 @@ def call_off(case: Case, fleet: Fleet, wait: Wait) -> Decision:
         action = Action.UNCORDON if case.record.cordoned_by else Action.RELEASE
         why, results = f"its turn is put off: {wait.detail}", _with(case, _called_off(case, fleet, wait))
         decision = Decision(Write(action, case.node, None, plain(why, 1000), results=results))
-    # Without the look, the reason would vanish between these two writes.
-    return replace(
-        decision, wait=decision.wait or wait, tasks=Task.LOOK if wait.reason in pods.OF_PODS else Task.NONE
-    )
+    # Without the look at its pods, the reason would vanish between these two writes.
+    looks = Task.LOOK if wait.reason in pods.OF_PODS else Task.NONE
+    looks |= Task.AWAIT_EMPTY if case.record.phase is Phase.DRAINED else Task.NONE
+    return replace(decision, wait=decision.wait or wait, tasks=looks)
 
 
 def _called_off(case: Case, fleet: Fleet, wait: Wait) -> TurnResult:

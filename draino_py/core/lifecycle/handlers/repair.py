@@ -162,9 +162,9 @@ def at_work(case: Case, fleet: Fleet) -> Decision:
                 return writes(case, Action.AMEND, record.with_attempt(attempt.replace(boot_id=node.boot_id)))
             return Decision(wait=_cannot_start(attempt, obstacle), tasks=tasks, wake_at=attempt.deadline)
         return Decision(wait=under_way, tasks=tasks, wake_at=work.created_at + ladder.POD_PATIENCE)
-    if case.turn and attempt.kind is Kind.STEP and case.diagnosis.faults and not case.turn.turn.started:
+    if case.turn and attempt.kind is Kind.STEP and record.faults and not case.turn.turn.started:
         record = record.replace(turn=case.turn.turn.replace(started=True))
-        return writes(case, Action.AMEND, turns.with_faults(record, node, case.diagnosis.faults, now))
+        return writes(case, Action.AMEND, turns.with_faults(record, node, record.faults, now))
     if _proves_it_off(case, record, attempt, work):
         if wait := stops.first_wait(stops.STOPS, case, fleet):
             return Decision(wait=wait)

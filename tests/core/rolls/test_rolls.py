@@ -6,8 +6,6 @@ from random import Random
 
 import pytest
 
-from draino_py.core.lifecycle.planner import plan
-from draino_py.core.lifecycle.rolls import order
 from draino_py.core.lifecycle.writes import Action
 from draino_py.core.objects.node import Request, Taint
 from draino_py.core.policy.amounts import Amount
@@ -15,9 +13,10 @@ from draino_py.core.policy.expressions import parse_expression
 from draino_py.core.policy.repair import RepairStep, Verify
 from draino_py.core.policy.settings import Limits
 from draino_py.core.policy.windows import parse_window
+from draino_py.core.rolls import stages
 from draino_py.core.values.keys import HOLD_ANNOTATION, NOTICE_ANNOTATION
 from tests.core.builders import BROKEN, config
-from tests.simulator.moves import cancel, heal, retry
+from tests.simulator.effects import heal
 from tests.simulator.world import World
 
 NAMES = "abcdef"
@@ -41,7 +40,9 @@ def rolling(limit=1, max_cordoned="3", spec=(), triggers_too=BROKEN, **fields):
 
 
 def result(world, name):
-    return (memo := world.nodes[name].memos.get("roll")) and memo.result
+    """None while it waits, or has its turn."""
+    found = {row["node"]: row["result"] for row in world.rolls.report("roll")}.get(name)
+    return None if found in ("waiting", "current") else found
 
 
 def out(world):
@@ -58,7 +59,7 @@ def test_a_fault_goes_first_and_a_faulty_node_of_the_roll_uses_its_allowance():
     assert out(world) == "aef"
     world.edit("a", boot_id="second")
     assert out(world) == "ef"
-    assert world.plan.rolls["roll"].waited.reason == "max-unavailable"
+    assert world.roll_plan.statuses["roll"].waited.reason == "max-unavailable"
 
 
 def test_a_node_that_is_not_ready_after_its_turn_stops_the_roll():
@@ -69,7 +70,7 @@ def test_a_node_that_is_not_ready_after_its_turn_stops_the_roll():
     world.set_condition("a", "Ready", "False")
     world.edit("b", boot_id="second")
     assert out(world) == ""
-    assert "with a out or not ready" in world.plan.rolls["roll"].waits_for
+    assert "with a out or not ready" in world.roll_plan.statuses["roll"].waits_for
 
 
 def test_no_node_is_cordoned_outside_the_window_and_one_on_hold_is_passed():
@@ -95,7 +96,7 @@ def test_a_node_that_the_filter_drops_leaves_the_roll():
     world = rolling(node_filter=parse_expression("metadata.labels.ours != 'no'"))
     world.edit("c", labels={"ours": "no"})
     assert out(world) == "a"
-    assert world.plan.rolls["roll"].total == 5
+    assert world.roll_plan.statuses["roll"].total == 5
 
 
 def repairing():
@@ -106,6 +107,13 @@ def repairing():
     return world
 
 
+def its_job_starts(world):
+    [job] = world.jobs.present.values()
+    job.has_run = True
+    world.reconcile()
+    world.run()
+
+
 def its_job_ends(world, *, succeeded=True):
     [job] = world.jobs.present.values()
     job.has_run, job.succeeded = True, succeeded
@@ -114,28 +122,40 @@ def its_job_ends(world, *, succeeded=True):
 
 
 @pytest.mark.parametrize("cancelled", [False, True])
-@pytest.mark.parametrize("failure", ["step", "check", "fault"])
-def test_whatever_goes_wrong_after_its_step_began_no_later_step_runs(failure, cancelled):
+@pytest.mark.parametrize("failure", ["step", "check"])
+def test_a_step_or_a_check_that_fails_starts_no_step_of_the_policy(failure, cancelled):
     world = repairing()
+    its_job_starts(world)
     if cancelled:
-        cancel(world, "a")
+        world.rolls.cancel("a")
+        world.run()
     its_job_ends(world, succeeded=failure != "step")
-    if failure == "fault":
-        world.set_condition("a", BROKEN, "True")
     if failure != "step":
-        its_job_ends(world, succeeded=failure != "check")
+        its_job_ends(world, succeeded=False)
     assert out(world) == ("ab" if cancelled else "a")
     assert world.nodes["a"].record.quarantine
     assert "replace" not in [each.name for each in world.nodes["a"].record.attempts]
 
 
-@pytest.mark.parametrize(("jobs", "turn"), [(0, "withdrawn"), (1, "withdrawn"), (2, "done")])
-def test_a_node_that_is_uncordoned_before_it_has_passed_is_not_done(jobs, turn):
+@pytest.mark.parametrize("jobs", [0, 1])
+def test_a_node_that_is_uncordoned_before_it_has_passed_is_cordoned_again(jobs):
     world = repairing()
     for _ in range(jobs):
         its_job_ends(world)
+    its_job_starts(world)
     world.set_cordon("a", False)
-    assert (out(world), result(world, "a")) == ("b", turn)
+    assert (out(world), result(world, "a")) == ("a", None)
+    for _ in range(2 - jobs):
+        its_job_ends(world)
+    assert (out(world), result(world, "a")) == ("b", "done")
+
+
+def test_a_held_node_that_is_uncordoned_before_it_has_passed_has_failed():
+    world = repairing()
+    its_job_ends(world)
+    world.annotate("a", HOLD_ANNOTATION, "true")
+    world.set_cordon("a", False)
+    assert (out(world), result(world, "a")) == ("", "failed")
 
 
 def test_a_node_under_someone_elses_cordon_is_checked_too():
@@ -152,20 +172,24 @@ def test_a_reboot_before_the_node_was_drained_does_not_count():
     assert (out(world), result(world, "a")) == ("a", None)
 
 
-def test_a_fault_that_comes_during_the_drain_shares_the_turns_reboot():
+def test_a_fault_that_comes_during_the_drain_takes_over_and_the_roll_comes_back():
     reboot = RepairStep("reboot", "reboot", reboots=True)
     world = rolling(spec={"until": "Repaired"}, repair_steps=(reboot, RepairStep("replace", "replace")))
     world.run()
     world.set_condition("a", BROKEN, "True")
     out(world)
+    assert (cordons(world), world.nodes["a"].record.order, world.nodes["a"].turn) == ("a", "fault", None)
+    its_job_starts(world)
     heal(world, "a")
     world.edit("a", boot_id="second")
     its_job_ends(world)
-    assert ([job.name for job in world.jobs.ever], result(world, "a")) == (["a"], "done")
+    assert (out(world), result(world, "a")) == ("a", None)
+    assert [(job.name, job.attempt.planned) for job in world.jobs.ever] == [("a", False), ("a", True)]
 
 
 def test_a_fault_that_comes_and_goes_during_the_step_fails_the_node():
     world = repairing()
+    its_job_starts(world)
     for status in ("True", "False"):
         world.set_condition("a", BROKEN, status)
         world.run()
@@ -173,36 +197,43 @@ def test_a_fault_that_comes_and_goes_during_the_step_fails_the_node():
     assert BROKEN in world.nodes["a"].record.quarantine
 
 
-def test_a_node_that_is_rebooted_by_others_runs_no_step_and_stops_the_roll_if_it_stays_down():
+def test_a_node_that_others_reboot_fails_if_it_stays_down_and_only_then_is_repaired():
     world = rolling(limit=2, triggers_too="Ready=Unknown", repair_steps=(RepairStep("replace", "replace"),))
     assert out(world) == "ab"
     world.set_condition("a", "Ready", "Unknown")
+    world.settle(timedelta(minutes=29))
+    assert world.jobs.ever == []
     world.settle(timedelta(minutes=31))
     world.edit("b", boot_id="second")
-    assert (out(world), world.jobs.ever) == ("a", [])
-    assert "was not ready again in 30m" in world.plan.rolls["roll"].waits_for
+    assert (out(world), [job.attempt.name for job in world.jobs.ever]) == ("a", ["replace"])
+    assert "was not ready again in 30m" in world.roll_plan.statuses["roll"].waits_for
 
 
-def test_a_canary_that_breaks_in_its_soak_holds_the_next_stage():
+def test_a_canary_that_breaks_just_after_its_soak_holds_the_next_stage():
     world = rolling(limit=3, spec={"stages": [{"name": "canary", "count": 1, "soak": "1h"}]})
     assert out(world) == "a"
     world.edit("a", boot_id="second")
     assert out(world) == ""
+    world.settle(timedelta(minutes=59))
+    world.rolls.apply("roll", world.rolls.resources["roll"].spec | {"paused": True})
+    world.settle(timedelta(hours=1))
     world.set_condition("a", "Ready", "False")
-    world.pass_time(3600)
+    world.run()
+    world.rolls.apply("roll", world.rolls.resources["roll"].spec | {"paused": False})
     assert out(world) == ""
-    assert "has become unhealthy since its turn" in world.plan.rolls["roll"].waits_for
+    assert "has become unhealthy since its turn" in world.roll_plan.statuses["roll"].waits_for
 
 
 def test_a_node_that_runs_empty_gives_its_turn_to_one_that_becomes_ready():
     world = rolling(spec={"nodeNames": ["a", "b"]})
     world.rolls.asks = {name: {HOLD_ANNOTATION: "true"} for name in "ab"}
+    world.pods.of_jobs = set("ab")
     assert out(world) == "a"
     since = world.nodes["a"].record.delay.since
     del world.rolls.asks["b"]
     world.reconcile()
     assert out(world) == "b"
-    assert world.nodes["a"].memos["roll"].delay.since == since
+    assert world.roll_plan.usages["roll"].row("a").delay.since == since
 
 
 @pytest.mark.parametrize(("notice", "first"), [("15m", "a"), ("8760h", "b")])
@@ -239,8 +270,8 @@ def test_a_notice_that_has_not_been_given_has_no_end_to_promise():
 
 
 def running_empty():
-    world = rolling(max_cordoned="1", spec={"nodeNames": ["a"]})
-    world.rolls.asks = {"a": {HOLD_ANNOTATION: "true"}}
+    world = rolling(max_cordoned="2", spec={"nodeNames": ["a"]})
+    world.rolls.asks, world.pods.of_jobs = {"a": {HOLD_ANNOTATION: "true"}}, {"a"}
     assert out(world) == "a"
     return world
 
@@ -249,7 +280,7 @@ def cordons(world):
     return "".join(each.after.name for each in world.writes if each.action is Action.CORDON)
 
 
-def test_a_node_that_runs_empty_gives_its_slot_to_a_fault_and_takes_it_again():
+def test_a_node_that_runs_empty_is_cordoned_only_while_a_slot_is_free_for_a_fault():
     world = running_empty()
     world.set_condition("e", BROKEN, "True")
     assert out(world) == "e"
@@ -273,7 +304,11 @@ def test_a_node_that_is_uncordoned_while_its_roll_is_paused_stays_in_service():
     assert out(world) == ""
 
 
-PATCHING = {"until": "Repaired", "steps": [{"name": "patch", "cronJob": "patch"}], "windows": ["00:00-00:10"]}
+PATCHING = {
+    "until": "Repaired",
+    "steps": [{"name": "patch", "cronJob": "patch", "timeout": "1h"}],
+    "windows": ["00:00-00:10"],
+}
 
 
 def draining_for_a_roll_and(cause, spec=PATCHING, **fields):
@@ -292,49 +327,50 @@ def steps_run(world):
     return [job.attempt.name for job in world.jobs.ever if job.name == "a"]
 
 
-@pytest.mark.parametrize(
-    "policy",
-    [{}, {"drain_windows": (parse_window("12:00-13:00"),)}, {"drained_labels": (("reboot", "yes"),)}],
-    ids=["plain", "with another window", "that hands over"],
-)
-@pytest.mark.parametrize("stop", ["window", "pause", "unreadable"])
 @pytest.mark.parametrize("cause", ["fault", "request"])
-def test_a_rolls_step_obeys_its_roll_though_the_node_is_out_for_another_cause_too(cause, stop, policy):
-    world = draining_for_a_roll_and(cause, **policy)
-    spec = world.rolls.resources["roll"].spec
-    stop_it, let_go = {
-        "window": (lambda: world.pass_time(600), lambda: world.settle(timedelta(days=1))),
-        "pause": (
-            lambda: world.rolls.apply("roll", spec | {"paused": True}),
-            lambda: world.rolls.apply("roll", spec),
-        ),
-        "unreadable": (
-            lambda: world.surround(failures={"noderolls": "forbidden"}),
-            lambda: world.surround(failures={}),
-        ),
-    }[stop]
-    stop_it()
-    assert steps_run(world) == []
-    assert (world.nodes["a"].record.phase, world.nodes["a"].record.handed_over_at) == ("drained", None)
-    let_go()
-    assert steps_run(world)[:1] == ["patch"]
+def test_no_step_of_the_roll_runs_on_a_node_that_a_fault_or_a_request_has_taken_over(cause):
+    world = draining_for_a_roll_and(cause)
+    assert (steps_run(world), world.nodes["a"].record.order, cordons(world)) == ([], cause, "a")
+    heal(world, "a")
+    world.edit("a", request=None)
+    assert steps_run(world) == ["patch"]
 
 
-@pytest.mark.parametrize("cause", ["fault", "request"])
-def test_a_stopped_roll_starts_no_step_on_a_node_that_is_out_for_another_cause_too(cause):
-    world = draining_for_a_roll_and(cause, limit=2)
-    world.end_drain(*world.draining[1], succeeded=False)
+STOPS = {
+    "window": lambda world, spec: world.pass_time(600),
+    "pause": lambda world, spec: world.rolls.apply("roll", spec | {"paused": True}),
+    "typo": lambda world, spec: world.rolls.apply("roll", spec | {"windows": ["Caturday 00:00-00:10"]}),
+    "deletion": lambda world, spec: world.rolls.delete("roll"),
+}
+
+
+@pytest.mark.parametrize("stop", STOPS)
+def test_a_turn_that_loses_its_yes_before_its_first_step_ends(stop):
+    world = rolling(spec=PATCHING)
     world.run()
-    assert steps_run(world) == []
+    assert world.draining
+    STOPS[stop](world, world.rolls.resources["roll"].spec)
+    assert (out(world), world.jobs.ever) == ("", [])
 
 
-@pytest.mark.parametrize(("has_its_own", "counts_for_the_roll"), [(True, False), (False, True)])
-def test_a_rolls_closed_window_does_not_hold_up_a_faults_own_step(has_its_own, counts_for_the_roll):
-    spec = {key: value for key, value in PATCHING.items() if has_its_own or key != "steps"}
-    world = draining_for_a_roll_and("fault", spec, repair_steps=(RepairStep("mend", "mend"),))
+@pytest.mark.parametrize("stop", STOPS)
+def test_a_turn_that_loses_its_yes_between_two_steps_stays_cordoned_and_alerts(stop):
+    world = rolling(spec=PATCHING | {"steps": [*PATCHING["steps"], {"name": "next", "cronJob": "next"}]})
+    out(world)
+    spec = world.rolls.resources["roll"].spec
+    its_job_starts(world)
+    STOPS[stop](world, spec)
+    its_job_ends(world)
+    assert (steps_run(world), out(world)) == (["patch"], "a")
+    assert world.plan.statuses[0].wait.reason.alert
+    world.rolls.apply("roll", spec | {"windows": ["00:00-24:00"]})
+    assert steps_run(world) == ["patch", "next"]
+
+
+def test_a_rolls_closed_window_does_not_hold_up_a_faults_own_step():
+    world = draining_for_a_roll_and("fault", repair_steps=(RepairStep("mend", "mend"),))
     world.pass_time(600)
     assert steps_run(world) == ["mend"]
-    assert world.jobs.ever[0].attempt.planned is counts_for_the_roll
 
 
 def test_a_roll_that_cannot_work_on_a_node_keeps_no_other_roll_from_it():
@@ -349,7 +385,7 @@ def test_each_of_two_rolls_starts_its_own_clock_for_a_pod_that_holds_their_node(
     world.rolls.asks["a"] = {HOLD_ANNOTATION: "true"}
     world.rolls.apply("wider", world.rolls.resources["roll"].spec)
     assert "a" not in out(world)
-    assert {name for name, memo in world.nodes["a"].memos.items() if memo.delay} == {"roll", "wider"}
+    assert {name for name, each in world.roll_plan.usages.items() if each.row("a").delay} == {"roll", "wider"}
 
 
 def with_a_canary(name="canary", **fields):
@@ -357,15 +393,14 @@ def with_a_canary(name="canary", **fields):
 
 
 @pytest.mark.parametrize("trial", [{"count": 1}, {"soak": "1h"}])
-def test_a_trial_stage_that_selects_no_node_lets_no_other_go(trial):
+def test_a_canary_stage_that_selects_no_node_lets_no_other_go(trial):
     world = rolling(spec=with_a_canary(**trial))
     assert out(world) == ""
-    assert "spec.stages[0].nodeSelector" in world.plan.rolls["roll"].condition("Failed").message
+    assert "spec.stages[0].nodeSelector" in world.roll_plan.statuses["roll"].condition("Failed").message
     world.edit("c", labels={"canary": "yes"})
     assert out(world) == "c"
-    cancel(world, "c")
-    assert out(world) == ""
-    assert "withdrawn" in world.plan.rolls["roll"].condition("Failed").message
+    world.rolls.cancel("c")
+    assert (out(world), world.nodes["a"].turn.canary) == ("a", True)
 
 
 def test_any_other_stage_that_selects_no_node_is_left_out():
@@ -379,7 +414,7 @@ def test_a_stage_that_is_renamed_keeps_its_soak():
     world.edit("c", boot_id="second")
     assert out(world) == ""
     world.rolls.apply("roll", world.rolls.resources["roll"].spec | with_a_canary("first", soak="1h"))
-    assert (out(world), world.plan.rolls["roll"].waited.reason) == ("", "soak")
+    assert (out(world), world.roll_plan.statuses["roll"].waited.reason) == ("", "soak")
 
 
 @pytest.mark.parametrize(
@@ -393,7 +428,7 @@ def test_a_stage_that_is_renamed_keeps_its_soak():
 def test_a_roll_that_cannot_work_has_failed_and_takes_no_node(spec, words):
     world = rolling(spec=spec)
     assert out(world) == ""
-    assert words in world.plan.rolls["roll"].condition("Failed").message
+    assert words in world.roll_plan.statuses["roll"].condition("Failed").message
 
 
 def test_a_plan_looks_at_no_more_nodes_however_many_wait(monkeypatch):
@@ -401,17 +436,12 @@ def test_a_plan_looks_at_no_more_nodes_however_many_wait(monkeypatch):
     for number in range(200):
         world.create(f"more-{number}")
     world.run()
-    asked, why_passed = [], order.why_passed
+    asked, why_skipped = [], stages.why_skipped
     monkeypatch.setattr(
-        order, "why_passed", lambda case, fleet: asked.append(case) or why_passed(case, fleet)
+        stages, "why_skipped", lambda case, usage: asked.append(case) or why_skipped(case, usage)
     )
-    assert (
-        plan(world.leader.cache, replace(world.cluster_state, **world.rolls.state()), world.now)
-        .rolls["roll"]
-        .waiting
-        == 206
-    )
-    assert len(asked) == 1
+    world.reconcile()
+    assert (len(asked), world.roll_plan.statuses["roll"].waiting) == (1, 206)
 
 
 def test_another_instances_waiting_taint_is_neither_replaced_nor_lifted():
@@ -427,12 +457,12 @@ def test_another_instances_roll_is_left_to_it():
     world = rolling()
     theirs = replace(world.rolls.resources["roll"], labels={"draino.dev/instance": "other"})
     world.rolls.resources["roll"] = theirs
-    world.reconfigure(world.config)
+    world.rolls.apply("roll", theirs.spec)
     assert out(world) == ""
 
 
 @pytest.mark.parametrize("seed", range(40))
-def test_whatever_happens_each_node_has_one_turn_and_no_turn_passes_a_limit(seed):
+def test_whatever_happens_each_node_is_done_once_and_no_turn_passes_a_limit(seed):
     dice = Random(seed)
     limit, max_cordoned = dice.choice([(1, 3), (2, 3), (3, 2)])
     world = rolling(limit, str(max_cordoned), avoid_waiting_nodes=True)
@@ -458,7 +488,7 @@ def test_whatever_happens_each_node_has_one_turn_and_no_turn_passes_a_limit(seed
         lambda: world.leader.inbox and world.deliver(dice.choice(sorted(world.leader.inbox))): 8,
         lambda: world.draining and world.end_drain(*world.draining[0], succeeded=True): 3,
         lambda: world.set_condition(dice.choice(NAMES), BROKEN, dice.choice(["True", "False", "False"])): 2,
-        lambda: world.look_at_pods() or world.rolls.write_a_status(): 6,
+        lambda: world.look_at_pods() or world.rolls.move_on(dice): 12,
         reboot_the_drained: 2,
         a_leader_goes: 0.2,
     }
@@ -469,13 +499,17 @@ def test_whatever_happens_each_node_has_one_turn_and_no_turn_passes_a_limit(seed
     for _ in range(2 * len(NAMES)):
         for name in NAMES:
             world.set_condition(name, BROKEN, "False")
-            retry(world, name)  # A fault after its reboot has stopped the roll.
+            world.rolls.retry(name)  # A fault after its reboot has stopped the roll.
         world.settle()
         reboot_the_drained()
     assert out(world) == ""
     assert {(result(world, name), node.taints) for name, node in world.nodes.items()} == {("done", ())}
-    turns = [each.after.name for each in world.writes if each.action is Action.CORDON and each.after.turn]
-    assert sorted(turns) == list(NAMES)
+    ended = [each.after.name for each in world.writes if _is_done(each.after) and not _is_done(each.before)]
+    assert sorted(ended) == list(NAMES)
+
+
+def _is_done(node):
+    return "roll" in node.results and node.results["roll"].result == "done"
 
 
 def test_a_node_that_is_down_has_a_fault_from_the_moment_that_its_roll_no_longer_expects_that():
@@ -484,17 +518,23 @@ def test_a_node_that_is_down_has_a_fault_from_the_moment_that_its_roll_no_longer
     world.set_condition("a", "Ready", "Unknown")
     world.run()
     assert not world.plan.cases["a"].record.faults
-    world.rolls.apply(
-        "roll", {"nodeSelector": {}, "until": "Repaired", "steps": [{"name": "s", "cronJob": "s"}]}
-    )
+    world.rolls.cancel("a")
+    world.run()
     assert world.plan.cases["a"].record.faults
+
+
+@pytest.mark.parametrize(("max_cordoned", "of_jobs"), [("1", {"a"}), ("3", set())])
+def test_a_held_node_stays_in_service_without_a_spare_slot_or_if_its_pod_never_ends(max_cordoned, of_jobs):
+    world = rolling(max_cordoned=max_cordoned, spec={"nodeNames": ["a"]})
+    world.rolls.asks, world.pods.of_jobs = {"a": {HOLD_ANNOTATION: "true"}}, of_jobs
+    assert (out(world), cordons(world)) == ("", "")
+    assert "ns/pod has draino/hold" in world.roll_plan.statuses["roll"].waits_for
 
 
 def test_a_node_that_would_only_run_empty_leaves_the_slot_to_one_whose_gate_is_being_asked():
     gate = {"cronJob": "ok-to-stop"}
-    world = rolling(limit=2, max_cordoned="1", spec={"nodeNames": ["a", "b"], "beforeDrain": gate})
-    world.rolls.apply("other", {"nodeSelector": {}, "nodeNames": ["c"], "until": "Rebooted"})
-    world.rolls.asks = {name: {HOLD_ANNOTATION: "true"} for name in "ac"}
+    world = rolling(limit=2, max_cordoned="2", spec={"nodeNames": ["a", "b"], "beforeDrain": gate})
+    world.rolls.asks, world.pods.of_jobs = {"a": {HOLD_ANNOTATION: "true"}}, {"a"}
     assert out(world) == ""
     [job] = world.jobs.present.values()
     its_job_ends(world)
@@ -505,7 +545,7 @@ def test_a_node_that_runs_empty_gives_its_slot_back_only_while_it_is_ready():
     world = running_empty()
     world.set_condition("a", "Ready", "False")
     world.set_condition("e", BROKEN, "True")
-    assert out(world) == "a"
-    assert "not fit to take pods again" in world.plan.statuses[0].wait.detail
+    assert out(world) == "ae"
+    assert "cannot be uncordoned" in world.plan.statuses[0].wait.detail
     world.set_condition("a", "Ready", "True")
     assert out(world) == "e"
