@@ -39,6 +39,15 @@ def too_many_offend(nodes, config, now, has_rolls):
 class Gates:
     def __init__(self, world):
         self.world = world
+        # The UIDs of the nodes whose request or turn a person has cancelled, which asks for the uncordon.
+        self._cancelled = set()
+
+    def on_cancel(self, roll, uid):
+        self._cancelled.add(uid)
+
+    def on_change(self, old, node):
+        if old and old.request and not node.request:
+            self._cancelled.add(node.uid)
 
     def on_planned(self, write):
         world, node, old = self.world, write.node, write.node.own_record
@@ -129,11 +138,10 @@ class Gates:
 
     def check_return(self):
         node, policy = self.node, self.policy
-        if self.world.applied and not (
-            node.record.faults or node.record.started_at or node.hold or node.leaving
-        ):
-            return  # It gives its turn back, and was never touched.
-        assert not (policy.skip_uncordon or node.leaving or node.hold), "a node returns against a stop"
+        assert not (node.leaving or node.hold), "a node returns against a stop"
+        has_had_a_step = any(each.kind is Kind.STEP for each in node.record.attempts)
+        if (node.record.faults or has_had_a_step) and node.uid not in self._cancelled:
+            assert not policy.skip_uncordon, "a node returns against --skip-uncordon"
         for rule in node.record.conditions:
             healed_at = node.condition(rule.type).since + policy.heal_delay
             assert self.world.now >= healed_at, "a node returns within its heal delay"

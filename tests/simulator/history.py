@@ -120,7 +120,7 @@ class History:
             return bool((turn := self.turn(roll, spec["revision"], uid)) and turn.finished_at)
         if spec["until"] == "Rebooted":
             return any(at >= self.applied_at[roll, spec["revision"]] for at in self.restarts[uid])
-        return uid in self.drained_at
+        return uid in self.drained_at or not self.world.is_there(self.machines[uid])
 
     def failures(self, roll, revision):
         return [each for each in self.turns_of(roll, revision) if each.failure and not each.is_excused]
@@ -263,7 +263,7 @@ class History:
             if outage := self.outages.get(node.uid):
                 is_first = outage.request_came_first or not (outage.has_had_fault or outage.has_had_step)
                 outage.request_came_first = bool(node.request) and is_first
-                if node.unschedulable and world.pods.holds(node):
+                if node.unschedulable and world.pods.holds(node) and world.waits_for(node) == "pod-delay":
                     outage.held_at = world.now
         latest = {(each.roll, each.revision, each.uid): each for each in self.turns if each.has_run}
         for turn in latest.values():
@@ -312,7 +312,6 @@ class History:
             return "went down in its soak"
         if "onlyIf" in spec and turn.returned_in and node.has_status(ASKS, "True"):
             turn.asked_again |= now < turn.began + HOUR and node.condition(ASKS).since > turn.finished_at
-            return "asked again after two turns" if turn.asked_again and turn.is_a_repeat else ""
         return ""
 
     def _has_lost_a_canary(self, turn):

@@ -117,7 +117,12 @@ class Limits:
             ] or ["is deleted"]
             ask = world.pods.ask_on(node)
             self.require(not all(noes), f"a node stays cordoned with no step, though its roll {noes[0]}")
-            if ask and not ask.notice and all(node.name != each.name for each, _ in world.draining):
+            # Its pods are looked at once its drain is due.
+            if (
+                ask
+                and not ask.notice
+                and world.waits_for(node) not in ("drain-delay", "drain-buffer", "pods")
+            ):
                 self.require(ask.is_a_job, "a roll keeps a node cordoned for a pod that will never finish")
                 self.require(not is_starved, "a fault has no slot, while a roll keeps one for a pod's hold")
 

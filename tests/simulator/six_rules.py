@@ -113,6 +113,11 @@ class SixRules:
                 not history.is_superseded(step.roll, step.revision),
                 "rule 6: a revision that came back is rolled again",
             )
+            last = history.turn(step.roll, step.revision, job.uid)
+            self.require(
+                not (last and last.asked_again and last.is_a_repeat),
+                "rule 5: a node gets a third turn in a row",
+            )
             self._check_canaries(step, spec, job)
         elif not is_first:
             turn = history.turn(step.roll, step.revision, job.uid)

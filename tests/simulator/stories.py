@@ -1,28 +1,16 @@
 """Draws a story from a seed, plays it to its end, and shrinks one that fails."""
 
 from dataclasses import dataclass, replace
-from datetime import timedelta
 from random import Random
 
-from draino_py.core.lifecycle.stages import Stage
-from draino_py.core.objects.node import NO_VERSIONS
-from draino_py.core.values.keys import (
-    DRAIN_CONDITION,
-    HOLD_ANNOTATION,
-    INCIDENTS_ANNOTATION,
-    RETRY_ANNOTATION,
-)
-from tests.simulator import effects, moves, roll_moves
+from tests.simulator import effects, endings, moves, roll_moves
 from tests.simulator.gates import Gates
 from tests.simulator.guarantees import Guarantees
 from tests.simulator.history import History
 from tests.simulator.limits import Limits
-from tests.simulator.settings import LABELS, NAMES, draw_config, for_rolls
+from tests.simulator.settings import NAMES, draw_config, for_rolls
 from tests.simulator.six_rules import SixRules
 from tests.simulator.world import World
-
-# Others put these on the nodes, and a node's past outlives its incident.
-MAY_STAY = {HOLD_ANNOTATION, RETRY_ANNOTATION, INCIDENTS_ANNOTATION, "draino/rolls", "example.com/note"}
 
 
 @dataclass(frozen=True)
@@ -33,6 +21,8 @@ class Story:
     is_of_rolls: bool
     # Each with the seed of its details.
     moves: tuple
+    # Without it, a story that fails in its moves is quicker to shrink.
+    has_an_ending: bool = True
 
 
 OF_REPAIRS = dict.fromkeys(
@@ -122,81 +112,26 @@ def play(story, lines=None, findings=None):
         if story.is_calm:
             world.run()
         guarantees.after_each_move()
+    if not story.has_an_ending:
+        return guarantees.moves
     narrator.lines.append("the disturbance is over")
-    calm_down(world, heals=dice.random() < 0.5)
+    endings.calm_down(world, heals=dice.random() < 0.5)
+    if story.is_of_rolls and dice.random() < 0.5:
+        narrator.lines.append("a person clears the way for the rolls")
+        endings.see_the_rolls_through(world)
     narrator.lines.append("a person answers every alert")
-    answer_the_alerts(world)
+    endings.answer_the_alerts(world)
     guarantees.after_each_move()
     return guarantees.moves
-
-
-def settle(world, heals):
-    def work():
-        if job := world.jobs.next_to_finish():
-            effects.finish(world, job, succeeded=True, heals=heals)
-        return job
-
-    # A roll's windows open and close for ever.
-    world.settle(timedelta(days=3), work)
-
-
-def calm_down(world, heals):
-    """Every node is then in service, or has raised an alert."""
-    world.jobs.refusal = world.jobs.obstacle = ""
-    world.is_calm, world.detector_asks_again, world.driver_uncordons = True, False, False
-    world.pods.closed_budgets.clear()
-    world.surround(pause=None, pending_pods=0)
-    settle(world, heals)
-    for status in world.plan.statuses:
-        assert status.wait and status.wait.reason.alert, f"a node stays {status.state}, and raises no alert"
-    for name in world.rolls.resources:
-        is_at_an_end = world.rolls.state_of(name)[0] in ("Complete", "Failed")
-        assert is_at_an_end or world.rolls.waits_for(name), "a roll stays, and does not say why"
-
-
-def answer_the_alerts(world):
-    """The commands that the waits name bring every node back, and nothing of ours is left."""
-    limits = replace(world.first_config.limits, max_unhealthy=None)
-    world.reconfigure(replace(world.first_config, limits=limits))
-    world.pods.asks.clear()
-    for name in list(world.rolls.resources):
-        world.rolls.delete(name)
-    for name in list(world.nodes):
-        world.edit(name, leaving="", request=None, versions=NO_VERSIONS)
-        world.annotate(name, HOLD_ANNOTATION, "false")
-        effects.heal(world, name)
-    for _ in range(2 * len(NAMES)):
-        world.run()
-        for status in world.plan.statuses:
-            world.edit(name := status.node.name, boot_id=f"at {world.now}")
-            world.occupied.discard(status.node.uid)
-            world.rolls.cancel(name)
-            if status.state is Stage.QUARANTINED and status.node.record.past is None:
-                world.rolls.retry(name)
-            elif (status.wait and status.wait.reason in ("quarantined", "skip-uncordon", "drain-failed")) or (
-                status.wait and status.wait.reason == "skipped"
-            ):
-                world.set_cordon(name, False)
-        world.resume_repairs()
-        settle(world, heals=True)
-        if not world.plan.statuses:
-            break
-    for status in world.plan.statuses:
-        raise AssertionError(f"a healthy node stays {status.state}, for {status.wait and status.wait.reason}")
-    assert not world.jobs.present, "a Job or a remediation is left over"
-    for name, node in world.nodes.items():
-        marks = [*node.labels.keys() - LABELS[name].keys(), *node.annotations.keys() - MAY_STAY, *node.taints]
-        is_clean = not (node.own_record or node.condition(DRAIN_CONDITION) or world.cordoned_by_us(node))
-        assert is_clean and (not marks or node.uid in world.copies), f"a mark is left over: {marks}"
 
 
 def first_line(error):
     return str(error).partition("\n")[0] or "a write is not for the node that was planned on"
 
 
-def failure(story):
+def failure(story, findings=None):
     try:
-        play(story)
+        play(story, findings=findings)
     except AssertionError as error:
         return first_line(error)
     return None
@@ -212,17 +147,6 @@ def all_findings(story):
     return list(dict.fromkeys(findings))
 
 
-def shrink(story, wanted):
-    """Drops ever shorter runs of moves, for as long as the story still fails in the same way."""
-    length = len(story.moves)
-    while length:
-        length, start = length // 2, 0
-        while length and start < len(story.moves):
-            shorter = replace(story, moves=story.moves[:start] + story.moves[start + length :])
-            story, start = (shorter, start) if wanted in all_findings(shorter) else (story, start + length)
-    return story
-
-
 class Until(list):
     """Ends a story at one finding, and lets it go on past the others."""
 
@@ -231,6 +155,20 @@ class Until(list):
 
     def append(self, finding):
         assert finding != self.wanted, finding
+
+
+def shrink(story, wanted):
+    """Drops ever shorter runs of moves, for as long as the story still fails in the same way."""
+    if failure(shorter := replace(story, has_an_ending=False), Until(wanted)) == wanted:
+        story = shorter
+    length = len(story.moves)
+    while length:
+        length, start = length // 2, 0
+        while length and start < len(story.moves):
+            shorter = replace(story, moves=story.moves[:start] + story.moves[start + length :])
+            is_same = failure(shorter, Until(wanted)) == wanted
+            story, start = (shorter, start) if is_same else (story, start + length)
+    return story
 
 
 def tell(story, finding=None):

@@ -3,7 +3,7 @@
 It stands in for the API server and the operator's shell, and keeps the truth that the rules are checked on.
 """
 
-from collections import defaultdict, deque
+from collections import Counter, defaultdict, deque
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
 
@@ -106,6 +106,8 @@ class World:
         self.cluster_state = ClusterState(pending_pods=0)
         # The name of a node whose every write is refused.
         self.refused = None
+        # By UID, how often a write of the node's DrainScheduled condition was refused.
+        self.refused_conditions = Counter()
         # Each has a method `on_KIND` for what it wants to be told.
         self.watchers = []
         # What a replica with no delay would know, and the stage of each node by that.
@@ -126,6 +128,12 @@ class World:
 
     def is_there(self, node):
         return node.name in self.nodes and self.nodes[node.name].uid == node.uid
+
+    def waits_for(self, node):
+        """The reason that `kubectl draino status` gives."""
+        return next(
+            (each.wait.reason for each in self.plan.statuses if each.node.uid == node.uid and each.wait), None
+        )
 
     def known_nodes(self):
         return list(self.leader.cache.index.nodes.values())
@@ -410,6 +418,7 @@ class World:
         self.reconcile()
 
     def refuse(self, request):
+        self.refused_conditions[request.write.node.uid] += request.write.action is Action.SHOW
         self.requests.remove(request)
         if request.sender:
             request.sender.cache.schedule.refuse(request.write, "denied by a webhook", self.now)
@@ -430,7 +439,7 @@ class World:
                 if self._is_quiet():
                     self.tell("quiet")
                 return
-        raise AssertionError(f"the writes never end: {[each.action for each in self.writes[-6:]]}")
+        raise AssertionError(f"the writes never end\n{[each.action for each in self.writes[-6:]]}")
 
     def _is_quiet(self):
         """Whether the leader has seen all that there is to see, and could write all that it wanted to."""
@@ -461,4 +470,4 @@ class World:
                 self.pass_time((due - self.now).total_seconds())
             else:
                 return
-        raise AssertionError(f"the world never settles: {[each.action for each in self.writes[-6:]]}")
+        raise AssertionError(f"the world never settles\n{[each.action for each in self.writes[-6:]]}")
