@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
+from uuid import uuid4
 
 from aiohttp import web
 
@@ -116,9 +117,7 @@ def heal(cluster, node):
 
 
 def reboot(cluster, node):
-    cluster.api.patch(
-        f"/api/v1/nodes/{node}/status", {"status": {"nodeInfo": {"bootID": f"boot-{next(_serial)}"}}}
-    )
+    cluster.api.patch(f"/api/v1/nodes/{node}/status", {"status": {"nodeInfo": {"bootID": str(uuid4())}}})
 
 
 def catch_up(cluster, labels=None):
@@ -588,6 +587,13 @@ def await_state(cluster, state, name="patching", timeout=30):
         raise TimeoutError(f"{error}: {cluster.api.get(f'{ROLLS}/{name}')['status']}") from None
 
 
+def join_pool(cluster, node, name="patching", **details):
+    """Adds a node that is younger than the roll's run. A node's age is in whole seconds."""
+    began = wait_for(lambda: cluster.api.get(f"{ROLLS}/{name}")["status"].get("startedAt"))
+    wait_for(lambda: builders.timestamp()[:19] > began[:19])
+    return cluster.add_node(node, labels={"pool": "web"}, **details)
+
+
 def report_rows(plugin, *flags, name="patching"):
     return {row["node"]: row for row in plugin.json("report", name, *flags)["nodes"]}
 
@@ -631,6 +637,10 @@ def closed_window():
 def given(cluster, step):
     """The nodes that have had a Job of this step, in order."""
     return [node for its_step, node in jobs_run(cluster) if its_step == step]
+
+
+def steps_on(cluster, node):
+    return [step for step, its_node in jobs_run(cluster) if its_node == node]
 
 
 def await_finished_jobs(cluster, number):

@@ -5,11 +5,14 @@ from functools import partial
 
 import pytest
 
+from draino_py.core.objects.run import unpack
 from draino_py.sandbox import builders
 from tests.operator.crash_sweep import Sweep
 from tests.story import (
     BROKEN,
     PLACEHOLDERS,
+    ROLLS,
+    RUNS,
     apply_roll,
     asking,
     await_running,
@@ -33,6 +36,10 @@ WRITES = [
     "drained",
     "settling",
     "done",
+    "run created",
+    "turn stored",
+    "result stored",
+    "run completed",
 ]
 
 
@@ -42,9 +49,21 @@ def kind_of(seen):
         return None
     if seen.url.startswith(PLACEHOLDERS):
         return "placeholder" if seen.method == "POST" else "make way"
+    if seen.url.startswith(RUNS):
+        return "run created" if seen.method == "POST" else stored_in(json.loads(seen.body)["spec"])
     if "/eviction" in seen.url:
         return "eviction"
     return noted(json.loads(seen.body)) if seen.url.startswith("/api/v1/nodes/") else None
+
+
+def stored_in(run):
+    """One write may hold several changes, so it is named for the latest."""
+    rows = unpack(run["nodes"])
+    if run.get("completedAt"):
+        return "run completed"
+    if any(row.result == "done" for row in rows):
+        return "result stored"
+    return "turn stored" if any(row.begun for row in rows) else None
 
 
 def noted(patch):
@@ -83,6 +102,12 @@ def play(cluster, nodes, until):
         until(lambda: all(turn(cluster, node) == "done" for node in nodes))
         await_running(cluster, "web", 1, "new")
     until(lambda: not cluster.api.get(PLACEHOLDERS)["items"])
+    until(lambda: all(run["spec"].get("completedAt") for run in cluster.api.get(RUNS)["items"]))
+    # Someone must answer an edit, so even the last write has a successor.
+    cluster.api.patch(f"{ROLLS}/patching", {"spec": {"maxUnavailable": 2}}, "merge")
+    until(lambda: cluster.api.get(f"{ROLLS}/patching")["status"]["observedGeneration"] == 2)
+    [run] = cluster.api.get(RUNS)["items"]
+    assert {row.name: row.result for row in unpack(run["spec"]["nodes"])} == dict.fromkeys(nodes, "done")
     assert all(unmarked(cluster, node) and not cordoned(cluster, node) for node in nodes)
 
 

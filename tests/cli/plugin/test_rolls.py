@@ -17,15 +17,19 @@ from tests.story import (
     await_healed,
     await_phase,
     await_policy,
+    await_state,
     break_in_order,
     catch_up,
     cordoned,
     heal,
     jobs,
+    let_roll_act,
     let_stop,
     pod_names,
     reasons,
     reboot,
+    reboot_when_drained,
+    results,
     turn,
     watching,
 )
@@ -86,18 +90,24 @@ def test_nodes_reboot_in_turn_across_a_restart_and_a_second_run_repeats_none(clu
 def test_the_next_goes_when_one_is_cancelled_or_deleted_and_the_rest_can_be_withdrawn(
     cluster, draino, plugin
 ):
-    nodes = cluster.add_nodes(6, labels=POOL)
+    def see(_, node):
+        is_out[node["metadata"]["name"]] = node["spec"].get("unschedulable", False)
+        assert sum(is_out.values()) <= 1
+
+    nodes, is_out = cluster.add_nodes(6, labels=POOL), {}
     started(cluster, draino)
     plugin(*ROLL)
     await_phase(cluster, nodes[0], "drained")
-    plugin("cancel", nodes[0])
-    await_phase(cluster, nodes[1], "drained")
+    with watching(cluster.api, "/api/v1/nodes", see):
+        plugin("cancel", nodes[0])
+        await_phase(cluster, nodes[1], "drained")
     cluster.delete_node(nodes[1])
     wait_for(lambda: plugin.json("status")["rolls"][0]["waitsFor"]["reason"] == "replacement")
     replacement = cluster.add_node("new", labels=POOL)
     await_phase(cluster, nodes[2], "drained")
 
-    assert plugin.json(*ROLL, "--max-unavailable=30%")["nodes"] == nodes[2:]
+    roll = plugin.json(*ROLL, "--max-unavailable=30%")
+    assert roll["nodes"] == nodes[2:]
     await_phase(cluster, nodes[3], "drained")
     assert "is under way with --until=cancelled" in plugin.error(*ROLL, "--until=rebooted")
     assert "is part of the roll of pool=a" in plugin.error("drain", "-l", "pool")
@@ -106,31 +116,24 @@ def test_the_next_goes_when_one_is_cancelled_or_deleted_and_the_rest_can_be_with
     assert plugin.json("cancel", "-l", "pool=a")["nodes"] == nodes[2:]
     catch_up(cluster)
     assert out(cluster, [nodes[0], *nodes[2:], replacement]) == []
-    assert [turn(cluster, node) for node in nodes[2:]] == ["done", "done", "withdrawn", "withdrawn"]
+    ended = results(plugin, name=roll["name"])
+    assert [ended[node] for node in nodes[2:]] == ["done", "done", "withdrawn", "withdrawn"]
     assert reasons(cluster, nodes[4]) == []
 
 
-@pytest.mark.parametrize("failing", ["drain", "reboot", "verify"])
+@pytest.mark.parametrize("failing", ["reboot", "verify"])
 def test_a_failure_keeps_its_place_and_a_retry_lets_the_roll_go_on(cluster, draino, plugin, repairs, failing):
     nodes = cluster.add_nodes(2, labels=POOL)
     for name in ("reboot", "replace", "verify"):
         add_cron_job(cluster, name, exit_code=str(int(name == failing)))
-    add_pod(cluster, "web", nodes[0], annotations=NEVER_STOPS if failing == "drain" else {})
+    add_pod(cluster, "web", nodes[0])
     steps = [REBOOT, {"name": "replace", "cronJob": "replace"}]
-    hurry = {"maxGracePeriod": "1s", "evictionHeadroom": "1s"} if failing == "drain" else {}
-    repairs(
-        "a",
-        repair={"steps": steps},
-        verify={"cronJob": "verify"},
-        **hurry,
-    )
+    repairs("a", repair={"steps": steps}, verify={"cronJob": "verify"})
     started(cluster, draino, "--policies")
 
     assert "the roll has stopped at node-1" in plugin(*ROLL, "--until=repaired", "--wait", code=1).stderr
     assert out(cluster, nodes) == nodes[:1]
 
-    if failing == "drain":
-        let_stop(cluster, "web")
     add_cron_job(cluster, failing)
     plugin("retry", nodes[0])
     # Not with --wait: once the roll is over, the command would begin another.
@@ -140,15 +143,31 @@ def test_a_failure_keeps_its_place_and_a_retry_lets_the_roll_go_on(cluster, drai
     assert out(cluster, nodes) == []
 
 
-def test_a_failed_node_stops_the_roll_though_another_slot_comes_free(cluster, draino, plugin):
+def test_a_node_whose_drain_fails_gives_up_its_slot_and_a_retry_ends_its_back_off(cluster, draino, plugin):
+    first, second = cluster.add_nodes(2, labels=POOL)
+    add_pod(cluster, "web", first, annotations=NEVER_STOPS)
+    started(cluster, draino, "--max-grace-period=1s", "--eviction-headroom=1s")
+    name = plugin.json(*ROLL, "--until=rebooted")["name"]
+    reboot_when_drained(cluster, second)
+    let_stop(cluster, "web")
+    let_roll_act(cluster)
+    assert out(cluster, [first]) == []
+
+    plugin("retry", first)
+    reboot_when_drained(cluster, first)
+    await_state(cluster, "Done", name)
+
+
+def test_a_failed_node_stops_the_roll_though_another_slot_comes_free(cluster, draino, plugin, repairs):
     nodes, holder = cluster.add_nodes(3, labels=POOL), cluster.add_node("other")
-    add_pod(cluster, "web", nodes[0], annotations=NEVER_STOPS)
-    started(cluster, draino, "--max-cordoned=2", "--max-grace-period=1s", "--eviction-headroom=1s")
+    add_cron_job(cluster, "reboot", exit_code="1")
+    repairs("a", repair={"steps": [REBOOT]})
+    started(cluster, draino, "--max-cordoned=2", "--policies")
     break_in_order(cluster, holder)
     for node in nodes[1:]:  # The last slot would go to whichever node's pods are listed first.
         cluster.annotate(node, "draino/hold", "true")
-    plugin(*ROLL, "--max-unavailable=2", "--until=rebooted")
-    await_phase(cluster, nodes[0], "failed")
+    name = plugin.json(*ROLL, "--max-unavailable=2", "--until=repaired")["name"]
+    await_state(cluster, "NodeFailed", name)
     for node in nodes[1:]:
         cluster.annotate(node, "draino/hold", None)
     assert out(cluster, nodes[:2]) == nodes[:1]
@@ -217,6 +236,7 @@ def test_a_roll_of_fifty_nodes_in_a_storm_of_faults_never_passes_a_limit(cluster
         name, notes = node["metadata"]["name"], node["metadata"].get("annotations", {})
         is_current = '"turn"' in notes.get("draino/record", "")
         turns[name] += is_current and not taken.get(name)
+        assert not (is_current and '"done"' in notes.get("draino/rolls", ""))
         taken.pop(name, None)
         if node["spec"].get("unschedulable"):
             taken[name] = is_current
@@ -245,14 +265,16 @@ def test_a_roll_of_fifty_nodes_in_a_storm_of_faults_never_passes_a_limit(cluster
             rebooted = {name for name, text in records.items() if '"drained"' in text or '"settling"' in text}
             for name in dice.sample([each for each in nodes if each not in rebooted], 12):
                 cluster.set_condition(name, BROKEN)
+                faults[name] += 1
         return done == len(nodes)
 
-    bursts = [3, 15, 30]
+    bursts, faults = [3, 15, 30], Counter()
     with watching(cluster.api, "/api/v1/nodes", see):
         plugin(*ROLL, "--until=rebooted", "--max-unavailable=3")
         wait_for(stir, "the roll to end", 150)
     assert (most["all"], most["roll"], max(most["x"], most["y"])) == (6, 3, 4)
-    assert turns == dict.fromkeys(nodes, 1)
+    # A fault takes over a turn that has had no reboot yet, and the roll then comes back.
+    assert all(1 <= turns[node] <= 1 + faults[node] for node in nodes)
 
 
 @pytest.mark.parametrize("flags", [("--max-cordoned=1", "--max-cordoned=2"), ("--skip-drain=false",)])

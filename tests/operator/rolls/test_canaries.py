@@ -28,6 +28,7 @@ from tests.story import (
     ever_cordoned,
     given,
     jobs,
+    join_pool,
     let_roll_act,
     let_stop,
     moment,
@@ -72,7 +73,7 @@ def test_a_canary_that_dies_in_its_soak_stops_the_roll_though_the_cloud_replaces
     cluster.set_condition(first, "Ready", "Unknown")
     catch_up(cluster)
     cluster.delete_node(first)
-    cluster.add_node("new", labels={"pool": "web"})
+    join_pool(cluster, "new")
     await_state(cluster, "NodeFailed")
     let_roll_act(cluster)
     assert ever_cordoned(cluster, [*others, "new"]) == []

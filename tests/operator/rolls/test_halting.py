@@ -1,6 +1,8 @@
 """Nothing starts without a yes: from the roll, from its gates, and from the pods."""
 
+import re
 from datetime import datetime
+from urllib.request import urlopen
 
 import pytest
 
@@ -21,6 +23,7 @@ from tests.story import (
     await_state,
     await_step_started,
     await_uncordoned,
+    catch_up,
     cordoned,
     cordoned_among,
     delete_roll,
@@ -130,6 +133,14 @@ def test_before_drain_is_asked_again_once_a_cordoned_node_has_run_empty(cluster,
     assert given(cluster, "patch") == []
 
 
+def queries_answered(server):
+    with urlopen(f"http://127.0.0.1:{server.port}/metrics") as answer:
+        counter = re.search(
+            r'http_requests_total{code="200",handler="/api/v1/query"} (\d+)', answer.read().decode()
+        )
+    return int(counter[1])
+
+
 def test_alerts_are_asked_again_once_a_cordoned_node_has_run_empty(cluster, draino, repair_jobs, prometheus):
     [node] = add_pool(cluster, 1)
     add_batch_pod(cluster, node)
@@ -145,6 +156,9 @@ def test_alerts_are_asked_again_once_a_cordoned_node_has_run_empty(cluster, drai
     cluster.add_node("broken", labels={"pool": "other"}, annotations={"draino/hold": "true"})
     cluster.set_condition("broken", BROKEN)
     wait_for(lambda: server.alerts("firing"))
+    asked = queries_answered(server)
+    wait_for(lambda: queries_answered(server) > asked, "the operator to ask")
+    catch_up(cluster)
     finish_batch_pod(cluster)
     wait_for(lambda: jobs(cluster) or "NodeOnHold" in str(cluster.api.get(f"{ROLLS}/patching")["status"]))
     assert given(cluster, "patch") == []

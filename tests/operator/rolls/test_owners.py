@@ -21,6 +21,7 @@ from tests.story import (
     record,
     results,
     roll_pool,
+    steps_on,
 )
 
 HANGS = {"steps": [REBOOT | {"timeout": "3s"}], "verify": {"cronJob": "verify"}}
@@ -103,19 +104,16 @@ def test_when_a_rolls_reboot_hangs_the_roll_stops_and_the_policy_repairs_the_nod
 
 
 def test_cancel_starts_no_step_on_a_dead_node_and_retry_names_the_step_that_it_starts(cluster, plugin, dead):
-    def steps_run():
-        return [step for step, its_node in jobs_run(cluster) if its_node == node]
-
     node = dead(power_cycle_exits="1")
     wait_for(lambda: record(cluster, node).get("quarantine"))
     roll_pool(cluster, revision="feb", **HANGS)
     await_state(cluster, "Rolling")
     let_roll_act(cluster)
-    before = steps_run()
+    before = steps_on(cluster, node)
 
     assert "stays cordoned" in plugin("cancel", node).stdout
     let_roll_act(cluster)
-    assert (steps_run(), cordoned(cluster, node)) == (before, True)
+    assert (steps_on(cluster, node), cordoned(cluster, node)) == (before, True)
 
     assert "power-cycle" in plugin("retry", node).stdout
-    wait_for(lambda: steps_run() == [*before, "power-cycle"])
+    wait_for(lambda: steps_on(cluster, node) == [*before, "power-cycle"])

@@ -25,6 +25,8 @@ from tests.story import (
     in_hand,
     install_base,
     jobs_run,
+    join_pool,
+    let_roll_act,
     pod_names,
     reasons,
     reboot,
@@ -89,7 +91,7 @@ def test_the_report_outlives_the_nodes_and_the_roll(cluster, draino, plugin, rep
     started(cluster, draino)
     roll_pool(cluster, revision="jan", steps=[PATCH])
     await_state(cluster, "NodeFailed")
-    joined = cluster.add_node("joined", labels={"pool": "web"})
+    joined = join_pool(cluster, "joined")
     plugin("cancel", cancelled)
     add_cron_job(cluster, "patch")
     set_kernel(cluster, retried, "6.2")
@@ -129,6 +131,24 @@ def test_old_runs_are_pruned_but_never_the_latest_of_a_live_roll(cluster, draino
 
     delete_roll(cluster)
     wait_for(lambda: not run_names(cluster))
+
+
+def test_a_roll_whose_run_is_deleted_stops_until_a_retry_and_repeats_no_node(cluster, draino, plugin):
+    first, second = add_pool(cluster, 2)
+    cluster.annotate(second, "draino/hold", "true")
+    started(cluster, draino)
+    roll_pool(cluster)
+    reboot_when_drained(cluster, first)
+    wait_for(lambda: await_state(cluster, "Rolling")["done"] == 1)
+    cluster.api.delete(f"{RUNS}/patching-1", missing_ok=False)
+    await_roll(cluster, "Failed")
+    cluster.annotate(second, "draino/hold", None)
+    let_roll_act(cluster)
+    assert in_hand(cluster) == []
+
+    plugin("retry", "noderoll/patching")
+    reboot_when_drained(cluster, second)
+    assert await_state(cluster, "Done")["done"] == 2
 
 
 @pytest.fixture(params=["CRD", "role"])

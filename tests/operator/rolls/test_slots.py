@@ -32,10 +32,11 @@ from tests.story import (
     heal,
     in_hand,
     jobs,
+    join_pool,
     let_roll_act,
     pod_names,
     reasons,
-    reboot,
+    reboot_when_drained,
     results,
     roll_pool,
     terminating,
@@ -68,14 +69,15 @@ def test_no_turn_starts_while_a_node_of_another_zone_is_out_for_a_fault(cluster,
     "limit", [{"maxUnavailable": 1}, {"maxUnavailable": 2}, BY_ZONE], ids=["one", "two", "zone"]
 )
 def test_a_persons_cordon_counts_as_out_but_lets_one_turn_start(cluster, draino, limit):
-    first, second, by_hand = add_zones(cluster)
+    *zone_a, by_hand = add_zones(cluster)
     cluster.cordon(by_hand)
     started(cluster, draino)
     roll_pool(cluster, **limit)
-    await_phase(cluster, first, "drained")
+    first = wait_for(lambda: cordoned_among(cluster, zone_a))[0]
     let_roll_act(cluster)
     assert in_hand(cluster) == [first]
-    reboot(cluster, first)
+    reboot_when_drained(cluster, first)
+    [second] = set(zone_a) - {first}
     await_phase(cluster, second, "drained")
 
 
@@ -170,9 +172,9 @@ def test_two_new_nodes_replace_one_node_each_though_a_write_is_slow(cluster, dra
     may_land = threading.Event()
     pattern = "^(PATCH|PUT) .*/(nodes/new-|noderollruns/)"
     slow = proxy.add(Rule(pattern, times=1, before=lambda: may_land.wait(30)))
-    cluster.add_node("new-2", labels={"pool": "web"})
+    join_pool(cluster, "new-2")
     wait_for(lambda: slow.hits)
-    cluster.add_node("new-1", labels={"pool": "web"})
+    join_pool(cluster, "new-1")
     catch_up(cluster)
     may_land.set()
     assert await_state(cluster, "Done")["done"] == 2

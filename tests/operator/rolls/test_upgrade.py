@@ -1,6 +1,7 @@
 """From 0.1.0, which had no NodeRoll."""
 
 import json
+from functools import partial
 
 import pytest
 
@@ -18,27 +19,21 @@ from tests.story import (
     await_phase,
     await_roll,
     complaints,
+    install_base,
     jobs_run,
     reboot,
 )
-
-RULE = {"apiGroups": ["draino.dev"], "resources": ["noderolls"], "verbs": ["list", "watch", "create"]}
 
 
 @pytest.fixture(params=["CRD", "role"])
 def lacking(request, plane, cluster, running):
     """Returns a function that applies what was taken away."""
-
-    def restore():
-        plane.kubectl("apply", "-f", MANIFESTS / "rbac.yaml", "-f", MANIFESTS / "noderoll-crd.yaml")
-        plane.kubectl("wait", "--for=condition=Established", "crd/noderolls.draino.dev")
-
+    restore = partial(install_base, plane)
     if request.param == "CRD":
-        plane.kubectl("delete", "crd/noderolls.draino.dev")
+        plane.kubectl("delete", "-f", MANIFESTS / "noderoll-crd.yaml")
     else:
         path = "/apis/rbac.authorization.k8s.io/v1/clusterroles/draino"
-        rules = cluster.api.get(path)["rules"]
-        rules.remove(RULE)
+        rules = [each for each in cluster.api.get(path)["rules"] if each["apiGroups"] != ["draino.dev"]]
         cluster.api.patch(path, {"rules": rules}, "merge")
     yield request.param, restore
     running.close()

@@ -27,7 +27,6 @@ from tests.story import (
     given,
     heal,
     jobs,
-    jobs_run,
     let_finish,
     let_roll_act,
     reboot,
@@ -35,6 +34,7 @@ from tests.story import (
     report_rows,
     results,
     roll_pool,
+    steps_on,
 )
 
 TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?Z")
@@ -62,8 +62,8 @@ def job_name(node):
 
 
 def add_running_job(cluster, step, node):
-    stored = cluster.node(node)
-    job = builders.job(step, annotations={"sandbox.draino/run-seconds": "never"}, nodeName=node)
+    stored, notes = cluster.node(node), {"draino/node": node, "sandbox.draino/run-seconds": "never"}
+    job = builders.job(step, {"draino.dev/step": step}, notes, nodeName=node)
     job["metadata"] = {
         "name": job_name(stored),
         "namespace": "draino-repair",
@@ -112,10 +112,6 @@ def upgrade(cluster, draino, repairs):
         let_roll_act(cluster)
 
     return start_on
-
-
-def steps_on(cluster, node):
-    return [step for step, its_node in jobs_run(cluster) if its_node == node]
 
 
 def reboot_after_its_job(cluster, *nodes):
