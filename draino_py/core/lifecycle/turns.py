@@ -151,9 +151,8 @@ def without_downtime_triggers(node: Node, record: Record | None, policy: Policy)
         return policy
     is_in_a_step = record.running and record.running is record.planned_step
     progress = progress_of(record.turn, node, record, policy)
-    if not (
-        is_in_a_step or (progress.is_left_to_others and not (record.turn.failure or record.turn.cancelled))
-    ):
+    # A cancel does not prove that nobody is working on the machine.
+    if not (is_in_a_step or (progress.is_left_to_others and not record.turn.failure)):
         return policy
     return replace(policy, triggers=tuple(each for each in policy.triggers if not _is_about_downtime(each)))
 

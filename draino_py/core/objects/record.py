@@ -3,7 +3,6 @@
 docs/stored-state.md describes the format. Every later release must read what this one writes.
 """
 
-from draino_py.core.policy.node_roll import Until
 from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
@@ -16,6 +15,7 @@ from draino_py.core.objects.attempts import Check, Ending, Kind, Past, RepairAtt
 from draino_py.core.objects.outcome import LeftPod, Outcome
 from draino_py.core.objects.stored import Count, Stored, Time, convert_stored, with_exact_times
 from draino_py.core.objects.turn import Delay, Turn
+from draino_py.core.policy.node_roll import Until
 from draino_py.core.policy.triggers import Trigger, parse_condition
 from draino_py.core.text import plain
 

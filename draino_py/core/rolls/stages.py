@@ -68,6 +68,9 @@ def _source_of(stage: StageMembers, usage: Usage) -> StageMembers:
     stages = list(usage.members.stages.values())
     if not stage.stage.has_canaries or stage.queues or any(each.canaries for each in stages):
         return stage
+    for name in (name for name, its, _ in usage.under_way() if its is stage):
+        node = usage.fleet.index.nodes.get(name)
+        return usage.members.stages_for(node)[-1] if node and name not in stage.selected else stage
     later = next((each for each in stages[stages.index(stage) :] if each.queues), stage)
     return stage if later.stage.has_canaries and stage.selected else later
 

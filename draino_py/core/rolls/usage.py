@@ -1,11 +1,11 @@
 """One run as one plan sees it: its turns, what is unavailable, and whether it has stopped."""
 
-from draino_py.core.objects.record import Order
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from draino_py.core.lifecycle.fleet import Fleet
 from draino_py.core.objects.node_roll import NodeRoll
+from draino_py.core.objects.record import Order
 from draino_py.core.objects.run import RunNode
 from draino_py.core.objects.turn import Turn, TurnResult
 from draino_py.core.policy.node_roll import Roll

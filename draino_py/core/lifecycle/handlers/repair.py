@@ -40,8 +40,7 @@ def after_the_drain(case: Case, fleet: Fleet) -> Decision:
     if decision := drain.queue_again(case, fleet, record):
         return decision
     if cause.quarantine:
-        why = plain(cause.quarantine, 500)
-        return writes(case, Action.QUARANTINE, record.replace(quarantine=why), why)
+        return quarantine(case, record)
     if record.phase is Phase.SKIPPED:
         return drain.skip(case, fleet, record)
     if record.phase is Phase.FAILED and not _due(case, fleet, Kind.STEP):
@@ -51,6 +50,11 @@ def after_the_drain(case: Case, fleet: Fleet) -> Decision:
     wait = why_not_take_down(case, fleet)
     decision = Decision(wait=wait) if wait else _take_down(case, fleet, record)
     return replace(decision, tasks=_watches(case, wait))
+
+
+def quarantine(case: Case, record: Record) -> Decision:
+    why = plain(case.causes[0].quarantine, 500)
+    return writes(case, Action.QUARANTINE, record.replace(quarantine=why), why)
 
 
 def _watches(case: Case, wait: Wait | None) -> Task:

@@ -66,6 +66,8 @@ def _end_if_it_must(case: Case, fleet: Fleet) -> Decision | None:
 def scheduled(case: Case, fleet: Fleet) -> Decision:
     if ending := None if fleet.entry(case.node).starting else _end_if_it_must(case, fleet):
         return ending
+    if case.record and case.turn and case.turn.is_stuck:  # No step is left to empty it for.
+        return repair.quarantine(case, case.record)
     decision, record = drain.scheduled(case, fleet), case.record
     if not (record and case.turn and case.turn.may_end):
         return decision
@@ -77,6 +79,8 @@ def scheduled(case: Case, fleet: Fleet) -> Decision:
 
 
 def after_the_drain(case: Case, fleet: Fleet) -> Decision:
+    if case.record and case.turn and case.turn.is_stuck:
+        return repair.quarantine(case, case.record)
     return _end_if_it_must(case, fleet) or repair.after_the_drain(case, fleet)
 
 
