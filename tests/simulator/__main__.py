@@ -1,6 +1,7 @@
 """`make simulate`: plays stories until one fails, or the time is up."""
 
 import argparse
+import re
 import sys
 import time
 from collections import defaultdict
@@ -28,12 +29,13 @@ def main():
         print(stories.tell(story, next(each for each in stories.all_findings(story) if options.tell in each)))
         return 1
     end, seed, seeds = time.monotonic() + options.seconds, options.seed, defaultdict(list)
+    wanted = FAULTS[options.plant].finding if options.plant else ""
     while time.monotonic() < end:
         story = stories.draw(seed)
         if options.all:
             for finding in stories.all_findings(story):
                 seeds[finding].append(seed)
-        elif why := stories.failure(story):
+        elif (why := stories.failure(story)) and re.search(wanted, why):
             print(f"Seed {seed} FAILS: {why}" if options.no_shrink else stories.tell(story))
             return 1
         seed += 1

@@ -77,8 +77,9 @@ def see_the_rolls_through(world):
         for node in list(world.nodes.values()):
             do_a_persons_part(world, node, names)
         world.resume_repairs()
-        for name in names if not any(node.unschedulable for node in world.nodes.values()) else ():
-            world.rolls.retry_roll(name)  # It may wait for a successor that will never come.
+        if not any(node.unschedulable for node in world.nodes.values()):
+            for name in list(world.rolls.resources):
+                world.rolls.retry_roll(name)  # A deleted node keeps its slot until then, in every roll.
     raise AssertionError(
         f"a roll never ends, though nothing is in its way\n{world.rolls.waits_for(names[0])}"
     )

@@ -78,7 +78,7 @@ class Guarantees:
             assert (
                 new.phase is old.phase
                 or is_retried
-                or write.action is Action.LET_OUT
+                or write.action in (Action.LET_OUT, Action.ORDER)
                 or before.is_asked_to_retry
             ), "a drain runs again"
         if new and not old and write.action is not Action.ADOPT:

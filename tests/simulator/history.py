@@ -167,6 +167,9 @@ class History:
     def on_run_deleted(self, roll):
         self.forgetful.add(roll)
 
+    def on_job_deleted(self, job):
+        self.troubled_at[job.uid] = self.world.now
+
     def on_cancel(self, roll, uid):
         self.cancelled_at[roll, uid] = self.world.now
         for turn in self.turns:
@@ -258,7 +261,7 @@ class History:
     def on_quiet(self):
         world = self.world
         for job in world.jobs.ever:
-            job.is_judged |= self.has_worked(job) and not self.machines[job.uid].is_down
+            job.is_judged |= self.has_worked(job) and self.machines[job.uid].has_status("Ready", "True")
         for node in world.nodes.values():
             if outage := self.outages.get(node.uid):
                 is_first = outage.request_came_first or not (outage.has_had_fault or outage.has_had_step)
@@ -293,6 +296,7 @@ class History:
     def _failure(self, turn, node):
         now, spec = self.world.now, turn.spec
         is_soaking = turn.is_canary and turn.finished_at and now < turn.finished_at + specs.soak(spec)
+        is_soaking = is_soaking and not self._has_a_later_revision(turn)
         is_in_turn = not (turn.finished_at or turn.retried_at)
         is_watched = is_in_turn or (is_soaking and turn.returned_in)
         if not self._is_there(turn):
@@ -313,6 +317,10 @@ class History:
         if "onlyIf" in spec and turn.returned_in and node.has_status(ASKS, "True"):
             turn.asked_again |= now < turn.began + HOUR and node.condition(ASKS).since > turn.finished_at
         return ""
+
+    def _has_a_later_revision(self, turn):
+        applied_at = self.applied_at[turn.roll, turn.revision]
+        return any(roll == turn.roll and at > applied_at for (roll, _), at in self.applied_at.items())
 
     def _has_lost_a_canary(self, turn):
         others = self.turns_of(turn.roll, turn.revision)

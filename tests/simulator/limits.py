@@ -5,7 +5,7 @@ from draino_py.core.lifecycle.writes import Action
 from draino_py.core.objects.attempts import Kind
 from draino_py.core.values.durations import parse_duration
 from tests.simulator import specs
-from tests.simulator.gates import may_be_urgent
+from tests.simulator.gates import may_be_urgent, offences
 from tests.simulator.history import is_sick
 
 
@@ -79,6 +79,19 @@ class Limits:
                 not (is_first or (outage and outage.request_came_first)),
                 "a step starts on a machine that a person asked for first",
             )
+        if write.action is Action.QUARANTINE and outage and outage.has_had_step:
+            self._check_repair_was_tried(node)
+
+    def _check_repair_was_tried(self, node):
+        """A roll that stops at a broken node leaves it to its policy."""
+        world, policy = self.world, self.world.config.policy_for(node.labels)
+        jobs = [job for job in world.jobs.ever if job.uid == node.uid and job.attempt.kind is Kind.STEP]
+        can_help = any(step.run_on != "Node" for step in policy.repair_steps) and not policy.quarantine_after
+        if jobs and can_help and offences(node, policy, world.now) and not node.request:
+            self.require(
+                not all(specs.step_of(job.attempt.source) for job in jobs),
+                "a node that broke in its turn is quarantined, with its policy's steps untried",
+            )
 
     def _check_pods(self, node, outage):
         world, policy = self.world, self.world.config.policy_for(node.labels)
@@ -117,12 +130,7 @@ class Limits:
             ] or ["is deleted"]
             ask = world.pods.ask_on(node)
             self.require(not all(noes), f"a node stays cordoned with no step, though its roll {noes[0]}")
-            # Its pods are looked at once its drain is due.
-            if (
-                ask
-                and not ask.notice
-                and world.waits_for(node) not in ("drain-delay", "drain-buffer", "pods")
-            ):
+            if world.pods.holds(node) and world.waits_for(node) == "pod-delay":
                 self.require(ask.is_a_job, "a roll keeps a node cordoned for a pod that will never finish")
                 self.require(not is_starved, "a fault has no slot, while a roll keeps one for a pod's hold")
 

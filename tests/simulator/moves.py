@@ -157,6 +157,7 @@ def someone_requests_or_cancels_a_drain(world, dice):
 def someone_deletes_a_job(world, dice):
     if jobs := [key for key, job in world.jobs.present.items() if job.attempt in running(world, job)]:
         job = world.jobs.present.pop(dice.choice(jobs))
+        world.tell("job_deleted", job)
         world.reconcile()
         return job.name, job.attempt.name
     return None

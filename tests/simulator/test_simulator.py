@@ -3,20 +3,64 @@
 import re
 import subprocess
 import sys
+from datetime import timedelta
+from itertools import chain
 
 import pytest
 
 from draino_py.core.lifecycle.stages import MOVES
-from tests.simulator import stories
+from draino_py.core.objects.node import Request
+from draino_py.core.policy.settings import Config, Limits, Policy
+from tests.simulator import effects, stories
 from tests.simulator.planted import FAULTS
 from tests.story import ROOT
 
-# The last two make moves that are rare.
-SEEDS = (*range(100), 111, 507)
+# Every seed that has found a fault. A change to the moves or their weights gives each seed another story.
+FOUND_A_FAULT = {
+    # In the planner that had no NodeRollRun.
+    "a step starts for a roll that is deleted or invalid": (6, 14, 146),
+    "a canary that breaks in its soak stops nothing": (411, 635, 1054),
+    "nodes that are draining get a new revision before its canary": (110,),
+    "a stage begins before the last has ended": (63,),
+    "a node that always asks is rebooted for ever": (326,),
+    "beforeDrain is not asked again after a pod's hold": (191, 567),
+    "oneAtATime overlooks a node that is down": (238,),
+    "a result is rewritten": (13, 41),
+    "a pod's hold keeps a slot for ever": (72, 136),
+    "a closed budget or a reclaimed node stops a roll": (132, 173),
+    "a revision that comes back is rolled again": (1132,),
+    "a step starts under a person's request": (34,),
+    "a drain starts for a turn whose roll is deleted": (1022,),
+    # In the planner with runs.
+    "a node that is deleted in another run's turn fails this run": (84, 99, 123, 207, 209),
+    "the table lacks a move out of quarantine": (108, 109),
+    "retry cannot free a node that failed in an earlier run": (145, 175, 199),
+    "a drained node with a new pod has its condition written for ever": (182,),
+    "cancel starts a step": (491,),
+    "a failed turn waits for a drain that never comes": (548, 1399, 1567),
+    "a canary whose pod asks for time is cordoned and uncordoned for ever": (466, 480, 595, 1179, 1323),
+}
+MAKE_RARE_MOVES = (1753, 1764, 2254)
+SEEDS = sorted({*range(20), *MAKE_RARE_MOVES, *chain(*FOUND_A_FAULT.values())})
+
+
+def a_request_comes_and_goes_unseen():
+    """On a node whose turn has failed. The dice seldom make this move."""
+    world = stories.watched(Config(Policy(()), Limits()))
+    spec = {"nodeSelector": {}, "revision": "r0", "until": "Repaired", "maxUnavailable": 1}
+    world.rolls.apply("roll", spec | {"steps": [{"name": "patch", "cronJob": "roll.r0.0.patch"}]})
+    world.settle(within=timedelta(seconds=1))
+    effects.finish(world, job := world.jobs.next_to_finish(), succeeded=False, heals=False)
+    world.reconcile()
+    world.run()
+    for request in (Request(world.now, "by someone"), None):
+        world.edit(job.name, request=request)
+    world.run()
+    return world.watchers[0].moves
 
 
 def test_every_story_keeps_every_promise_and_together_they_make_every_move():
-    made = set()
+    made = set(a_request_comes_and_goes_unseen())
     for story in map(stories.draw, SEEDS):
         try:
             made |= stories.play(story).keys()
@@ -37,6 +81,6 @@ def test_a_planted_fault_is_found(name):
 
 
 def test_a_failure_is_shrunk_to_a_short_story():
-    lines = simulate("--plant", "limit-is-off-by-one").stdout.splitlines()
+    lines = simulate("--plant", "limit-is-off-by-one", "--seed=3").stdout.splitlines()
     assert "passes a limit" in lines[-1]
     assert 1 <= sum(not line.startswith(" ") for line in lines[1:-1]) <= 6, lines

@@ -444,6 +444,7 @@ class World:
     def _is_quiet(self):
         """Whether the leader has seen all that there is to see, and could write all that it wanted to."""
         is_refused = any(each.is_refused for each in self.leader.cache.schedule.entries.values())
+        is_refused |= any(each.wait and each.wait.reason == "write-refused" for each in self.plan.statuses)
         return not (is_refused or self.rolls.is_backing_off or self.now < self.jobs.silent_until)
 
     def _finish(self, request):
