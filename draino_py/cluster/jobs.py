@@ -12,7 +12,7 @@ from typing import TypeVar
 from draino_py.cluster import schema
 from draino_py.cluster.client.api import Api, resource_path
 from draino_py.cluster.client.backoff import Backoff
-from draino_py.cluster.client.errors import ApiError, Conflict, NotFound
+from draino_py.cluster.client.errors import ApiError, Conflict, NotFound, Refused
 from draino_py.cluster.client.informer import Informer
 from draino_py.cluster.client.responses import Json
 from draino_py.cluster.pods import UNFINISHED, why_unschedulable
@@ -20,7 +20,7 @@ from draino_py.core.lifecycle.ladder import Work, unique_name
 from draino_py.core.objects.attempts import RepairAttempt
 from draino_py.core.objects.node import Node
 from draino_py.core.objects.record import Record
-from draino_py.core.text import plain
+from draino_py.core.text import plain, short_digest
 from draino_py.core.values.keys import INSTANCE_LABEL, REPAIR_LABEL, STEP_LABEL, instance_mark
 from draino_py.core.values.times import EARLIEST
 
@@ -285,10 +285,18 @@ async def try_job(api: Api, node: str, attempt: RepairAttempt) -> None:
     await api.request("POST", resource_path("batch/v1", "jobs", attempt.namespace), job, query=DRY_RUN)
 
 
+async def job_template(api: Api, namespace: str, cron_job: str) -> Json:
+    path = resource_path("batch/v1", "cronjobs", namespace, cron_job)
+    template: Json = (await api.get(path, schema.Loose)).spec["jobTemplate"]
+    return template
+
+
 async def _job_with_an_admitted_pod(api: Api, name: str, node: str, attempt: RepairAttempt) -> Json:
     """Pod Security and quotas judge only the pod, and its Job would sit out the timeout in silence."""
-    path = resource_path("batch/v1", "cronjobs", attempt.namespace, attempt.source)
-    job = job_from((await api.get(path, schema.Loose)).spec["jobTemplate"], name, node, attempt)
+    source = await job_template(api, attempt.namespace, attempt.source)
+    if attempt.template not in ("", short_digest(source)):
+        raise Refused(f"the CronJob {attempt.source} has changed since its roll last read it")
+    job = job_from(source, name, node, attempt)
     template = job["spec"]["template"]
     pod = template | {"metadata": template["metadata"] | {"name": name}}
     await api.request("POST", resource_path("v1", "pods", attempt.namespace), pod, query=DRY_RUN)

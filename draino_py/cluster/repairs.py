@@ -10,14 +10,14 @@ from draino_py.cluster.client.backoff import Backoff
 from draino_py.cluster.client.errors import ApiError, Conflict, Forbidden, NotFound, Refused
 from draino_py.cluster.client.informer import Informer
 from draino_py.cluster.client.responses import Json
-from draino_py.cluster.jobs import Made, own_metadata
+from draino_py.cluster.jobs import Made, job_template, own_metadata
 from draino_py.core.lifecycle.ladder import Work, unique_name
 from draino_py.core.objects.attempts import RepairAttempt
 from draino_py.core.objects.node import Node
 from draino_py.core.objects.record import Record
 from draino_py.core.policy.node_roll import Roll
 from draino_py.core.policy.repair import RepairStep, Verify
-from draino_py.core.text import plain
+from draino_py.core.text import plain, short_digest
 from draino_py.core.values.keys import INSTANCE_LABEL
 from draino_py.core.values.times import EARLIEST, format_time
 
@@ -188,6 +188,16 @@ async def missing_for_roll(api: Api, roll: Roll, namespace: str) -> list[str]:
             f"{path}: {what}" for what in await missing_sources(api, steps, verify, namespace, known)
         ]
     return problems
+
+
+async def templates_of(api: Api, roll: Roll, namespace: str) -> tuple[str, ...]:
+    """By step, the digest of its CronJob's jobTemplate."""
+    return tuple(
+        [
+            short_digest(await job_template(api, namespace, each.cron_job)) if each.cron_job else ""
+            for each in roll.spec.steps
+        ]
+    )
 
 
 async def _cron_job_problem(api: Api, namespace: str, name: str) -> str:

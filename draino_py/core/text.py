@@ -1,7 +1,9 @@
 """Text from people and from the cluster, made safe for a terminal, a log line or an event."""
 
+import json
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
+from hashlib import sha256
 
 
 def plain(text: str, limit: int | None = None) -> str:
@@ -38,3 +40,7 @@ def some(names: Sequence[str], most: int = 10, total: int = 0) -> str:
     """The first few, and how many more there are. `total` counts those that are not among `names` too."""
     more = max(total, len(names)) - len(names[:most])
     return ", ".join(names[:most]) + (f" and {more} more" if more else "")
+
+
+def short_digest(value: object) -> str:
+    return sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:8]

@@ -81,7 +81,7 @@ def _writes_for_an_edit(rig):
         await_policy(rig.cluster, "all", selected=rig.nodes)
         time.sleep(QUIET_SECONDS)
     rig.api.delete(f"{POLICIES}/all")
-    return sum("noderolls" not in each["requestURI"] for each in rig.plane.audit_events(offset))
+    return sum("noderoll" not in each["requestURI"] for each in rig.plane.audit_events(offset))
 
 
 def _against_flags_alone(rig):

@@ -13,6 +13,8 @@ PUBLISHED = (
     "fleet-stall",
     "fleet-size",
     "fleet-writes",
+    "run-size",
+    "run-writes",
     "heavy-drains",
     "heavy-nodes",
     "heavy-pods",

@@ -15,17 +15,27 @@ from draino_py.sandbox.operator_process import OperatorProcess
 from draino_py.sandbox.waiting import wait_for
 from tests.bench import bulk, observe, specimens
 from tests.manifests.roles import allow_instance
-from tests.story import BROKEN, LEASES, MANIFESTS, ROOT, install_crd, is_ready, reboot, record_of
+from tests.story import (
+    BROKEN,
+    LEASES,
+    MANIFESTS,
+    ROOT,
+    install_base,
+    install_crd,
+    is_ready,
+    reboot,
+    record_of,
+)
 
 PODS = "/api/v1/namespaces/default/pods"
 NODES = "/api/v1/nodes"
 WRITES = {
     "level": "Metadata",
     "users": ["system:serviceaccount:kube-system:draino"],
-    "verbs": ["patch"],
+    "verbs": ["patch", "create", "update"],
     "resources": [
         {"resources": ["nodes", "nodes/status"]},
-        {"group": "draino.dev", "resources": ["noderolls/status"]},
+        {"group": "draino.dev", "resources": ["noderolls/status", "noderollruns"]},
     ],
 }
 # The simulated kubelet leaves the bulk of the pods alone.
@@ -43,9 +53,8 @@ class Rig:
         self.cluster = Cluster(plane)
         self.cluster.namespace = "default"
         self.nodes, self.small_drains = 0, small_drains
-        for folder in (".", "rescheduler"):
-            plane.kubectl("apply", "-f", MANIFESTS / folder / "rbac.yaml")
-        plane.kubectl("apply", "-f", MANIFESTS / "noderoll-crd.yaml")
+        install_base(plane)
+        plane.kubectl("apply", "-f", MANIFESTS / "rescheduler" / "rbac.yaml")
         self.kubeconfig, self.rescheduler_kubeconfig = map(self._login, ("draino", "k8s-spot-rescheduler"))
         self.write_nodes = bulk.node_writer(plane)
         # A batch shares one version, so a watcher that resumes in its middle would miss the rest.

@@ -15,7 +15,7 @@ from tests.bench.programs.client import PATCH, call, connect, watch
 from tests.bench.programs.floor import BUDGETS
 from tests.bench.rig import NODES, PODS
 from tests.bench.sizes import PODS_A_NODE
-from tests.story import ROLLS, await_roll, node_roll
+from tests.story import ROLLS, RUNS, await_roll, node_roll
 
 # Each has two pods a node, under `maxUnavailable: 1`.
 APPS = [f"rolled-{number}" for number in range(PODS_A_NODE // 2)]
@@ -37,6 +37,7 @@ def roll(rig):
             taken = seen.until(is_over) - began
             await_roll(rig.cluster, "Complete", name="rolled")
         rig.api.delete(ROLLS)
+        rig.api.delete(RUNS)  # Or the next roll of that name would be done already.
         return taken
 
     def floor():

@@ -25,6 +25,7 @@ UNCONDITIONAL = (
     "configmaps",
     "selfnoderemediations",
 )
+SAFE_BY_NAME = (("leases", "create"), ("noderollruns", "create"), ("noderollruns", "delete"))
 PLACEHOLDERS = "draino-reserve"
 # The pods of steps and checks end by themselves, which the log does not show.
 OWN_PODS = ("fix-", "verify-", "before-drain-")
@@ -114,7 +115,9 @@ def _repeated(history, terms):
     for life in history.lives.values():
         for old, new in pairwise(life):
             same_cordon = old.record.get("cordonedAt") == new.record.get("cordonedAt")
-            requeued = new.phase in ("scheduled", "draining") and (same_cordon or old.cordoned)
+            # A turn keeps its record when someone uncordons the node, and pods may have landed since.
+            is_the_same = old.cordoned or (same_cordon and not old.turn)
+            requeued = new.phase in ("scheduled", "draining") and is_the_same
             if old.phase in ("drained", "failed") and requeued and _follows(old, new):
                 yield Violation(2, "a finished drain is queued again", str(new.request))
 
@@ -134,7 +137,7 @@ def _trespasses(history, terms):
         was_ours, was_broken = False, life[0].broken
         for old, new, ours in _with_cordons(life):
             request, was_broken = new.request, was_broken or new.broken
-            is_planned = new.turn or old.turn or not new.record
+            is_planned = new.turn or old.turn or new.phase in (None, "soaking")
             if request.process:
                 if old.cordoned and not was_ours and not new.cordoned:
                     yield Violation(3, "someone else's cordon is lifted", str(request))
@@ -214,7 +217,7 @@ def _unguarded(history, terms):
     for request in (each for each in history.requests if each.process):
         if request.resource == "pods" and request.namespace != PLACEHOLDERS:
             yield Violation(4, "a write to a pod that is not a placeholder", str(request))
-        if request.resource in UNCONDITIONAL or (request.resource, request.verb) == ("leases", "create"):
+        if request.resource in UNCONDITIONAL or (request.resource, request.verb) in SAFE_BY_NAME:
             continue
         # The log has no body for a request that broke off before the server read it.
         if request.body and not request.precondition:
@@ -232,7 +235,7 @@ def _unproven(history, terms):
 
 def needs_a_person(record):
     [last] = record.get("attempts", [{}])[-1:]
-    has_failed_its_turn = "turn" in record and record["phase"] in ("failed", "settling")
+    has_failed_its_turn = "failure" in record.get("turn", {})
     return (
         "quarantine" in record
         or has_failed_its_turn

@@ -12,6 +12,7 @@ from draino_py.core.errors import UsageError
 from draino_py.core.policy.permissions import (
     POD_EVENT_PERMISSIONS,
     ROLL_PERMISSIONS,
+    RUN_PERMISSIONS,
     Permission,
     required_permissions,
     rescheduler_permissions,
@@ -55,7 +56,7 @@ def granted(objects, account="draino", namespace="kube-system"):
 
 def needed(*instance):
     required = (each for each in required_permissions(*instance) if each.resource != "events")
-    return {*required, *POD_EVENT_PERMISSIONS, *ROLL_PERMISSIONS}
+    return {*required, *POD_EVENT_PERMISSIONS, *ROLL_PERMISSIONS, *RUN_PERMISSIONS}
 
 
 def comparable(objects, name):

@@ -390,6 +390,8 @@ def run_crd():
         "instance": "The operator that began it.",
         "revision": "The roll's revision.",
         "standing": "Whether the roll had onlyIf.",
+        "rollUid": "The UID of the roll that it was last judged against.",
+        "templates": "By step, the digest of what its Jobs are made from.",
         "generation": "The generation of the roll that it was last judged against.",
         "completedAt": "When its last node was done.",
         "closed": "A later run has begun, and this one never changes again.",

@@ -100,7 +100,7 @@ def play_the_machine(cluster, node, condition):
     cluster.set_condition(node, condition, "False")
     reboot(cluster, node)
     end("verify")
-    await_healed(cluster, node)
+    wait_for(lambda: not cordoned(cluster, node))
 
 
 @pytest.mark.parametrize("install", [with_helm, with_kustomize])
@@ -125,6 +125,7 @@ def test_the_example_mends_a_node_rolls_another_and_leaves_nothing(
 
     cluster.set_condition(database, BROKEN)
     play_the_machine(cluster, database, BROKEN)
+    await_healed(cluster, database)
     for node in web[:2]:
         cluster.set_condition(node, "RebootRequired")
     play_the_machine(cluster, web[0], "RebootRequired")
@@ -132,7 +133,7 @@ def test_the_example_mends_a_node_rolls_another_and_leaves_nothing(
 
     cluster.set_condition(other, BROKEN)
     cluster.annotate(web[2], "draino/drain-request", "by the test")
-    wait_for(lambda: len(in_hand(cluster)) == 2)
+    wait_for(lambda: len(in_hand(cluster)) == 3)  # With the canary, which soaks.
     assert plugin.json("uninstall")["uncordoned"] == [web[2]]
     assert cordoned(cluster, web[2])
     assert plugin.json("uninstall", "--yes")["stayCordoned"] == {other: f"it has {BROKEN}=True"}
@@ -199,7 +200,7 @@ def test_both_forms_of_the_example_say_the_same(tmp_path):
     )
     rendered = Helm(tmp_path).render("--include-crds", f"--values={EXAMPLE / 'values.yaml'}")
     assert specs(each for text in built for each in yaml.safe_load_all(text)) == specs(rendered)
-    assert sum(each["kind"] == "CustomResourceDefinition" for each in rendered) == 3
+    assert sum(each["kind"] == "CustomResourceDefinition" for each in rendered) == 4
 
 
 @pytest.mark.sandbox

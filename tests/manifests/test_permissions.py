@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+from functools import partial
 
 import pytest
 import yaml
@@ -25,13 +26,13 @@ from tests.story import (
     BROKEN,
     MANIFESTS,
     ROOT,
+    RUNS,
     add_claim,
     add_lone_replica,
     apply_roll,
     attach,
     await_healed,
     await_phase,
-    await_roll,
     await_running,
     forbidden_requests,
     heal,
@@ -151,6 +152,11 @@ def test_every_role_is_bound_and_to_our_account_alone():
     assert [each for each in RBAC if each["kind"].endswith("Role") and each not in bound] == []
 
 
+def has_a_run_of(cluster, generation):
+    specs = (each["spec"] for each in cluster.api.get(RUNS)["items"])
+    return any((each["roll"], each.get("generation")) == ("patching", generation) for each in specs)
+
+
 def test_one_story_uses_every_granted_verb_and_is_forbidden_nothing(cluster, plane, proxy, draino, grant):
     """A new permission needs a scene here, under a comment that names it."""
     node = cluster.add_node("node")
@@ -188,10 +194,10 @@ def test_one_story_uses_every_granted_verb_and_is_forbidden_nothing(cluster, pla
     old |= {"selector": "none", "maxUnavailable": "1", "until": "rebooted", "turn": "waiting"}
     cluster.annotate("spare", "draino/roll", json.dumps(old))
 
-    # noderollruns: list, watch, create, update when a later revision closes one, and delete when it is old.
-    for revision in "12":
-        apply_roll(plane, revision=revision, paused=True)
-        await_roll(cluster, "Progressing", "paused")
+    # noderollruns: list, watch, create, update after an edit, and delete once it is old and not the latest.
+    for generation, revision in enumerate("112", 1):
+        apply_roll(plane, revision=revision, maxUnavailable=generation, paused=True)
+        wait_for(partial(has_a_run_of, cluster, generation))
 
     # events: patch, as they repeat.
     heal(cluster, node)

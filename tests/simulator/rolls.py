@@ -48,7 +48,7 @@ class Rolls:
     # What people do to the resources.
 
     def apply(self, name, spec):
-        old = self.resources.get(name) or NodeRoll(name, spec, created=self.world.now)
+        old = self.resources.get(name) or NodeRoll(name, spec, f"roll-{self._edits}", created=self.world.now)
         self.resources[name] = replace(old, spec=spec, generation=old.generation + 1)
         self.world.last_specs[name] = spec
         self._note_an_edit(name, spec)

@@ -68,6 +68,8 @@ def draw_roll(dice, name, number):
     spec |= {key: value for key, value in extras.items() if dice.random() < 0.25}
     if dice.random() < 0.7:
         spec["stages"] = dice.choice(STAGES)
+    for key in ("verify", "afterReturn") if spec["until"] in ("Replaced", "Cancelled") else ():
+        spec.pop(key, None)
     if spec["until"] == "Repaired" and dice.random() < 0.9:
         patch = job(f"{revision}.0.patch", name="patch")
         reboot = job(f"{revision}.0.reboot", name="reboot", runOn="Node", reboots=True)

@@ -10,7 +10,7 @@ from draino_py.cli.plugin.session import Failure, InstanceName, Session
 from draino_py.cluster.access import who_am_i
 from draino_py.cluster.client.api import together
 from draino_py.cluster.nodes import all_nodes, annotate, retry_on_conflict
-from draino_py.core.lifecycle.waits import CHECKING
+from draino_py.core.lifecycle.waits import CHECKING, DRAIN_FAILED
 from draino_py.core.objects.node import Node
 from draino_py.core.rolls import commands
 from draino_py.core.rolls.commands import Command
@@ -90,10 +90,12 @@ async def _why_cordoned(session: Session, view: RollView, asked: Sequence[Node])
         reasons, is_settled = {}, True
         for node in (each for each in nodes if each.uid in uids and each.unschedulable):
             record, wait = node.own_record, waits.get(node.name)
+            if wait and wait.reason is DRAIN_FAILED:  # That is not what keeps it cordoned.
+                wait = found.plan.cases[node.name].causes[0].wait
             if not (record and record.cordoned_by and node.is_cordoned_only_by(record.cordoned_by)):
                 reasons[node.name] = "someone else cordoned it"
             elif record.running and (wait is None or wait.reason is CHECKING):  # Only the leader sees Jobs.
-                reasons[node.name] = f"{record.running.title} is under way"
+                reasons[node.name] = f"{record.running.title} is under way, and it may return after that"
             else:
                 reasons[node.name] = wait.detail if wait else f"see `kubectl draino explain {node.name}`"
                 is_settled &= wait is not None

@@ -55,6 +55,8 @@ class RepairAttempt(Stored, frozen=True):
     reboots: bool = False
     fences: bool = False
     boot_id: str = ""
+    # If set, its Job is made only from a jobTemplate with this digest.
+    template: str = ""
     # It belongs to a turn, and not to a fault. No attempt counts for both.
     planned: bool = False
     # Its Job, or its remediation, has been seen. It is never made again.

@@ -84,8 +84,10 @@ class RunSpec(Stored, frozen=True):
     instance: str
     revision: str = ""
     standing: bool = False
-    # The generation of the roll that it was last judged against.
+    # The roll that it was last judged against, and the digests of what that roll's steps are made from.
+    roll_uid: str = ""
     generation: int = 0
+    templates: tuple[str, ...] = ()
     completed_at: Time | None = None
     # A later run has begun and every turn of this one has ended, so it never changes again.
     closed: bool = False

@@ -12,7 +12,7 @@ from draino_py.core.errors import UsageError
 from draino_py.core.objects.stored import Count, Seconds, Stored, Time, read_stored
 from draino_py.core.policy.node_roll import TurnSpec, read_turn_spec
 from draino_py.core.policy.values import parse_namespace
-from draino_py.core.text import plain
+from draino_py.core.text import plain, short_digest
 from draino_py.core.values.selectors import parse_selector
 
 
@@ -80,6 +80,12 @@ class Turn(Stored, frozen=True):
     before: Versions = Versions()
     # Its value of the stage's `oneAtATime` label.
     group: str = ""
+    # By step, the digest of what its Job is made from. Empty if that is not known.
+    templates: tuple[str, ...] = ()
+    # Its next step has changed, and waits until a canary has tried it.
+    untried: bool = False
+    # The stage that its successor must belong to, if that is not its own.
+    borrowed_from: str = ""
     # None in a turn of 0.2.0, whose stage says it.
     canary: bool | None = None
     soak_seconds: Seconds = 0
@@ -109,6 +115,15 @@ class Turn(Stored, frozen=True):
             parse_selector(f"{each.key or 'none'} in ({each.value})")
         return _read_spec(msgspec.json.encode(self.spec))
 
+    @property
+    def digest(self) -> str:
+        return digest_of(self.read(), self.templates)
+
+    @property
+    def next_template(self) -> str:
+        """The steps of a policy are not pinned."""
+        return "".join(self.templates[self.steps_done :][:1]) if self.read().steps else ""
+
     def was_cancelled_by(self, result: "TurnResult | None") -> bool:
         """The `cancel` of 0.2.0 wrote the turn's result while the turn was still on the record."""
         is_ended = result and result.result is not Result.WAITING and result.started_at == self.started_at
@@ -116,6 +131,11 @@ class Turn(Stored, frozen=True):
 
     def failed(self, why: str, now: datetime) -> "Turn":
         return self.replace(failure=plain(why, 500), failed_at=now)
+
+
+def digest_of(spec: TurnSpec, templates: tuple[str, ...]) -> str:
+    """Identifies a patch. A canary proves only the one that it was given."""
+    return short_digest([spec.digest, templates])
 
 
 @lru_cache(maxsize=64)  # The turns of a stage share one.
@@ -164,7 +184,8 @@ class TurnResult(Stored, frozen=True):
     soak_seconds: Seconds = 0
     repeats: Count = 0
     group: str = ""
-    # The `digest` of the turn's spec, and how much of it has worked.
+    borrowed_from: str = ""
+    # The `digest` of the turn, and how much of it has worked.
     digest: str = ""
     steps_done: Count = 0
     rebooted: bool = False

@@ -20,7 +20,7 @@ from draino_py.core.policy.trigger_spec import read_trigger
 from draino_py.core.policy.triggers import Trigger
 from draino_py.core.policy.values import one_of, parse_name, parse_object_name
 from draino_py.core.policy.windows import Window, parse_window
-from draino_py.core.text import plain, quoted
+from draino_py.core.text import plain, quoted, short_digest
 from draino_py.core.values.labels import is_qualified_name
 from draino_py.core.values.selectors import Selector
 
@@ -106,8 +106,7 @@ class TurnSpec:
     @property
     def digest(self) -> str:
         """Identifies what is done to the machine. A step's name and its timeout are not part of that."""
-        actions = [(each.source, each.run_on, each.reboots) for each in self.steps]
-        return sha256(f"{self.until} {actions}".encode()).hexdigest()[:8]
+        return short_digest([self.until, [each.action for each in self.steps]])
 
 
 @dataclass(frozen=True, slots=True)
@@ -194,11 +193,19 @@ def read_roll(name: str, raw: object) -> Roll:
     for key in NARROWING:
         if isinstance(raw, Mapping) and raw.get(key) == []:
             problems.append(f"spec.{key} is empty; add an item, or drop the field to roll every node")
+    selector = read_selector(values.pop("nodeSelector", None), "spec.nodeSelector", problems)
+    spec, stages = (
+        read_turn_spec(shared, "spec", problems),
+        _stages(values.pop("stages", []), shared, problems),
+    )
+    for key in ("verify", "afterReturn") if not spec.until.returns else ():
+        if any(key in each.spec for each in stages):
+            problems.append(f"{key} never runs with until: {spec.until}; drop it, and give a stage a soak")
     return Roll(
         name,
-        selector=read_selector(values.pop("nodeSelector", None), "spec.nodeSelector", problems),
-        spec=read_turn_spec(shared, "spec", problems),
-        stages=_stages(values.pop("stages", []), shared, problems),
+        selector=selector,
+        spec=spec,
+        stages=stages,
         wait_for_alerts=_alerts(values.pop("waitForAlerts", []), problems),
         problem=plain("; ".join(problems), 1000),
         **values,

@@ -9,12 +9,13 @@ from draino_py.core.lifecycle.node_index import NodeIndex
 from draino_py.core.objects.node import Node
 from draino_py.core.objects.run import RunNode, RunSpec, unpack
 from draino_py.core.objects.turn import Result
-from draino_py.core.policy.node_roll import Roll
+from draino_py.core.policy.node_roll import Roll, Until
 from draino_py.core.policy.settings import Config
 from draino_py.core.rolls import admission, results
 from draino_py.core.rolls.members import Members
 from draino_py.core.rolls.resources import Resources
 from draino_py.core.rolls.run import Run
+from draino_py.core.text import short_digest
 from draino_py.core.values.keys import RETRIED_ANNOTATION, RETRIED_BY_ANNOTATION
 from draino_py.core.values.times import format_exact_time, parse_time
 
@@ -75,11 +76,13 @@ class RollCache:
     def _load(self, resources: Resources) -> set[str]:
         """Returns the names of the runs that were read anew."""
         self.resources, self.rolls = resources, {each.name: each for each in resources.rolls}
-        stored = {name: each for name, each in (resources.runs or {}).items() if self._is_ours(each.spec)}
+        if resources.runs is None:  # Until they can be read again, what the nodes show is kept in memory.
+            return set()
+        stored = {name: each for name, each in resources.runs.items() if self._is_ours(each.spec)}
         known, self.runs, self.damaged, loaded = self.runs, {}, set(), set()
         specs = {name: each.spec for name, each in stored.items() if each.spec}
         for name, each in stored.items():
-            if each.spec and each.spec.closed:
+            if each.spec and (each.spec.closed or self._is_at_rest(each.spec, known.get(name))):
                 continue
             if name in known and known[name].confirm(each, self.term):
                 self.runs[name] = known[name]
@@ -88,13 +91,26 @@ class RollCache:
                 loaded.add(name)
             else:
                 self.damaged.add(name)
-        for name, run in known.items() if resources.runs is not None else ():
+        for name, run in known.items():
             if run.stored is None and name not in stored:
                 self.runs[name], specs[name] = run, run.spec
         self.history = defaultdict(list)
         for spec in sorted(specs.values(), key=lambda each: each.number):
             self.history[spec.roll].append(spec)
         return loaded
+
+    def _is_at_rest(self, spec: RunSpec, run: Run | None) -> bool:
+        """The complete run of a deleted roll stays packed, until a roll of that name is created."""
+        if spec.roll in self.resources.objects or not spec.completed_at:
+            return False
+        if run and (run.soaking or run.failed or not run.is_saved):
+            return False
+        nodes = (self.index.nodes[name] for name in self.asked | self.index.unavailable)
+        return not any(
+            each.roll == spec.roll
+            for node in nodes
+            for each in filter(None, (node.turn, *node.roll_requests))
+        )
 
     def _is_ours(self, spec: RunSpec | None) -> bool:
         """A run goes with its roll, and stays with its instance once the roll is deleted."""
@@ -121,18 +137,31 @@ class RollCache:
         if not (roll and is_present and run is self.latest(spec.roll)):
             run.members = None
             return False
-        generation = self.resources.objects[roll.name].generation
-        if generation != spec.generation:  # An edit may select more nodes.
-            run.amend(generation=generation, completed_at=spec.completed_at if spec.standing else None)
-        elif run.members and (run.members.roll is roll or run.members.roll == roll):
+        resource, templates = self.resources.objects[roll.name], self._templates(roll) or spec.templates
+        run.amend(roll_uid=resource.uid, generation=resource.generation, templates=templates)
+        # An edit, or a new roll of that name, may select more nodes.
+        if (resource.uid, resource.generation) != (spec.roll_uid, spec.generation):
+            run.amend(completed_at=spec.completed_at if spec.standing else None)
+        elif (
+            run.members
+            and run.members.templates == templates
+            and (run.members.roll is roll or run.members.roll == roll)
+        ):
             run.members.roll = roll
             return False
-        run.members = Members(roll)
+        run.members = Members(roll, templates)
         return True
+
+    def _templates(self, roll: Roll) -> tuple[str, ...]:
+        """A roll without steps runs the first of each node's policy."""
+        if roll.spec.steps or roll.spec.until is not Until.REPAIRED:
+            return self.resources.templates.get(roll.name, ())
+        steps = {each.action for policy in self.config.policies for each in policy.repair_steps[:1]}
+        return (short_digest(sorted(steps)),)
 
     def follow_all(self, run: Run) -> None:
         if run.members:
-            run.members = Members(run.members.roll)
+            run.members = Members(run.members.roll, run.members.templates)
         nodes = {node.uid: node for node in self.index.nodes.values()}
         for row in [each for uid, each in run.rows.items() if uid not in nodes]:
             self._follow_deletion(run, row.uid, None)
@@ -177,6 +206,8 @@ class RollCache:
             row = row.replace(begun=False, needs_successor=False)
         for request in requests if row else ():
             row = results.with_request(row, request, node, now) if row else None
+        if row and row.soak and spec.completed_at and row.soak.since <= spec.completed_at:  # It was rebuilt.
+            row = row.replace(soak=row.soak.replace(is_over=True))
         if row and row.soak and not row.soak.is_over:
             row = results.with_soak(row, self._case(node), run.members, now)
         if row and roll and not turn and (is_open or row.result is Result.WAITING):
@@ -195,6 +226,8 @@ class RollCache:
         row = run.rows.get(uid)
         if row and row.result is Result.JOINED and not run.spec.completed_at:
             row = row if len(run.joined) <= MOST_JOINED else None
+        elif row and run.spec.standing and row.result is Result.WAITING and not (row.turn or row.log):
+            row = None  # Or a roll that waits long would list every node that an autoscaler made.
         elif row and not row.deleted_at:
             is_first = not any(_was_reclaimed(each) for each in run.rows.values()) if row.soak else False
             has_turn = bool(last_seen and run.turn_of(last_seen.node))
@@ -233,11 +266,11 @@ class RollCache:
     def _find_a_successor(self, run: Run, lost: RunNode) -> None:
         if not (run.members and lost.turn):
             return
-        selector = run.members.stage_named(lost.turn.stage, is_canary=False).stage.selector
+        stage = run.members.stages.get(lost.turn.borrowed_from or lost.turn.stage)
         since = (lost.turn.started_at or run.spec.started_at).replace(microsecond=0)
         for row in sorted((run.rows[uid] for uid in run.joined), key=lambda each: each.name):
             node = self.node(row.name, row.uid)
-            if not (node and node.created >= since and selector.matches(node.labels)):
+            if not (node and node.created >= since and stage in (None, *run.members.stages_for(node))):
                 continue
             if node.has_status("Ready", "True") and not (node.unschedulable or node.owner):
                 old, new = results.replaced(lost, row, node, self.now)

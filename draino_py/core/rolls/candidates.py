@@ -35,6 +35,8 @@ def new_turn(usage: Usage, node: Node, stage: StageMembers) -> Turn:
         requested_by(usage.resource),
         row.turn.before if row.turn and row.log else node.versions,
         group_of(node, stage.stage),
+        templates=usage.members.templates,
+        borrowed_from="" if stage in stages else stages[-1].stage.name,
         canary=stage.stage.has_canaries,
         soak_seconds=stage.stage.soak.total_seconds(),
         repeats=row.repeats,

@@ -8,7 +8,7 @@ from datetime import datetime, timedelta
 from draino_py.core.lifecycle.case import Case
 from draino_py.core.objects.node import Node
 from draino_py.core.objects.run import RunNode
-from draino_py.core.objects.turn import Result
+from draino_py.core.objects.turn import Result, digest_of
 from draino_py.core.policy.node_roll import Roll, RollStage
 from draino_py.core.values.times import EARLIEST
 
@@ -37,9 +37,9 @@ class StageMembers:
 
 
 class Members:
-    def __init__(self, roll: Roll) -> None:
+    def __init__(self, roll: Roll, templates: tuple[str, ...]) -> None:
         self.roll, self.stages = roll, {each.name: StageMembers(each) for each in roll.stages}
-        self.digest = roll.spec.digest
+        self.templates, self.digest = templates, digest_of(roll.spec, templates)
         # By name: the nodes that use up `maxUnavailable` while they are cordoned or not ready.
         self.counted: set[str] = set()
         self.waiting: set[str] = set()

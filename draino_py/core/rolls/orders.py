@@ -52,7 +52,19 @@ def retried(case: Case, members: Members | None) -> Turn:
         return turn
     corrected = turn.replace(spec=dict(_stage_of(case, members).stage.spec))
     old, new, done = turn.read(), corrected.read(), turn.steps_done
-    return corrected if (old.until, old.steps[:done]) == (new.until, new.steps[:done]) else turn
+    if (old.until, old.steps[:done]) != (new.until, new.steps[:done]):
+        return turn
+    is_untried = turn.untried or (old.digest != new.digest and not turn.canary)
+    return _with_present_templates(corrected.replace(untried=is_untried), members)
+
+
+def _with_present_templates(turn: Turn, members: Members) -> Turn:
+    """The steps that are done keep theirs, as the turn proves nothing of a change to those."""
+    if not turn.templates:
+        return turn.replace(templates=members.templates)
+    templates = (*turn.templates[: turn.steps_done], *members.templates[turn.steps_done :])
+    is_untried = turn.untried or (templates != turn.templates and not turn.canary)
+    return turn.replace(templates=templates, untried=is_untried)
 
 
 def _stage_of(case: Case, members: Members) -> StageMembers:
@@ -66,13 +78,45 @@ def edited(case: Case, members: Members) -> Write | None:
     """An edit of the roll applies to a turn under way, apart from a change of its steps or of `until`."""
     assert case.record
     assert case.progress
-    turn, spec = case.progress.turn, dict(_stage_of(case, members).stage.spec)
-    if case.progress.spec.digest != members.digest:
+    old, spec, attempt = case.progress.turn, dict(_stage_of(case, members).stage.spec), case.record.running
+    if case.progress.spec.digest != members.roll.spec.digest:
         spec = {key: each for key, each in spec.items() if key not in ("until", "steps")}
-        spec |= {key: turn.spec[key] for key in ("until", "steps") if key in turn.spec}
-    if spec == turn.spec:
+        spec |= {key: old.spec[key] for key in ("until", "steps") if key in old.spec}
+        turn = old.replace(spec=spec, templates=())  # Its CronJobs are no longer read.
+    elif old.templates and (case.progress.is_over or case.progress.may_end or (attempt and attempt.created)):
+        turn = old.replace(spec=spec)
+    else:
+        turn = _with_present_templates(old.replace(spec=spec), members)
+    return None if turn == old else Write(Action.AMEND, case.node, case.record.replace(turn=turn))
+
+
+def admitted(case: Case, usage: Usage) -> Write | None:
+    """For a turn whose next step has changed: it goes on as a canary, or once the canaries have soaked."""
+    assert case.record
+    assert case.progress
+    if case.progress.is_over or (stage := _stage_out_of_order(case, usage)) is None:
         return None
-    return Write(Action.AMEND, case.node, case.record.replace(turn=turn.replace(spec=spec)))
+    turn = case.progress.turn.replace(untried=False)
+    if stage.stage.has_canaries:
+        as_new = new_turn(usage, case.node, stage)
+        own = ("stage", "borrowed_from", "group", "canary", "soak_seconds")
+        turn = turn.replace(**{name: getattr(as_new, name) for name in own})
+    return Write(Action.AMEND, case.node, case.record.replace(turn=turn))
+
+
+def _stage_out_of_order(case: Case, usage: Usage) -> StageMembers | None:
+    """For a node that is out already: the first stage that needs a canary. None if it must wait."""
+    members = usage.members
+    others = [its for name, its, _ in usage.under_way() if name != case.node.name]
+    # These have had other steps, so no stage counts them.
+    if usage.run.soaking.difference(*(each.canaries for each in members.stages.values())):
+        return None
+    for stage in (each for each in members.stages.values() if each.stage.has_canaries):
+        if others.count(stage) + len(stage.canaries) < (stage.stage.count or 1):
+            return stage
+        if stage in others or stage.canaries & usage.run.soaking:
+            return None
+    return members.stages_for(case.node)[-1]
 
 
 def is_left_cordoned(case: Case) -> bool:
@@ -89,14 +133,9 @@ def taken_over(case: Case, usage: Usage) -> Write | None:
     """The node is out already, so it goes first: as a canary, while the run still needs one."""
     assert case.record
     assert case.progress
-    members, fleet, old = usage.members, usage.fleet, case.progress.turn
-    stage = members.stages_for(case.node)[-1]
-    if first := next((each for each in members.stages.values() if each.stage.has_canaries), None):
-        under_way = sum(its is first for _, its, _ in usage.under_way())
-        if under_way + len(first.canaries) < (first.stage.count or 1):
-            stage = first
-        elif under_way or first.canaries & usage.run.soaking:
-            return None
+    fleet, old = usage.fleet, case.progress.turn
+    if (stage := _stage_out_of_order(case, usage)) is None:
+        return None
     turn = new_turn(usage, case.node, stage).replace(started=old.started, workloads=old.workloads)
     record = let_out(case, case.record, fleet.now).replace(turn=turn, worked_at=None)
     why = f"The run {usage.run.name} has taken over its turn"

@@ -44,6 +44,8 @@ class RollPlan:
     alerts_since: datetime | None = None
     # Whether a node waits for a budget to open.
     needs_budgets: bool = False
+    # The names of the rolls that have a Job which cannot be made.
+    with_refused_jobs: set[str] = field(default_factory=set)
     # Whether a roll that is under way makes Jobs.
     has_jobs: bool = False
 
@@ -65,7 +67,7 @@ class RollPlanner:
     def __init__(self, cache: RollCache, planner: Planner) -> None:
         self.cache, self.planner, self.fleet, self.plan = cache, planner, planner.fleet, RollPlan()
         self.resources = cache.resources
-        self.is_known = self.resources.runs is not None and not self.resources.failure
+        self.is_known = self.resources.are_known
         # By the name of the roll, the nodes that have one of its turns on their record.
         self.cases = defaultdict[str, list[Case]](list)
         for case in self.fleet.cases:
@@ -103,13 +105,18 @@ class RollPlanner:
 
     def _use(self, roll: Roll) -> None:
         run = self.cache.latest(roll.name)
-        if run and run.members and not status.damaged_run(roll, self.cache):
+        if (
+            run
+            and run.members
+            and self.resources.runs is not None
+            and not status.damaged_run(roll, self.cache)
+        ):
             self.plan.usages[roll.name] = Usage(
                 run, run.members, self.resources.objects[roll.name], self.fleet
             )
 
     def _soaking(self) -> dict[str, datetime] | None:
-        if self.resources.failure:
+        if not self.is_known:
             return None
         soaking = {}
         for run in self.cache.runs.values():
@@ -136,15 +143,18 @@ class RollPlanner:
             if usage.run.owns(case.progress.turn):
                 if write := orders.edited(case, usage.members):
                     self.planner.write(write, case)
+                elif case.progress.turn.untried and not self.permits.of_run(usage.run).no:
+                    self._write_its_stage(orders.admitted(case, usage), case)
                 if case.turn and case.turn.may_end and (hold := self.fleet.hold(case)) and not hold.is_brief:
                     usage.idle.add(case.node.name)
                 continue
             is_due = case.node.name in usage.members.waiting and case.node.name not in usage.turns()
             if is_due and orders.is_left_cordoned(case) and not self.permits.of_run(usage.run).no:
-                self._take_over(case, usage)
+                self._write_its_stage(orders.taken_over(case, usage), case)
 
-    def _take_over(self, case: Case, usage: Usage) -> None:
-        if (write := orders.taken_over(case, usage)) and write.record and write.record.turn:
+    def _write_its_stage(self, write: Write | None, case: Case) -> None:
+        """It counts at once, so that no two nodes get one canary's place."""
+        if write and write.record and write.record.turn:
             self.fleet.turns[case.node.name] = write.record.turn
             self.planner.write(write, case)
 
@@ -191,12 +201,16 @@ class RollPlanner:
             plan.alerts_since = max(members.last_ended, plan.alerts_since or members.last_ended)
         is_ready = not usage.roll.repair_problem and usage.roll.name not in self.resources.unchecked
         plan.has_jobs |= bool(usage.roll.spec.steps and is_ready and usage.is_unfinished)
+        for case in self.cases.get(usage.roll.name, ()):
+            attempt = case.record.running if case.record else None
+            if attempt and not attempt.created and self.fleet.work(case.node, attempt).obstacle:
+                plan.with_refused_jobs.add(usage.roll.name)
         plan.needs_budgets |= any(closed_budgets(usage.row(name)) for name in members.skipped)
 
     def _keep_canaries(self) -> None:
         """A successor, a retried canary and one of 0.2.0 have no record yet that keeps others away."""
-        index = self.fleet.index
-        for node in (index.nodes[name] for name in sorted(self.fleet.soaking or ())):
+        index, soaking = self.fleet.index, None if self.fleet.state.pause else self.fleet.soaking
+        for node in (index.nodes[name] for name in sorted(soaking or ())):
             case = index.case(node, self.fleet.now)
             if node.record is None and not (case.causes or case.inherited or node.name in self.fleet.turns):
                 self.planner.write(Write(Action.SOAK, node, marked(soak_record(node, self.fleet), case)))

@@ -26,8 +26,14 @@ class Resources:
     failure: str = ""
     # The names of the rolls whose CronJobs have not been looked for yet.
     unchecked: frozenset[str] = frozenset()
+    # By the name of the roll, the digests of its steps' CronJobs. Only the leader reads them.
+    templates: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     # By UID, the turns that 0.2.0 listed on the Lease.
     old_turns: Mapping[str, Begun] = field(default_factory=dict)
+
+    @property
+    def are_known(self) -> bool:
+        return self.runs is not None and not self.failure
 
 
 def is_ours(resource: NodeRoll, owner: str) -> bool:

@@ -65,7 +65,8 @@ def with_turn(row: RunNode, case: Case, now: datetime) -> RunNode:
     assert case.node.turn
     progress, turn, phase = case.progress, case.node.turn, case.record.phase
     is_next = phase is Phase.DRAINED or not progress.steps
-    if (turn.started or is_next) and phase is not Phase.PREPARING and not row.begun:
+    is_stored = row.begun and row.turn and row.turn.canary == turn.canary
+    if (turn.started or is_next) and phase is not Phase.PREPARING and not is_stored:
         snapshot = result_of(turn, case.node, Result.WAITING, "", now).replace(ended_at=None)
         row = row.replace(turn=snapshot, begun=True, needs_successor=not progress.spec.until.returns)
     if turn.failure and turn.failed_at and turn.failed_at != row.failed_at:

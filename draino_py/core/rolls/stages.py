@@ -46,7 +46,7 @@ def next_nodes(usage: Usage) -> Next:
 
     for stage in usage.members.stages.values():
         found.stage, source = stage, _source_of(stage, usage)
-        if source is not stage and not stage.selected:
+        if _is_empty(stage, usage):
             found.wait = Wait(EMPTY_STAGE, _why_empty(stage, usage))
             return found
         for group in _groups(source, usage) if free_places(stage, usage, counts_idle=False) else ():
@@ -63,16 +63,33 @@ def next_nodes(usage: Usage) -> Next:
     return found
 
 
-def _source_of(stage: StageMembers, usage: Usage) -> StageMembers:
-    """Whose nodes it takes. A run with no canary gets one from the next stage that has a node to roll."""
+def _later(stage: StageMembers, usage: Usage) -> list[StageMembers]:
     stages = list(usage.members.stages.values())
-    if not stage.stage.has_canaries or stage.queues or any(each.canaries for each in stages):
+    return stages[stages.index(stage) + 1 :]
+
+
+def _is_empty(stage: StageMembers, usage: Usage) -> bool:
+    if not stage.stage.has_canaries or stage.selected or stage.canaries:
+        return False
+    is_at_work = any(its is stage for _, its, _ in usage.under_way())
+    return not is_at_work and any(each.queues for each in _later(stage, usage))
+
+
+def _source_of(stage: StageMembers, usage: Usage) -> StageMembers:
+    """Whose nodes it takes. With none of its own, it borrows a canary, unless another's soaks as long."""
+
+    def stands_in(other: StageMembers) -> bool:
+        return other.stage.has_canaries and other.stage.soak >= stage.stage.soak
+
+    if not stage.stage.has_canaries or stage.queues:
+        return stage
+    if any(each.canaries and stands_in(each) for each in usage.members.stages.values()):
         return stage
     for name in (name for name, its, _ in usage.under_way() if its is stage):
         node = usage.fleet.index.nodes.get(name)
         return usage.members.stages_for(node)[-1] if node and name not in stage.selected else stage
-    later = next((each for each in stages[stages.index(stage) :] if each.queues), stage)
-    return stage if later.stage.has_canaries and stage.selected else later
+    later = next((each for each in _later(stage, usage) if each.queues), stage)
+    return stage if stands_in(later) else later
 
 
 def _why_empty(stage: StageMembers, usage: Usage) -> str:
@@ -123,8 +140,7 @@ def _why_not_over(stage: StageMembers, usage: Usage) -> Wait | None:
 
 def _why_not_trusted(stage: StageMembers, usage: Usage) -> Wait | None:
     """A canary that breaks just after its soak still keeps the next stage from beginning."""
-    stages, fleet = list(usage.members.stages.values()), usage.fleet
-    later = stages[stages.index(stage) + 1 :]
+    later, fleet = _later(stage, usage), usage.fleet
     if any(each.done for each in later) or any(its in later for _, its, _ in usage.under_way()):
         return None
     unhealthy = fleet.whole.unhealthy | {

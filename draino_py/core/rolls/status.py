@@ -6,6 +6,7 @@ from enum import Enum, auto
 from itertools import islice
 
 from draino_py.core.lifecycle.gates import stops
+from draino_py.core.lifecycle.gates.turns import HALTED
 from draino_py.core.lifecycle.plan import NodeStatus
 from draino_py.core.lifecycle.waits import CHECKING, Wait
 from draino_py.core.objects.node_roll import NodeNote, NodeRoll, RollCondition, RollStatus
@@ -13,7 +14,7 @@ from draino_py.core.objects.turn import Result
 from draino_py.core.policy.node_roll import Roll
 from draino_py.core.rolls import succession
 from draino_py.core.rolls.cache import RollCache
-from draino_py.core.rolls.limits import why_stopped
+from draino_py.core.rolls.limits import STAGE, why_stopped
 from draino_py.core.rolls.members import StageMembers
 from draino_py.core.rolls.permits import RUN_NOT_READY as UNSTORED
 from draino_py.core.rolls.resources import INVALID, NO_RUNS, REPAIR_NOT_READY, RUN_NOT_READY
@@ -95,7 +96,7 @@ def status_of(
     notes = tuple(islice(_notes(usage, nodes), MOST_NODES_LISTED))
     if not usage.is_unfinished:
         waits_for, reason = "", ""
-    elif wait is None and notes and notes[0].message:
+    elif notes and notes[0].message and (wait is None or (wait.reason, notes[0].reason) == (STAGE, HALTED)):
         waits_for, reason = f"{notes[0].name}: {notes[0].message}", notes[0].reason
     elif wait and wait.reason is CHECKING:  # It passes in a moment, and is not worth a write.
         waits_for, reason = stored.waits_for, stored.waited.reason

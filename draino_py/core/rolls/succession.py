@@ -16,17 +16,19 @@ RUN_DELETED = "its NodeRollRun {} was deleted, and with it the failures of any d
 
 def superseded_by(roll: Roll, cache: RollCache) -> RunSpec | None:
     """The later run that keeps this revision from being rolled again."""
-    specs = cache.history.get(roll.name, [])
-    if (
-        specs
-        and specs[-1].revision != roll.revision
-        and any(each.revision == roll.revision for each in specs)
-    ):
-        return specs[-1]
-    return None
+    specs, own = cache.history.get(roll.name, []), (roll.revision, roll.is_standing)
+    if not specs or (specs[-1].revision, specs[-1].standing) == own:
+        return None
+    latest = cache.latest(roll.name)
+    if specs[-1].revision != roll.revision:
+        return specs[-1] if any(each.revision == roll.revision for each in specs) else None
+    has_failed = latest and (latest.failed or latest.spec.failure)
+    return specs[-1] if has_failed or any((each.revision, each.standing) == own for each in specs) else None
 
 
 def why_superseded(roll: Roll, later: RunSpec) -> str:
+    if later.revision == roll.revision:
+        return "adding or removing spec.onlyIf would roll the same revision again; change spec.revision too"
     return (
         f"the revision {quoted(roll.revision)} came before {quoted(later.revision)}, "
         "and is not rolled again; to roll it, give it a new name"
@@ -36,20 +38,17 @@ def why_superseded(roll: Roll, later: RunSpec) -> str:
 def begin_if_due(roll: Roll, resource: NodeRoll, cache: RollCache) -> None:
     """For a roll without a present run: it is new, has a new revision, or its run was deleted."""
     latest, status, nodes = cache.latest(roll.name), resource.status, cache.index.nodes.values()
-    is_deleted = bool(status.run) and all(each.name != status.run for each in cache.history[roll.name])
     if latest and (latest.stored is None or (latest.members and not _is_behind(latest.spec, status.run))):
         return
+    history = cache.history[roll.name]
+    is_deleted = bool(status.run) and all(each.name != status.run for each in history)
+    if is_upgraded := not (history or status.run):
+        begin_earlier_revisions(roll.name, roll, cache)
     if superseded_by(roll, cache) and not is_deleted:
         return
-    is_first = not cache.history[roll.name]
-    if is_first and not status.run:
-        begin_earlier_revisions(roll.name, roll, cache)
-    goes_on = (
-        status.revision == roll.revision
-        and status.started_at
-        and (is_deleted or (is_first and not status.run))
-    )
-    is_forgotten = not roll.is_standing and (is_first or is_deleted)
+    goes_on = status.revision == roll.revision and status.started_at and (is_deleted or is_upgraded)
+    has_had_a_run = any(each.revision == roll.revision for each in history)
+    is_forgotten = not roll.is_standing and (is_deleted or not has_had_a_run)
     starts = [
         status.started_at if goes_on else None,
         upgrade.remembered_start(roll.name, roll.revision, nodes) if is_forgotten else None,
@@ -57,9 +56,9 @@ def begin_if_due(roll: Roll, resource: NodeRoll, cache: RollCache) -> None:
     spec = _next_spec(roll, resource, cache, min(filter(None, starts), default=cache.now))
     if goes_on and status.completed_at and status.observed_generation == resource.generation:
         spec = spec.replace(completed_at=status.completed_at)
-    elif goes_on and is_deleted:
+    elif is_deleted and (goes_on or has_had_a_run):
         spec = spec.replace(failure=RUN_DELETED.format(status.run), failed_at=cache.now)
-    old_turns = cache.resources.old_turns.values() if is_first else ()
+    old_turns = cache.resources.old_turns.values() if is_upgraded else ()
     cache.begin(spec, upgrade.lost_nodes(roll.name, status, old_turns, nodes, cache.now) if goes_on else ())
 
 
@@ -79,13 +78,13 @@ def begin_next_round(roll: Roll, resource: NodeRoll, cache: RollCache) -> None:
 def _next_spec(roll: Roll, resource: NodeRoll, cache: RollCache, started_at: datetime) -> RunSpec:
     number = max([_number(resource.status.run), *(each.number for each in cache.history[roll.name])]) + 1
     where = roll.name, number, started_at, cache.config.owner
-    return RunSpec(*where, roll.revision, roll.is_standing, resource.generation)
+    return RunSpec(*where, roll.revision, roll.is_standing, resource.uid, resource.generation)
 
 
 def begin_earlier_revisions(name: str, roll: Roll | None, cache: RollCache) -> None:
     """For a roll that has no run at all: one for each other revision that its nodes remember."""
     found = upgrade.earlier_revisions(name, roll, cache.index.nodes.values())
-    earlier = (each for each in found if not (roll and each[0] == roll.revision))
+    earlier = found[:-1] if roll and found and found[-1][0] == roll.revision else found
     for number, (revision, started_at, rows) in enumerate(earlier, 1):
         cache.begin(RunSpec(name, number, started_at, cache.config.owner, revision), rows)
 

@@ -62,6 +62,7 @@ class Rolls:
         tasks: dict[object, TaskFactory] = {"rolls": self._watch.run}
         if not has_planned:
             return tasks
+        self._watch.doubt(self.last_plan.with_refused_jobs)
         if since := self.last_plan.alerts_since:
             self._alerts.want_newer_than(since)
             tasks["alerts"] = self._alerts.run

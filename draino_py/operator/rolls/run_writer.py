@@ -24,6 +24,8 @@ BYTES_A_SECOND, BURST_BYTES = 40 * 2**10, 128 * 2**10
 # If the watch has not brought a write back by then, the write is made again.
 WATCH_SECONDS = 5
 SWEEP_SECONDS = 60
+# For how long writes may get no answer before the roll says so.
+SILENT_SECONDS = 60
 
 
 class RunWriter:
@@ -39,18 +41,21 @@ class RunWriter:
         self._changed = {run: self._changed.get(run) or Wakeup() for run in cache.runs.values()}
         for run in self._unsaved:
             self._changed[run].wake()
+        for run in (each for each in cache.runs.values() if each.is_saved):  # Its answer may have been lost.
+            self._note(cache, run, "")
         if time.monotonic() >= self._swept[0] or cache.resources is not self._swept[1]:
             self._swept = time.monotonic() + SWEEP_SECONDS, cache.resources
-            self._expired = [] if cache.resources.failure else expired(cache, plan.with_turns)
+            self._expired = expired(cache, plan.with_turns) if cache.resources.are_known else []
         tasks: dict[object, TaskFactory] = {run: partial(self._keep, run, cache) for run in self._changed}
         return tasks | {(self, name): partial(self._delete, name) for name in self._expired[:1]}
 
     async def _keep(self, run: Run, cache: RollCache) -> None:
         backoff, changed = Backoff(), self._changed.get(run) or Wakeup()
-        paid_until, written_on, patience = 0.0, None, 0.0
+        paid_until, written_on, patience, failing_since = 0.0, None, 0.0, 0.0
         while True:
             await changed.sleep_for(WATCH_SECONDS if run in self._unsaved else None)
             is_on_its_way = written_on == [run.stored] and time.monotonic() < patience
+            failing_since = failing_since if run in self._unsaved else 0
             if run not in self._unsaved or is_on_its_way:
                 continue
             stored, written_on, patience = (
@@ -62,7 +67,11 @@ class RunWriter:
                 with suppress(Conflict, NotFound):  # The watch brings what has happened to it.
                     await write_run(self._api, stored)
             except ApiError as error:
-                refusal, patience = "" if isinstance(error, Unavailable) else str(error), 0
+                failing_since, patience = failing_since or time.monotonic(), 0
+                may_pass = (
+                    isinstance(error, Unavailable) and time.monotonic() < failing_since + SILENT_SECONDS
+                )
+                refusal = "" if may_pass else str(error)
                 log.log(
                     logging.WARNING if refusal else logging.DEBUG,
                     "Cannot store a run",
@@ -73,6 +82,7 @@ class RunWriter:
                 await backoff.wait(error)
                 continue
             backoff.reset()
+            failing_since = 0
             self._note(cache, run, "")
             size = len(stored.spec.nodes) if stored.spec else 0
             paid_until = max(paid_until, time.monotonic()) + size / BYTES_A_SECOND

@@ -3,8 +3,8 @@
 import asyncio
 import logging
 import time
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Sequence, Set
+from dataclasses import dataclass, field, replace
 from typing import Generic, TypeVar
 
 from draino_py.cluster.access import missing_permissions
@@ -12,7 +12,7 @@ from draino_py.cluster.client.api import Api
 from draino_py.cluster.client.backoff import Backoff
 from draino_py.cluster.client.errors import ApiError, Forbidden, NotFound, Refused
 from draino_py.cluster.client.informer import Informer
-from draino_py.cluster.repairs import missing_for_roll
+from draino_py.cluster.repairs import missing_for_roll, templates_of
 from draino_py.cluster.rolls import all_rolls
 from draino_py.cluster.runs import all_runs
 from draino_py.core.policy.node_roll import Roll
@@ -103,6 +103,16 @@ class OptionalWatch(Generic[T]):
                 await backoff.wait(error)
 
 
+@dataclass(frozen=True, slots=True)
+class Checked:
+    """What a roll's Jobs lack, and the digests of its steps' CronJobs."""
+
+    problem: str = ""
+    templates: tuple[str, ...] = ()
+    is_answered: bool = field(default=True, compare=False)
+    at: float = field(default_factory=time.monotonic, compare=False)
+
+
 class RollWatch:
     """Nothing may be planned unless `fresh` is true."""
 
@@ -111,8 +121,9 @@ class RollWatch:
         self._rolls = OptionalWatch(api, "NodeRoll", all_rolls(api), ROLL_PERMISSIONS, self._read_rolls)
         self._runs = OptionalWatch(api, "NodeRollRun", all_runs(api), RUN_PERMISSIONS, self._publish)
         self._own: tuple[Roll, ...] = ()
-        # By a roll's name and its Jobs: what those lack, and when to look again.
-        self._checked: dict[tuple[str, str], tuple[str, float]] = {}
+        # By a roll's name, and its revision and Jobs.
+        self._checked: dict[tuple[str, str], Checked] = {}
+        self._in_doubt: Set[str] = frozenset()
         self._to_check: dict[tuple[str, str], Roll] = {}
         self._check_soon = Wakeup()
         self.resources = Resources()
@@ -145,7 +156,7 @@ class RollWatch:
     def _publish(self) -> None:
         """At once, so that no look at a CronJob delays a pause."""
         runs = None if self._rolls.items is None else self._runs.items
-        problems = {name: self._checked[name, jobs][0] for name, jobs in self._checked}
+        problems = {name: each.problem for (name, _), each in self._checked.items()}
         self.resources = replace(
             self.resources,
             objects={each.name: each for each in self._rolls.items or ()},
@@ -153,6 +164,7 @@ class RollWatch:
             runs=None if runs is None else {each.name: each for each in runs},
             failure=self._rolls.failure or self._runs.failure,
             unchecked=frozenset(name for name, _ in self._to_check.keys() - self._checked.keys()),
+            templates={name: each.templates for (name, _), each in self._checked.items()},
         )
         self._wakeup.wake()
 
@@ -161,17 +173,29 @@ class RollWatch:
             return replace(roll, problem=NO_PROMETHEUS)
         return replace(roll, repair_problem=repair_problem) if repair_problem else roll
 
+    def doubt(self, rolls: Set[str]) -> None:
+        """These have a Job that cannot be made, perhaps because its CronJob has changed."""
+        if rolls != self._in_doubt:
+            self._in_doubt = rolls
+            self._check_soon.wake()
+
+    def _due(self, key: tuple[str, str]) -> float:
+        if (last := self._checked.get(key)) is None:
+            return 0
+        is_sound = last.is_answered and not last.problem and key[0] not in self._in_doubt
+        return last.at + (RECHECK_REPAIRS_SECONDS if is_sound else RECHECK_SECONDS)
+
     async def _keep_checking(self) -> None:
         while True:
             for key, roll in list(self._to_check.items()):
-                if (old := self._checked.get(key)) is None or time.monotonic() >= old[1]:
-                    found = await self._check(roll)
+                if time.monotonic() >= self._due(key):
+                    old, found = self._checked.get(key), await self._check(roll)
                     self._checked |= {key: found} if key in self._to_check else {}
-                    self._publish() if old is None or old[0] != found[0] else None
-            rests = (max(due - time.monotonic(), 0) for _, due in self._checked.values())
+                    self._publish() if old != found else None
+            rests = (max(self._due(key) - time.monotonic(), 0) for key in self._checked)
             await self._check_soon.sleep_for(min(rests, default=None))
 
-    async def _check(self, roll: Roll) -> tuple[str, float]:
+    async def _check(self, roll: Roll) -> Checked:
         namespace = self._flags.repair_namespace
         try:
             if missing := await missing_permissions(self._api, repair_permissions(namespace)):
@@ -179,16 +203,14 @@ class RollWatch:
                 problem = (
                     f"{next(iter(roll.jobs()))}: the operator may not {may_not}; apply manifests/repair/"
                 )
-            else:
-                problem = "; ".join(await missing_for_roll(self._api, roll, namespace))
+            elif not (problem := "; ".join(await missing_for_roll(self._api, roll, namespace))):
+                return Checked(templates=await templates_of(self._api, roll, namespace))
         except Refused as error:
             problem = f"{error}; apply manifests/repair/"
         except ApiError:  # It says nothing about the roll, and a Job that cannot be made waits anyway.
-            return "", time.monotonic() + RECHECK_SECONDS
-        return plain(problem, 1000), time.monotonic() + (
-            RECHECK_SECONDS if problem else RECHECK_REPAIRS_SECONDS
-        )
+            return Checked(is_answered=False)
+        return Checked(plain(problem, 1000))
 
 
 def _key(roll: Roll) -> tuple[str, str]:
-    return roll.name, repr(roll.jobs())
+    return roll.name, repr((roll.revision, roll.jobs()))

@@ -518,7 +518,12 @@ def test_a_node_that_is_down_has_a_fault_from_the_moment_that_its_roll_no_longer
     world.set_condition("a", "Ready", "Unknown")
     world.run()
     assert not world.plan.cases["a"].record.faults
-    world.rolls.cancel("a")
+    world.rolls.cancel("a")  # Someone may still be working on it.
+    world.run()
+    world.pass_time(3600)
+    world.run()
+    assert not world.plan.cases["a"].record.faults
+    world.rolls.retry("a")
     world.run()
     assert world.plan.cases["a"].record.faults
 

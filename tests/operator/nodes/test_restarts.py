@@ -144,7 +144,7 @@ def test_it_takes_over_what_go_draino_left(cluster, draino):
 
 
 def test_an_unreadable_record_gets_a_warning_is_kept_and_stops_no_other_node(cluster, plane, draino):
-    records = {"damaged": '{"version":1,"own', "newer": '{"version":2,"owner":"draino"}'}
+    records = {"damaged": '{"version":1,"own', "newer": '{"version":3,"owner":"draino"}'}
     for name, text in records.items():
         cluster.add_node(name, conditions={BROKEN: "True"}, annotations={"draino/record": text})
     other = cluster.add_node("other", conditions={BROKEN: "True"})
@@ -152,7 +152,7 @@ def test_an_unreadable_record_gets_a_warning_is_kept_and_stops_no_other_node(clu
     draino(BROKEN)
     await_phase(cluster, other, "drained")
     await_event(cluster, "damaged", "DrainRecordUnreadable", "it is not a JSON object")
-    await_event(cluster, "newer", "DrainRecordUnreadable", "its version is 2")
+    await_event(cluster, "newer", "DrainRecordUnreadable", "its version is 3")
     assert {event["objectRef"]["name"] for event in writes(plane, offset, "nodes")} == {other}
     cluster.annotate("damaged", "draino/record", None)
     await_phase(cluster, "damaged", "drained")

@@ -186,6 +186,26 @@ def test_new_steps_go_to_one_canary_though_three_nodes_were_draining(cluster, dr
     assert cordoned_among(cluster, [first, *draining]) == [tester]
 
 
+def test_an_edit_of_a_steps_cron_job_gets_a_canary_of_its_own(cluster, draino, repair_jobs):
+    first, *others = add_pool(cluster, 4)
+    for node in others:
+        add_pod(cluster, f"on-{node}", node, annotations=NEVER_STOPS)
+    add_cron_job(cluster, "patch")
+    started(cluster, draino)
+    roll_pool(cluster, maxUnavailable=3, stages=[{"name": "canary", "count": 1}], steps=[PATCH])
+    wait_for(lambda: all(terminating(cluster, f"on-{node}") for node in others))
+
+    notes = {"metadata": {"annotations": {"sandbox.draino/exit-code": "1"}}}
+    path = "/apis/batch/v1/namespaces/draino-repair/cronjobs/patch"
+    cluster.api.patch(path, {"spec": {"jobTemplate": {"spec": {"template": notes}}}})
+    for node in others:
+        let_stop(cluster, f"on-{node}")
+    await_state(cluster, "NodeFailed")
+    let_roll_act(cluster)
+    [tester] = set(given(cluster, "patch")) - {first}
+    assert cordoned_among(cluster, others) == [tester]
+
+
 def add_servers_and_an_agent(cluster):
     """Returns their stages."""
     cluster.add_nodes(2, "server", labels={"pool": "web", "role": "server"})

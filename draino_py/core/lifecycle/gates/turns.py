@@ -16,19 +16,20 @@ HALTED = Reason("roll-halted", "It is cordoned with steps left, and its roll doe
 LAST_NODE = Reason("last-node", "No other node could take its pods", CANCEL)
 NOT_YET = Reason("not-yet", "Its last turn ended before its first step, and it is tried again later", CANCEL)
 NO_DRAIN = Reason("skip-drain", "Its roll cannot drain it, as drains are off", RAISE_LIMIT)
+UNTRIED = Wait(ROLL, "its next step has changed, and a canary must try it first")
 
 
 def roll_says_no(case: Case, fleet: Fleet) -> Wait | None:
     if not case.turn:
         return None
     turn, spec, permit = case.turn.turn, case.turn.spec, fleet.permit(case.turn.turn)
-    wait = permit.no or stops.outside_the_windows(case, fleet)
+    wait = permit.no or (UNTRIED if turn.untried else stops.outside_the_windows(case, fleet))
     if turn.started:
         is_halted = wait and wait.reason is not CHECKING and case.record and not case.record.is_in_service
         return (
             Wait(HALTED, f"its turn has begun, but {wait.detail}", wait.until) if wait and is_halted else wait
         )
-    if not wait and spec.digest != permit.digest:
+    if not wait and turn.digest != permit.digest:
         return Wait(ROLL, f"the steps of roll {turn.roll} have changed")
     if not wait and spec.only_if and not case.node.asks_since(spec.only_if):
         return Wait(ROLL, f"it no longer shows the onlyIf of roll {turn.roll}")

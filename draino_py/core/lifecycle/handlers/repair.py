@@ -114,7 +114,8 @@ def _due(case: Case, fleet: Fleet, kind: Kind) -> RepairAttempt | None:
     # What holds a dead node's drain up will never answer.
     is_drained = record.phase is Phase.DRAINED or (record.phase is Phase.FAILED and case.is_dead)
     if kind is Kind.STEP and case.step and is_drained and not case.skip:
-        return ladder.step_attempt(case.step, case.node, namespace, now).replace(planned=bool(case.turn))
+        attempt = ladder.step_attempt(case.step, case.node, namespace, now)
+        return attempt.replace(planned=True, template=case.turn.turn.next_template) if case.turn else attempt
     if kind is Kind.CHECK and case.check:
         return ladder.check_attempt(case.check, namespace, now).replace(planned=bool(case.turn))
     return None

@@ -7,7 +7,7 @@ metadata:
     helm.sh/resource-policy: keep
     argocd.argoproj.io/sync-options: Prune=false,Delete=false
     kustomize.toolkit.fluxcd.io/prune: disabled
-    draino.dev/schema: 39fd6a0b679b58a8
+    draino.dev/schema: 238cc76de90b6370
 spec:
   group: draino.dev
   scope: Cluster
@@ -60,9 +60,17 @@ spec:
               standing:
                 description: Whether the roll had onlyIf.
                 type: boolean
+              rollUid:
+                description: The UID of the roll that it was last judged against.
+                type: string
               generation:
                 description: The generation of the roll that it was last judged against.
                 type: integer
+              templates:
+                description: By step, the digest of what its Jobs are made from.
+                type: array
+                items:
+                  type: string
               completedAt:
                 description: When its last node was done.
                 type: string

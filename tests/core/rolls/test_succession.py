@@ -1,0 +1,76 @@
+"""A run repeats no node and keeps its stop, whatever is deleted, reverted or created again."""
+
+from draino_py.core.objects.turn import Result, TurnResult
+from tests.core.rolls.patching import CANARY, PAST_THE_SOAK, apply, fleet, play, state
+from tests.simulator.settings import ASKS
+
+ONLY_IF = [{"condition": ASKS}]
+
+
+def two_revisions():
+    world = fleet("ab")
+    for revision in "12":
+        assert apply(world, revision=revision) == ["a:old", "b:old"]
+    return world
+
+
+def test_the_run_of_a_deleted_roll_rests_and_goes_on_with_a_wider_selector():
+    world = fleet("abc", staging="a")
+    assert apply(world, nodeSelector={"matchLabels": {"env": "staging"}}) == ["a:old"]
+    world.rolls.delete("roll")
+    play(world)
+    assert world.rolls.cache.runs == {}
+    assert [(row["node"], row["result"]) for row in world.rolls.report("roll")] == [("a", "done")]
+    assert apply(world) == ["b:old", "c:old"]
+
+
+def test_no_node_is_repeated_after_the_roll_and_its_last_run_are_deleted():
+    world = two_revisions()
+    world.rolls.delete("roll")
+    world.rolls.runs.delete("roll-2")
+    play(world)
+    assert (apply(world, revision="2"), state(world)) == ([], "Done")
+
+
+def test_deleting_the_later_run_does_not_roll_a_superseded_revision():
+    world = two_revisions()
+    assert (apply(world), state(world)) == ([], "Superseded")
+    world.rolls.delete_run("roll")
+    assert (play(world), state(world)) == ([], "RunNotReady")
+
+
+def test_a_revision_that_was_reverted_before_the_upgrade_is_superseded():
+    world = fleet("abc")
+    first = world.now
+    world.pass_time(100)
+    result = TurnResult(Result.DONE, "2", world.now, ended_at=world.now, earlier={"1": first})
+    world.edit("a", results={"roll": result})
+    assert (apply(world), state(world)) == ([], "Superseded")
+
+
+def test_a_canary_stays_done_when_its_complete_run_is_deleted():
+    world = fleet("ab")
+    apply(world, stages=[CANARY])
+    play(world, PAST_THE_SOAK)
+    world.edit("a", boot_id="much later")
+    world.rolls.delete_run("roll")
+    assert (play(world), state(world)) == ([], "Done")
+
+
+def test_adding_and_removing_only_if_does_not_clear_a_stop():
+    world = fleet("ab")
+    apply(world, stages=[CANARY])
+    world.edit("a", boot_id="in its soak")
+    play(world)
+    assert (apply(world, stages=[CANARY], onlyIf=ONLY_IF), state(world)) == ([], "Superseded")
+    assert (apply(world, stages=[CANARY]), state(world)) == ([], "NodeFailed")
+
+
+def test_a_paused_roll_forgets_the_nodes_that_asked_and_were_scaled_away():
+    world = fleet("abc")
+    for name in "ab":
+        world.set_condition(name, ASKS, "True")
+    apply(world, paused=True, onlyIf=ONLY_IF)
+    world.delete("b")
+    play(world)
+    assert [row["node"] for row in world.rolls.report("roll")] == ["a"]
