@@ -83,7 +83,7 @@ class Guarantees:
             ), "a drain runs again"
         if new and not old and write.action is not Action.ADOPT:
             is_wanted = (
-                before.request or self.world.applied or offences(before, landed.request.policy, landed.at)
+                before.request or self.world.last_specs or offences(before, landed.request.policy, landed.at)
             )
             assert is_wanted, "a node is taken out for no cause of its own"
         if old and old.fenced and not (new and new.fenced):
