@@ -24,6 +24,8 @@ class Guarantees:
         self._repaired = {}
         # The nodes whose policy had a check when their last step was made.
         self._owe_a_check = set()
+        # By UID, how often a person has retried its turn.
+        self._retries = Counter()
 
     def policy(self, node):
         return self.world.config.policy_for(node.labels)
@@ -169,11 +171,16 @@ class Guarantees:
         ]
         # A roll without steps runs the policy's first. The six rules count a roll's own steps.
         borrowers = sum(spec["until"] == "Repaired" and "steps" not in spec for _, spec in world.applied)
-        assert step_of(job.attempt.source) or len(twins) <= borrowers, "a step runs twice"
+        assert step_of(job.attempt.source) or len(twins) <= borrowers * (1 + self._retries[job.uid]), (
+            "a step runs twice"
+        )
 
     def on_remediator_uncordon(self, node):
         record = node.own_record
         assert not (record and record.running and record.running.kind is Kind.CHECK), "a check is cut short"
+
+    def on_retry(self, roll, uid):
+        self._retries[uid] += 1
 
     def on_resume(self):
         self._repaired.clear()

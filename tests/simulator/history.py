@@ -14,6 +14,8 @@ from tests.simulator.gates import offences
 from tests.simulator.settings import ASKS, TIMEOUT, TYPES
 
 HOUR = timedelta(hours=1)
+# What a node waits for between its uncordon and the end of its turn.
+AFTER_THE_RETURN = ("repair", "workloads", "pause-after-return")
 
 
 @dataclass(eq=False)
@@ -90,6 +92,12 @@ class History:
         self.cancelled_at = {}
         # The rolls whose run a person has ever deleted.
         self.forgetful = set()
+        # By roll: its last revision, and when it got that.
+        self._last_revisions, self._revised_at = {}, {}
+        # What the leader may not have seen yet: cancels by roll and UID, and deletions by UID.
+        self._new_cancels, self._new_deletions = set(), set()
+        # By UID: when its drain started, and the nodes whose deletion the leader found only by listing.
+        self.started_at, self.vanished = {}, set()
 
     # What the rules ask.
 
@@ -133,10 +141,9 @@ class History:
         return f"has a node that {failed[-1].failure}" if is_stopped else ""
 
     def is_superseded(self, roll, revision):
-        """Whether a revision that was applied after this one has reached a node, as this one had."""
-        ran = {each.revision for each in self.turns if each.roll == roll and each.has_run}
-        applied_at = self.applied_at[roll, revision]
-        return revision in ran and any(self.applied_at[roll, each] > applied_at for each in ran)
+        """Whether another revision has reached its first node since this one did."""
+        ran = list(dict.fromkeys(each.revision for each in self.turns if each.roll == roll and each.has_run))
+        return revision in ran[:-1]
 
     def is_new_turn(self, step, uid):
         """Whether this is the first step of a turn."""
@@ -161,6 +168,9 @@ class History:
         if spec is None:
             self.specs.pop(name, None)
             return
+        if self._last_revisions.get(name) != spec["revision"]:
+            self._last_revisions[name], self._revised_at[name] = spec["revision"], self.world.now
+            self.cancelled_at |= {each: self.world.now for each in self._new_cancels if each[0] == name}
         self.specs[name] = self.revisions[name, spec["revision"]] = spec
         self.applied_at.setdefault((name, spec["revision"]), self.world.now)
 
@@ -172,6 +182,7 @@ class History:
 
     def on_cancel(self, roll, uid):
         self.cancelled_at[roll, uid] = self.world.now
+        self._new_cancels.add((roll, uid))
         for turn in self.turns:
             turn.is_excused |= (turn.roll, turn.uid) == (roll, uid)
 
@@ -212,10 +223,16 @@ class History:
     def on_deleted(self, node):
         self.troubled_at[node.uid] = self.world.now
         self.outages.pop(node.uid, None)
+        self._new_deletions.add(node.uid)
         if node.uid in self.drained_at:
             self.restarts[node.uid].append(self.world.now)
 
+    def on_listed(self):
+        self.vanished |= self._new_deletions
+
     def on_planned(self, write):
+        if write.action is Action.START:
+            self.started_at.setdefault(write.node.uid, self.world.now)
         attempt = write.record.running if write.action is Action.REPAIR else None
         if attempt and (step := specs.step_of(attempt.source)):
             self.announced_at.setdefault((step.roll, write.node.uid), self.world.now)
@@ -260,6 +277,7 @@ class History:
 
     def on_quiet(self):
         world = self.world
+        self._new_cancels, self._new_deletions = set(), set()
         for job in world.jobs.ever:
             job.is_judged |= self.has_worked(job) and self.machines[job.uid].has_status("Ready", "True")
         for node in world.nodes.values():
@@ -273,7 +291,8 @@ class History:
             node = self.machines[turn.uid]
             if not (turn.failure or turn.is_excused):
                 turn.failure = self._failure(turn, node)
-            if turn.finished_at and not (turn.returned_in or node.unschedulable or is_sick(node)):
+            is_back = not (node.unschedulable or is_sick(node) or world.waits_for(node) in AFTER_THE_RETURN)
+            if turn.finished_at and is_back and not turn.returned_in:
                 turn.returned_in = node.boot_id
                 if not node.has_status(ASKS, "True"):
                     self.asked_at.pop(node.uid, None)
@@ -296,7 +315,7 @@ class History:
     def _failure(self, turn, node):
         now, spec = self.world.now, turn.spec
         is_soaking = turn.is_canary and turn.finished_at and now < turn.finished_at + specs.soak(spec)
-        is_soaking = is_soaking and not self._has_a_later_revision(turn)
+        is_soaking = is_soaking and self._revised_at[turn.roll] <= turn.began
         is_in_turn = not (turn.finished_at or turn.retried_at)
         is_watched = is_in_turn or (is_soaking and turn.returned_in)
         if not self._is_there(turn):
@@ -307,7 +326,8 @@ class History:
             return "was deleted" if is_watched else ""
         for job in turn.jobs:
             is_new = not turn.retried_at or job.created_at > turn.retried_at
-            if job.succeeded is False and is_new and not self.has_worked(job):
+            may_yet_reboot = job.attempt.reboots and now <= job.created_at + TIMEOUT
+            if job.succeeded is False and is_new and not may_yet_reboot and not self.has_worked(job):
                 return "failed a step" if specs.step_of(job.attempt.source) else "failed a check"
         policy = self.world.config.policy_for(node.labels)
         if is_watched and any(rule.type != "Ready" for rule in offences(node, policy, now)):
@@ -317,10 +337,6 @@ class History:
         if "onlyIf" in spec and turn.returned_in and node.has_status(ASKS, "True"):
             turn.asked_again |= now < turn.began + HOUR and node.condition(ASKS).since > turn.finished_at
         return ""
-
-    def _has_a_later_revision(self, turn):
-        applied_at = self.applied_at[turn.roll, turn.revision]
-        return any(roll == turn.roll and at > applied_at for (roll, _), at in self.applied_at.items())
 
     def _has_lost_a_canary(self, turn):
         others = self.turns_of(turn.roll, turn.revision)

@@ -130,6 +130,9 @@ class SixRules:
         canaries = [each for each in turns if each.is_canary and each.edition == step.edition]
         canaries = [each for each in canaries if not each.is_excused]
         soaking = [each for each in canaries if each.uid != job.uid and not each.has_soaked(self.world.now)]
+        if "onlyIf" in spec:  # A retried node that no longer asks gets no new turn.
+            machines = self.history.machines
+            soaking = [e for e in soaking if not e.retried_at or machines[e.uid].own_record]
         counted = soaking if "onlyIf" in spec else canaries
         self.require(
             not soaking or len(counted) < specs.canaries(spec),
@@ -158,8 +161,16 @@ class SixRules:
     def _may_have_failed(self, roll):
         history = self.history
         touched = {uid: at for (name, uid), at in history.announced_at.items() if name == roll}
+        # Nobody can tell how far a node had come that was deleted while no leader watched.
+        unseen = {uid: at for uid, at in history.started_at.items() if uid in history.vanished}
         if any("steps" not in spec for (name, _), spec in history.revisions.items() if name == roll):
-            touched |= history.drained_at
+            touched |= history.drained_at | unseen
+        else:
+            touched |= {uid: at for uid, at in unseen.items() if uid in history.drained_at}
+        for (name, revision), spec in history.revisions.items():
+            if name == roll and spec["until"] in ("Replaced", "Cancelled"):  # A successor soaks.
+                since = history.applied_at[roll, revision]
+                touched |= {uid: since for uid, node in history.machines.items() if node.created >= since}
         return roll in history.forgetful or any(
             uid in history.troubled_at and history.troubled_at[uid] >= at for uid, at in touched.items()
         )

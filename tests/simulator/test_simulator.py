@@ -34,6 +34,7 @@ FOUND_A_FAULT = {
     # In the planner with runs.
     "a node that is deleted in another run's turn fails this run": (84, 99, 123, 207, 209),
     "the table lacks a move out of quarantine": (108, 109),
+    "the table lacks a move after an early uncordon": (2525, 3551),
     "retry cannot free a node that failed in an earlier run": (145, 175, 199),
     "a drained node with a new pod has its condition written for ever": (182,),
     "cancel starts a step": (491,),

@@ -270,6 +270,7 @@ class World:
         replica = replica or self.leader
         replica.inbox.clear()
         replica.cache.begin_listing()
+        self.tell("listed")
         for node in self.nodes.values():
             self._observe(replica, node)
         for node in replica.cache.missing_from({node.uid for node in self.nodes.values()}):

@@ -69,7 +69,7 @@ def _later(stage: StageMembers, usage: Usage) -> list[StageMembers]:
 
 
 def _is_empty(stage: StageMembers, usage: Usage) -> bool:
-    if not stage.stage.has_canaries or stage.selected or stage.canaries:
+    if not stage.stage.has_canaries or stage.selected or stage.done:
         return False
     is_at_work = any(its is stage for _, its, _ in usage.under_way())
     return not is_at_work and any(each.queues for each in _later(stage, usage))

@@ -85,3 +85,10 @@ def test_a_check_that_would_never_run_is_refused():
     apply(world, until="Replaced", verify={"cronJob": "verify"})
     assert state(world) == "InvalidSpec"
     assert "verify never runs with until: Replaced" in world.rolls.waits_for("roll")
+
+
+def test_the_only_node_of_a_canary_stage_is_replaced_from_a_later_stage():
+    world = fleet(staging="a")
+    assert apply(world, stages=[staging()]) == ["a:old"]
+    world.delete("a")
+    assert play(world) == ["b:old"]
