@@ -135,7 +135,7 @@ MOVES = (
     Move((_S.UNCORDONED,), OUT, None, "someone cordons it again"),
     Move(
         (_S.UNCORDONED,),
-        (*AT_WORK, _S.RECOVERING),
+        (*AT_WORK, *AT_REST),
         Action.CORDON,
         "undo an uncordon that came before the check",
     ),
