@@ -76,7 +76,13 @@ class Guarantees:
             and old.phase in (Phase.DRAINED, Phase.FAILED)
             and not new.is_in_service
         ):
-            is_retried = old.phase is Phase.FAILED and before.is_switched_on(RETRY_ANNOTATION)
+            # A turn that has had a step cannot be called off, so its drain is tried again.
+            is_in_mid_turn = any(
+                job.uid == before.uid and step_of(job.attempt.source) for job in self.world.jobs.ever
+            )
+            is_retried = old.phase is Phase.FAILED and (
+                before.is_switched_on(RETRY_ANNOTATION) or is_in_mid_turn
+            )
             assert (
                 new.phase is old.phase
                 or is_retried

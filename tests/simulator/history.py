@@ -96,8 +96,8 @@ class History:
         self._last_revisions, self._revised_at = {}, {}
         # What the leader may not have seen yet: cancels by roll and UID, and deletions by UID.
         self._new_cancels, self._new_deletions = set(), set()
-        # By UID: when its drain started, and the nodes whose deletion the leader found only by listing.
-        self.started_at, self.vanished = {}, set()
+        # By UID: when it was first cordoned, and the nodes whose deletion the leader found only by listing.
+        self.cordoned_at, self.vanished = {}, set()
 
     # What the rules ask.
 
@@ -231,8 +231,8 @@ class History:
         self.vanished |= self._new_deletions
 
     def on_planned(self, write):
-        if write.action is Action.START:
-            self.started_at.setdefault(write.node.uid, self.world.now)
+        if write.action in (Action.CORDON, Action.SCHEDULE):
+            self.cordoned_at.setdefault(write.node.uid, self.world.now)
         attempt = write.record.running if write.action is Action.REPAIR else None
         if attempt and (step := specs.step_of(attempt.source)):
             self.announced_at.setdefault((step.roll, write.node.uid), self.world.now)

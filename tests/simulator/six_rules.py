@@ -128,17 +128,19 @@ class SixRules:
     def _check_canaries(self, step, spec, job):
         turns = self.history.turns_of(step.roll, step.revision)
         canaries = [each for each in turns if each.is_canary and each.edition == step.edition]
-        canaries = [each for each in canaries if not each.is_excused]
+        canaries = [each for each in canaries if not (each.is_excused or self._awaits_a_new_turn(each))]
         soaking = [each for each in canaries if each.uid != job.uid and not each.has_soaked(self.world.now)]
-        if "onlyIf" in spec:  # A retried node that no longer asks gets no new turn.
-            machines = self.history.machines
-            soaking = [e for e in soaking if not e.retried_at or machines[e.uid].own_record]
         counted = soaking if "onlyIf" in spec else canaries
         self.require(
             not soaking or len(counted) < specs.canaries(spec),
             "rule 2: a node gets the steps before the canary has soaked"
             + (", in a roll with onlyIf" if "onlyIf" in spec else ""),
         )
+
+    def _awaits_a_new_turn(self, turn):
+        """A retried canary with work left gives up its place until it begins again."""
+        has_work_left = not turn.finished_at or "onlyIf" in turn.spec
+        return turn.retried_at and has_work_left and not self.history.machines[turn.uid].own_record
 
     # What the roll says.
 
@@ -162,7 +164,7 @@ class SixRules:
         history = self.history
         touched = {uid: at for (name, uid), at in history.announced_at.items() if name == roll}
         # Nobody can tell how far a node had come that was deleted while no leader watched.
-        unseen = {uid: at for uid, at in history.started_at.items() if uid in history.vanished}
+        unseen = {uid: at for uid, at in history.cordoned_at.items() if uid in history.vanished}
         if any("steps" not in spec for (name, _), spec in history.revisions.items() if name == roll):
             touched |= history.drained_at | unseen
         else:
