@@ -17,7 +17,7 @@ from draino_py.cluster.client.informer import Informer
 from draino_py.cluster.client.responses import Json
 from draino_py.cluster.pods import UNFINISHED, why_unschedulable
 from draino_py.core.lifecycle.ladder import Work, unique_name
-from draino_py.core.objects.attempts import RepairAttempt
+from draino_py.core.objects.attempts import Kind, RepairAttempt
 from draino_py.core.objects.node import Node
 from draino_py.core.objects.record import Record
 from draino_py.core.text import plain, short_digest
@@ -319,7 +319,8 @@ def job_from(template: Json, name: str, node: str, attempt: RepairAttempt) -> Js
     else:
         # Karpenter adds no node for a pod that names one, by matchFields or by its hostname.
         _require(pod, "matchExpressions", {"key": REPAIR_LABEL, "operator": "DoesNotExist"})
-    if attempt.reboots or attempt.fences:  # A second pod would take the machine down again.
+    # A second pod would take the machine down again, or start without its roll's yes.
+    if attempt.reboots or attempt.fences or (attempt.planned and attempt.kind is Kind.STEP):
         spec["completions"] = spec["parallelism"] = 1
         spec["backoffLimit"], pod["restartPolicy"] = 0, "Never"
         spec.pop("podFailurePolicy", None)

@@ -45,7 +45,10 @@ def _view(raw: schema.Loose) -> NodeRoll:
 
 
 def all_rolls(api: Api) -> Informer[NodeRoll]:
-    return Informer(api, roll_path(), schema.Loose, _view)
+    """A roll that only a finalizer keeps counts as deleted."""
+    return Informer(
+        api, roll_path(), schema.Loose, lambda raw: None if raw.metadata.deletion_timestamp else _view(raw)
+    )
 
 
 async def read_roll(api: Api, name: str) -> NodeRoll:

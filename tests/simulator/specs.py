@@ -70,7 +70,7 @@ def draw_roll(dice, name, number):
         spec["stages"] = dice.choice(STAGES)
     for key in ("verify", "afterReturn") if spec["until"] in ("Replaced", "Cancelled") else ():
         spec.pop(key, None)
-    if spec["until"] == "Repaired" and dice.random() < 0.9:
+    if spec["until"] == "Repaired" and (dice.random() < 0.9 or canaries(spec)):
         patch = job(f"{revision}.0.patch", name="patch")
         reboot = job(f"{revision}.0.reboot", name="reboot", runOn="Node", reboots=True)
         spec["steps"] = [patch, reboot][dice.randrange(2) :]

@@ -10,6 +10,7 @@ from draino_py.cli.plugin.session import Failure, InstanceName, Session
 from draino_py.cluster.access import who_am_i
 from draino_py.cluster.client.api import together
 from draino_py.cluster.nodes import all_nodes, annotate, retry_on_conflict
+from draino_py.core.lifecycle.turns import is_ended_by_a_cancel
 from draino_py.core.lifecycle.waits import CHECKING, DRAIN_FAILED
 from draino_py.core.objects.node import Node
 from draino_py.core.rolls import commands
@@ -35,6 +36,8 @@ async def cancel(session: Session) -> None:
     what = f"is out of the roll {some(rolls)}" if rolls else "has no drain request now"
     ending = f", but stays cordoned: {stays[node.name]}" if stays else ", and is schedulable"
     undo = f" To undo that: kubectl draino retry {node.name}" if rolls else ""
+    if node.turn and node.turn.roll in rolls and is_ended_by_a_cancel(node.turn, node.own_record):
+        what, undo = f"has had its turn in the roll {node.turn.roll}", ""
     session.output.done(f"node/{node.name} {what}{ending}.{undo}", node=node.name)
 
 

@@ -164,6 +164,11 @@ def _is_about_downtime(trigger: Trigger) -> bool:
     return trigger.type == "Ready" or trigger.status == "Unknown" or is_its_taint
 
 
+def is_ended_by_a_cancel(turn: Turn, record: Record | None) -> bool:
+    """Whether a cancel is the ordinary end of this turn, so that the node is then done."""
+    return turn.read().until is Until.CANCELLED and bool(record and record.phase is Phase.DRAINED)
+
+
 def result_of(turn: Turn, node: Node, result: Result, note: str, now: datetime) -> TurnResult:
     return TurnResult(
         result,

@@ -121,8 +121,7 @@ class Turn(Stored, frozen=True):
 
     @property
     def next_template(self) -> str:
-        """The steps of a policy are not pinned."""
-        return "".join(self.templates[self.steps_done :][:1]) if self.read().steps else ""
+        return next(iter(self.templates[self.steps_done :]), "")
 
     def was_cancelled_by(self, result: "TurnResult | None") -> bool:
         """The `cancel` of 0.2.0 wrote the turn's result while the turn was still on the record."""

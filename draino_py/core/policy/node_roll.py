@@ -106,7 +106,7 @@ class TurnSpec:
     @property
     def digest(self) -> str:
         """Identifies what is done to the machine. A step's name and its timeout are not part of that."""
-        return short_digest([self.until, [each.action for each in self.steps]])
+        return short_digest([self.until, [(each.source, each.on_node, each.reboots) for each in self.steps]])
 
 
 @dataclass(frozen=True, slots=True)
@@ -201,6 +201,8 @@ def read_roll(name: str, raw: object) -> Roll:
     for key in ("verify", "afterReturn") if not spec.until.returns else ():
         if any(key in each.spec for each in stages):
             problems.append(f"{key} never runs with until: {spec.until}; drop it, and give a stage a soak")
+    if spec.until is Until.REPAIRED and not spec.steps and any(each.has_canaries for each in stages):
+        problems.append("spec.steps is missing; a canary must be given the same steps as every other node")
     return Roll(
         name,
         selector=selector,

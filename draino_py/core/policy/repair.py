@@ -50,11 +50,6 @@ class RepairStep:
     def on_node(self) -> bool:
         return self.run_on == "Node"
 
-    @property
-    def action(self) -> tuple[str, bool, bool]:
-        """What it does to a machine, without its name and its timeout."""
-        return self.source, self.on_node, self.reboots
-
 
 def read_steps(raw: object, where: str, problems: list[str]) -> tuple[RepairStep, ...]:
     steps: list[RepairStep] = []

@@ -9,13 +9,12 @@ from draino_py.core.lifecycle.node_index import NodeIndex
 from draino_py.core.objects.node import Node
 from draino_py.core.objects.run import RunNode, RunSpec, unpack
 from draino_py.core.objects.turn import Result
-from draino_py.core.policy.node_roll import Roll, Until
+from draino_py.core.policy.node_roll import Roll
 from draino_py.core.policy.settings import Config
 from draino_py.core.rolls import admission, results
 from draino_py.core.rolls.members import Members
 from draino_py.core.rolls.resources import Resources
 from draino_py.core.rolls.run import Run
-from draino_py.core.text import short_digest
 from draino_py.core.values.keys import RETRIED_ANNOTATION, RETRIED_BY_ANNOTATION
 from draino_py.core.values.times import format_exact_time, parse_time
 
@@ -137,7 +136,8 @@ class RollCache:
         if not (roll and is_present and run is self.latest(spec.roll)):
             run.members = None
             return False
-        resource, templates = self.resources.objects[roll.name], self._templates(roll) or spec.templates
+        resource = self.resources.objects[roll.name]
+        templates = (self.resources.templates.get(roll.name) or spec.templates) if roll.spec.steps else ()
         run.amend(roll_uid=resource.uid, generation=resource.generation, templates=templates)
         # An edit, or a new roll of that name, may select more nodes.
         if (resource.uid, resource.generation) != (spec.roll_uid, spec.generation):
@@ -151,13 +151,6 @@ class RollCache:
             return False
         run.members = Members(roll, templates)
         return True
-
-    def _templates(self, roll: Roll) -> tuple[str, ...]:
-        """A roll without steps runs the first of each node's policy."""
-        if roll.spec.steps or roll.spec.until is not Until.REPAIRED:
-            return self.resources.templates.get(roll.name, ())
-        steps = {each.action for policy in self.config.policies for each in policy.repair_steps[:1]}
-        return (short_digest(sorted(steps)),)
 
     def follow_all(self, run: Run) -> None:
         if run.members:

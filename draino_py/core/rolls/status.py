@@ -1,14 +1,13 @@
 """The status of a NodeRoll: its counts, what it waits for, and its conditions."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
 from enum import Enum, auto
 from itertools import islice
 
 from draino_py.core.lifecycle.gates import stops
-from draino_py.core.lifecycle.gates.turns import HALTED
 from draino_py.core.lifecycle.plan import NodeStatus
-from draino_py.core.lifecycle.waits import CHECKING, Wait
+from draino_py.core.lifecycle.waits import CHECKING, REASONS, Wait
 from draino_py.core.objects.node_roll import NodeNote, NodeRoll, RollCondition, RollStatus
 from draino_py.core.objects.turn import Result
 from draino_py.core.policy.node_roll import Roll
@@ -20,7 +19,7 @@ from draino_py.core.rolls.permits import RUN_NOT_READY as UNSTORED
 from draino_py.core.rolls.resources import INVALID, NO_RUNS, REPAIR_NOT_READY, RUN_NOT_READY
 from draino_py.core.rolls.stages import EMPTY_STAGE
 from draino_py.core.rolls.usage import Usage
-from draino_py.core.text import count, plain
+from draino_py.core.text import count, plain, some
 
 MOST_NODES_LISTED = 100
 
@@ -94,14 +93,9 @@ def status_of(
     withdrawn -= sum(usage.row(name).result is Result.WITHDRAWN for name in usage.turns())
     total = done + len(current) + waiting + failed + withdrawn
     notes = tuple(islice(_notes(usage, nodes), MOST_NODES_LISTED))
-    if not usage.is_unfinished:
-        waits_for, reason = "", ""
-    elif notes and notes[0].message and (wait is None or (wait.reason, notes[0].reason) == (STAGE, HALTED)):
-        waits_for, reason = f"{notes[0].name}: {notes[0].message}", notes[0].reason
-    elif wait and wait.reason is CHECKING:  # It passes in a moment, and is not worth a write.
-        waits_for, reason = stored.waits_for, stored.waited.reason
-    else:
-        waits_for, reason = (wait.detail, str(wait.reason)) if wait else ("", "")
+    waits_for, reason = _waits_for(wait, notes, stored) if usage.is_unfinished else ("", "")
+    if failed and not (wait and wait.reason is CHECKING):
+        waits_for += f"; failed: {some([row.name for row in usage.failures()], 5)}"
     stage = current[0][1] if current else stage
     status = RollStatus(
         instance=cache.config.owner,
@@ -117,7 +111,7 @@ def status_of(
         waiting=waiting,
         failed=failed,
         withdrawn=withdrawn,
-        waits_for=plain(waits_for, 1000),
+        waits_for=plain(waits_for.removeprefix("; "), 1000),
         waited=stored.waited.switched(reason, now),
         nodes=notes,
         lost=() if run.stored else resource.status.lost,
@@ -129,6 +123,20 @@ def status_of(
     if course is Course.COMPLETE:
         status = status.replace(completed_at=run.spec.completed_at)
     return _with_conditions(status, resource, course, why, message, now)
+
+
+def _waits_for(wait: Wait | None, notes: Sequence[NodeNote], stored: RollStatus) -> tuple[str, str]:
+    """With its reason. A stage that waits for a node says what that node waits for, if that is unusual."""
+    if wait is None:
+        own = next((each for each in notes[:1] if each.message), None)
+    else:
+        current = (each for each in notes if each.state == "current" and wait.reason is STAGE)
+        own = next((each for each in current if each.reason and not REASONS[each.reason].is_routine), None)
+    if own:
+        return f"{own.name}: {own.message}", own.reason
+    if wait and wait.reason is CHECKING:  # It passes in a moment, and is not worth a write.
+        return stored.waits_for, stored.waited.reason
+    return (wait.detail, str(wait.reason)) if wait else ("", "")
 
 
 def _course(usage: Usage, status: RollStatus, wait: Wait | None) -> tuple[Course, str, str]:

@@ -1,10 +1,11 @@
-"""No way round a canary: by a second stage, a retry, a new run, or an edit of a policy."""
+"""No way round a canary: by a second stage, a retry, a new run, or a check that never runs."""
 
 from dataclasses import replace
+from datetime import timedelta
 
 from draino_py.core.policy.repair import RepairStep
 from tests.core.builders import BROKEN
-from tests.core.rolls.patching import CANARY, PAST_THE_SOAK, apply, fleet, play, settings, state, steps
+from tests.core.rolls.patching import CANARY, PAST_THE_SOAK, apply, fleet, play, state, steps
 from tests.simulator.settings import ASKS
 
 FIRST = {"name": "first", "count": 1}
@@ -44,14 +45,9 @@ def test_nodes_that_the_last_run_left_cordoned_wait_for_every_canary_stage():
     assert sorted(play(world, PAST_THE_SOAK)) == ["c:old", "d:old"]
 
 
-def test_a_roll_without_steps_gives_a_policys_new_step_its_own_canary():
-    world = fleet("abc", repair_steps=(RepairStep("old", "old"),))
-    assert apply(world, steps=None, stages=[CANARY]) == ["a:old"]
-    world.pass_time(PAST_THE_SOAK / 2)
-    world.reconfigure(settings(repair_steps=(RepairStep("new", "new"),)))
-    assert play(world) == ["b:new"]
-    assert play(world, PAST_THE_SOAK / 2) == []
-    assert play(world, PAST_THE_SOAK / 2) == ["c:new"]
+def test_a_canary_is_refused_if_each_node_would_get_its_own_policys_step():
+    world = fleet(repair_steps=(RepairStep("old", "old"),))
+    assert (apply(world, steps=None, stages=[CANARY]), state(world)) == ([], "InvalidSpec")
 
 
 def test_a_canarys_fault_counts_while_the_runs_cannot_be_listed(monkeypatch):
@@ -92,3 +88,23 @@ def test_the_only_node_of_a_canary_stage_is_replaced_from_a_later_stage():
     assert apply(world, stages=[staging()]) == ["a:old"]
     world.delete("a")
     assert play(world) == ["b:old"]
+
+
+def test_a_cancel_withdraws_a_step_whose_pod_has_not_started():
+    world = fleet("ab")
+    world.rolls.apply("roll", {"nodeSelector": {}, "until": "Repaired", "steps": steps("old")})
+    world.settle(timedelta(seconds=1))
+    [job] = world.jobs.ever
+    world.rolls.cancel("a")
+    world.settle(timedelta(seconds=1))
+    assert not job.has_run
+    assert job not in world.jobs.present.values()
+
+
+def test_the_status_names_what_holds_a_node_between_its_steps():
+    world, spec = fleet("ab"), {"steps": steps("one", "two"), "stages": [CANARY]}
+    world.rolls.apply("roll", {"nodeSelector": {}, "until": "Repaired", "revision": "1"} | spec)
+    world.settle(timedelta(seconds=1))
+    world.jobs.ever[0].has_run = True
+    assert apply(world, windows=["05:00-06:00"], **spec) == ["a:one"]
+    assert "a: its turn has begun, but" in world.rolls.waits_for("roll")

@@ -19,6 +19,7 @@ from tests.story import (
     add_pool,
     ago,
     annotate_pod,
+    await_event,
     await_finished_jobs,
     await_state,
     await_step_started,
@@ -103,6 +104,27 @@ def test_a_stopped_roll_that_is_deleted_and_created_again_patches_no_second_node
     await_state(cluster, "NodeFailed")
     let_roll_act(cluster)
     assert given(cluster, "patch") == cordoned_among(cluster, [first, second]) == [first]
+
+
+def test_neither_a_finalizer_nor_a_backoff_limit_lets_a_deleted_roll_go_on(cluster, draino, repair_jobs):
+    first, _ = add_pool(cluster, 2)
+    add_cron_job(cluster, "patch", "never")
+    add_cron_job(cluster, "second")
+    retries = {"spec": {"jobTemplate": {"spec": {"backoffLimit": 6}}}}
+    cluster.api.patch("/apis/batch/v1/namespaces/draino-repair/cronjobs/patch", retries)
+    started(cluster, draino)
+    roll_pool(cluster, steps=[PATCH, {"name": "second", "cronJob": "second"}])
+    await_step_started(cluster, first, "patch")
+    assert [job["spec"]["backoffLimit"] for job in jobs(cluster)] == [0]
+
+    cluster.api.patch(f"{ROLLS}/patching", {"metadata": {"finalizers": ["example.com/git"]}}, "merge")
+    try:
+        cluster.api.delete(f"{ROLLS}/patching")
+        let_finish(cluster, "patch")
+        await_event(cluster, first, "DrainHeld", "roll patching is deleted")
+        assert not jobs(cluster, "second")
+    finally:
+        cluster.api.patch(f"{ROLLS}/patching", {"metadata": {"finalizers": None}}, "merge")
 
 
 def add_batch_pod(cluster, node):

@@ -57,9 +57,9 @@ def test_a_staged_roll_goes_in_order_once_and_accounts_for_every_node(
     cluster.add_node("storage", labels={"pool": "storage"})
     cluster.add_node("held", annotations={"draino/hold": "true"})
     set_kernel(cluster, "web-1", "6.1")
-    for name in ("verify", "ok-to-stop", "healthy"):
+    for name in ("patch", "ok-to-stop", "healthy"):
         add_cron_job(cluster, name)
-    add_cron_job(cluster, "patch", "never")
+    add_cron_job(cluster, "verify", "never")
     storage = {"name": "storage", "nodeSelector": {"matchLabels": {"pool": "storage"}}}
     stages = [
         {"name": "canary", "nodeSelector": WEB, "count": 1, "soak": "2s"},
@@ -70,11 +70,11 @@ def test_a_staged_roll_goes_in_order_once_and_accounts_for_every_node(
     operator = started(cluster, draino, "--history")
     apply_roll(plane, **spec)
 
-    wait_for(lambda: jobs(cluster, "patch"))
+    wait_for(lambda: jobs(cluster, "verify"))
     newcomer = join_pool(cluster, "web-0")
-    add_cron_job(cluster, "patch")
+    add_cron_job(cluster, "verify")
     set_kernel(cluster, "web-1", "6.2")
-    let_finish(cluster, "patch")
+    let_finish(cluster, "verify")
     await_roll(cluster, "Progressing", "the stage canary soaks until")
     assert "canary   1/" in plane.kubectl("get", "noderolls").stdout
     cluster.delete_node(newcomer)

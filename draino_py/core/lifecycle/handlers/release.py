@@ -9,13 +9,13 @@ from draino_py.core.lifecycle.gates import pods
 from draino_py.core.lifecycle.gates.turns import NOT_YET, before_drain_said_no
 from draino_py.core.lifecycle.handlers.drain import started_delay
 from draino_py.core.lifecycle.plan import Decision, Task, writes
-from draino_py.core.lifecycle.turns import result_of
+from draino_py.core.lifecycle.turns import is_ended_by_a_cancel, result_of
 from draino_py.core.lifecycle.waits import DRAIN_FAILED, Wait
 from draino_py.core.lifecycle.writes import Action, Write, shows
 from draino_py.core.objects.node import Node
 from draino_py.core.objects.record import Order, Phase, Record
 from draino_py.core.objects.turn import Result, Results, TurnResult
-from draino_py.core.policy.node_roll import MOST_ROLLS, Until
+from draino_py.core.policy.node_roll import MOST_ROLLS
 from draino_py.core.text import plain, some
 
 # A condition that cannot be removed then stays, as it must keep no node out of service.
@@ -84,7 +84,7 @@ def unfinished(case: Case, fleet: Fleet, why: str) -> Results:
     if turn.failure:
         result = _result(case, fleet, Result.FAILED, turn.failure)
     elif turn.cancelled:
-        is_done = case.progress.spec.until is Until.CANCELLED and case.record.phase is Phase.DRAINED
+        is_done = is_ended_by_a_cancel(turn, case.record)
         result = _result(case, fleet, Result.DONE if is_done else Result.WITHDRAWN, "")
     elif turn.started:
         result = _result(case, fleet, Result.FAILED, f"{why} before its turn was over").replace(
