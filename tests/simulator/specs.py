@@ -74,6 +74,11 @@ def draw_roll(dice, name, number):
         patch = job(f"{revision}.0.patch", name="patch")
         reboot = job(f"{revision}.0.reboot", name="reboot", runOn="Node", reboots=True)
         spec["steps"] = [patch, reboot][dice.randrange(2) :]
+    # The operator refuses these together.
+    if spec["until"] in ("Replaced", "Cancelled"):
+        return {key: each for key, each in spec.items() if key not in ("verify", "afterReturn")}
+    if spec["until"] == "Repaired" and "steps" not in spec and canaries(spec):
+        del spec["stages"]
     return spec
 
 

@@ -30,6 +30,7 @@ FOUND_A_FAULT = {
     "a closed budget or a reclaimed node stops a roll": (132, 173),
     "a revision that comes back is rolled again": (1132,),
     "a step starts under a person's request": (34,),
+    "a node that broke in its turn is not repaired": (71, 119),
     "a drain starts for a turn whose roll is deleted": (1022,),
     # In the planner with runs.
     "a node that is deleted in another run's turn fails this run": (84, 99, 123, 207, 209),
