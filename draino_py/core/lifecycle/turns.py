@@ -122,7 +122,19 @@ def updated(record: Record, node: Node, policy: Policy, now: datetime) -> Record
         turn = turn.replace(started=True).failed(f"{last.title} of its roll has failed: {last.note}", now)
     elif progress.fails_at and now >= progress.fails_at:
         turn = turn.replace(started=True).failed(_why_it_timed_out(progress, node, record), now)
+    if turn.failure or record.order is not Order.TURN:
+        turn = turn.replace(worked_in=None)
+    elif turn.canary and progress.has_worked and not turn.cancelled:
+        turn = _in_the_same_boot(turn, node, now)
     return record if turn == record.turn else record.replace(turn=turn)
+
+
+def _in_the_same_boot(turn: Turn, node: Node, now: datetime) -> Turn:
+    if not turn.worked_in:
+        return turn.replace(worked_in=node.boot_id)
+    if node.boot_id in ("", turn.worked_in):
+        return turn
+    return turn.failed("it is a canary, and it rebooted after its last step", now).replace(worked_in=None)
 
 
 def _why_it_timed_out(progress: Progress, node: Node, record: Record) -> str:

@@ -32,6 +32,8 @@ class Soak(Stored, frozen=True):
     # None for a canary of 0.2.0.
     uptime: Uptime | None = None
     is_over: bool = False
+    # A cordoned node gets no pods, and so shows nothing. Its soak begins again at its uncordon.
+    is_cordoned: bool = False
 
 
 class RunNode(Stored, frozen=True):

@@ -97,6 +97,8 @@ class Turn(Stored, frozen=True):
     # For `until: Rebooted`: the boot in which its drain ended, and whether another has followed.
     boot_id: str | None = None
     rebooted: bool = False
+    # For a canary: the boot in which its steps had worked.
+    worked_in: str | None = None
     # Only a `retry` clears the failure. Its time stays.
     failure: str = ""
     failed_at: Time | None = None

@@ -201,6 +201,8 @@ class RollCache:
             row = results.with_request(row, request, node, now) if row else None
         if row and row.soak and spec.completed_at and row.soak.since <= spec.completed_at:  # It was rebuilt.
             row = row.replace(soak=row.soak.replace(is_over=True))
+        elif row and run.members and not row.cancelled_at:
+            row = results.with_a_longer_soak(row, run.members, now)
         if row and row.soak and not row.soak.is_over:
             row = results.with_soak(row, self._case(node), run.members, now)
         if row and roll and not turn and (is_open or row.result is Result.WAITING):
@@ -221,6 +223,10 @@ class RollCache:
             row = row if len(run.joined) <= MOST_JOINED else None
         elif row and run.spec.standing and row.result is Result.WAITING and not (row.turn or row.log):
             row = None  # Or a roll that waits long would list every node that an autoscaler made.
+        elif row and last_seen and _has_died_too_soon(row, last_seen, run):
+            row = row.replace(
+                soak=None, note="it broke after its soak and was deleted, so another canary goes"
+            )
         elif row and not row.deleted_at:
             is_first = not any(_was_reclaimed(each) for each in run.rows.values()) if row.soak else False
             has_turn = bool(last_seen and run.turn_of(last_seen.node))
@@ -270,6 +276,16 @@ class RollCache:
                 self.put(run, old.uid, old, None)
                 self.put(run, new.uid, new, node)
                 return
+
+
+def _has_died_too_soon(row: RunNode, last_seen: Case, run: Run) -> bool:
+    """Whether a canary was deleted while it was broken, before any other node had the steps."""
+    if not (row.soak and row.soak.is_over and (last_seen.node.is_down or last_seen.diagnosis.faults)):
+        return False
+    others = (each for each in run.rows.values() if each.turn and not each.turn.canary)
+    return bool(run.members and run.members.waiting) and not any(
+        each.begun or each.result is Result.DONE for each in others
+    )
 
 
 def _was_reclaimed(row: RunNode) -> bool:

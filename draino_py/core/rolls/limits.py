@@ -32,7 +32,10 @@ def why_stopped(usage: Usage) -> str:
         return f"has stopped: {failure}; `kubectl draino retry noderoll/{usage.roll.name}` goes on"
     first, *others = usage.failures()
     more = f" (and at {some([each.name for each in others], 5)})" if others else ""
-    return f"has stopped at {first.name}{more}: {first.note}; `kubectl draino retry {first.name}` goes on"
+    what = f"noderoll/{usage.roll.name}" if first.deleted_at else first.name
+    node = usage.fleet.index.nodes.get(first.name)
+    when = " once it is ready" if node and node.is_down and not first.deleted_at else ""
+    return f"has stopped at {first.name}{more}: {first.note}; `kubectl draino retry {what}` goes on{when}"
 
 
 def why_over_a_limit(case: Case, own: Usage, every: Iterable[Usage]) -> Wait | None:
@@ -54,7 +57,9 @@ def why_over_a_limit(case: Case, own: Usage, every: Iterable[Usage]) -> Wait | N
             names = some(sorted(out), 5)
             detail = f"{whose}maxUnavailable={limit} allows {allowed}, with {names} out or not ready"
             if others := sorted((out & usage.members.counted) - usage.turns().keys()):
-                detail += f"; `kubectl draino cancel {others[0]}` takes it out of the roll"
+                detail += (
+                    f"; `kubectl draino cancel {others[0]} --roll={usage.roll.name}` takes it out of the roll"
+                )
             return Wait(MAX_UNAVAILABLE, detail)
     return None
 

@@ -119,8 +119,19 @@ def with_soak(row: RunNode, case: Case, members: Members | None, now: datetime) 
     # 0.2.0 kept no evidence, so a soak that ended under it stands.
     if (why := _why_unhealthy(case, row.soak)) and not (is_time_up and row.soak.uptime is None):
         return failed(row, f"it is a canary, and in its soak {why}", now)
+    has_a_length = soak_ends(row, members) > row.soak.since
+    if has_a_length and row.soak.uptime and (case.node.unschedulable or row.soak.is_cordoned):
+        since = row.soak.since if case.node.unschedulable else now
+        return row.replace(soak=row.soak.replace(since=since, is_cordoned=case.node.unschedulable))
     if is_time_up and (why or not case.diagnosis.fires_at):
         return row.replace(soak=row.soak.replace(is_over=True))
+    return row
+
+
+def with_a_longer_soak(row: RunNode, members: Members, now: datetime) -> RunNode:
+    """An edit of `soak` counts even once the shorter one is over."""
+    if row.soak and row.soak.is_over and now < soak_ends(row, members):
+        return row.replace(soak=row.soak.replace(is_over=False))
     return row
 
 

@@ -44,10 +44,17 @@ def next_nodes(usage: Usage) -> Next:
             else:
                 yield case
 
+    if empty := next((each for each in usage.members.stages.values() if _is_empty(each, usage)), None):
+        return Next(empty, wait=Wait(EMPTY_STAGE, _why_empty(empty, usage)))
     for stage in usage.members.stages.values():
         found.stage, source = stage, _source_of(stage, usage)
-        if _is_empty(stage, usage):
-            found.wait = Wait(EMPTY_STAGE, _why_empty(stage, usage))
+        # A stage that was put before a canary's has not been cleared by it.
+        if (
+            source.queues
+            and not stage.stage.has_canaries
+            and (wait := _why_soaking(usage.run.soaking, usage))
+        ):
+            found.wait = wait
             return found
         for group in _groups(source, usage) if free_places(stage, usage, counts_idle=False) else ():
             queues = (ready(names, stage) for names in source.queues[group].values())
@@ -71,8 +78,7 @@ def _later(stage: StageMembers, usage: Usage) -> list[StageMembers]:
 def _is_empty(stage: StageMembers, usage: Usage) -> bool:
     if not stage.stage.has_canaries or stage.selected or stage.done:
         return False
-    is_at_work = any(its is stage for _, its, _ in usage.under_way())
-    return not is_at_work and any(each.queues for each in _later(stage, usage))
+    return bool(usage.members.waiting) and all(its is not stage for _, its, _ in usage.under_way())
 
 
 def _source_of(stage: StageMembers, usage: Usage) -> StageMembers:
@@ -95,8 +101,8 @@ def _source_of(stage: StageMembers, usage: Usage) -> StageMembers:
 def _why_empty(stage: StageMembers, usage: Usage) -> str:
     at = list(usage.members.stages.values()).index(stage)
     return (
-        f"spec.stages[{at}].nodeSelector selects no node, so the later stages would have no canary; "
-        f"correct it, or remove the stage {stage.stage.name}"
+        f"spec.stages[{at}].nodeSelector selects no node that the stages before it leave, so there would be "
+        f"no canary; correct it, or move or remove the stage {stage.stage.name}"
     )
 
 
@@ -130,12 +136,22 @@ def _why_not_over(stage: StageMembers, usage: Usage) -> Wait | None:
         busy += [row.name] if is_own else []
     if busy:
         return Wait(STAGE, f"the stage {name} waits for {some(sorted(busy), 5)}")
-    if soaking := stage.canaries & run.soaking:
-        ends = max(soak_ends(run.rows[uid], members) for uid in soaking)
-        if ends > usage.fleet.now:
-            return Wait(SOAK, f"the stage {name} soaks until {format_time(ends)}", ends)
-        return Wait(STAGE, f"a canary of the stage {name} shows a condition that may be a fault")
-    return _why_not_trusted(stage, usage) if stage.stage.soak else None
+    is_watched = stage.stage.soak or (stage.stage.has_canaries and not usage.roll.spec.until.returns)
+    wait = _why_soaking(stage.canaries & run.soaking, usage)
+    return wait or (_why_not_trusted(stage, usage) if is_watched else None)
+
+
+def _why_soaking(uids: set[str], usage: Usage) -> Wait | None:
+    if not (rows := [usage.run.rows[uid] for uid in sorted(uids)]):
+        return None
+    if name := next((row.name for row in rows if row.soak and row.soak.is_cordoned), None):
+        return Wait(STAGE, f"the canary {name} is cordoned, and its soak begins again when it is uncordoned")
+    last = max(rows, key=lambda row: soak_ends(row, usage.members))
+    assert last.turn
+    name = usage.members.stage_named(last.turn.stage, is_canary=True).stage.name
+    if (ends := soak_ends(last, usage.members)) > usage.fleet.now:
+        return Wait(SOAK, f"the stage {name} soaks until {format_time(ends)}", ends)
+    return Wait(STAGE, f"a canary of the stage {name} shows a condition that may be a fault")
 
 
 def _why_not_trusted(stage: StageMembers, usage: Usage) -> Wait | None:
@@ -146,12 +162,15 @@ def _why_not_trusted(stage: StageMembers, usage: Usage) -> Wait | None:
     unhealthy = fleet.whole.unhealthy | {
         name for name in fleet.index.unavailable if fleet.index.nodes[name].is_down
     }
-    if any(each.queues for each in later) and (
-        names := sorted(stage.done & usage.members.counted & unhealthy)
-    ):
+    if not any(each.queues for each in later):
+        return None
+    if names := sorted(stage.done & usage.members.counted & unhealthy):
         return Wait(
             STAGE, f"{some(names, 5)} of the stage {stage.stage.name} has become unhealthy since its turn"
         )
+    joined = () if usage.roll.spec.until.returns else (usage.run.rows[uid].name for uid in usage.run.joined)
+    if names := sorted(unhealthy.intersection(joined)):
+        return Wait(STAGE, f"the new node {some(names, 5)} is not healthy, and may be a canary's successor")
     return None
 
 

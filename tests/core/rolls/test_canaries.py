@@ -3,9 +3,13 @@
 from dataclasses import replace
 from datetime import timedelta
 
+import pytest
+
+from draino_py.core.lifecycle import ladder
 from draino_py.core.policy.repair import RepairStep
 from tests.core.builders import BROKEN
 from tests.core.rolls.patching import CANARY, PAST_THE_SOAK, apply, fleet, play, state, steps
+from tests.simulator.effects import finish
 from tests.simulator.settings import ASKS
 
 FIRST = {"name": "first", "count": 1}
@@ -17,7 +21,7 @@ def staging(env="staging"):
 
 def test_a_typo_in_a_later_canary_stage_stops_the_roll():
     world = fleet(staging="b")
-    assert apply(world, stages=[FIRST, staging("stagin")]) == ["a:old"]
+    assert apply(world, stages=[FIRST, staging("stagin")]) == []
     assert state(world) == "EmptyStage"
 
 
@@ -108,3 +112,89 @@ def test_the_status_names_what_holds_a_node_between_its_steps():
     world.jobs.ever[0].has_run = True
     assert apply(world, windows=["05:00-06:00"], **spec) == ["a:one"]
     assert "a: its turn has begun, but" in world.rolls.waits_for("roll")
+
+
+def test_a_canary_stage_that_an_earlier_stage_leaves_no_node_stops_the_roll():
+    world = fleet()
+    assert (apply(world, stages=[{"name": "all"}, CANARY]), state(world)) == ([], "EmptyStage")
+
+
+def test_a_stage_that_is_put_before_a_soaking_canary_waits_for_it():
+    world = fleet("ab")
+    assert apply(world, stages=[CANARY]) == ["a:old"]
+    assert apply(world, stages=[{"name": "all"}, CANARY]) == []
+    assert play(world, PAST_THE_SOAK) == ["b:old"]
+
+
+def paused_after_its_canary(canary):
+    world = fleet("abc")
+    spec = {"nodeSelector": {}, "until": "Repaired", "revision": "1", "steps": steps("old")}
+    world.rolls.apply("roll", spec | {"stages": [canary]})
+    world.settle(timedelta(seconds=1))
+    world.jobs.ever[0].has_run = True
+    assert apply(world, paused=True, stages=[canary]) == ["a:old"]
+    return world
+
+
+def test_a_soak_that_is_added_after_the_canarys_turn_counts():
+    world = paused_after_its_canary(FIRST)
+    assert apply(world, stages=[FIRST | {"soak": "1h"}]) == []
+    assert play(world, PAST_THE_SOAK) == ["b:old", "c:old"]
+
+
+def test_a_canary_that_dies_between_its_soak_and_the_next_node_proves_nothing():
+    world = paused_after_its_canary(CANARY)
+    play(world, PAST_THE_SOAK)
+    world.set_condition("a", "Ready", "Unknown")
+    play(world)
+    world.delete("a")
+    assert apply(world, stages=[CANARY]) == ["b:old"]
+
+
+def test_a_cordoned_canary_soaks_again_from_its_uncordon():
+    world = fleet("ab")
+    apply(world, stages=[CANARY])
+    for is_cordoned in (True, False):
+        world.set_cordon("a", is_cordoned)
+        assert play(world) == []
+        assert play(world, PAST_THE_SOAK) == ([] if is_cordoned else ["b:old"])
+
+
+def test_a_canary_that_reboots_during_its_check_has_failed():
+    world = fleet("ab")
+    spec = {"nodeSelector": {}, "until": "Repaired", "steps": steps("old"), "stages": [CANARY]}
+    world.rolls.apply("roll", spec | {"verify": {"cronJob": "verify"}})
+    world.settle(timedelta(seconds=1))
+    finish(world, world.jobs.ever[0], succeeded=True, heals=False)
+    world.reconcile()
+    world.settle(timedelta(seconds=1))
+    world.edit("a", boot_id="crashed")
+    play(world)
+    assert "it rebooted after its last step" in world.rolls.waits_for("roll")
+    world.rolls.retry("a")
+    play(world)
+    assert play(world, PAST_THE_SOAK) == ["b:old", "b:verify"]
+
+
+def test_a_new_node_that_is_not_ready_holds_a_roll_that_replaces_its_canary():
+    world = fleet("ab")
+    apply(world, steps=None, until="Replaced", stages=[CANARY])
+    world.delete("a")
+    for name, ready in (("bad", "False"), ("other", "True")):
+        world.create(name)
+        world.set_condition(name, "Ready", ready)
+    play(world)
+    play(world, PAST_THE_SOAK)
+    assert "the new node bad is not healthy" in world.rolls.waits_for("roll")
+    assert not world.nodes["b"].unschedulable
+
+
+@pytest.mark.parametrize(("has_run", "planned", "worked"), [(1, 1, True), (0, 0, True), (0, 1, False)])
+def test_a_reboot_counts_for_a_roll_only_if_the_steps_pod_was_seen_to_start(has_run, planned, worked):
+    world = fleet("a")
+    step = RepairStep("reboot", "reboot", run_on="Node", reboots=True)
+    attempt = ladder.step_attempt(step, world.nodes["a"], "repair", world.now).replace(planned=planned)
+    world.edit("a", boot_id="another")
+    world.set_condition("a", "Ready", "True")
+    node, seen = world.nodes["a"], ladder.Work(True, has_run=has_run, is_delivered=True)
+    assert ladder.has_worked(attempt, ladder.as_far_as_known(seen, attempt, node, world.now), node) == worked

@@ -121,6 +121,10 @@ def soaking(case: Case, fleet: Fleet) -> Decision:
     if fleet.soaking is None:
         return Decision(wait=UNKNOWN.no)
     if until := fleet.soaking.get(case.node.name):
+        if case.node.unschedulable:
+            return Decision(
+                wait=Wait(ROLL, "it is a canary, and its soak begins again when it is uncordoned")
+            )
         return Decision(wait=Wait(SOAK, f"it is a canary, and soaks until {format_time(until)}", until))
     return writes(case, Action.RELEASE, None, "its soak is over")
 
