@@ -66,7 +66,13 @@ FAULTS = {
     "failure-stops-nothing": Fault(
         "rolls/permits.py", "if usage.is_stopped:", "if False:", "its roll has a (node|canary) that", 14
     ),
-    "soak-is-skipped": Fault("rolls/stages.py", "stage.canaries & run.soaking:", "set():", "rule 2", 11),
+    "soak-is-skipped": Fault(
+        "rolls/stages.py",
+        "def _why_soaking(",
+        "def _why_soaking(*_):\n    return None\ndef _unused(",
+        "rule 2",
+        11,
+    ),
     "canary-may-go-down": Fault(
         "rolls/results.py", 'return "it stopped being ready"', 'return ""', "went down in its soak", 14
     ),
