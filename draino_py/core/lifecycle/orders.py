@@ -49,6 +49,8 @@ def _next_order(record: Record, node: Node, found: Diagnosis, policy: Policy, no
         has_steps_left = record.turn.started and progress.steps
         if (is_to_be_deleted or has_steps_left) and not progress.is_over:
             return Order.TURN
+        if is_to_be_deleted and record.turn.cancelled and node.is_down:  # Someone may be working on it.
+            return Order.TURN
         # A fault that came and went while a step was being withdrawn counts too.
         return first_order(node, found, has_a_turn=record.turn.started or not record.faults)
     has_a_fault = health.needs_repair(node, record, found, policy)

@@ -48,10 +48,11 @@ def retried(case: Case, members: Members | None) -> Turn:
     turn, step = case.progress.turn.replace(failure="", cancelled=False), case.record.planned_step
     if step and step.result is not Ending.SUCCEEDED and step.reboots and has_rebooted(case.node, step):
         turn = turn.replace(steps_done=turn.steps_done + 1)
-    if members and turn.rebooted and case.node.asks_since(case.progress.spec.only_if):
-        turn = turn.replace(rebooted=False, boot_id=None)  # Or it would fail again at once.
+    # Unless it gets another reboot, or is no longer asked, a node that still shows onlyIf fails again at once.
     if members is None:
-        return turn
+        return turn.replace(spec={key: each for key, each in turn.spec.items() if key != "onlyIf"})
+    if turn.rebooted and case.node.asks_since(case.progress.spec.only_if):
+        turn = turn.replace(rebooted=False, boot_id=None)
     corrected = turn.replace(spec=dict(_stage_of(case, members).stage.spec))
     old, new, done = turn.read(), corrected.read(), turn.steps_done
     if (old.until, old.steps[:done]) != (new.until, new.steps[:done]):
