@@ -48,7 +48,7 @@ def retried(case: Case, members: Members | None) -> Turn:
     turn, step = case.progress.turn.replace(failure="", cancelled=False), case.record.planned_step
     if step and step.result is not Ending.SUCCEEDED and step.reboots and has_rebooted(case.node, step):
         turn = turn.replace(steps_done=turn.steps_done + 1)
-    # Unless it gets another reboot, or is no longer asked, a node that still shows onlyIf fails again at once.
+    # Without these two, a node that still shows onlyIf would fail again at once.
     if members is None:
         return turn.replace(spec={key: each for key, each in turn.spec.items() if key != "onlyIf"})
     if turn.rebooted and case.node.asks_since(case.progress.spec.only_if):
