@@ -38,7 +38,9 @@ FOUND_A_FAULT = {
     "the table lacks a move after an early uncordon": (2525, 3551),
     "retry cannot free a node that failed in an earlier run": (145, 175, 199),
     "a drained node with a new pod has its condition written for ever": (182,),
-    "cancel starts a step": (491,),
+    "cancel starts a step": (34, 491),
+    "retry quarantines a node again that still shows onlyIf": (20218, 40019, 40121),
+    "a step is repeated after the roll and its run are deleted": (3287,),
     "a failed turn waits for a drain that never comes": (548, 1399, 1567),
     "a canary whose pod asks for time is cordoned and uncordoned for ever": (466, 480, 595, 1179, 1323),
 }
