@@ -220,6 +220,8 @@ class RollCache:
     def _follow_deletion(self, run: Run, uid: str, last_seen: Case | None) -> None:
         row = run.rows.get(uid)
         if row and row.result is Result.JOINED and not run.spec.completed_at:
+            if last_seen and last_seen.node.is_down:
+                self._blame_the_replaced_canaries(run, row.name)
             row = row if len(run.joined) <= MOST_JOINED else None
         elif row and run.spec.standing and row.result is Result.WAITING and not (row.turn or row.log):
             row = None  # Or a roll that waits long would list every node that an autoscaler made.
@@ -232,6 +234,15 @@ class RollCache:
             has_turn = bool(last_seen and run.turn_of(last_seen.node))
             row = results.deleted(row, last_seen, has_turn, is_first, self.now)
         self.put(run, uid, row, None)
+
+    def _blame_the_replaced_canaries(self, run: Run, name: str) -> None:
+        why = f"it is a canary, and the new node {name} was deleted while it was not ready"
+        for lost in [run.rows[uid] for uid in run.awaited]:
+            if lost.turn and lost.turn.canary:
+                row = results.failed(lost, why, self.now).replace(
+                    result=Result.DELETED, needs_successor=False
+                )
+                self.put(run, lost.uid, row, None)
 
     def put(self, run: Run, uid: str, row: RunNode | None, node: Node | None) -> None:
         run.put(row) if row else run.drop(uid)

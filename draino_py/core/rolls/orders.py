@@ -6,7 +6,6 @@ from draino_py.core.lifecycle.handlers.release import superseded
 from draino_py.core.lifecycle.handlers.repair import let_out
 from draino_py.core.lifecycle.ladder import has_rebooted
 from draino_py.core.lifecycle.writes import Action, Write
-from draino_py.core.objects.attempts import Ending
 from draino_py.core.objects.turn import RollRequest, Turn
 from draino_py.core.rolls.candidates import new_turn
 from draino_py.core.rolls.members import Members, StageMembers
@@ -42,11 +41,11 @@ def answer(case: Case, request: RollRequest, run: Run, fleet: Fleet) -> Write:
 
 
 def retried(case: Case, members: Members | None) -> Turn:
-    """No reboot is repeated, even a late one. Corrected steps apply if they keep the completed steps."""
+    """A reboot that came late is not repeated. Corrected steps apply if they keep the completed steps."""
     assert case.record
     assert case.progress
     turn, step = case.progress.turn.replace(failure="", cancelled=False), case.record.planned_step
-    if step and step.result is not Ending.SUCCEEDED and step.reboots and has_rebooted(case.node, step):
+    if step and step.left_it_down and has_rebooted(case.node, step):
         turn = turn.replace(steps_done=turn.steps_done + 1)
     # Without these two, a node that still shows onlyIf would fail again at once.
     if members is None:

@@ -129,9 +129,9 @@ def with_soak(row: RunNode, case: Case, members: Members | None, now: datetime) 
 
 
 def with_a_longer_soak(row: RunNode, members: Members, now: datetime) -> RunNode:
-    """An edit of `soak` counts even once the shorter one is over."""
+    """If the shorter one was over, nobody has watched since, so the soak begins again."""
     if row.soak and row.soak.is_over and now < soak_ends(row, members):
-        return row.replace(soak=row.soak.replace(is_over=False))
+        return row.replace(soak=row.soak.replace(is_over=False, since=now))
     return row
 
 

@@ -198,3 +198,27 @@ def test_a_reboot_counts_for_a_roll_only_if_the_steps_pod_was_seen_to_start(has_
     world.set_condition("a", "Ready", "True")
     node, seen = world.nodes["a"], ladder.Work(True, has_run=has_run, is_delivered=True)
     assert ladder.has_worked(attempt, ladder.as_far_as_known(seen, attempt, node, world.now), node) == worked
+
+
+def test_a_successor_that_never_gets_ready_and_is_deleted_stops_the_roll():
+    world = fleet("ab")
+    apply(world, steps=None, until="Replaced", stages=[CANARY])
+    world.delete("a")
+    world.create("bad")
+    world.set_condition("bad", "Ready", "False")
+    play(world)
+    world.delete("bad")
+    play(world)
+    assert state(world) == "NodeFailed"
+
+
+def test_a_persons_reboot_does_not_stand_in_for_a_step_that_failed_to_reboot():
+    world = fleet("ab")
+    step = {"name": "old", "cronJob": "old", "runOn": "Node", "reboots": True, "timeout": "1m"}
+    assert apply(world, fails=True, steps=[step], stages=[CANARY]) == ["a:old"]
+    play(world, 120)
+    assert state(world) == "NodeFailed"
+    world.edit("a", boot_id="by hand")
+    world.set_condition("a", "Ready", "True")
+    world.rolls.retry("a")
+    assert play(world) == ["a:old"]

@@ -168,7 +168,7 @@ def test_a_bad_canary_stops_the_roll_and_neither_a_retry_nor_a_fix_repeats_a_reb
     add_cron_job(cluster, "verify", exit_code="1")
     operator = started(cluster, draino, receiver.flag, "Ready=False")
     spec = {"verify": {"cronJob": "verify"}, "maxUnavailable": 2, "stages": [{"name": "canary", "count": 1}]}
-    apply_roll(plane, revision="1", steps=[REBOOT | {"timeout": "3s"}], **spec)
+    apply_roll(plane, revision="1", steps=[REBOOT | {"timeout": "10s"}], **spec)
 
     # It goes down, and comes back too late. Its own downtime is no fault.
     await_finished_jobs(cluster, 1)

@@ -183,6 +183,8 @@ def at_work(case: Case, fleet: Fleet) -> Decision:
     is_interim = turn and (len(turn.steps) > 1 or not turn.spec.until.returns or turn.turn.failure)
     if ending := ladder.how_it_ended(attempt, work, node, None if is_interim else case.unhealed, now):
         ended = attempt.replace(result=ending[0], note=plain(ending[1], 300), ended_at=now)
+        if attempt.planned and attempt.reboots and ending[0] is Ending.TIMED_OUT:
+            ended = ended.replace(left_it_down=not work.is_presumed and (node.is_down or has_worked))
         return writes(case, Action.END_REPAIR, _with_ended(record, ended))
     is_healing = has_worked and case.unhealed and case.unhealed.reason is HEALING
     return Decision(wait=case.unhealed if is_healing else under_way)
