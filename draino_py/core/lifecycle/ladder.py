@@ -132,6 +132,16 @@ def as_far_as_known(work: Work, attempt: RepairAttempt, node: Node, now: datetim
     return work
 
 
+def with_its_boot(attempt: RepairAttempt, work: Work, node: Node, now: datetime) -> RepairAttempt:
+    """A roll's pod that starts only after a reboot has not caused it, and must reboot the node itself."""
+    if not (attempt.planned and _dies_with_the_node(attempt) and _is_back(node, attempt)):
+        return attempt
+    if work.is_presumed:
+        return attempt.replace(was_pending=now >= work.created_at + POD_PATIENCE)
+    is_running = attempt.was_pending and work.has_pod and not work.is_lost
+    return attempt.replace(boot_id=node.boot_id, was_pending=False) if is_running else attempt
+
+
 def obstacle_to(work: Work, now: datetime) -> str:
     """What keeps a step or a check from starting, through no fault of the node."""
     if work.exists and not (work.has_run or work.has_pod) and now >= work.created_at + POD_PATIENCE:

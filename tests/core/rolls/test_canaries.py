@@ -222,3 +222,15 @@ def test_a_persons_reboot_does_not_stand_in_for_a_step_that_failed_to_reboot():
     world.set_condition("a", "Ready", "True")
     world.rolls.retry("a")
     assert play(world) == ["a:old"]
+
+
+@pytest.mark.parametrize("is_running", [True, False])
+def test_a_pod_that_is_pending_through_a_reboot_and_then_runs_must_reboot_the_node_itself(is_running):
+    world = fleet("a")
+    step = RepairStep("reboot", "reboot", run_on="Node", reboots=True)
+    attempt = ladder.step_attempt(step, world.nodes["a"], "repair", world.now).replace(planned=True)
+    world.edit("a", boot_id="another")
+    world.set_condition("a", "Ready", "True")
+    for work in (ladder.Work(True, is_presumed=True), ladder.Work(True, has_pod=is_running)):
+        attempt = ladder.with_its_boot(attempt, work, world.nodes["a"], world.now)
+    assert ladder.has_worked(attempt, work, world.nodes["a"]) != is_running

@@ -170,6 +170,8 @@ def at_work(case: Case, fleet: Fleet) -> Decision:
     if case.turn and attempt.kind is Kind.STEP and record.faults and not case.turn.turn.started:
         record = record.replace(turn=case.turn.turn.replace(started=True))
         return writes(case, Action.AMEND, turns.with_faults(record, node, record.faults, now))
+    if (rebased := ladder.with_its_boot(attempt, work, node, now)) != attempt:
+        return writes(case, Action.AMEND, record.with_attempt(rebased))
     if _proves_it_off(case, record, attempt, work):
         if wait := stops.first_wait(stops.STOPS, case, fleet):
             return Decision(wait=wait)
