@@ -113,7 +113,8 @@ class EventReporter:
         if old and write.action not in BESIDE_THE_RECORD:
             if old.fenced and not (record and record.fenced):
                 say("NodeUnfenced", "Lifted the out-of-service taint")
-            if old.cordoned_by and record and not record.cordoned_by and node.unschedulable:
+            is_still_cordoned = node.unschedulable and write.action is not Action.UNCORDON
+            if old.cordoned_by and record and not record.cordoned_by and is_still_cordoned:
                 log.info("The cordon is now someone else's, and will stay", extra={"node": node.name})
         match write.action, record:
             case action, _ if action in PLAIN_EVENTS:
