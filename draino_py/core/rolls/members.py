@@ -28,6 +28,12 @@ class StageMembers:
     done: set[str] = field(default_factory=set)
     # By UID, the canaries that have had the roll's present steps and have not failed.
     canaries: set[str] = field(default_factory=set)
+    # Those of them that it does not select.
+    borrowed: set[str] = field(default_factory=set)
+
+    def places_taken(self, soaking: set[str]) -> int:
+        """Once it has soaked, a borrowed canary leaves its place to a node of the stage's own."""
+        return len(self.canaries) - (len(self.borrowed - soaking) if self.queues else 0)
 
     def waiting(self) -> int:
         return sum(len(names) for group in self.queues.values() for names in group.values())
@@ -104,7 +110,8 @@ class Members:
         has_proved = (
             row.soak and turn.digest in ("", self.digest) and (row.soak.is_over or not row.deleted_at)
         )
-        return [(stage.done, row.name), *([(stage.canaries, row.uid)] if has_proved else [])]
+        proofs = [stage.canaries, *([stage.borrowed] if turn.borrowed_from else [])] if has_proved else []
+        return [(stage.done, row.name), *((each, row.uid) for each in proofs)]
 
     def _of_the_node(
         self, node: Node, row: RunNode | None, queue: Hashable, has_turn: bool

@@ -114,7 +114,9 @@ def _stage_out_of_order(case: Case, usage: Usage) -> StageMembers | None:
     if usage.run.soaking.difference(*(each.canaries for each in members.stages.values())):
         return None
     for stage in (each for each in members.stages.values() if each.stage.has_canaries):
-        if others.count(stage) + len(stage.canaries) < (stage.stage.count or 1):
+        is_own = stage in members.stages_for(case.node)
+        taken = stage.places_taken(usage.run.soaking) if is_own else len(stage.canaries)
+        if others.count(stage) + taken < (stage.stage.count or 1):
             return stage
         if stage in others or stage.canaries & usage.run.soaking:
             return None

@@ -120,7 +120,10 @@ def free_places(stage: StageMembers, usage: Usage, *, counts_idle: bool = True) 
         return len(usage.members.waiting)
     under_way = (name for name, its, _ in usage.under_way() if its is stage)
     return max(
-        places - len(stage.canaries) - sum(counts_idle or each not in usage.idle for each in under_way), 0
+        places
+        - stage.places_taken(usage.run.soaking)
+        - sum(counts_idle or each not in usage.idle for each in under_way),
+        0,
     )
 
 
@@ -177,7 +180,7 @@ def _why_not_trusted(stage: StageMembers, usage: Usage) -> Wait | None:
 def _may_be_left(stage: StageMembers, source: StageMembers, usage: Usage) -> bool:
     """Whether the next stage may begin, when only nodes that must wait are left in this one."""
     idle = [name for name, its, _ in usage.under_way() if its is stage and name in usage.idle]
-    if stage.stage.count and len(stage.canaries) >= stage.stage.count:
+    if stage.stage.count and stage.places_taken(usage.run.soaking) >= stage.stage.count:
         return True
     if not (unfinished := source.waiting() + len(idle)):
         return True

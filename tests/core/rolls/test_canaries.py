@@ -234,3 +234,12 @@ def test_a_pod_that_is_pending_through_a_reboot_and_then_runs_must_reboot_the_no
     for work in (ladder.Work(True, is_presumed=True), ladder.Work(True, has_pod=is_running)):
         attempt = ladder.with_its_boot(attempt, work, world.nodes["a"], world.now)
     assert ladder.has_worked(attempt, work, world.nodes["a"]) != is_running
+
+
+def test_a_node_that_was_left_cordoned_does_not_use_up_the_place_of_another_pools_canary():
+    world = fleet("abcd", staging="cd")
+    assert apply(world, fails=True) == ["a:old"]
+    spec = {"revision": "2", "maxUnavailable": 3, "stages": [staging() | {"count": 1}]}
+    assert apply(world, **spec) == ["a:old"]
+    assert play(world, PAST_THE_SOAK) == ["c:old"]
+    assert play(world, PAST_THE_SOAK) == ["b:old", "d:old"]
