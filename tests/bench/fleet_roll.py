@@ -33,7 +33,8 @@ SPEC = {
     "waitForWorkloads": "0s",
     "stages": [
         {"name": "canary", "nodeSelector": {"matchLabels": {"pool": bulk.pool_name(10)}}, "count": 1},
-        {"name": "zones", "oneAtATime": "topology.kubernetes.io/zone"},
+        # Not by zone: every zone has a node in repair, so none could go.
+        {"name": "fleet"},
     ],
 }
 TITLE = "Everything on, with a roll over all nodes"
@@ -60,7 +61,7 @@ def fleet_roll_with_reserve(rig):
 def _run(rig, *flags, times):
     broken, rebooted = range(everything.IN_REPAIR, rig.nodes, POOLS), set()
     # Their pods go, or nothing would end their drains: the bulk of the pods has no kubelet.
-    rig.empty([*broken, 10, *range(0, min(rig.nodes, 600), 3)])
+    rig.empty([*broken, 10, *range(min(rig.nodes, 200))])
     everything.add_policies(rig)
     with ExitStack() as stack:
         for number in range(ASKING):

@@ -94,13 +94,16 @@ class Members:
     def put(self, uid: str, row: RunNode | None, node: Node | None, queue: Hashable, has_turn: bool) -> None:
         """`node` is None once it is deleted, and `queue` is None if the label filter drops it."""
         self.remove(uid)
-        places = [*self._of_the_row(row), *(self._of_the_node(node, row, queue, has_turn) if node else ())]
+        places = [
+            *self._of_the_row(row, node),
+            *(self._of_the_node(node, row, queue, has_turn) if node else ()),
+        ]
         if places:
             self._sets[uid] = places
         for names, key in places:
             names.add(key)
 
-    def _of_the_row(self, row: RunNode | None) -> list[tuple[set[str], str]]:
+    def _of_the_row(self, row: RunNode | None, node: Node | None) -> list[tuple[set[str], str]]:
         if not (row and (turn := row.turn)):
             return []
         self.last_ended = max(self.last_ended, turn.ended_at or EARLIEST)
@@ -110,7 +113,8 @@ class Members:
         has_proved = (
             row.soak and turn.digest in ("", self.digest) and (row.soak.is_over or not row.deleted_at)
         )
-        proofs = [stage.canaries, *([stage.borrowed] if turn.borrowed_from else [])] if has_proved else []
+        is_borrowed = stage not in self.stages_for(node) if node and has_proved else turn.borrowed_from
+        proofs = [stage.canaries, *([stage.borrowed] if is_borrowed else [])] if has_proved else []
         return [(stage.done, row.name), *((each, row.uid) for each in proofs)]
 
     def _of_the_node(

@@ -85,9 +85,10 @@ def _source_of(stage: StageMembers, usage: Usage) -> StageMembers:
     """Whose nodes it takes. With none of its own, it borrows a canary, unless another's soaks as long."""
 
     def stands_in(other: StageMembers) -> bool:
-        return other.stage.has_canaries and other.stage.soak >= stage.stage.soak
+        """Not for a stage that has lost its canary, as the other may prove nothing about its pool."""
+        return not stage.done and other.stage.has_canaries and other.stage.soak >= stage.stage.soak
 
-    if not stage.stage.has_canaries or stage.queues:
+    if not stage.stage.has_canaries or stage.queues or stage.canaries:
         return stage
     if any(each.canaries and stands_in(each) for each in usage.members.stages.values()):
         return stage

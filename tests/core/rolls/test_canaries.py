@@ -243,3 +243,20 @@ def test_a_node_that_was_left_cordoned_does_not_use_up_the_place_of_another_pool
     assert apply(world, **spec) == ["a:old"]
     assert play(world, PAST_THE_SOAK) == ["c:old"]
     assert play(world, PAST_THE_SOAK) == ["b:old", "d:old"]
+
+
+def test_a_corrected_selector_gives_its_pool_a_canary():
+    world = fleet("abc", staging="bc")
+    assert apply(world, stages=[CANARY]) == ["a:old"]
+    assert apply(world, stages=[staging() | CANARY]) == []
+    assert play(world, PAST_THE_SOAK) == ["b:old"]
+    assert play(world, PAST_THE_SOAK) == ["c:old"]
+
+
+def test_a_deleted_canary_is_replaced_though_another_stages_soaked_as_long():
+    world = fleet("abcd", staging="b")
+    assert apply(world, stages=[CANARY, staging()]) == ["a:old"]
+    assert play(world, PAST_THE_SOAK) == ["b:old"]
+    world.delete("b")
+    assert play(world) == ["c:old"]
+    assert play(world, PAST_THE_SOAK) == ["d:old"]
