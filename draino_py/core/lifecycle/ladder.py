@@ -33,8 +33,6 @@ class Work:
     has_pod: bool = True
     # Its pod has reached the node that it is for, and nothing says why it should not start there.
     is_delivered: bool = False
-    # `has_run` follows only from what has happened to the node.
-    is_presumed: bool = False
     # Someone deleted the Job's pod, so its end is no result.
     is_interrupted: bool = False
     # Why it cannot be made, or its pod cannot start, and whether the API server has said no.
@@ -128,18 +126,8 @@ def as_far_as_known(work: Work, attempt: RepairAttempt, node: Node, now: datetim
     """A pod that reboots its node may never report. If it never starts there, the machine is at fault."""
     is_over = now >= attempt.deadline or work.succeeded is not None or work.is_lost
     if work.is_delivered and (is_over or node.is_down or (attempt.reboots and has_rebooted(node, attempt))):
-        return replace(work, has_run=True, is_presumed=not work.has_run)
+        return replace(work, has_run=True)
     return work
-
-
-def with_its_boot(attempt: RepairAttempt, work: Work, node: Node, now: datetime) -> RepairAttempt:
-    """A roll's pod that starts only after a reboot has not caused it, and must reboot the node itself."""
-    if not (attempt.planned and _dies_with_the_node(attempt) and _is_back(node, attempt)):
-        return attempt
-    if work.is_presumed:
-        return attempt.replace(was_pending=now >= work.created_at + POD_PATIENCE)
-    is_running = attempt.was_pending and work.has_pod and not work.is_lost
-    return attempt.replace(boot_id=node.boot_id, was_pending=False) if is_running else attempt
 
 
 def obstacle_to(work: Work, now: datetime) -> str:
@@ -160,8 +148,6 @@ def why_not_tried(attempt: RepairAttempt, work: Work, now: datetime) -> str:
 
 def has_worked(attempt: RepairAttempt, work: Work, node: Node) -> bool:
     """Whether it has done its part. The fault may still be there."""
-    if attempt.planned and work.is_presumed:  # Something else may have rebooted it.
-        return False
     # A fault that heals, or a reboot, can show that it worked, if a remediator is silent or a Job is gone.
     is_silent = work.is_lost or (attempt.template_kind and not work.is_processing)
     has_finished = work.succeeded or (is_silent and _node_can_tell(attempt)) or _dies_with_the_node(attempt)
@@ -185,7 +171,6 @@ def how_it_ended(
         return Ending.TIMED_OUT, f"it ran, but {unhealed.detail}"
     is_away = attempt.reboots and not _is_back(node, attempt)
     undone = "the node did not come back with a new bootID" if is_away else "it did not finish"
-    undone = "its pod was never seen to start" if work.is_presumed and attempt.planned else undone
     return Ending.TIMED_OUT, undone + (f": {work.message}" if work.message else "")
 
 

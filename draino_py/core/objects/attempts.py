@@ -63,8 +63,6 @@ class RepairAttempt(Stored, frozen=True):
     created: bool = False
     # Why its Job is to be deleted, unless its pod turns out to have started.
     withdrawal: str = ""
-    # Its node came back from a reboot while its pod was still pending.
-    was_pending: bool = False
     # It had taken its node down when it timed out, so a new boot is its doing.
     left_it_down: bool = False
     result: Ending | None = None

@@ -3,9 +3,6 @@
 from dataclasses import replace
 from datetime import timedelta
 
-import pytest
-
-from draino_py.core.lifecycle import ladder
 from draino_py.core.policy.repair import RepairStep
 from tests.core.builders import BROKEN
 from tests.core.rolls.patching import CANARY, PAST_THE_SOAK, apply, fleet, play, state, steps
@@ -189,17 +186,6 @@ def test_a_new_node_that_is_not_ready_holds_a_roll_that_replaces_its_canary():
     assert not world.nodes["b"].unschedulable
 
 
-@pytest.mark.parametrize(("has_run", "planned", "worked"), [(1, 1, True), (0, 0, True), (0, 1, False)])
-def test_a_reboot_counts_for_a_roll_only_if_the_steps_pod_was_seen_to_start(has_run, planned, worked):
-    world = fleet("a")
-    step = RepairStep("reboot", "reboot", run_on="Node", reboots=True)
-    attempt = ladder.step_attempt(step, world.nodes["a"], "repair", world.now).replace(planned=planned)
-    world.edit("a", boot_id="another")
-    world.set_condition("a", "Ready", "True")
-    node, seen = world.nodes["a"], ladder.Work(True, has_run=has_run, is_delivered=True)
-    assert ladder.has_worked(attempt, ladder.as_far_as_known(seen, attempt, node, world.now), node) == worked
-
-
 def test_a_successor_that_never_gets_ready_and_is_deleted_stops_the_roll():
     world = fleet("ab")
     apply(world, steps=None, until="Replaced", stages=[CANARY])
@@ -222,18 +208,6 @@ def test_a_persons_reboot_does_not_stand_in_for_a_step_that_failed_to_reboot():
     world.set_condition("a", "Ready", "True")
     world.rolls.retry("a")
     assert play(world) == ["a:old"]
-
-
-@pytest.mark.parametrize("is_running", [True, False])
-def test_a_pod_that_is_pending_through_a_reboot_and_then_runs_must_reboot_the_node_itself(is_running):
-    world = fleet("a")
-    step = RepairStep("reboot", "reboot", run_on="Node", reboots=True)
-    attempt = ladder.step_attempt(step, world.nodes["a"], "repair", world.now).replace(planned=True)
-    world.edit("a", boot_id="another")
-    world.set_condition("a", "Ready", "True")
-    for work in (ladder.Work(True, is_presumed=True), ladder.Work(True, has_pod=is_running)):
-        attempt = ladder.with_its_boot(attempt, work, world.nodes["a"], world.now)
-    assert ladder.has_worked(attempt, work, world.nodes["a"]) != is_running
 
 
 def test_a_node_that_was_left_cordoned_does_not_use_up_the_place_of_another_pools_canary():
