@@ -73,7 +73,7 @@ def _of_the_stages(members: Members) -> Iterator[str]:
     for at, each in enumerate(list(members.stages.values())[:-2]):
         stage, where = each.stage, f"spec.stages[{at}] ({each.stage.name})"
         if not each.selected:
-            effect = "the roll would stop there" if stage.count or stage.soak else "it would be left out"
+            effect = "the roll would stop there" if stage.has_canaries else "it would be left out"
             yield f"{where} selects no node, so {effect}"
         elif stage.one_at_a_time and list(each.queues) == [""]:
             yield f"{where}: no node has the label {stage.one_at_a_time}, so all would go as one group"

@@ -197,8 +197,9 @@ class RollCache:
             row = results.with_turn(row, case, now)
         elif row and row.begun and not turn:  # A fault or a request has taken over before the first step.
             row = row.replace(begun=False, needs_successor=False)
-        for request in requests if row else ():
-            row = results.with_request(row, request, node, now) if row else None
+        for request in requests:
+            assert row
+            row = results.with_request(row, request, node, now)
         if row and row.soak and spec.completed_at and row.soak.since <= spec.completed_at:  # It was rebuilt.
             row = row.replace(soak=row.soak.replace(is_over=True))
         elif row and run.members and not row.cancelled_at:

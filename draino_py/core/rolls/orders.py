@@ -101,8 +101,13 @@ def admitted(case: Case, usage: Usage) -> Write | None:
     turn = case.progress.turn.replace(untried=False)
     if stage.stage.has_canaries:
         as_new = new_turn(usage, case.node, stage)
-        own = ("stage", "borrowed_from", "group", "canary", "soak_seconds")
-        turn = turn.replace(**{name: getattr(as_new, name) for name in own})
+        turn = turn.replace(
+            stage=as_new.stage,
+            borrowed_from=as_new.borrowed_from,
+            group=as_new.group,
+            canary=as_new.canary,
+            soak_seconds=as_new.soak_seconds,
+        )
     return Write(Action.AMEND, case.node, case.record.replace(turn=turn))
 
 

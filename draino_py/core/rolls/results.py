@@ -115,11 +115,11 @@ def soak_ends(row: RunNode, members: Members | None) -> datetime:
 def with_soak(row: RunNode, case: Case, members: Members | None, now: datetime) -> RunNode:
     """For a canary that soaks. One whose trigger may be about to fire soaks on."""
     assert row.soak
-    is_time_up = now >= soak_ends(row, members)
+    ends = soak_ends(row, members)
+    is_time_up, has_a_length = now >= ends, ends > row.soak.since
     # 0.2.0 kept no evidence, so a soak that ended under it stands.
     if (why := _why_unhealthy(case, row.soak)) and not (is_time_up and row.soak.uptime is None):
         return failed(row, f"it is a canary, and in its soak {why}", now)
-    has_a_length = soak_ends(row, members) > row.soak.since
     if has_a_length and row.soak.uptime and (case.node.unschedulable or row.soak.is_cordoned):
         since = row.soak.since if case.node.unschedulable else now
         return row.replace(soak=row.soak.replace(since=since, is_cordoned=case.node.unschedulable))
