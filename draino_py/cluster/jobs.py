@@ -74,6 +74,8 @@ class JobPod:
     has_started: bool
     # Why it has not.
     obstacle: str
+    # A reboot came before the runtime had noted its container's start. Such a pod stays Pending for ever.
+    is_cut_off: bool
 
 
 def _job_view(raw: schema.Job) -> Job:
@@ -102,9 +104,22 @@ def _pod_view(raw: schema.Pod) -> JobPod:
     inits = [each.state.waiting.reason for each in raw.status.init_container_statuses]
     reasons = inits + [each.state.waiting.reason for each in raw.status.container_statuses]
     obstacle = why_unschedulable(raw) or next((each for each in reasons if each not in STARTING), "")
-    has_started = raw.status.phase != "Pending" or not all(inits)
+    is_pending = raw.status.phase == "Pending"
+    is_cut_off = (
+        is_pending and not obstacle and any(each.container_id for each in raw.status.container_statuses)
+    )
+    has_started = not is_pending or not all(inits) or is_cut_off
     job, is_bound = raw.metadata.labels[JOB_LABEL], bool(raw.spec.node_name)
-    return JobPod(raw.metadata.uid, job, is_bound, has_started, plain(obstacle, 300))
+    return JobPod(raw.metadata.uid, job, is_bound, has_started, plain(obstacle, 300), is_cut_off)
+
+
+def _own_failure(raw: schema.Pod) -> str:
+    """Says how a container failed, unless a reboot may have ended it. A signal gives a code from 128."""
+    for each in (*raw.status.init_container_statuses, *raw.status.container_statuses):
+        ending = each.state.terminated
+        if 0 < ending.exit_code < 128 or ending.reason in ("OOMKilled", "StartError"):
+            return f"its container {plain(each.name)} exited with code {ending.exit_code}"
+    return ""
 
 
 class Jobs:
@@ -127,6 +142,7 @@ class Jobs:
         self._has_run: dict[str, bool] = {}
         self._is_delivered: dict[str, bool] = {}
         self._has_its_pod: dict[str, bool | None] = {}
+        self._own_failures: dict[str, str] = {}
         # At its deadline a Job deletes its pod, and with it the reason why that never started.
         self._obstacles: dict[str, str] = {}
         # The Jobs that we have deleted, whatever the watch says.
@@ -140,7 +156,9 @@ class Jobs:
             tasks.create_task(self._pods.run())
             while True:
                 name, phase = await self._to_confirm.get()
-                self._has_its_pod[name] = await self._has_a_pod(name, phase)
+                endings = await self._endings(name, phase)
+                _remember(self._own_failures, name, max(endings, default=""))
+                self._has_its_pod[name] = bool(endings)
                 self._notify()
 
     def _see_pod(self, raw: schema.Pod) -> JobPod:
@@ -174,7 +192,8 @@ class Jobs:
         if attempt.withdrawal and (job is None or job.is_being_deleted or name in self._withdrawn):
             return Work(False, has_run=self._has_run.get(name, False))
         if job is None:
-            return Work(False, has_run=self._has_run.get(name, True) or self._is_delivered.get(name, False))
+            is_delivered = self._is_delivered.get(name, False)
+            return Work(False, has_run=self._has_run.get(name, True), is_delivered=is_delivered)
         own, before = self._watched_pods(name), self._has_run.get(name)
         is_running = any(each.has_started for each in own)
         if own:
@@ -198,6 +217,8 @@ class Jobs:
                 has_pod=bool(own),
                 is_delivered=self._is_delivered.get(name, False),
                 is_interrupted=has_its_pod is False,
+                is_cut_off=any(each.is_cut_off for each in own),
+                own_failure=self._own_failures.get(name, ""),
                 obstacle="" if has_run else self._obstacles.get(name, ""),
             )
             if has_its_pod is not None
@@ -239,16 +260,17 @@ class Jobs:
         query = {"labelSelector": f"{JOB_LABEL}={name}"}
         return await Informer(self._api, self._pods_path, schema.Pod, view, query).fetch()
 
-    async def _has_a_pod(self, name: str, phase: str) -> bool:
-        """A Job also ends when someone deletes its pod, which says nothing about the node."""
+    async def _endings(self, name: str, phase: str) -> list[str]:
+        """Each ended pod's own failure, if any. A Job also ends when someone deletes its pod."""
 
-        def view(raw: schema.Pod) -> bool:
-            return raw.status.phase == phase and not raw.metadata.deletion_timestamp
+        def view(raw: schema.Pod) -> str | None:
+            has_ended = raw.status.phase == phase and not raw.metadata.deletion_timestamp
+            return _own_failure(raw) if has_ended else None
 
         backoff = Backoff()
         while True:
             try:
-                return any(await self._list_pods(name, view))
+                return await self._list_pods(name, view)
             except ApiError as error:
                 await backoff.wait(error)
 

@@ -111,8 +111,9 @@ class Remediations:
     async def create(self, node: Node, mark: str, attempt: RepairAttempt) -> None:
         """Raises Conflict while an earlier one of ours is still there."""
         version, namespace = self._api_version, self._namespace
-        path = await path_of(self._api, version, attempt.template_kind, namespace, attempt.source)
-        spec = ((await self._api.get(path, schema.Loose)).spec.get("template") or {}).get("spec") or {}
+        spec = await _remediation_spec(self._api, version, attempt.template_kind, namespace, attempt.source)
+        if attempt.template not in ("", short_digest(spec)):
+            raise Refused(f"the template {attempt.source} has changed since its roll last read it")
         notes = {
             f"{MEDIK8S}/node-name": node.name,
             f"{MEDIK8S}/template-name": attempt.source,
@@ -144,6 +145,11 @@ async def path_of(api: Api, api_version: str, kind: str, namespace: str, name: s
         if served["kind"] == kind and "/" not in served["name"]:
             return resource_path(api_version, served["name"], namespace, name)
     raise NotFound(f"{api_version} has no kind {kind}")
+
+
+async def _remediation_spec(api: Api, api_version: str, kind: str, namespace: str, name: str) -> Json:
+    template = await api.get(await path_of(api, api_version, kind, namespace, name), schema.Loose)
+    return (template.spec.get("template") or {}).get("spec") or {}
 
 
 async def missing_sources(
@@ -191,13 +197,14 @@ async def missing_for_roll(api: Api, roll: Roll, namespace: str) -> list[str]:
 
 
 async def templates_of(api: Api, roll: Roll, namespace: str) -> tuple[str, ...]:
-    """By step, the digest of its CronJob's jobTemplate."""
-    return tuple(
-        [
-            short_digest(await job_template(api, namespace, each.cron_job)) if each.cron_job else ""
-            for each in roll.spec.steps
-        ]
-    )
+    """By step, the digest of what its Job or its remediation is made from."""
+
+    async def source(step: RepairStep) -> Json:
+        if each := step.template:
+            return await _remediation_spec(api, each.api_version, each.kind, each.namespace, each.name)
+        return await job_template(api, namespace, step.source)
+
+    return tuple([short_digest(await source(step)) for step in roll.spec.steps])
 
 
 async def _cron_job_problem(api: Api, namespace: str, name: str) -> str:

@@ -197,12 +197,19 @@ class PodSpec(Part, frozen=True):
     workload_ref: Part | None = None
 
 
+class Terminated(Part, frozen=True):
+    exit_code: int = 0
+    reason: str = ""
+
+
 class ContainerState(Part, frozen=True):
     waiting: Condition = Condition()
+    terminated: Terminated = Terminated()
 
 
 class ContainerStatus(Part, frozen=True):
     name: str = ""
+    container_id: str = field(default="", name="containerID")
     state: ContainerState = ContainerState()
     resources: Resources = Resources()
     allocated_resources: Strings | None = None

@@ -17,6 +17,7 @@ START_SECONDS = "sandbox.draino/start-seconds"
 STOP_SECONDS = "sandbox.draino/stop-seconds"
 RUN_SECONDS = "sandbox.draino/run-seconds"
 EXIT_CODE = "sandbox.draino/exit-code"
+KILLED = 137
 _RETRY_SECONDS = 0.2
 
 
@@ -151,11 +152,14 @@ def _next_status(chore: _Chore) -> Json:
         return {"phase": "Running", "startTime": now, "conditions": ready}
     if chore.kind == STOP_SECONDS:
         is_killed = _seconds(metadata, STOP_SECONDS) > metadata["deletionGracePeriodSeconds"]
-        failed = is_killed or chore.pod["status"]["phase"] == "Pending"
+        code = KILLED if is_killed or chore.pod["status"]["phase"] == "Pending" else 0
     else:
-        failed = metadata["annotations"].get(EXIT_CODE, "0") != "0"
+        text = metadata["annotations"].get(EXIT_CODE, "0")
+        code = int(text) % 256 if text.isdecimal() else 1
+    ended = {"state": {"terminated": {"exitCode": code}}}
     return {
-        "phase": "Failed" if failed else "Succeeded",
+        "phase": "Failed" if code else "Succeeded",
+        "containerStatuses": [ended | {"name": each["name"]} for each in chore.pod["spec"]["containers"]],
         "conditions": conditions("False", "ContainersReady", "Ready"),
     }
 

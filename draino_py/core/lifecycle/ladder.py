@@ -33,6 +33,12 @@ class Work:
     has_pod: bool = True
     # Its pod has reached the node that it is for, and nothing says why it should not start there.
     is_delivered: bool = False
+    # `has_run` follows only from what has happened to the node.
+    is_presumed: bool = False
+    # A reboot ended its pod, which will never say so.
+    is_cut_off: bool = False
+    # How its pod failed, if no reboot can have been the cause.
+    own_failure: str = ""
     # Someone deleted the Job's pod, so its end is no result.
     is_interrupted: bool = False
     # Why it cannot be made, or its pod cannot start, and whether the API server has said no.
@@ -126,8 +132,20 @@ def as_far_as_known(work: Work, attempt: RepairAttempt, node: Node, now: datetim
     """A pod that reboots its node may never report. If it never starts there, the machine is at fault."""
     is_over = now >= attempt.deadline or work.succeeded is not None or work.is_lost
     if work.is_delivered and (is_over or node.is_down or (attempt.reboots and has_rebooted(node, attempt))):
-        return replace(work, has_run=True)
+        return replace(work, has_run=True, is_presumed=not work.has_run)
     return work
+
+
+def with_an_unseen_reboot(attempt: RepairAttempt, work: Work, node: Node) -> RepairAttempt:
+    """Something else may have rebooted the node. The pod will tell, by its end or by another reboot."""
+    if _is_unproved(attempt, work) and has_rebooted(node, attempt) and not attempt.rebooted_unseen:
+        return attempt.replace(boot_id=node.boot_id, rebooted_unseen=True)
+    return attempt
+
+
+def _is_unproved(attempt: RepairAttempt, work: Work) -> bool:
+    """A fault that heals shows that a repair has run. Only its pod shows that of a roll's step."""
+    return attempt.planned and _dies_with_the_node(attempt) and work.is_presumed
 
 
 def obstacle_to(work: Work, now: datetime) -> str:
@@ -148,6 +166,10 @@ def why_not_tried(attempt: RepairAttempt, work: Work, now: datetime) -> str:
 
 def has_worked(attempt: RepairAttempt, work: Work, node: Node) -> bool:
     """Whether it has done its part. The fault may still be there."""
+    if _is_unproved(attempt, work):
+        return False
+    if attempt.rebooted_unseen and (work.is_cut_off or work.succeeded is not None):
+        return node.has_status("Ready", "True")
     # A fault that heals, or a reboot, can show that it worked, if a remediator is silent or a Job is gone.
     is_silent = work.is_lost or (attempt.template_kind and not work.is_processing)
     has_finished = work.succeeded or (is_silent and _node_can_tell(attempt)) or _dies_with_the_node(attempt)
@@ -160,7 +182,14 @@ def how_it_ended(
     """For one that was tried. None while it goes on."""
     if work.succeeded is False and not _dies_with_the_node(attempt):
         return Ending.FAILED, work.message
-    if work.is_lost and not _node_can_tell(attempt):
+    if work.own_failure and attempt.planned:
+        return Ending.FAILED, work.own_failure
+    is_overdue = has_rebooted(node, attempt) or now >= attempt.deadline  # It must not reboot without end.
+    if _is_unproved(attempt, work) and attempt.rebooted_unseen and is_overdue:
+        return Ending.FAILED, "the node rebooted, but the step's pod was never seen to start"
+    has_stayed_up = not (node.is_down or has_rebooted(node, attempt))
+    was_cut_short = attempt.planned and _dies_with_the_node(attempt) and has_stayed_up and not work.succeeded
+    if work.is_lost and (was_cut_short or not _node_can_tell(attempt)):
         return Ending.FAILED, "it was deleted after it had started"
     is_done = has_worked(attempt, work, node)
     if is_done and (unhealed is None or attempt.kind is not Kind.STEP):

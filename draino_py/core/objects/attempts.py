@@ -63,6 +63,8 @@ class RepairAttempt(Stored, frozen=True):
     created: bool = False
     # Why its Job is to be deleted, unless its pod turns out to have started.
     withdrawal: str = ""
+    # Its node rebooted before its pod was seen to start. `boot_id` is the boot that followed.
+    rebooted_unseen: bool = False
     # It had taken its node down when it timed out, so a new boot is its doing.
     left_it_down: bool = False
     result: Ending | None = None

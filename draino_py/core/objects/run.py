@@ -32,8 +32,8 @@ class Soak(Stored, frozen=True):
     # None for a canary of 0.2.0.
     uptime: Uptime | None = None
     is_over: bool = False
-    # A cordoned node gets no pods, and so shows nothing. Its soak begins again at its uncordon.
-    is_cordoned: bool = False
+    # Why the node can show nothing just now. Its soak begins again afterwards.
+    halted: str = ""
 
 
 class RunNode(Stored, frozen=True):
@@ -73,6 +73,10 @@ class RunNode(Stored, frozen=True):
         if self.soak and not self.turn:
             raise ValueError("a soak needs a turn")
 
+    @property
+    def is_canary(self) -> bool:
+        return bool(self.turn and self.turn.canary)
+
     def logged(self, entry: LogEntry) -> "RunNode":
         """The first entry always stays, as it has the first failure."""
         return self.replace(log=(*self.log[:1], *(*self.log[1:], entry)[1 - MOST_LOG_ENTRIES :]))
@@ -105,7 +109,11 @@ class RunSpec(Stored, frozen=True):
 
     @property
     def name(self) -> str:
-        return f"{self.roll[:240].rstrip('.-')}-{self.number}"
+        return f"{run_prefix(self.roll)}-{self.number}"
+
+
+def run_prefix(roll: str) -> str:
+    return roll[:240].rstrip(".-")
 
 
 @dataclass(frozen=True, slots=True)

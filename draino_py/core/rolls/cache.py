@@ -221,9 +221,10 @@ class RollCache:
     def _follow_deletion(self, run: Run, uid: str, last_seen: Case | None) -> None:
         row = run.rows.get(uid)
         if row and row.result is Result.JOINED and not run.spec.completed_at:
-            if last_seen and last_seen.node.is_down:
-                self._blame_the_replaced_canaries(run, row.name)
-            row = row if len(run.joined) <= MOST_JOINED else None
+            if last_seen and _is_broken(last_seen) and _tries_new_nodes(run):
+                row = results.as_a_failed_canary(row, run.spec, self.now)
+            elif len(run.joined) > MOST_JOINED:
+                row = None
         elif row and run.spec.standing and row.result is Result.WAITING and not (row.turn or row.log):
             row = None  # Or a roll that waits long would list every node that an autoscaler made.
         elif row and last_seen and _has_died_too_soon(row, last_seen, run):
@@ -235,15 +236,6 @@ class RollCache:
             has_turn = bool(last_seen and run.turn_of(last_seen.node))
             row = results.deleted(row, last_seen, has_turn, is_first, self.now)
         self.put(run, uid, row, None)
-
-    def _blame_the_replaced_canaries(self, run: Run, name: str) -> None:
-        why = f"it is a canary, and the new node {name} was deleted while it was not ready"
-        for lost in [run.rows[uid] for uid in run.awaited]:
-            if lost.turn and lost.turn.canary:
-                row = results.failed(lost, why, self.now).replace(
-                    result=Result.DELETED, needs_successor=False
-                )
-                self.put(run, lost.uid, row, None)
 
     def put(self, run: Run, uid: str, row: RunNode | None, node: Node | None) -> None:
         run.put(row) if row else run.drop(uid)
@@ -290,14 +282,28 @@ class RollCache:
                 return
 
 
+def _is_broken(case: Case) -> bool:
+    return case.node.is_down or bool(case.diagnosis.faults)
+
+
+def _tries_new_nodes(run: Run) -> bool:
+    """Whether the roll replaces its nodes, has canaries, and has yet to take any other node."""
+    roll = run.roll
+    if not roll or roll.spec.until.returns or not any(each.has_canaries for each in roll.stages):
+        return False
+    return not _is_past_its_canaries(run) or any(run.rows[uid].is_canary for uid in run.awaited | run.soaking)
+
+
+def _is_past_its_canaries(run: Run) -> bool:
+    others = (each for each in run.rows.values() if each.turn and not each.is_canary)
+    return any(each.begun or each.result is Result.DONE for each in others)
+
+
 def _has_died_too_soon(row: RunNode, last_seen: Case, run: Run) -> bool:
     """Whether a canary was deleted while it was broken, before any other node had the steps."""
-    if not (row.soak and row.soak.is_over and (last_seen.node.is_down or last_seen.diagnosis.faults)):
+    if not (row.soak and row.soak.is_over and _is_broken(last_seen)):
         return False
-    others = (each for each in run.rows.values() if each.turn and not each.turn.canary)
-    return bool(run.members and run.members.waiting) and not any(
-        each.begun or each.result is Result.DONE for each in others
-    )
+    return bool(run.members and run.members.waiting) and not _is_past_its_canaries(run)
 
 
 def _was_reclaimed(row: RunNode) -> bool:

@@ -52,7 +52,7 @@ class Permits:
             and not self._cache.damaged
         ):
             return Wait(CHECKING, f"roll {turn.roll} is beginning its run")
-        return Wait(ROLL_GONE, f"roll {turn.roll} is no longer in this turn's run")
+        return Wait(ROLL_GONE, f"this turn is from an earlier run of roll {turn.roll}")
 
     def of_run(self, run: Run) -> Permit:
         if run.name not in self._permits:

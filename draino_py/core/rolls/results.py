@@ -4,12 +4,13 @@ from datetime import datetime, timedelta
 
 from draino_py.core.lifecycle.case import Case
 from draino_py.core.lifecycle.gates.pods import OF_PODS
+from draino_py.core.lifecycle.handlers.turn import why_not_soaking
 from draino_py.core.lifecycle.health import describe_faults
 from draino_py.core.lifecycle.turns import result_of
 from draino_py.core.objects.attempts import Kind
 from draino_py.core.objects.node import Node
 from draino_py.core.objects.record import Phase
-from draino_py.core.objects.run import LogEntry, RunNode, Soak
+from draino_py.core.objects.run import LogEntry, RunNode, RunSpec, Soak
 from draino_py.core.objects.turn import Result, RollRequest, TurnResult
 from draino_py.core.rolls.members import Members
 from draino_py.core.text import plain, some
@@ -120,9 +121,8 @@ def with_soak(row: RunNode, case: Case, members: Members | None, now: datetime) 
     # 0.2.0 kept no evidence, so a soak that ended under it stands.
     if (why := _why_unhealthy(case, row.soak)) and not (is_time_up and row.soak.uptime is None):
         return failed(row, f"it is a canary, and in its soak {why}", now)
-    if has_a_length and row.soak.uptime and (case.node.unschedulable or row.soak.is_cordoned):
-        since = row.soak.since if case.node.unschedulable else now
-        return row.replace(soak=row.soak.replace(since=since, is_cordoned=case.node.unschedulable))
+    if has_a_length and row.soak.uptime and ((halt := why_not_soaking(case)) or row.soak.halted):
+        return row.replace(soak=row.soak.replace(since=row.soak.since if halt else now, halted=halt))
     if is_time_up and (why or not case.diagnosis.fires_at):
         return row.replace(soak=row.soak.replace(is_over=True))
     return row
@@ -163,6 +163,13 @@ def deleted(
     if (has_turn and _had_a_step(last_seen)) if last_seen else row.begun:
         return failed(row, "it was deleted during its turn", now).replace(result=Result.DELETED)
     return row.replace(result=Result.DELETED, note="it was deleted before any step", begun=False)
+
+
+def as_a_failed_canary(row: RunNode, run: RunSpec, now: datetime) -> RunNode:
+    """For a new node that was deleted before it could take a canary's place."""
+    turn = TurnResult(Result.FAILED, run.revision, run.started_at, canary=True)
+    why = "it is a new node, and it was deleted while it was broken"
+    return failed(row.replace(turn=turn, deleted_at=now), why, now)
 
 
 def _had_a_step(case: Case) -> bool:

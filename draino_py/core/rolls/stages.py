@@ -82,21 +82,13 @@ def _is_empty(stage: StageMembers, usage: Usage) -> bool:
 
 
 def _source_of(stage: StageMembers, usage: Usage) -> StageMembers:
-    """Whose nodes it takes. With none of its own, it borrows a canary, unless another's soaks as long."""
-
-    def stands_in(other: StageMembers) -> bool:
-        """Not for a stage that has lost its canary, as the other may prove nothing about its pool."""
-        return not stage.done and other.stage.has_canaries and other.stage.soak >= stage.stage.soak
-
+    """Whose nodes it takes. A canary stage with no node of its own borrows the next that needs a turn."""
     if not stage.stage.has_canaries or stage.queues or stage.canaries:
-        return stage
-    if any(each.canaries and stands_in(each) for each in usage.members.stages.values()):
         return stage
     for name in (name for name, its, _ in usage.under_way() if its is stage):
         node = usage.fleet.index.nodes.get(name)
         return usage.members.stages_for(node)[-1] if node and name not in stage.selected else stage
-    later = next((each for each in _later(stage, usage) if each.queues), stage)
-    return stage if stands_in(later) else later
+    return next((each for each in _later(stage, usage) if each.queues), stage)
 
 
 def _why_empty(stage: StageMembers, usage: Usage) -> str:
@@ -148,8 +140,9 @@ def _why_not_over(stage: StageMembers, usage: Usage) -> Wait | None:
 def _why_soaking(uids: set[str], usage: Usage) -> Wait | None:
     if not (rows := [usage.run.rows[uid] for uid in sorted(uids)]):
         return None
-    if name := next((row.name for row in rows if row.soak and row.soak.is_cordoned), None):
-        return Wait(STAGE, f"the canary {name} is cordoned, and its soak begins again when it is uncordoned")
+    for row in rows:
+        if row.soak and row.soak.halted:
+            return Wait(STAGE, f"{row.name} is a canary, and {row.soak.halted}")
     last = max(rows, key=lambda row: soak_ends(row, usage.members))
     assert last.turn
     name = usage.members.stage_named(last.turn.stage, is_canary=True).stage.name

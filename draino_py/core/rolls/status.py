@@ -9,6 +9,7 @@ from draino_py.core.lifecycle.gates import stops
 from draino_py.core.lifecycle.plan import NodeStatus
 from draino_py.core.lifecycle.waits import CHECKING, REASONS, Wait
 from draino_py.core.objects.node_roll import NodeNote, NodeRoll, RollCondition, RollStatus
+from draino_py.core.objects.run import run_prefix
 from draino_py.core.objects.turn import Result
 from draino_py.core.policy.node_roll import Roll
 from draino_py.core.rolls import succession
@@ -44,7 +45,9 @@ def unusable(resource: NodeRoll, reason: str, problem: str, now: datetime) -> Ro
 
 
 def damaged_run(roll: Roll, cache: RollCache) -> str:
-    return next((name for name in sorted(cache.damaged) if name.rpartition("-")[0] == roll.name[:240]), "")
+    return next(
+        (name for name in sorted(cache.damaged) if name.rpartition("-")[0] == run_prefix(roll.name)), ""
+    )
 
 
 def without_a_run(roll: Roll, resource: NodeRoll, cache: RollCache) -> RollStatus:

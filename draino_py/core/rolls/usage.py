@@ -61,7 +61,7 @@ class Usage:
     def is_canary(self, row: RunNode) -> bool:
         if row.turn and row.turn.canary is None:
             return self.members.stage_named(row.turn.stage, is_canary=False).stage.has_canaries
-        return bool(row.turn and row.turn.canary)
+        return row.is_canary
 
     @property
     def is_stopped(self) -> bool:

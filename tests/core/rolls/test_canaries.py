@@ -234,3 +234,27 @@ def test_a_deleted_canary_is_replaced_though_another_stages_soaked_as_long():
     world.delete("b")
     assert play(world) == ["c:old"]
     assert play(world, PAST_THE_SOAK) == ["d:old"]
+
+
+def test_a_cancelled_canary_is_replaced_though_another_stages_soaked_as_long():
+    world = fleet("abcd", staging="b")
+    assert apply(world, stages=[CANARY, staging()]) == ["a:old"]
+    assert play(world, PAST_THE_SOAK, fails=True) == ["b:old"]
+    world.rolls.cancel("b")
+    assert play(world) == ["c:old"]
+    assert play(world, PAST_THE_SOAK) == ["d:old"]
+
+
+def test_a_broken_new_node_that_is_deleted_before_the_canary_stops_the_roll():
+    world = fleet("ab")
+    apply(world, steps=None, until="Replaced", stages=[CANARY], stopAfterFailures=3)
+    world.create("bad")
+    world.set_condition("bad", "Ready", "False")
+    play(world)
+    world.delete("bad")
+    play(world)
+    assert state(world) == "NodeFailed"
+    assert "stopped at bad: it is a new node" in world.rolls.waits_for("roll")
+    world.rolls.retry_roll("roll")
+    play(world)
+    assert state(world) == "Rolling"

@@ -52,7 +52,7 @@ def node(cluster, repairs):
 
 @pytest.mark.main_scenario
 def test_a_node_is_emptied_rebooted_checked_and_returned(cluster, draino, repairs, node, plugin):
-    add_cron_job(cluster, "reboot", exit_code="1")  # As under a real kubelet.
+    add_cron_job(cluster, "reboot", exit_code="137")  # As under a real kubelet.
     add_cron_job(cluster, "verify", "never")
     add_pod(cluster, "bare", node, owner=None)
     repairs("metal", **steps(REBOOT, CYCLE), **VERIFY)

@@ -4,8 +4,10 @@ from datetime import timedelta
 
 import pytest
 
+from draino_py.sandbox import builders
 from draino_py.sandbox.waiting import wait_for
 from tests.cli.plugin.running import started
+from tests.remediator import REMEDIATIONS, install_remediator, step
 from tests.story import (
     NEVER_STOPS,
     PATCH,
@@ -258,3 +260,51 @@ def test_a_node_that_asks_again_after_each_of_two_reboots_has_failed(cluster, dr
     wait_for(lambda: len(jobs(cluster)) > 2 or results(plugin) == {node: "failed"})
     assert given(cluster, "reboot") == [node, node]
     await_state(cluster, "NodeFailed")
+
+
+def test_a_canary_does_not_soak_while_its_policy_is_invalid(cluster, draino, repair_jobs, policies):
+    first, second = add_pool(cluster, 2)
+    add_cron_job(cluster, "patch")
+    policies("all", nodeSelector={}, triggers=[{"condition": "Sick", "message": "sick"}])
+    started(cluster, draino, "--policies")
+    roll_pool(cluster, steps=[PATCH], stages=canary("2h"))
+    await_roll(cluster, "Progressing", "soaks until")
+    policies("all", nodeSelector={}, triggers=[{"condition": "Sick", "message": "sick("}])
+    roll_pool(cluster, steps=[PATCH], stages=canary("1s"))
+    await_roll(cluster, "Progressing", f"{first} is a canary, and its soak begins again when the policy all")
+    policies("all", nodeSelector={}, triggers=[{"condition": "Sick", "message": "sick"}])
+    await_patched(cluster, second)
+
+
+def test_an_edit_of_a_steps_template_gets_a_canary_of_its_own(plane, cluster, draino, repair_jobs):
+    install_remediator(plane)
+    first, *others = add_pool(cluster, 3)
+    for node in others:
+        add_pod(cluster, f"on-{node}", node, annotations=NEVER_STOPS)
+    started(cluster, draino)
+    roll_pool(cluster, maxUnavailable=2, stages=[{"name": "canary", "count": 1}], steps=[step("first")])
+
+    def end(node, succeeded):
+        status = {"status": {"conditions": [builders.condition("Succeeded", succeeded)]}}
+        cluster.api.patch(f"{REMEDIATIONS}/{node}/status", status, "merge")
+
+    def remediated():
+        return {each["metadata"]["name"] for each in cluster.api.get(REMEDIATIONS)["items"]} - {first}
+
+    wait_for(lambda: cluster.api.find(f"{REMEDIATIONS}/{first}"))
+    end(first, "True")
+    wait_for(lambda: all(terminating(cluster, f"on-{node}") for node in others))
+    template = f"{REMEDIATIONS.removesuffix('s')}templates/first"
+    was = cluster.api.get(template)["spec"]
+    try:
+        cluster.api.patch(template, {"spec": {"template": {"spec": {"remediationStrategy": "bad"}}}}, "merge")
+        for node in others:
+            let_stop(cluster, f"on-{node}")
+        [tester] = wait_for(remediated, timeout=60)
+        end(tester, "False")
+        await_state(cluster, "NodeFailed")
+        let_roll_act(cluster)
+        assert remediated() == {tester}
+    finally:
+        cluster.api.patch(template, {"spec": was}, "merge")
+        cluster.api.delete(REMEDIATIONS)

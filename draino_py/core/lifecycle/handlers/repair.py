@@ -170,6 +170,8 @@ def at_work(case: Case, fleet: Fleet) -> Decision:
     if case.turn and attempt.kind is Kind.STEP and record.faults and not case.turn.turn.started:
         record = record.replace(turn=case.turn.turn.replace(started=True))
         return writes(case, Action.AMEND, turns.with_faults(record, node, record.faults, now))
+    if (noted := ladder.with_an_unseen_reboot(attempt, work, node)) != attempt:
+        return writes(case, Action.AMEND, record.with_attempt(noted))
     if _proves_it_off(case, record, attempt, work):
         if wait := stops.first_wait(stops.STOPS, case, fleet):
             return Decision(wait=wait)
@@ -184,7 +186,7 @@ def at_work(case: Case, fleet: Fleet) -> Decision:
     if ending := ladder.how_it_ended(attempt, work, node, None if is_interim else case.unhealed, now):
         ended = attempt.replace(result=ending[0], note=plain(ending[1], 300), ended_at=now)
         if attempt.planned and attempt.reboots and ending[0] is Ending.TIMED_OUT:
-            ended = ended.replace(left_it_down=node.is_down or has_worked)
+            ended = ended.replace(left_it_down=not work.is_presumed and (node.is_down or has_worked))
         return writes(case, Action.END_REPAIR, _with_ended(record, ended))
     is_healing = has_worked and case.unhealed and case.unhealed.reason is HEALING
     return Decision(wait=case.unhealed if is_healing else under_way)
@@ -217,9 +219,7 @@ def _create(case: Case, fleet: Fleet, record: Record, attempt: RepairAttempt, wo
         return Decision(wait=wait, tasks=tasks | Task.CREATE)
     if work.is_settled and work.exists is False:
         return _not_tried(case, record, wait.detail)
-    return Decision(
-        wait=_being_withdrawn(attempt, work.obstacle) if wait is NO_LONGER_DUE else wait, tasks=tasks
-    )
+    return Decision(wait=_being_withdrawn(attempt, "") if wait is NO_LONGER_DUE else wait, tasks=tasks)
 
 
 def _cannot_start(attempt: RepairAttempt, obstacle: str) -> Wait:

@@ -121,12 +121,19 @@ def soaking(case: Case, fleet: Fleet) -> Decision:
     if fleet.soaking is None:
         return Decision(wait=UNKNOWN.no)
     if until := fleet.soaking.get(case.node.name):
-        if case.node.unschedulable:
-            return Decision(
-                wait=Wait(ROLL, "it is a canary, and its soak begins again when it is uncordoned")
-            )
+        if why := why_not_soaking(case):
+            return Decision(wait=Wait(ROLL, f"it is a canary, and {why}"))
         return Decision(wait=Wait(SOAK, f"it is a canary, and soaks until {format_time(until)}", until))
     return writes(case, Action.RELEASE, None, "its soak is over")
+
+
+def why_not_soaking(case: Case) -> str:
+    """A cordoned node gets no pods, and an invalid policy may have lost its triggers."""
+    if case.node.unschedulable:
+        return "its soak begins again when it is uncordoned"
+    if case.policy.problem:
+        return f"its soak begins again when the policy {case.policy.name} is valid"
+    return ""
 
 
 def _await_capacity(case: Case, fleet: Fleet, record: Record, progress: Progress) -> Decision:
