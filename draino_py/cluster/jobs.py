@@ -32,6 +32,8 @@ JOB_LABEL = "job-name"
 DRY_RUN = {"dryRun": "All"}
 # A container that waits for one of these is on its way.
 STARTING = ("", "ContainerCreating", "PodInitializing")
+# Success, SIGKILL, SIGTERM, and what a runtime reports of a container that it has lost.
+EXIT_CODES_AT_A_REBOOT = (0, 137, 143, 255)
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,7 +76,7 @@ class JobPod:
     has_started: bool
     # Why it has not.
     obstacle: str
-    # A reboot came before the runtime had noted its container's start. Such a pod stays Pending for ever.
+    # It is Pending, but has a container. A reboot just after the container's start leaves it so for ever.
     is_cut_off: bool
 
 
@@ -114,11 +116,14 @@ def _pod_view(raw: schema.Pod) -> JobPod:
 
 
 def _own_failure(raw: schema.Pod) -> str:
-    """Says how a container failed, unless a reboot may have ended it. A signal gives a code from 128."""
-    for each in (*raw.status.init_container_statuses, *raw.status.container_statuses):
-        ending = each.state.terminated
-        if 0 < ending.exit_code < 128 or ending.reason in ("OOMKilled", "StartError"):
-            return f"its container {plain(each.name)} exited with code {ending.exit_code}"
+    """Says how the pod failed, unless a reboot may have ended it."""
+    containers = (*raw.status.init_container_statuses, *raw.status.container_statuses)
+    if raw.status.reason and not containers:
+        return f"the kubelet refused its pod ({plain(raw.status.reason, 100)})"
+    for each in containers:
+        code, reason = each.state.terminated.exit_code, each.state.terminated.reason
+        if code not in EXIT_CODES_AT_A_REBOOT or reason == "OOMKilled":
+            return plain(f"its container {each.name} exited with code {code} ({reason or 'Error'})", 300)
     return ""
 
 

@@ -217,6 +217,7 @@ class ContainerStatus(Part, frozen=True):
 
 class PodStatus(Status, frozen=True):
     phase: str = ""
+    reason: str = ""
     start_time: str | None = None
     container_statuses: tuple[ContainerStatus, ...] = ()
     init_container_statuses: tuple[ContainerStatus, ...] = ()

@@ -68,8 +68,8 @@ FAULTS = {
     ),
     "soak-is-skipped": Fault(
         "rolls/stages.py",
-        "def _why_soaking(",
-        "def _why_soaking(*_):\n    return None\ndef _unused(",
+        "def why_soaking(",
+        "def why_soaking(*_):\n    return None\ndef _unused(",
         "rule 2",
         11,
     ),

@@ -107,7 +107,7 @@ def is_same_action(one: RepairAttempt, other: RepairAttempt) -> bool:
     """`one` is about to start. Once `other` has its Job, its deadline has moved and no longer counts."""
     deadline = other.deadline if other.created else other.started_at + one.timeout
     same = {"started_at": other.started_at, "boot_id": other.boot_id, "created": other.created}
-    return one.replace(**same, deadline=deadline) == other
+    return one.replace(**same, deadline=deadline, rebooted_unseen=other.rebooted_unseen) == other
 
 
 def is_as_planned(node: Node, planned: Node) -> bool:
@@ -137,14 +137,17 @@ def as_far_as_known(work: Work, attempt: RepairAttempt, node: Node, now: datetim
 
 
 def with_an_unseen_reboot(attempt: RepairAttempt, work: Work, node: Node) -> RepairAttempt:
-    """Something else may have rebooted the node. The pod will tell, by its end or by another reboot."""
-    if _is_unproved(attempt, work) and has_rebooted(node, attempt) and not attempt.rebooted_unseen:
-        return attempt.replace(boot_id=node.boot_id, rebooted_unseen=True)
-    return attempt
+    """Notes a reboot that came before the step's pod was seen to start, as it may have another cause."""
+    if not attempt.rebooted_unseen:
+        is_unseen = _is_unproved(attempt, work) and has_rebooted(node, attempt)
+        return attempt.replace(boot_id=node.boot_id, rebooted_unseen=True) if is_unseen else attempt
+    is_running = work.has_pod and not (work.is_presumed or work.is_cut_off or work.is_lost)
+    # A pod that runs in the new boot has yet to reboot the node.
+    return attempt.replace(rebooted_unseen=False) if is_running and work.succeeded is None else attempt
 
 
 def _is_unproved(attempt: RepairAttempt, work: Work) -> bool:
-    """A fault that heals shows that a repair has run. Only its pod shows that of a roll's step."""
+    """True for a roll's step that reboots its own node, while nobody has seen its pod start."""
     return attempt.planned and _dies_with_the_node(attempt) and work.is_presumed
 
 
@@ -184,7 +187,8 @@ def how_it_ended(
         return Ending.FAILED, work.message
     if work.own_failure and attempt.planned:
         return Ending.FAILED, work.own_failure
-    is_overdue = has_rebooted(node, attempt) or now >= attempt.deadline  # It must not reboot without end.
+    # A second unseen reboot ends it, as the kubelet may be running the pod again at every boot.
+    is_overdue = has_rebooted(node, attempt) or now >= attempt.deadline
     if _is_unproved(attempt, work) and attempt.rebooted_unseen and is_overdue:
         return Ending.FAILED, "the node rebooted, but the step's pod was never seen to start"
     has_stayed_up = not (node.is_down or has_rebooted(node, attempt))

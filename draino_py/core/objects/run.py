@@ -57,6 +57,8 @@ class RunNode(Stored, frozen=True):
     needs_successor: bool = False
     # For a new node: the UID of the node whose place it took.
     replaces: str = ""
+    # For a new node: something began to remove it while it was healthy.
+    was_scaled_down: bool = False
     soak: Soak | None = None
     # Why its pods made the roll skip it, and since when they have asked for time.
     skipped: str = ""

@@ -208,6 +208,8 @@ class RollCache:
             row = results.with_soak(row, self._case(node), run.members, now)
         if row and roll and not turn and (is_open or row.result is Result.WAITING):
             row = admission.reviewed(row, roll, node, self.config.node_filter.matches(node.labels))
+        if row and roll and row.result is Result.JOINED and node.leaving and not roll.spec.until.returns:
+            row = row if _is_broken(self._case(node)) else row.replace(was_scaled_down=True)
         if row and roll and row.result is Result.DONE and not row.asked_at:
             since = node.asks_since(roll.spec.only_if)
             row = row.replace(asked_at=admission.dated(since, now)) if since else row
@@ -221,7 +223,7 @@ class RollCache:
     def _follow_deletion(self, run: Run, uid: str, last_seen: Case | None) -> None:
         row = run.rows.get(uid)
         if row and row.result is Result.JOINED and not run.spec.completed_at:
-            if last_seen and _is_broken(last_seen) and _tries_new_nodes(run):
+            if last_seen and _is_broken(last_seen) and _may_be_a_canary(row, last_seen.node, run):
                 row = results.as_a_failed_canary(row, run.spec, self.now)
             elif len(run.joined) > MOST_JOINED:
                 row = None
@@ -286,12 +288,17 @@ def _is_broken(case: Case) -> bool:
     return case.node.is_down or bool(case.diagnosis.faults)
 
 
-def _tries_new_nodes(run: Run) -> bool:
-    """Whether the roll replaces its nodes, has canaries, and has yet to take any other node."""
-    roll = run.roll
-    if not roll or roll.spec.until.returns or not any(each.has_canaries for each in roll.stages):
+def _may_be_a_canary(row: RunNode, node: Node, run: Run) -> bool:
+    """True for a new node that came after a canary's turn began, while the run still rests on that canary."""
+    if row.was_scaled_down or not run.roll or run.roll.spec.until.returns:
         return False
-    return not _is_past_its_canaries(run) or any(run.rows[uid].is_canary for uid in run.awaited | run.soaking)
+    is_past = _is_past_its_canaries(run)
+    return any(
+        each.turn.started_at.replace(microsecond=0) <= node.created
+        for uid, each in run.rows.items()
+        if each.turn and each.turn.canary and each.turn.started_at
+        if not is_past or each.needs_successor or uid in run.soaking
+    )
 
 
 def _is_past_its_canaries(run: Run) -> bool:

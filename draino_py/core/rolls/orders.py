@@ -61,10 +61,18 @@ def retried(case: Case, members: Members | None) -> Turn:
 
 
 def _with_present_templates(turn: Turn, members: Members) -> Turn:
-    """The steps that are done keep theirs, as the turn proves nothing of a change to those."""
+    """A step keeps its digest if it is done, or if the roll no longer lists it."""
+    if not members.templates:
+        return turn
+    present = dict(zip((each.source for each in members.roll.spec.steps), members.templates, strict=False))
+    sources = [each.source for each in turn.read().steps]
     if not turn.templates:
-        return turn.replace(templates=members.templates)
-    templates = (*turn.templates[: turn.steps_done], *members.templates[turn.steps_done :])
+        return turn.replace(templates=tuple(present.get(each, "") for each in sources))
+    own = dict(enumerate(turn.templates))
+    templates = tuple(
+        own.get(at, "") if at < turn.steps_done else present.get(each, own.get(at, ""))
+        for at, each in enumerate(sources)
+    )
     is_untried = turn.untried or (templates != turn.templates and not turn.canary)
     return turn.replace(templates=templates, untried=is_untried)
 
@@ -84,11 +92,11 @@ def edited(case: Case, members: Members) -> Write | None:
     if case.progress.spec.digest != members.roll.spec.digest:
         spec = {key: each for key, each in spec.items() if key not in ("until", "steps")}
         spec |= {key: old.spec[key] for key in ("until", "steps") if key in old.spec}
-        turn = old.replace(spec=spec, templates=())  # Its CronJobs are no longer read.
-    elif old.templates and (case.progress.is_over or case.progress.may_end or (attempt and attempt.created)):
-        turn = old.replace(spec=spec)
-    else:
-        turn = _with_present_templates(old.replace(spec=spec), members)
+    turn = old.replace(spec=spec)
+    if not (
+        old.templates and (case.progress.is_over or case.progress.may_end or (attempt and attempt.created))
+    ):
+        turn = _with_present_templates(turn, members)
     return None if turn == old else Write(Action.AMEND, case.node, case.record.replace(turn=turn))
 
 
@@ -119,12 +127,12 @@ def _stage_out_of_order(case: Case, usage: Usage) -> StageMembers | None:
     if usage.run.soaking.difference(*(each.canaries for each in members.stages.values())):
         return None
     for stage in (each for each in members.stages.values() if each.stage.has_canaries):
-        is_own = stage in members.stages_for(case.node)
-        taken = stage.places_taken(usage.run.soaking) if is_own else len(stage.canaries)
-        if others.count(stage) + taken < (stage.stage.count or 1):
+        if others.count(stage) + stage.places_taken(usage.run.soaking) < (stage.stage.count or 1):
             return stage
         if stage in others or stage.canaries & usage.run.soaking:
             return None
+        if stage.queues and not stage.stage.count:  # It has nodes left, and all of them are canaries.
+            return stage
     return members.stages_for(case.node)[-1]
 
 

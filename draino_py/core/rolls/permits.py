@@ -1,6 +1,7 @@
 """The first rule of a roll: nothing starts without a yes. Whatever is not known is a no."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 
 from draino_py.core.lifecycle.case import Case
@@ -14,7 +15,7 @@ from draino_py.core.rolls.cache import RollCache
 from draino_py.core.rolls.limits import EDIT_ROLL, ROLL_STOPPED, why_alerted, why_over_a_limit, why_stopped
 from draino_py.core.rolls.resources import NO_RUNS
 from draino_py.core.rolls.run import Run
-from draino_py.core.rolls.stages import next_nodes
+from draino_py.core.rolls.stages import next_nodes, why_soaking
 from draino_py.core.rolls.usage import Usage
 
 ROLL_PAUSED = Reason("roll-paused", "Its roll is paused", EDIT_ROLL, routine=True)
@@ -34,7 +35,13 @@ class Permits:
 
     def of(self, turn: Turn) -> Permit:
         usage = self._usages.get(turn.roll)
-        return self.of_run(usage.run) if usage and usage.run.owns(turn) else Permit(self._why_no_run(turn))
+        if not (usage and usage.run.owns(turn)):
+            return Permit(self._why_no_run(turn))
+        permit = self.of_run(usage.run)
+        # A soak may begin again, or be made longer, after the next node was cordoned.
+        if usage.run.soaking and turn.canary is False and not (turn.started or permit.no):
+            return replace(permit, no=why_soaking(usage.run.soaking, usage))
+        return permit
 
     def _why_no_run(self, turn: Turn) -> Wait:
         resources, roll = self._cache.resources, self._cache.rolls.get(turn.roll)

@@ -47,20 +47,19 @@ def next_nodes(usage: Usage) -> Next:
     if empty := next((each for each in usage.members.stages.values() if _is_empty(each, usage)), None):
         return Next(empty, wait=Wait(EMPTY_STAGE, _why_empty(empty, usage)))
     for stage in usage.members.stages.values():
-        found.stage, source = stage, _source_of(stage, usage)
+        found.stage = stage
         # A stage that was put before a canary's has not been cleared by it.
-        if (
-            source.queues
-            and not stage.stage.has_canaries
-            and (wait := _why_soaking(usage.run.soaking, usage))
-        ):
+        if stage.queues and not stage.stage.has_canaries and (wait := why_soaking(usage.run.soaking, usage)):
             found.wait = wait
             return found
-        for group in _groups(source, usage) if free_places(stage, usage, counts_idle=False) else ():
-            queues = (ready(names, stage) for names in source.queues[group].values())
-            found.queues = [chain([first], each) for each in queues if (first := next(each, None))]
-            if found.queues:
-                return found
+        for source in _sources_of(stage, usage):
+            for group in _groups(source, usage) if free_places(stage, usage, counts_idle=False) else ():
+                queues = (ready(names, stage) for names in source.queues[group].values())
+                found.queues = [chain([first], each) for each in queues if (first := next(each, None))]
+                if found.queues:
+                    return found
+            if not _may_be_left(source, source, usage):
+                break
         if wait := _why_not_over(stage, usage):
             found.wait = wait
             return found
@@ -81,14 +80,14 @@ def _is_empty(stage: StageMembers, usage: Usage) -> bool:
     return bool(usage.members.waiting) and all(its is not stage for _, its, _ in usage.under_way())
 
 
-def _source_of(stage: StageMembers, usage: Usage) -> StageMembers:
+def _sources_of(stage: StageMembers, usage: Usage) -> list[StageMembers]:
     """Whose nodes it takes. A canary stage with no node of its own borrows the next that needs a turn."""
     if not stage.stage.has_canaries or stage.queues or stage.canaries:
-        return stage
+        return [stage]
     for name in (name for name, its, _ in usage.under_way() if its is stage):
         node = usage.fleet.index.nodes.get(name)
-        return usage.members.stages_for(node)[-1] if node and name not in stage.selected else stage
-    return next((each for each in _later(stage, usage) if each.queues), stage)
+        return [usage.members.stages_for(node)[-1] if node and name not in stage.selected else stage]
+    return [each for each in _later(stage, usage) if each.queues] or [stage]
 
 
 def _why_empty(stage: StageMembers, usage: Usage) -> str:
@@ -133,11 +132,11 @@ def _why_not_over(stage: StageMembers, usage: Usage) -> Wait | None:
     if busy:
         return Wait(STAGE, f"the stage {name} waits for {some(sorted(busy), 5)}")
     is_watched = stage.stage.soak or (stage.stage.has_canaries and not usage.roll.spec.until.returns)
-    wait = _why_soaking(stage.canaries & run.soaking, usage)
+    wait = why_soaking(stage.canaries & run.soaking, usage)
     return wait or (_why_not_trusted(stage, usage) if is_watched else None)
 
 
-def _why_soaking(uids: set[str], usage: Usage) -> Wait | None:
+def why_soaking(uids: set[str], usage: Usage) -> Wait | None:
     if not (rows := [usage.run.rows[uid] for uid in sorted(uids)]):
         return None
     for row in rows:

@@ -3,9 +3,12 @@
 from dataclasses import replace
 from datetime import timedelta
 
+import pytest
+
 from draino_py.core.policy.repair import RepairStep
 from tests.core.builders import BROKEN
 from tests.core.rolls.patching import CANARY, PAST_THE_SOAK, apply, fleet, play, state, steps
+from tests.simulator import rolls
 from tests.simulator.effects import finish
 from tests.simulator.settings import ASKS
 
@@ -258,3 +261,60 @@ def test_a_broken_new_node_that_is_deleted_before_the_canary_stops_the_roll():
     world.rolls.retry_roll("roll")
     play(world)
     assert state(world) == "Rolling"
+
+
+@pytest.mark.parametrize("paused", [True, False])
+def test_a_new_node_that_is_scaled_down_or_came_before_any_turn_stops_nothing(paused):
+    world = fleet("ab")
+    apply(world, steps=None, until="Replaced", stages=[CANARY], paused=paused)
+    world.create("new")
+    world.edit("new", leaving="" if paused else "it has the taint ToBeDeletedByClusterAutoscaler")
+    play(world)
+    world.set_condition("new", "Ready", "Unknown")
+    play(world)
+    world.delete("new")
+    play(world)
+    assert state(world) == ("Paused" if paused else "Rolling")
+
+
+def test_a_cron_job_that_is_edited_together_with_the_steps_gets_a_canary(monkeypatch):
+    templates, real = {"roll": ("first", "second")}, rolls.Resources
+    monkeypatch.setattr(rolls, "Resources", lambda *a, **k: replace(real(*a, **k), templates=dict(templates)))
+    world = fleet("abc")
+    apply(world, steps=steps("one", "two"), stages=[CANARY])
+    world.pass_time(PAST_THE_SOAK)
+    world.settle(timedelta(seconds=1))
+    world.jobs.ever[-1].has_run = True
+    templates["roll"] = ("first", "edited", "third")
+    apply(world, steps=steps("one", "two", "three"), stages=[CANARY])
+    edited = [job.name for job in world.jobs.ever if job.attempt.template == "edited"]
+    assert edited == ["b", "c"]
+    assert all(world.nodes[name].results["roll"].canary for name in edited)
+
+
+def test_nodes_that_were_left_cordoned_each_soak_until_the_canary_stage_has_had_its_own():
+    world = fleet("abcde", staging="e")
+    assert apply(world, fails=True, maxUnavailable=3, nodeNames=list("abc")) == ["a:old", "b:old", "c:old"]
+    assert apply(world, revision="2", stages=[staging()]) == ["a:old"]
+    assert [play(world, PAST_THE_SOAK) for _ in range(3)] == [["b:old"], ["c:old", "e:old"], ["d:old"]]
+
+
+def test_a_canary_is_not_borrowed_from_a_stage_that_may_be_left_behind():
+    world = fleet("az", staging="a")
+    world.create("pooled", labels={"env": "pool"})
+    world.annotate("pooled", "draino/hold", "true")
+    for name in ("pooled", "z"):
+        world.set_condition(name, ASKS, "True")
+    pool = {"name": "pool", "nodeSelector": {"matchLabels": {"env": "pool"}}, "allowUnfinished": 1}
+    step = {"name": "old", "cronJob": "old", "reboots": True}
+    assert apply(world, onlyIf=[{"condition": ASKS}], steps=[step], stages=[staging(), pool]) == ["z:old"]
+
+
+def test_a_longer_soak_holds_a_turn_that_has_had_no_step():
+    world = fleet("ab")
+    apply(world, stages=[CANARY])
+    world.pass_time(PAST_THE_SOAK)
+    world.run()
+    assert world.nodes["b"].unschedulable
+    assert apply(world, stages=[CANARY | {"soak": "24h"}]) == []
+    assert not world.nodes["b"].unschedulable

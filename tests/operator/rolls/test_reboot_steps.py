@@ -10,9 +10,13 @@ from tests.story import (
     REPAIR_PODS,
     add_cron_job,
     add_pool,
+    await_finished_jobs,
     await_roll,
     await_state,
     catch_up,
+    cordoned,
+    jobs,
+    let_finish,
     reboot,
     record,
     roll_pool,
@@ -45,6 +49,8 @@ def pending(cluster, node):
     catch_up(cluster)
     reboot(cluster, node)
     wait_for(lambda: record(cluster, node)["attempts"][-1].get("rebootedUnseen"))
+    catch_up(cluster)
+    assert not record(cluster, node)["attempts"][-1].get("withdrawal")
     return path
 
 
@@ -72,11 +78,25 @@ def test_a_pod_that_is_deleted_before_the_reboot_fails_the_step(cluster, node):
 
 def test_a_pod_that_starts_after_another_reboot_must_reboot_the_node_itself(cluster, node, pending):
     cluster.api.patch(pending, {"metadata": {"annotations": {START: "0"}}})
-    pod_path(cluster, "Running")
+    wait_for(lambda: not record(cluster, node)["attempts"][-1].get("rebootedUnseen"))
+    let_finish(cluster, "reboot")
+    await_finished_jobs(cluster, 1)
     catch_up(cluster)
     assert tried(cluster, node) == [("reboot", None)]
     reboot(cluster, node)
     await_state(cluster, "Done")
+
+
+def test_a_pod_that_the_kubelet_refuses_fails_the_step(cluster, pending):
+    cluster.api.patch(f"{pending}/status", {"status": {"phase": "Failed", "reason": "OutOfpods"}})
+    await_roll(cluster, "Failed", "the kubelet refused its pod (OutOfpods)")
+
+
+def test_a_pause_withdraws_a_pod_that_waits_for_its_node_to_be_back(cluster, node, pending):
+    cluster.set_condition(node, "Ready", "False")
+    roll_pool(cluster, steps=[REBOOT], paused=True)
+    wait_for(lambda: not jobs(cluster) and not tried(cluster, node))
+    assert cordoned(cluster, node)
 
 
 def test_a_pod_that_never_starts_fails_the_step_at_the_second_reboot(cluster, node, pending):

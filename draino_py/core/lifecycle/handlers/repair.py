@@ -14,6 +14,7 @@ from draino_py.core.lifecycle.handlers import drain
 from draino_py.core.lifecycle.handlers.release import release
 from draino_py.core.lifecycle.health import HEALING
 from draino_py.core.lifecycle.ladder import Work
+from draino_py.core.lifecycle.permits import ROLL_UNKNOWN
 from draino_py.core.lifecycle.plan import Decision, Task, writes
 from draino_py.core.lifecycle.waits import (
     CHECK_FAILED,
@@ -171,7 +172,10 @@ def at_work(case: Case, fleet: Fleet) -> Decision:
         record = record.replace(turn=case.turn.turn.replace(started=True))
         return writes(case, Action.AMEND, turns.with_faults(record, node, record.faults, now))
     if (noted := ladder.with_an_unseen_reboot(attempt, work, node)) != attempt:
-        return writes(case, Action.AMEND, record.with_attempt(noted))
+        return writes(case, Action.AMEND, _as_started(record.with_attempt(noted)))
+    if attempt.planned and work.is_presumed and work.exists and (wait := _why_paused(case, fleet)):
+        # The kubelet would start its pod when the node is back.
+        return _withdraw(case, _as_started(record), work, wait.detail)
     if _proves_it_off(case, record, attempt, work):
         if wait := stops.first_wait(stops.STOPS, case, fleet):
             return Decision(wait=wait)
@@ -190,6 +194,18 @@ def at_work(case: Case, fleet: Fleet) -> Decision:
         return writes(case, Action.END_REPAIR, _with_ended(record, ended))
     is_healing = has_worked and case.unhealed and case.unhealed.reason is HEALING
     return Decision(wait=case.unhealed if is_healing else under_way)
+
+
+def _as_started(record: Record) -> Record:
+    """For a step that may have run unseen. The node then no longer returns unchecked."""
+    is_a_step = record.running and record.running.kind is Kind.STEP
+    return record.replace(turn=record.turn.replace(started=True)) if record.turn and is_a_step else record
+
+
+def _why_paused(case: Case, fleet: Fleet) -> Wait | None:
+    """A closed window is left out, as a step that began just before it closed would be repeated."""
+    no = fleet.permit(case.turn.turn).no if case.turn else None
+    return stops.paused(case, fleet) or (None if no and no.reason in (CHECKING, ROLL_UNKNOWN) else no)
 
 
 def _with_ended(record: Record, attempt: RepairAttempt) -> Record:
@@ -235,7 +251,7 @@ def _withdraw(case: Case, record: Record, work: Work, why: str) -> Decision:
 
 
 def _withdrawing(case: Case, record: Record, attempt: RepairAttempt, work: Work) -> Decision:
-    if work.has_run:
+    if work.has_run and not (attempt.planned and work.is_presumed):
         return writes(case, Action.AMEND, record.with_attempt(attempt.replace(withdrawal="")))
     if not work.exists:
         return _not_tried(case, record, attempt.withdrawal)
