@@ -131,7 +131,8 @@ def has_rebooted(node: Node, attempt: RepairAttempt) -> bool:
 def as_far_as_known(work: Work, attempt: RepairAttempt, node: Node, now: datetime) -> Work:
     """A pod that reboots its node may never report. If it never starts there, the machine is at fault."""
     is_over = now >= attempt.deadline or work.succeeded is not None or work.is_lost
-    if work.is_delivered and (is_over or node.is_down or (attempt.reboots and has_rebooted(node, attempt))):
+    was_rebooted = attempt.rebooted_unseen or (attempt.reboots and has_rebooted(node, attempt))
+    if work.is_delivered and (is_over or node.is_down or was_rebooted):
         return replace(work, has_run=True, is_presumed=not work.has_run)
     return work
 
