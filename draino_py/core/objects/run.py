@@ -55,6 +55,8 @@ class RunNode(Stored, frozen=True):
     deleted_at: Time | None = None
     # It is meant to be deleted, and no new node has taken its place yet.
     needs_successor: bool = False
+    # With `needs_successor`: its last step has not been seen to start, so its successor proves nothing.
+    lacks_a_step: bool = False
     # For a new node: the UID of the node whose place it took.
     replaces: str = ""
     # For a new node: something began to remove it while it was healthy.

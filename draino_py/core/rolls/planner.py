@@ -15,6 +15,7 @@ from draino_py.core.lifecycle.plan import Plan
 from draino_py.core.lifecycle.planner import Planner
 from draino_py.core.lifecycle.waits import CHECKING
 from draino_py.core.lifecycle.writes import Action, Write
+from draino_py.core.objects.attempts import Kind
 from draino_py.core.objects.node_roll import RollStatus
 from draino_py.core.objects.old_roll import OldRoll
 from draino_py.core.policy.node_roll import Roll
@@ -145,12 +146,22 @@ class RollPlanner:
                     self.planner.write(write, case)
                 elif case.progress.turn.untried and not self.permits.of_run(usage.run).no:
                     self._write_its_stage(orders.admitted(case, usage), case)
+                self._note_its_last_step(case, usage)
                 if case.turn and case.turn.may_end and (hold := self.fleet.hold(case)) and not hold.is_brief:
                     usage.idle.add(case.node.name)
                 continue
             is_due = case.node.name in usage.members.waiting and case.node.name not in usage.turns()
             if is_due and orders.is_left_cordoned(case) and not self.permits.of_run(usage.run).no:
                 self._write_its_stage(orders.taken_over(case, usage), case)
+
+    def _note_its_last_step(self, case: Case, usage: Usage) -> None:
+        """A step that deletes its node never ends, so its start is all that can be known."""
+        row, step = usage.row(case.node.name), case.record.running if case.record else None
+        if not (row.lacks_a_step and case.turn and len(case.turn.steps) == 1 and step and step.created):
+            return
+        work = self.fleet.work(case.node, step)
+        if step.kind is Kind.STEP and work.exists and work.has_run and not work.is_presumed:
+            usage.learnt.append(row.replace(lacks_a_step=False))
 
     def _write_its_stage(self, write: Write | None, case: Case) -> None:
         """It counts at once, so that no two nodes get one canary's place."""

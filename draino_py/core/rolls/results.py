@@ -18,6 +18,8 @@ from draino_py.core.values.times import doubling
 
 # After a drain that failed, so that a node's pods are not moved again and again.
 FIRST_BACKOFF, LONGEST_BACKOFF = timedelta(minutes=10), timedelta(days=1)
+# The digest of a turn that proves nothing of the roll's steps.
+NO_PATCH = "none"
 CANCELLED = "a person cancelled its turn"
 
 
@@ -66,10 +68,13 @@ def with_turn(row: RunNode, case: Case, now: datetime) -> RunNode:
     assert case.node.turn
     progress, turn, phase = case.progress, case.node.turn, case.record.phase
     is_next = phase is Phase.DRAINED or not progress.steps
-    is_stored = row.begun and row.turn and row.turn.canary == turn.canary
+    is_stored = row.begun and row.turn and (row.turn.canary, row.turn.digest) == (turn.canary, turn.digest)
     if (turn.started or is_next) and phase is not Phase.PREPARING and not is_stored:
         snapshot = result_of(turn, case.node, Result.WAITING, "", now).replace(ended_at=None)
         row = row.replace(turn=snapshot, begun=True, needs_successor=not progress.spec.until.returns)
+        row = row.replace(lacks_a_step=row.needs_successor)
+    if row.needs_successor and (turn.failure or not progress.steps):
+        row = row.replace(lacks_a_step=bool(progress.steps))
     if turn.failure and turn.failed_at and turn.failed_at != row.failed_at:
         row = failed(row, turn.failure, turn.failed_at)
     return row
@@ -158,8 +163,10 @@ def deleted(
     if row.result is not Result.WAITING:
         return row.replace(deleted_at=now, needs_successor=False) if row.stops or row.begun else row
     row = row.replace(deleted_at=now)
-    if row.needs_successor:
+    has_steps_left = has_turn and last_seen and last_seen.progress and len(last_seen.progress.steps) > 1
+    if row.needs_successor and not has_steps_left:
         return row.replace(result=Result.DELETED, note="no new node has taken its place")
+    row = row.replace(needs_successor=False)
     if (has_turn and _had_a_step(last_seen)) if last_seen else row.begun:
         return failed(row, "it was deleted during its turn", now).replace(result=Result.DELETED)
     return row.replace(result=Result.DELETED, note="it was deleted before any step", begun=False)
@@ -188,6 +195,7 @@ def replaced(row: RunNode, new: RunNode, node: Node, now: datetime) -> tuple[Run
     assert row.turn
     turn = row.turn.replace(result=Result.DONE, ended_at=now, after=node.versions)
     soak = Soak(now, node.uptime) if turn.canary else None
+    turn = turn.replace(digest=NO_PATCH) if row.lacks_a_step else turn
     return (
         row.replace(needs_successor=False, begun=False, note=f"{node.name} has taken its place"),
         new.replace(

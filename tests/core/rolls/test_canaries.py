@@ -318,3 +318,30 @@ def test_a_longer_soak_holds_a_turn_that_has_had_no_step():
     assert world.nodes["b"].unschedulable
     assert apply(world, stages=[CANARY | {"soak": "24h"}]) == []
     assert not world.nodes["b"].unschedulable
+
+
+def replaced_during_its_first_step(names, has_run):
+    world = fleet("abc")
+    spec = {"nodeSelector": {}, "until": "Replaced", "maxUnavailable": 3, "stages": [CANARY]}
+    world.rolls.apply("roll", spec | {"steps": steps(*names)})
+    world.settle(timedelta(seconds=1))
+    world.jobs.ever[0].has_run = has_run
+    world.reconcile()
+    world.delete("a")
+    world.create("new")
+    world.set_condition("new", "Ready", "True")
+    world.settle(timedelta(seconds=1))
+    world.pass_time(PAST_THE_SOAK if has_run else 1)
+    world.settle(timedelta(seconds=1))
+    return world
+
+
+@pytest.mark.parametrize(("has_run", "canaries"), [(True, {"b": False, "c": False}), (False, {"b": True})])
+def test_a_successor_counts_as_the_canary_only_if_the_last_step_had_started(has_run, canaries):
+    world = replaced_during_its_first_step(["delete"], has_run)
+    assert {name: node.turn.canary for name, node in world.nodes.items() if node.turn} == canaries
+
+
+def test_a_node_that_is_replaced_with_steps_left_has_failed():
+    world = replaced_during_its_first_step(["save", "delete"], has_run=True)
+    assert "stopped at a: it was deleted during its turn" in world.rolls.waits_for("roll")
