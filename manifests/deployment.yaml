@@ -29,6 +29,7 @@ spec:
         runAsUser: 100
         runAsGroup: 101
         seccompProfile: {type: RuntimeDefault}
+      nodeSelector: {kubernetes.io/os: linux}
       containers:
         - name: draino
           image: draino-py:0.3.0

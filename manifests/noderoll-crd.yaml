@@ -7,7 +7,7 @@ metadata:
     helm.sh/resource-policy: keep
     argocd.argoproj.io/sync-options: Prune=false,Delete=false
     kustomize.toolkit.fluxcd.io/prune: disabled
-    draino.dev/schema: afa8a626c736f706
+    draino.dev/schema: d6883a94fc39c7cd
 spec:
   group: draino.dev
   scope: Cluster
@@ -95,6 +95,17 @@ spec:
                       x-kubernetes-validations:
                       - rule: (self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) > 0)
                         message: In and NotIn need values, and the other operators take none
+                      - rule: 'size(dyn(self)) == ((has(self.key) ? 1 : 0) + ((has(self.operator) ? 1 : 0) + (has(self.values)
+                          ? 1 : 0)))'
+                        message: it has an unknown field; `kubectl draino plan -f FILE` names it, and the fields
+                          here are key, operator, values
+                      x-kubernetes-preserve-unknown-fields: true
+                x-kubernetes-preserve-unknown-fields: true
+                x-kubernetes-validations:
+                - rule: 'size(dyn(self)) == ((has(self.matchLabels) ? 1 : 0) + (has(self.matchExpressions) ? 1 :
+                    0))'
+                  message: it has an unknown field; `kubectl draino plan -f FILE` names it, and the fields here
+                    are matchLabels, matchExpressions
               revision:
                 description: Change it to roll the nodes again.
                 type: string
@@ -185,6 +196,12 @@ spec:
                     message: set exactly one of condition, taint and label
                   - rule: has(self.condition) || !(has(self.status) || has(self.reason) || has(self.message))
                     message: status, reason and message go only with a condition
+                  - rule: 'size(dyn(self)) == ((((has(self.name) ? 1 : 0) + (has(self.condition) ? 1 : 0)) + ((has(self.status)
+                      ? 1 : 0) + (has(self.reason) ? 1 : 0))) + (((has(self.message) ? 1 : 0) + (has(self.taint)
+                      ? 1 : 0)) + ((has(self.label) ? 1 : 0) + (has(self.__for__) ? 1 : 0))))'
+                    message: it has an unknown field; `kubectl draino plan -f FILE` names it, and the fields here
+                      are name, condition, status, reason, message, taint, label, for
+                  x-kubernetes-preserve-unknown-fields: true
                 x-kubernetes-validations:
                 - rule: self.all(a, !has(a.name) || self.exists_one(b, has(b.name) && b.name == a.name))
                   message: give each trigger a name of its own
@@ -213,8 +230,17 @@ spec:
                 - rule: self.matches('^(0|(([0-9]+([.][0-9]*)?|[.][0-9]+)(ns|us|ms|s|m|h))+)$')
                   message: write a duration such as 90s, 10m or 1h30m; the largest unit is h
               waitForWorkloads:
-                description: 'How long a node that is back waits for the workloads that it evicted to be ready.
-                  Default: 10m.'
+                description: 'A node that is back keeps its slot until the workloads that it evicted are ready.
+                  After this long they hold the whole roll, and alert. With 0s nothing waits for them. Default:
+                  10m.'
+                type: string
+                maxLength: 100
+                x-kubernetes-validations:
+                - rule: self.matches('^(0|(([0-9]+([.][0-9]*)?|[.][0-9]+)(ns|us|ms|s|m|h))+)$')
+                  message: write a duration such as 90s, 10m or 1h30m; the largest unit is h
+              waitForSystemPods:
+                description: 'After its last step, a node has failed if its static pods and DaemonSets are not ready
+                  in this time. With 0s nothing waits for them. Default: 10m.'
                 type: string
                 maxLength: 100
                 x-kubernetes-validations:
@@ -304,6 +330,12 @@ spec:
                       - kind
                       - namespace
                       - name
+                      x-kubernetes-preserve-unknown-fields: true
+                      x-kubernetes-validations:
+                      - rule: 'size(dyn(self)) == (((has(self.apiVersion) ? 1 : 0) + (has(self.kind) ? 1 : 0)) +
+                          ((has(self.__namespace__) ? 1 : 0) + (has(self.name) ? 1 : 0)))'
+                        message: it has an unknown field; `kubectl draino plan -f FILE` names it, and the fields
+                          here are apiVersion, kind, namespace, name
                   required:
                   - name
                   x-kubernetes-validations:
@@ -312,6 +344,12 @@ spec:
                   - rule: '!has(self.runOn) || self.runOn != ''Node'' || !(has(self.template) || has(self.fences)
                       && self.fences)'
                     message: 'a template, and a step that fences, cannot have runOn: Node'
+                  - rule: 'size(dyn(self)) == (((has(self.name) ? 1 : 0) + ((has(self.cronJob) ? 1 : 0) + (has(self.runOn)
+                      ? 1 : 0))) + (((has(self.reboots) ? 1 : 0) + (has(self.fences) ? 1 : 0)) + ((has(self.timeout)
+                      ? 1 : 0) + (has(self.template) ? 1 : 0))))'
+                    message: it has an unknown field; `kubectl draino plan -f FILE` names it, and the fields here
+                      are name, cronJob, runOn, reboots, fences, timeout, template
+                  x-kubernetes-preserve-unknown-fields: true
                 x-kubernetes-validations:
                 - rule: self.all(a, !has(a.name) || self.exists_one(b, has(b.name) && b.name == a.name))
                   message: give each step a name of its own
@@ -335,6 +373,11 @@ spec:
                       message: write a duration such as 90s, 10m or 1h30m; the largest unit is h
                 required:
                 - cronJob
+                x-kubernetes-preserve-unknown-fields: true
+                x-kubernetes-validations:
+                - rule: 'size(dyn(self)) == ((has(self.cronJob) ? 1 : 0) + (has(self.timeout) ? 1 : 0))'
+                  message: it has an unknown field; `kubectl draino plan -f FILE` names it, and the fields here
+                    are cronJob, timeout
               beforeDrain:
                 description: A Job that must pass before the node is cordoned. A failure means not yet.
                 type: object
@@ -355,6 +398,11 @@ spec:
                       message: write a duration such as 90s, 10m or 1h30m; the largest unit is h
                 required:
                 - cronJob
+                x-kubernetes-preserve-unknown-fields: true
+                x-kubernetes-validations:
+                - rule: 'size(dyn(self)) == ((has(self.cronJob) ? 1 : 0) + (has(self.timeout) ? 1 : 0))'
+                  message: it has an unknown field; `kubectl draino plan -f FILE` names it, and the fields here
+                    are cronJob, timeout
               afterReturn:
                 description: A Job that must pass after the node is uncordoned. A failure fails the node.
                 type: object
@@ -375,6 +423,11 @@ spec:
                       message: write a duration such as 90s, 10m or 1h30m; the largest unit is h
                 required:
                 - cronJob
+                x-kubernetes-preserve-unknown-fields: true
+                x-kubernetes-validations:
+                - rule: 'size(dyn(self)) == ((has(self.cronJob) ? 1 : 0) + (has(self.timeout) ? 1 : 0))'
+                  message: it has an unknown field; `kubectl draino plan -f FILE` names it, and the fields here
+                    are cronJob, timeout
               waitForAlerts:
                 description: No turn begins while a firing alert has all the labels of one item.
                 type: array
@@ -478,6 +531,17 @@ spec:
                             - rule: (self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values)
                                 > 0)
                               message: In and NotIn need values, and the other operators take none
+                            - rule: 'size(dyn(self)) == ((has(self.key) ? 1 : 0) + ((has(self.operator) ? 1 : 0)
+                                + (has(self.values) ? 1 : 0)))'
+                              message: it has an unknown field; `kubectl draino plan -f FILE` names it, and the
+                                fields here are key, operator, values
+                            x-kubernetes-preserve-unknown-fields: true
+                      x-kubernetes-preserve-unknown-fields: true
+                      x-kubernetes-validations:
+                      - rule: 'size(dyn(self)) == ((has(self.matchLabels) ? 1 : 0) + (has(self.matchExpressions)
+                          ? 1 : 0))'
+                        message: it has an unknown field; `kubectl draino plan -f FILE` names it, and the fields
+                          here are matchLabels, matchExpressions
                     pauseAfterReturn:
                       description: In place of the roll's.
                       type: string
@@ -505,6 +569,11 @@ spec:
                             message: write a duration such as 90s, 10m or 1h30m; the largest unit is h
                       required:
                       - cronJob
+                      x-kubernetes-preserve-unknown-fields: true
+                      x-kubernetes-validations:
+                      - rule: 'size(dyn(self)) == ((has(self.cronJob) ? 1 : 0) + (has(self.timeout) ? 1 : 0))'
+                        message: it has an unknown field; `kubectl draino plan -f FILE` names it, and the fields
+                          here are cronJob, timeout
                     afterReturn:
                       description: In place of the roll's.
                       type: object
@@ -525,11 +594,24 @@ spec:
                             message: write a duration such as 90s, 10m or 1h30m; the largest unit is h
                       required:
                       - cronJob
+                      x-kubernetes-preserve-unknown-fields: true
+                      x-kubernetes-validations:
+                      - rule: 'size(dyn(self)) == ((has(self.cronJob) ? 1 : 0) + (has(self.timeout) ? 1 : 0))'
+                        message: it has an unknown field; `kubectl draino plan -f FILE` names it, and the fields
+                          here are cronJob, timeout
                   required:
                   - name
                   x-kubernetes-validations:
                   - rule: '!has(self.allowUnfinished) || !(has(self.count) || has(self.soak))'
                     message: no canary is left behind, so drop allowUnfinished, or count and soak
+                  - rule: 'size(dyn(self)) == ((((has(self.name) ? 1 : 0) + (has(self.count) ? 1 : 0)) + ((has(self.maxUnavailable)
+                      ? 1 : 0) + ((has(self.soak) ? 1 : 0) + (has(self.oneAtATime) ? 1 : 0)))) + (((has(self.allowUnfinished)
+                      ? 1 : 0) + (has(self.nodeSelector) ? 1 : 0)) + ((has(self.pauseAfterReturn) ? 1 : 0) + ((has(self.beforeDrain)
+                      ? 1 : 0) + (has(self.afterReturn) ? 1 : 0)))))'
+                    message: it has an unknown field; `kubectl draino plan -f FILE` names it, and the fields here
+                      are name, count, maxUnavailable, soak, oneAtATime, allowUnfinished, nodeSelector, pauseAfterReturn,
+                      beforeDrain, afterReturn
+                  x-kubernetes-preserve-unknown-fields: true
                 x-kubernetes-validations:
                 - rule: self.all(a, !has(a.name) || self.exists_one(b, has(b.name) && b.name == a.name))
                   message: give each stage a name of its own
@@ -541,6 +623,15 @@ spec:
               message: 'steps run only with until: Repaired or Replaced'
             - rule: '!has(self.steps) || self.steps.all(each, !has(each.fences) || !each.fences)'
               message: only a fault's step can fence
+            - rule: 'size(dyn(self)) == (((((has(self.nodeSelector) ? 1 : 0) + (has(self.revision) ? 1 : 0)) + ((has(self.nodeNames)
+                ? 1 : 0) + (has(self.maxUnavailable) ? 1 : 0))) + (((has(self.stopAfterFailures) ? 1 : 0) + (has(self.paused)
+                ? 1 : 0)) + ((has(self.onlyIf) ? 1 : 0) + ((has(self.until) ? 1 : 0) + (has(self.windows) ? 1 :
+                0))))) + ((((has(self.pauseAfterReturn) ? 1 : 0) + (has(self.waitForWorkloads) ? 1 : 0)) + ((has(self.waitForSystemPods)
+                ? 1 : 0) + ((has(self.maxPodDelay) ? 1 : 0) + (has(self.steps) ? 1 : 0)))) + (((has(self.verify)
+                ? 1 : 0) + (has(self.beforeDrain) ? 1 : 0)) + ((has(self.afterReturn) ? 1 : 0) + ((has(self.waitForAlerts)
+                ? 1 : 0) + (has(self.stages) ? 1 : 0))))))'
+              message: it has an unknown field; `kubectl draino plan -f FILE` names it
+            x-kubernetes-preserve-unknown-fields: true
           status:
             description: How far it is.
             type: object
@@ -568,6 +659,9 @@ spec:
               stage:
                 description: The stage that is under way.
                 type: string
+              paused:
+                description: Whether the operator obeys spec.paused, or the annotation draino/pause.
+                type: boolean
               progress:
                 description: Done, of the total.
                 type: string
@@ -654,7 +748,7 @@ spec:
                       type: string
                       format: date-time
               conditions:
-                description: Progressing, Complete and Failed; and for Flux, Reconciling, Ready and Stalled.
+                description: Progressing, Complete and Failed; and for Helm and Flux, Ready and Stalled.
                 type: array
                 items:
                   type: object
@@ -676,6 +770,12 @@ spec:
               observedGeneration: -1
         required:
         - spec
+        x-kubernetes-preserve-unknown-fields: true
+        x-kubernetes-validations:
+        - rule: 'size(dyn(self)) == (((has(self.apiVersion) ? 1 : 0) + (has(self.kind) ? 1 : 0)) + ((has(self.metadata)
+            ? 1 : 0) + ((has(self.spec) ? 1 : 0) + (has(self.status) ? 1 : 0))))'
+          message: it has an unknown field; `kubectl draino plan -f FILE` names it, and the fields here are apiVersion,
+            kind, metadata, spec, status
     subresources:
       status: {}
 ---
@@ -687,7 +787,7 @@ metadata:
     helm.sh/resource-policy: keep
     argocd.argoproj.io/sync-options: Prune=false,Delete=false
     kustomize.toolkit.fluxcd.io/prune: disabled
-    draino.dev/schema: 238cc76de90b6370
+    draino.dev/schema: 9bbd87ca02ebf25e
 spec:
   group: draino.dev
   scope: Cluster
@@ -748,6 +848,23 @@ spec:
                 type: integer
               templates:
                 description: By step, the digest of what its Jobs are made from.
+                type: array
+                items:
+                  type: string
+              jobSelectors:
+                description: The nodes on which its Jobs can run.
+                type: array
+                items:
+                  type: object
+                  properties:
+                    cronJob:
+                      type: string
+                    selectors:
+                      type: array
+                      items:
+                        type: string
+              newestUids:
+                description: The short UIDs of the youngest nodes, as it began.
                 type: array
                 items:
                   type: string

@@ -31,7 +31,7 @@ rules:
     resources: [nodes/status]
     verbs: [patch]
   - apiGroups: [apps]
-    resources: [daemonsets, statefulsets]
+    resources: [daemonsets, statefulsets, replicasets, deployments]
     verbs: [get]
   - apiGroups: [""]
     resources: [events]

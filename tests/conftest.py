@@ -22,6 +22,7 @@ from tests.story import (
     POLICIES,
     REPORTS,
     apply_policy,
+    await_policy_read,
     forbidden_requests,
     install_base,
     install_crd,
@@ -83,7 +84,13 @@ def running():
 
 
 @pytest.fixture
-def draino(cluster, plane, token, tmp_path, running):
+def operators():
+    """Those that were started with --policies, and talk to the API server without a proxy."""
+    return []
+
+
+@pytest.fixture
+def draino(cluster, plane, token, tmp_path, running, operators):
     """Starts an operator. Afterwards it checks that RBAC forbade nothing and that nothing crashed."""
     offset = plane.audit_offset()
     started, checks_rbac = [], True
@@ -99,6 +106,8 @@ def draino(cluster, plane, token, tmp_path, running):
             )
             process = OperatorProcess(args, kubeconfig, DEFAULTS | (env or {}), **options)
             started.append(running.enter_context(process))
+            if "--policies" in args and ready and not via:
+                operators.append(process)
             return process.wait_ready() if ready else process
 
         yield start
@@ -122,11 +131,17 @@ def grant(plane, running):
 
 
 @pytest.fixture
-def policies(plane, cluster, grant, running):
-    """The CRD and the role of --policies. Returns a function that applies a policy."""
+def policies(plane, cluster, grant, running, operators):
+    """The CRD and the role of --policies. Returns a function that puts a policy in force."""
     grant("policies")
     install_crd(plane, "policies")
-    yield partial(apply_policy, plane)
+
+    def apply(name, **spec):
+        apply_policy(plane, name, **spec)
+        for operator in operators:
+            await_policy_read(cluster, name, operator)
+
+    yield apply
     running.close()
     plane.api.delete(POLICIES)
 

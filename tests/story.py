@@ -425,6 +425,17 @@ def await_policy(cluster, name, ready="True", **counts):
     return wait_for(found, f"policy {name} to have Ready={ready} and {counts}")[0]["message"]
 
 
+def await_policy_read(cluster, name, operator):
+    """Returns once the policy's status is about its newest generation, or the operator has exited."""
+
+    def is_read():
+        stored = cluster.api.get(f"{POLICIES}/{name}")
+        is_current = stored.get("status", {}).get("observedGeneration") == stored["metadata"]["generation"]
+        return is_current or operator.returncode is not None
+
+    wait_for(is_read, f"the operator to read policy {name}")
+
+
 def set_reason(cluster, node, type, status, reason, message=""):
     changed = builders.condition(type, status, ago(hours=1), message) | {"reason": reason}
     cluster.api.patch(f"/api/v1/nodes/{node}/status", {"status": {"conditions": [changed]}})

@@ -3,11 +3,13 @@
 argparse cannot mix flags and operands, take `--switch=true` and read the environment as kingpin does.
 """
 
+import os
 import re
 import sys
 import textwrap
 from collections import deque
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, fields
 from typing import Any, TypeVar
 
@@ -198,11 +200,22 @@ def _value(flag: Flag, texts: Sequence[str]) -> object:
     return value
 
 
+@contextmanager
+def quiet_on_a_closed_pipe() -> Iterator[None]:
+    try:
+        yield
+        sys.stdout.flush()
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # The exit flushes again.
+        sys.exit(141)
+
+
 def parse_or_exit(program: str, parse: Callable[[], T]) -> T:
     try:
         return parse()
     except InfoRequested as info:
-        print(info)
+        with quiet_on_a_closed_pipe():
+            print(info)
         sys.exit(0)
     except UsageError as error:
         print(f"{program}: {error}", file=sys.stderr)

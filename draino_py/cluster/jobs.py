@@ -1,35 +1,33 @@
 """The Jobs of repair steps and checks."""
 
 import asyncio
-import math
-from collections.abc import Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import datetime
+from functools import partial
 from operator import attrgetter
 from typing import TypeVar
 
 from draino_py.cluster import schema
 from draino_py.cluster.client.api import Api, resource_path
 from draino_py.cluster.client.backoff import Backoff
-from draino_py.cluster.client.errors import ApiError, Conflict, NotFound, Refused
+from draino_py.cluster.client.errors import ApiError, Conflict, NotFound
 from draino_py.cluster.client.informer import Informer
 from draino_py.cluster.client.responses import Json
+from draino_py.cluster.job_templates import job_with_an_admitted_pod
 from draino_py.cluster.pods import UNFINISHED, why_unschedulable
-from draino_py.core.lifecycle.ladder import Work, unique_name
+from draino_py.core.lifecycle.ladder import Work, has_rebooted, unique_name
 from draino_py.core.objects.attempts import Kind, RepairAttempt
 from draino_py.core.objects.node import Node
 from draino_py.core.objects.record import Record
-from draino_py.core.text import plain, short_digest
-from draino_py.core.values.keys import INSTANCE_LABEL, REPAIR_LABEL, STEP_LABEL, instance_mark
+from draino_py.core.text import plain
+from draino_py.core.values.keys import INSTANCE_LABEL, STEP_LABEL, instance_mark
 from draino_py.core.values.times import EARLIEST
 
-# Unless its template has a time of its own. It counts from the step's deadline.
-JOBS_STAY = timedelta(hours=24)
 MOST_REMEMBERED = 5000
 T = TypeVar("T")
 JOB_LABEL = "job-name"
-DRY_RUN = {"dryRun": "All"}
 # A container that waits for one of these is on its way.
 STARTING = ("", "ContainerCreating", "PodInitializing")
 # Success, SIGKILL, SIGTERM, and what a runtime reports of a container that it has lost.
@@ -78,6 +76,13 @@ class JobPod:
     obstacle: str
     # It is Pending, but has a container. A reboot just after the container's start leaves it so for ever.
     is_cut_off: bool
+
+
+@dataclass(frozen=True, slots=True, order=True)
+class PodEnding:
+    # How it failed, unless a reboot may have been the cause.
+    own_failure: str
+    succeeded: bool
 
 
 def _job_view(raw: schema.Job) -> Job:
@@ -147,24 +152,36 @@ class Jobs:
         self._has_run: dict[str, bool] = {}
         self._is_delivered: dict[str, bool] = {}
         self._has_its_pod: dict[str, bool | None] = {}
-        self._own_failures: dict[str, str] = {}
+        self._endings: dict[str, PodEnding] = {}
         # At its deadline a Job deletes its pod, and with it the reason why that never started.
         self._obstacles: dict[str, str] = {}
         # The Jobs that we have deleted, whatever the watch says.
         self._withdrawn: dict[str, None] = {}
-        self._to_confirm: asyncio.Queue[tuple[str, str]] = asyncio.Queue()
+        # By a Job's name and a boot: whether the server has said if its pod has ended.
+        self._looked_for: dict[str, bool] = {}
+        self._to_ask: asyncio.Queue[Callable[[], Awaitable[None]]] = asyncio.Queue()
 
     async def run(self) -> None:
-        self._has_run, self._is_delivered, self._has_its_pod = {}, {}, {}
+        self._has_run, self._is_delivered, self._has_its_pod, self._looked_for = {}, {}, {}, {}
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._jobs.run())
             tasks.create_task(self._pods.run())
             while True:
-                name, phase = await self._to_confirm.get()
-                endings = await self._endings(name, phase)
-                _remember(self._own_failures, name, max(endings, default=""))
-                self._has_its_pod[name] = bool(endings)
+                await (await self._to_ask.get())()
                 self._notify()
+
+    async def _confirm_its_end(self, name: str, phase: str) -> None:
+        endings = await self._list_endings(name, (phase,))
+        if endings:
+            _remember(self._endings, name, max(endings))
+        self._has_its_pod[name] = bool(endings)
+
+    async def _look_for_an_ended_pod(self, name: str, boot_id: str) -> None:
+        """The Job controller takes a second, and is away when the only control-plane node has rebooted."""
+        if endings := await self._list_endings(name, ("Succeeded", "Failed")):
+            _remember(self._has_run, name, True)
+            _remember(self._endings, name, max(endings))
+        self._looked_for[f"{name} {boot_id}"] = True
 
     def _see_pod(self, raw: schema.Pod) -> JobPod:
         """A pod can start and end between two plans."""
@@ -210,8 +227,15 @@ class Jobs:
         has_run = _remember(self._has_run, name, bool(before or is_running or has_ended))
         if job.final_phase and name not in self._has_its_pod:
             _remember(self._has_its_pod, name, None)
-            self._to_confirm.put_nowait((name, job.final_phase))
-        has_its_pod = self._has_its_pod.get(name, True)
+            self._to_ask.put_nowait(partial(self._confirm_its_end, name, job.final_phase))
+        may_have_ended = has_run or (attempt.reboots and has_rebooted(node, attempt))
+        if may_have_ended and attempt.kind is Kind.STEP and job.succeeded is None and not own:
+            if (key := f"{name} {node.boot_id}") not in self._looked_for:
+                _remember(self._looked_for, key, False)
+                self._to_ask.put_nowait(partial(self._look_for_an_ended_pod, name, node.boot_id))
+            if not self._looked_for[key]:
+                return Work(None)
+        has_its_pod, ending = self._has_its_pod.get(name, True), self._endings.get(name)
         return (
             Work(
                 True,
@@ -223,7 +247,8 @@ class Jobs:
                 is_delivered=self._is_delivered.get(name, False),
                 is_interrupted=has_its_pod is False,
                 is_cut_off=any(each.is_cut_off for each in own),
-                own_failure=self._own_failures.get(name, ""),
+                pod_succeeded=ending.succeeded if ending and not own else None,
+                own_failure=ending.own_failure if ending else "",
                 obstacle="" if has_run else self._obstacles.get(name, ""),
             )
             if has_its_pod is not None
@@ -265,12 +290,12 @@ class Jobs:
         query = {"labelSelector": f"{JOB_LABEL}={name}"}
         return await Informer(self._api, self._pods_path, schema.Pod, view, query).fetch()
 
-    async def _endings(self, name: str, phase: str) -> list[str]:
-        """Each ended pod's own failure, if any. A Job also ends when someone deletes its pod."""
+    async def _list_endings(self, name: str, phases: tuple[str, ...]) -> list[PodEnding]:
+        """A Job also ends when someone deletes its pod."""
 
-        def view(raw: schema.Pod) -> str | None:
-            has_ended = raw.status.phase == phase and not raw.metadata.deletion_timestamp
-            return _own_failure(raw) if has_ended else None
+        def view(raw: schema.Pod) -> PodEnding | None:
+            has_ended = raw.status.phase in phases and not raw.metadata.deletion_timestamp
+            return PodEnding(_own_failure(raw), raw.status.phase == "Succeeded") if has_ended else None
 
         backoff = Backoff()
         while True:
@@ -281,7 +306,7 @@ class Jobs:
 
     async def create(self, node: Node, name: str, attempt: RepairAttempt) -> None:
         job, own = (
-            await _job_with_an_admitted_pod(self._api, name, node.name, attempt),
+            await job_with_an_admitted_pod(self._api, name, node.name, attempt),
             own_metadata(node, self._owner),
         )
         job["metadata"] |= own | {"labels": job["metadata"]["labels"] | own["labels"]}
@@ -304,74 +329,3 @@ def own_metadata(node: Node, owner: str) -> Json:
     """By its owner, the garbage collector deletes it with the node, even while no operator runs."""
     reference = {"apiVersion": "v1", "kind": "Node", "name": node.name, "uid": node.uid}
     return {"labels": {INSTANCE_LABEL: instance_mark(owner)}, "ownerReferences": [reference]}
-
-
-async def try_job(api: Api, node: str, attempt: RepairAttempt) -> None:
-    """Raises what making the Job, or its pod, would. It makes neither."""
-    job = await _job_with_an_admitted_pod(api, "draino-dry-run", node, attempt)
-    await api.request("POST", resource_path("batch/v1", "jobs", attempt.namespace), job, query=DRY_RUN)
-
-
-async def job_template(api: Api, namespace: str, cron_job: str) -> Json:
-    path = resource_path("batch/v1", "cronjobs", namespace, cron_job)
-    template: Json = (await api.get(path, schema.Loose)).spec["jobTemplate"]
-    return template
-
-
-async def _job_with_an_admitted_pod(api: Api, name: str, node: str, attempt: RepairAttempt) -> Json:
-    """Pod Security and quotas judge only the pod, and its Job would sit out the timeout in silence."""
-    source = await job_template(api, attempt.namespace, attempt.source)
-    if attempt.template not in ("", short_digest(source)):
-        raise Refused(f"the CronJob {attempt.source} has changed since its roll last read it")
-    job = job_from(source, name, node, attempt)
-    template = job["spec"]["template"]
-    pod = template | {"metadata": template["metadata"] | {"name": name}}
-    await api.request("POST", resource_path("v1", "pods", attempt.namespace), pod, query=DRY_RUN)
-    return job
-
-
-def job_from(template: Json, name: str, node: str, attempt: RepairAttempt) -> Json:
-    """As `kubectl create job --from`, but the CronJob does not own it, or its history limit would."""
-    metadata, spec = template.get("metadata") or {}, template["spec"]
-    pod, seconds = spec["template"]["spec"], max(math.ceil(attempt.timeout.total_seconds()), 1)
-    for container in (*pod["containers"], *pod.get("initContainers", ())):
-        others = (each for each in container.get("env", ()) if each["name"] != "NODE_NAME")
-        container["env"] = [{"name": "NODE_NAME", "value": node}, *others]
-    if attempt.on_node:
-        # With nodeName, the kubelet would fail the pod if a device plugin has yet to register. The
-        # scheduler waits.
-        pod.pop("nodeName", None)
-        pod["tolerations"] = [{"operator": "Exists"}]
-        _require(pod, "matchFields", {"key": "metadata.name", "operator": "In", "values": [node]})
-    else:
-        # Karpenter adds no node for a pod that names one, by matchFields or by its hostname.
-        _require(pod, "matchExpressions", {"key": REPAIR_LABEL, "operator": "DoesNotExist"})
-    # A second pod would take the machine down again, or start without its roll's yes.
-    if attempt.reboots or attempt.fences or (attempt.planned and attempt.kind is Kind.STEP):
-        spec["completions"] = spec["parallelism"] = 1
-        spec["backoffLimit"], pod["restartPolicy"] = 0, "Never"
-        spec.pop("podFailurePolicy", None)
-    spec["activeDeadlineSeconds"] = min(spec.get("activeDeadlineSeconds", seconds), seconds)
-    # A drain of the node that the pod runs on waits for it, and reads from this for how long.
-    pod["activeDeadlineSeconds"] = min(pod.get("activeDeadlineSeconds", seconds), seconds, 2**31 - 1)
-    spec["ttlSecondsAfterFinished"] = min(
-        seconds + spec.get("ttlSecondsAfterFinished", round(JOBS_STAY.total_seconds())), 2**31 - 1
-    )
-    labels, notes = {STEP_LABEL: attempt.name}, {"draino/node": node}
-    spec["template"]["metadata"] = _with(spec["template"].get("metadata") or {}, labels, notes)
-    own = _with(metadata, labels, notes | {"cronjob.kubernetes.io/instantiate": "manual"})
-    return {"metadata": own | {"name": name}, "spec": spec}
-
-
-def _with(metadata: Json, labels: Json, annotations: Json) -> Json:
-    return {
-        "labels": metadata.get("labels", {}) | labels,
-        "annotations": metadata.get("annotations", {}) | annotations,
-    }
-
-
-def _require(pod: Json, kind: str, requirement: Json) -> None:
-    affinity = pod.setdefault("affinity", {}).setdefault("nodeAffinity", {})
-    required = affinity.setdefault("requiredDuringSchedulingIgnoredDuringExecution", {})
-    for term in required.setdefault("nodeSelectorTerms", [{}]):
-        term.setdefault(kind, []).append(requirement)

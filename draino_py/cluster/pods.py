@@ -1,10 +1,12 @@
 """Pods: the slim view that a drain reads, the sets that we watch, and evictions."""
 
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from datetime import datetime, timedelta
+from collections.abc import Collection, Mapping
+from datetime import timedelta
 from functools import lru_cache, partial
 from sys import intern
+
+from msgspec import structs
 
 from draino_py.cluster import schema
 from draino_py.cluster.client.api import Api, Page, resource_path
@@ -15,11 +17,19 @@ from draino_py.cluster.client.responses import BUDGET_CAUSE, OVERLAPPING_BUDGETS
 from draino_py.cluster.nodes import interned
 from draino_py.core.drain.asks import Ask
 from draino_py.core.drain.attempts import Answer, Result
-from draino_py.core.drain.pod_rules import DO_NOT_DISRUPT_ANNOTATION, READ_ANNOTATIONS, Left, Undecided, judge
+from draino_py.core.drain.pod_rules import (
+    DO_NOT_DISRUPT_ANNOTATION,
+    READ_ANNOTATIONS,
+    Left,
+    Undecided,
+    is_daemon,
+    is_mirror,
+    judge,
+)
 from draino_py.core.objects.pod import Controller, Pod
-from draino_py.core.objects.turn import Workload
 from draino_py.core.placement.occupancy import CORDON
 from draino_py.core.policy.settings import PodPolicy
+from draino_py.core.text import short_digest
 from draino_py.core.values.keys import EVICT_AFTER_ANNOTATION, STEP_LABEL
 from draino_py.core.values.times import EARLIEST, parse_time
 
@@ -99,6 +109,13 @@ def why_unschedulable(raw: schema.Pod) -> str:
     return intern(scheduled.message[:1000] or scheduled.reason) if scheduled.reason == "Unschedulable" else ""
 
 
+def _view_with_containers(raw: schema.Pod, protected_keys: Collection[str]) -> Pod:
+    if not (is_daemon(pod := pod_view(raw, protected_keys)) or is_mirror(pod)):
+        return pod
+    ids = [pod.uid, *(each.container_id for each in raw.status.container_statuses)]
+    return structs.replace(pod, containers=short_digest(ids))
+
+
 def pods_on(api: Api, node: str, rules: PodPolicy, *, cached_since: int | None) -> Informer[Pod]:
     """Only the server's cache has an index by node. Where it is too old, an older server reads every pod."""
     query = {"fieldSelector": f"spec.nodeName={node}"}
@@ -106,7 +123,7 @@ def pods_on(api: Api, node: str, rules: PodPolicy, *, cached_since: int | None) 
         api,
         PODS,
         schema.Pod,
-        partial(pod_view, protected_keys=rules.protected_keys),
+        partial(_view_with_containers, protected_keys=rules.protected_keys),
         query,
         cached_since=cached_since,
         scans=api.scans,
@@ -114,9 +131,14 @@ def pods_on(api: Api, node: str, rules: PodPolicy, *, cached_since: int | None) 
 
 
 async def pods_now_on(api: Api, node: str, rules: PodPolicy) -> list[Pod]:
-    """Up to date. Listing a namespace that has no pods is a cheap way to learn etcd's current version."""
-    empty = await api.get(resource_path("v1", "pods", "kube-node-lease"), Page)
-    return await pods_on(api, node, rules, cached_since=int(empty.metadata.resource_version)).fetch()
+    return await pods_on(api, node, rules, cached_since=await current_version(api)).fetch()
+
+
+async def current_version(api: Api) -> int:
+    """Listing a namespace that has no pods is a cheap way to learn etcd's current version."""
+    return int(
+        (await api.get(resource_path("v1", "pods", "kube-node-lease"), Page)).metadata.resource_version
+    )
 
 
 def unschedulable_pods(api: Api) -> Informer[bool]:
@@ -127,23 +149,6 @@ def unschedulable_pods(api: Api) -> Informer[bool]:
         ) or None
 
     return Informer(api, PODS, schema.Pod, view, {"fieldSelector": "spec.nodeName=,status.phase=Pending"})
-
-
-def unready_pods_of(api: Api, workloads: Sequence[Workload], since: datetime) -> Iterator[Informer[str]]:
-    """Those that were made since then, by name. Workloads that share a label's key share a watch."""
-    uids = {each.uid for each in workloads}
-
-    def view(raw: schema.Pod) -> str | None:
-        pod = pod_view(raw)
-        is_theirs = pod.controller and pod.controller.uid[:8] in uids and pod.created >= since
-        return str(pod) if is_theirs and not (pod.ready or pod.deletion_due) else None
-
-    for namespace, key in sorted({(each.namespace, each.key) for each in workloads}):
-        values = sorted({each.value for each in workloads if (each.namespace, each.key) == (namespace, key)})
-        query = {"fieldSelector": UNFINISHED} | (
-            {"labelSelector": f"{key} in ({','.join(values)})"} if key else {}
-        )
-        yield Informer(api, resource_path("v1", "pods", namespace), schema.Pod, view, query, cached_since=0)
 
 
 async def set_evict_after(api: Api, ask: Ask, moment: str | None) -> None:

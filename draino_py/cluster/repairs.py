@@ -4,21 +4,27 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import datetime
 from operator import attrgetter
 
+import msgspec
+
 from draino_py.cluster import schema
 from draino_py.cluster.client.api import Api, resource_path
 from draino_py.cluster.client.backoff import Backoff
 from draino_py.cluster.client.errors import ApiError, Conflict, Forbidden, NotFound, Refused
 from draino_py.cluster.client.informer import Informer
 from draino_py.cluster.client.responses import Json
-from draino_py.cluster.jobs import Made, job_template, own_metadata
+from draino_py.cluster.job_templates import job_template
+from draino_py.cluster.jobs import Made, own_metadata
+from draino_py.cluster.pod_needs import needs_view
 from draino_py.core.lifecycle.ladder import Work, unique_name
 from draino_py.core.objects.attempts import RepairAttempt
 from draino_py.core.objects.node import Node
 from draino_py.core.objects.record import Record
+from draino_py.core.objects.run import JobSelector
 from draino_py.core.policy.node_roll import Roll
 from draino_py.core.policy.repair import RepairStep, Verify
 from draino_py.core.text import plain, short_digest
-from draino_py.core.values.keys import INSTANCE_LABEL
+from draino_py.core.values.keys import INSTANCE_LABEL, OS_LABEL
+from draino_py.core.values.selectors import Selector
 from draino_py.core.values.times import EARLIEST, format_time
 
 ATTEMPT_ANNOTATION = "draino/attempt"
@@ -205,6 +211,22 @@ async def templates_of(api: Api, roll: Roll, namespace: str) -> tuple[str, ...]:
         return await job_template(api, namespace, step.source)
 
     return tuple([short_digest(await source(step)) for step in roll.spec.steps])
+
+
+async def job_selectors_of(api: Api, roll: Roll, namespace: str) -> tuple[JobSelector, ...]:
+    """Of the CronJobs that run on the node, those that ask something of it."""
+    verify = [roll.spec.verify.cron_job] if roll.spec.verify else []
+    found = []
+    for name in dict.fromkeys([*(each.source for each in roll.spec.steps if each.on_node), *verify]):
+        spec = (await job_template(api, namespace, name))["spec"]["template"]["spec"]
+        needs = needs_view(msgspec.convert({"metadata": {}, "spec": spec}, schema.Pod))
+        system = schema.exactly({OS_LABEL: spec["os"]["name"]} if "os" in spec else {})
+        terms = [each.labels.requirements for each in needs.node_terms] or [()]
+        selectors = tuple(
+            str(Selector((*needs.node_selector.requirements, *system, *each))) for each in terms
+        )
+        found += [JobSelector(name, selectors)] if all(selectors) else []
+    return tuple(found)
 
 
 async def _cron_job_problem(api: Api, namespace: str, name: str) -> str:

@@ -90,7 +90,7 @@ async def create_roll(api: Api, body: Json) -> NodeRoll:
     return _view(decode(await api.request("POST", roll_path(), body), schema.Loose))
 
 
-async def patch_roll(api: Api, roll: NodeRoll, spec: Json, annotations: Mapping[str, str]) -> NodeRoll:
+async def patch_roll(api: Api, roll: NodeRoll, spec: Json, annotations: Mapping[str, str | None]) -> NodeRoll:
     """A change to the spec raises Conflict if the roll has changed since it was read."""
     metadata = {"annotations": annotations} | (
         {"resourceVersion": roll.version} if spec else {"uid": roll.uid}

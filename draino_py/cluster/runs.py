@@ -24,9 +24,8 @@ def _view(whole_of: str, raw: schema.Loose) -> NodeRollRun:
     except msgspec.ValidationError:
         return NodeRollRun(raw.metadata.name, None, raw.metadata.resource_version)
     is_needed = not spec.closed or spec.roll == whole_of
-    return NodeRollRun(
-        raw.metadata.name, spec if is_needed else spec.replace(nodes=""), raw.metadata.resource_version
-    )
+    spec, metadata = spec if is_needed else spec.replace(nodes=""), raw.metadata
+    return NodeRollRun(metadata.name, spec, metadata.resource_version, metadata.creation_timestamp)
 
 
 def all_runs(api: Api, *, whole_of: str = "") -> Informer[NodeRollRun]:

@@ -97,9 +97,7 @@ class Operator:
             wakeup,
         )
         drainer = Drainer(api, self.metrics.count_eviction)
-        self._tasks = NodeTasks(
-            cache, drainer, self._reporter, pod_events, placeholders, wakeup, elector.renew_soon
-        )
+        self._tasks = NodeTasks(cache, drainer, self._reporter, pod_events, placeholders, wakeup, elector)
         handlers = NodeHandlers(cache, wakeup)
         self._node_watch = NodeWatch(connection.credentials, cache, handlers, connection.outage, wakeup)
         self._reconciler = Reconciler(

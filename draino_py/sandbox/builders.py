@@ -47,7 +47,7 @@ def node(
         "kind": "Node",
         "metadata": {
             "name": name,
-            "labels": {"kubernetes.io/hostname": name, **(labels or {})},
+            "labels": {"kubernetes.io/hostname": name, "kubernetes.io/os": "linux", **(labels or {})},
             "annotations": dict(annotations or {}),
         },
         "spec": {"taints": taints or []},

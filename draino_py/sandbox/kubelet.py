@@ -9,6 +9,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
+from uuid import uuid4
 
 from draino_py.sandbox.api import UNREACHABLE, Api, ApiFailure, Json
 from draino_py.sandbox.builders import timestamp
@@ -17,7 +18,8 @@ START_SECONDS = "sandbox.draino/start-seconds"
 STOP_SECONDS = "sandbox.draino/stop-seconds"
 RUN_SECONDS = "sandbox.draino/run-seconds"
 EXIT_CODE = "sandbox.draino/exit-code"
-KILLED = 137
+KILLED, LOST = 137, 255
+_REBOOT = "reboot"
 _RETRY_SECONDS = 0.2
 
 
@@ -38,6 +40,9 @@ class Kubelet:
         self._pods = f"/api/v1/namespaces/{namespace}/pods" if namespace else "/api/v1/pods"
         self._chores: dict[str, _Chore] = {}
         self._unreachable: set[str] = set()
+        self._boots: dict[str, str] = {}
+        # By UID, the running pods that a reboot restarts (static pods and DaemonSets') or ends.
+        self._hit_by_reboots: dict[str, Json] = {}
         self._changed = threading.Condition()
 
     def run(self) -> None:
@@ -91,6 +96,12 @@ class Kubelet:
             time.sleep(_RETRY_SECONDS)
 
     def _see_node(self, node: Json, deleted: bool) -> None:
+        name, boot = node["metadata"]["name"], node["status"].get("nodeInfo", {}).get("bootID", "")
+        if self._boots.get(name, boot) != boot:
+            for uid, pod in self._hit_by_reboots.items():
+                if pod["spec"]["nodeName"] == name:
+                    self._chores[uid] = _Chore(pod, _REBOOT, 0, 0)
+        self._boots[name] = boot
         conditions = node["status"].get("conditions", [])
         if not deleted and any(c["type"] == "Ready" and c["status"] == "Unknown" for c in conditions):
             self._unreachable.add(node["metadata"]["name"])
@@ -100,6 +111,13 @@ class Kubelet:
     def _see_pod(self, pod: Json, deleted: bool) -> None:
         metadata = pod["metadata"]
         earlier = self._chores.pop(metadata["uid"], None)
+        self._hit_by_reboots.pop(metadata["uid"], None)
+        is_running = pod["status"]["phase"] == "Running" and not (deleted or "deletionTimestamp" in metadata)
+        if is_running and (_is_a_system_pod(metadata) or pod["spec"]["restartPolicy"] == "Never"):
+            self._hit_by_reboots[metadata["uid"]] = pod
+            if earlier and earlier.kind == _REBOOT:
+                self._chores[metadata["uid"]] = _Chore(pod, _REBOOT, 0, 0)
+                return
         # With no grace period left, only a finalizer holds the pod, and that is not ours to remove.
         if "deletionTimestamp" in metadata:
             kind = STOP_SECONDS if metadata.get("deletionGracePeriodSeconds") else None
@@ -131,6 +149,11 @@ class Kubelet:
                 self._changed.notify()
 
 
+def _is_a_system_pod(metadata: Json) -> bool:
+    is_a_daemon = any(each["kind"] == "DaemonSet" for each in metadata.get("ownerReferences", ()))
+    return is_a_daemon or "kubernetes.io/config.mirror" in metadata.get("annotations", {})
+
+
 def _seconds(metadata: Json, annotation: str) -> float:
     text = metadata.get("annotations", {}).get(annotation, "0")
     try:
@@ -149,8 +172,17 @@ def _next_status(chore: _Chore) -> Json:
 
     if chore.kind == START_SECONDS:
         ready = conditions("True", "Initialized", "ContainersReady", "Ready", "PodScheduled")
-        return {"phase": "Running", "startTime": now, "conditions": ready}
-    if chore.kind == STOP_SECONDS:
+        started = {"phase": "Running", "startTime": now, "conditions": ready}
+        container = {
+            "name": chore.pod["spec"]["containers"][0]["name"],
+            "containerID": f"simulated://{uuid4()}",
+        }
+        return started | ({"containerStatuses": [container]} if _is_a_system_pod(metadata) else {})
+    if chore.kind == _REBOOT and _is_a_system_pod(metadata):
+        return {"phase": "Pending", "conditions": conditions("False", "ContainersReady", "Ready")}
+    if chore.kind == _REBOOT:
+        code = LOST
+    elif chore.kind == STOP_SECONDS:
         is_killed = _seconds(metadata, STOP_SECONDS) > metadata["deletionGracePeriodSeconds"]
         code = KILLED if is_killed or chore.pod["status"]["phase"] == "Pending" else 0
     else:

@@ -7,7 +7,7 @@ metadata:
     helm.sh/resource-policy: keep
     argocd.argoproj.io/sync-options: Prune=false,Delete=false
     kustomize.toolkit.fluxcd.io/prune: disabled
-    draino.dev/schema: 5faf997e7e635625
+    draino.dev/schema: ffa2e6890a02f6f8
 spec:
   group: draino.dev
   scope: Cluster
@@ -106,6 +106,17 @@ spec:
                       x-kubernetes-validations:
                       - rule: (self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) > 0)
                         message: In and NotIn need values, and the other operators take none
+                      - rule: 'size(dyn(self)) == ((has(self.key) ? 1 : 0) + ((has(self.operator) ? 1 : 0) + (has(self.values)
+                          ? 1 : 0)))'
+                        message: it has an unknown field; `kubectl draino plan -f FILE` names it, and the fields
+                          here are key, operator, values
+                      x-kubernetes-preserve-unknown-fields: true
+                x-kubernetes-preserve-unknown-fields: true
+                x-kubernetes-validations:
+                - rule: 'size(dyn(self)) == ((has(self.matchLabels) ? 1 : 0) + (has(self.matchExpressions) ? 1 :
+                    0))'
+                  message: it has an unknown field; `kubectl draino plan -f FILE` names it, and the fields here
+                    are matchLabels, matchExpressions
               triggers:
                 description: 'What takes a node out. Default: the command line''s conditions.'
                 type: array
@@ -185,6 +196,14 @@ spec:
                     message: set exactly one of condition, taint and label
                   - rule: has(self.condition) || !(has(self.status) || has(self.reason) || has(self.message))
                     message: status, reason and message go only with a condition
+                  - rule: 'size(dyn(self)) == ((((has(self.name) ? 1 : 0) + (has(self.condition) ? 1 : 0)) + ((has(self.status)
+                      ? 1 : 0) + ((has(self.reason) ? 1 : 0) + (has(self.message) ? 1 : 0)))) + (((has(self.taint)
+                      ? 1 : 0) + ((has(self.label) ? 1 : 0) + (has(self.__for__) ? 1 : 0))) + ((has(self.urgent)
+                      ? 1 : 0) + ((has(self.maxBlockingTime) ? 1 : 0) + (has(self.clearedBy) ? 1 : 0)))))'
+                    message: it has an unknown field; `kubectl draino plan -f FILE` names it, and the fields here
+                      are name, condition, status, reason, message, taint, label, for, urgent, maxBlockingTime,
+                      clearedBy
+                  x-kubernetes-preserve-unknown-fields: true
                 x-kubernetes-validations:
                 - rule: self.all(a, !has(a.name) || self.exists_one(b, has(b.name) && b.name == a.name))
                   message: give each trigger a name of its own
@@ -534,6 +553,12 @@ spec:
                           - kind
                           - namespace
                           - name
+                          x-kubernetes-preserve-unknown-fields: true
+                          x-kubernetes-validations:
+                          - rule: 'size(dyn(self)) == (((has(self.apiVersion) ? 1 : 0) + (has(self.kind) ? 1 : 0))
+                              + ((has(self.__namespace__) ? 1 : 0) + (has(self.name) ? 1 : 0)))'
+                            message: it has an unknown field; `kubectl draino plan -f FILE` names it, and the fields
+                              here are apiVersion, kind, namespace, name
                       required:
                       - name
                       x-kubernetes-validations:
@@ -542,9 +567,20 @@ spec:
                       - rule: '!has(self.runOn) || self.runOn != ''Node'' || !(has(self.template) || has(self.fences)
                           && self.fences)'
                         message: 'a template, and a step that fences, cannot have runOn: Node'
+                      - rule: 'size(dyn(self)) == (((has(self.name) ? 1 : 0) + ((has(self.cronJob) ? 1 : 0) + (has(self.runOn)
+                          ? 1 : 0))) + (((has(self.reboots) ? 1 : 0) + (has(self.fences) ? 1 : 0)) + ((has(self.timeout)
+                          ? 1 : 0) + (has(self.template) ? 1 : 0))))'
+                        message: it has an unknown field; `kubectl draino plan -f FILE` names it, and the fields
+                          here are name, cronJob, runOn, reboots, fences, timeout, template
+                      x-kubernetes-preserve-unknown-fields: true
                     x-kubernetes-validations:
                     - rule: self.all(a, !has(a.name) || self.exists_one(b, has(b.name) && b.name == a.name))
                       message: give each step a name of its own
+                x-kubernetes-preserve-unknown-fields: true
+                x-kubernetes-validations:
+                - rule: 'size(dyn(self)) == (has(self.steps) ? 1 : 0)'
+                  message: it has an unknown field; `kubectl draino plan -f FILE` names it, and the fields here
+                    are steps
               verify:
                 description: A Job that must pass on a healed node before it returns.
                 type: object
@@ -565,8 +601,34 @@ spec:
                       message: write a duration such as 90s, 10m or 1h30m; the largest unit is h
                 required:
                 - cronJob
+                x-kubernetes-preserve-unknown-fields: true
+                x-kubernetes-validations:
+                - rule: 'size(dyn(self)) == ((has(self.cronJob) ? 1 : 0) + (has(self.timeout) ? 1 : 0))'
+                  message: it has an unknown field; `kubectl draino plan -f FILE` names it, and the fields here
+                    are cronJob, timeout
             required:
             - nodeSelector
+            x-kubernetes-preserve-unknown-fields: true
+            x-kubernetes-validations:
+            - rule: 'size(dyn(self)) == ((((((has(self.nodeSelector) ? 1 : 0) + ((has(self.triggers) ? 1 : 0) +
+                (has(self.priority) ? 1 : 0))) + ((has(self.dryRun) ? 1 : 0) + ((has(self.blockingPodSelector) ?
+                1 : 0) + (has(self.drainBuffer) ? 1 : 0)))) + (((has(self.skipDrain) ? 1 : 0) + ((has(self.minNodeAge)
+                ? 1 : 0) + (has(self.drainDelay) ? 1 : 0))) + ((has(self.drainWindows) ? 1 : 0) + ((has(self.urgentConditions)
+                ? 1 : 0) + (has(self.requireCapacity) ? 1 : 0))))) + ((((has(self.reserveCapacity) ? 1 : 0) + ((has(self.reserveTimeout)
+                ? 1 : 0) + (has(self.avoidWaitingNodes) ? 1 : 0))) + ((has(self.podEvents) ? 1 : 0) + ((has(self.drainRetries)
+                ? 1 : 0) + (has(self.healDelay) ? 1 : 0)))) + (((has(self.healAfterReboot) ? 1 : 0) + ((has(self.skipUncordon)
+                ? 1 : 0) + (has(self.excludeFromLoadBalancers) ? 1 : 0))) + ((has(self.drainedLabels) ? 1 : 0) +
+                ((has(self.drainedAnnotations) ? 1 : 0) + (has(self.quarantineAfter) ? 1 : 0)))))) + (((((has(self.quarantineWithin)
+                ? 1 : 0) + ((has(self.maxGracePeriod) ? 1 : 0) + (has(self.evictionHeadroom) ? 1 : 0))) + ((has(self.evictDaemonsetPods)
+                ? 1 : 0) + ((has(self.evictStatefulsetPods) ? 1 : 0) + (has(self.evictEmptydirPods) ? 1 : 0))))
+                + (((has(self.evictUnreplicatedPods) ? 1 : 0) + ((has(self.honorSafeToEvict) ? 1 : 0) + (has(self.protectedPodAnnotations)
+                ? 1 : 0))) + ((has(self.protectedNamespaces) ? 1 : 0) + ((has(self.podSelector) ? 1 : 0) + (has(self.blockingPodSelectors)
+                ? 1 : 0))))) + ((((has(self.maxBlockingTime) ? 1 : 0) + ((has(self.maxPodDelay) ? 1 : 0) + (has(self.surgeDeployments)
+                ? 1 : 0))) + ((has(self.maxCordoned) ? 1 : 0) + ((has(self.maxCordonedPer) ? 1 : 0) + (has(self.maxUnhealthy)
+                ? 1 : 0)))) + (((has(self.maxConcurrentDrains) ? 1 : 0) + ((has(self.maxPendingPods) ? 1 : 0) +
+                (has(self.maxRepaired) ? 1 : 0))) + ((has(self.maxRepairedWithin) ? 1 : 0) + ((has(self.repair)
+                ? 1 : 0) + (has(self.verify) ? 1 : 0)))))))'
+              message: it has an unknown field; `kubectl draino plan -f FILE` names it
           status:
             description: What the operator makes of the policy.
             type: object
@@ -617,5 +679,11 @@ spec:
                       format: date-time
         required:
         - spec
+        x-kubernetes-preserve-unknown-fields: true
+        x-kubernetes-validations:
+        - rule: 'size(dyn(self)) == (((has(self.apiVersion) ? 1 : 0) + (has(self.kind) ? 1 : 0)) + ((has(self.metadata)
+            ? 1 : 0) + ((has(self.spec) ? 1 : 0) + (has(self.status) ? 1 : 0))))'
+          message: it has an unknown field; `kubectl draino plan -f FILE` names it, and the fields here are apiVersion,
+            kind, metadata, spec, status
     subresources:
       status: {}

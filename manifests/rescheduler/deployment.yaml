@@ -18,6 +18,7 @@ spec:
         runAsUser: 100
         runAsGroup: 101
         seccompProfile: {type: RuntimeDefault}
+      nodeSelector: {kubernetes.io/os: linux}
       containers:
         - name: k8s-spot-rescheduler
           image: draino-py:0.3.0

@@ -63,6 +63,7 @@ OPTIONS = {
     "max-pod-delay": ("1h", "config.policy.pods.max_pod_delay", timedelta(hours=1)),
     "prometheus-url": ("http://p", "prometheus.prometheus_url", "http://p"),
     "prometheus-token-file": ("/t", "prometheus.prometheus_token_file", "/t"),
+    "prometheus-header": ("X-Scope-OrgID=a", "prometheus.prometheus_headers", (("X-Scope-OrgID", "a"),)),
     "prometheus-ca-file": ("/c", "prometheus.prometheus_ca_file", "/c"),
     "protected-namespace": ("ops", "config.policy.pods.protected_namespaces", ("ops",)),
     "max-blocking-time": ("1h", "config.policy.pods.max_blocking_time", timedelta(hours=1)),

@@ -2,7 +2,7 @@ import msgspec
 import pytest
 
 from draino_py.cluster import budgets, nodes, pods, schema
-from draino_py.cluster.jobs import job_from
+from draino_py.cluster.job_templates import job_from
 from draino_py.cluster.nodes import LONGEST_MESSAGE
 from draino_py.core.drain.pod_rules import SAFE_TO_EVICT_ANNOTATION
 from draino_py.core.objects.attempts import Kind, RepairAttempt

@@ -13,7 +13,19 @@ from draino_py.sandbox.cluster import Cluster
 from draino_py.sandbox.control_plane import ControlPlane
 from draino_py.sandbox.waiting import wait_for
 from tests.helm.chart import CHART, OLD_CHART, OLD_VALUES, Helm, Refused
-from tests.story import BROKEN, ROOT, add_pod, await_phase, is_ready, labels, pod
+from tests.story import (
+    BROKEN,
+    ROOT,
+    add_pod,
+    await_crd,
+    await_phase,
+    await_state,
+    closed_window,
+    is_ready,
+    labels,
+    pod,
+    reboot,
+)
 
 RESCHEDULER = [sys.executable, "-c", "from draino_py.cli.rescheduler import main; main()"]
 
@@ -238,3 +250,49 @@ def test_the_notes_follow_a_list_of_flags(helm):
 )
 def test_the_notes_say_whether_the_rescheduler_is_live(helm, values, live):
     assert ("The rescheduler is live" in notes(helm, rescheduler={"enabled": True, **values})) == live
+
+
+ROLL = {"nodeSelector": {"matchLabels": {"pool": "web"}}, "until": "Rebooted", "revision": "1"}
+
+
+@pytest.mark.parametrize(("version", "is_dry_run"), [("4", False), ("4", True), ("3", False)])
+def test_an_upgrade_that_waits_succeeds_while_its_roll_waits(
+    cluster, plane, draino, tmp_path, version, is_dry_run
+):
+    helm, where = Helm(tmp_path, plane.kubeconfig, version), f"--namespace={cluster.namespace}"
+    cluster.add_nodes(2, labels={"pool": "web"})
+    values = {"conditions": [BROKEN], "dryRun": is_dry_run, "replicaCount": 1}
+    helm("install", "nodes", CHART, where, **values)
+    run_as(await_pods(plane, cluster.namespace, "draino", 1)[0], plane, draino)
+    roll = ROLL | {"windows": [closed_window()]}
+    helm("upgrade", "nodes", CHART, where, "--wait", "--timeout=30s", rolls={"patching": roll}, **values)
+    await_state(cluster, "DryRun" if is_dry_run else "Rolling")
+
+
+def test_the_manuals_commands_wait_for_the_end_of_a_roll(cluster, plane, helm, draino):
+    node, _ = cluster.add_node("node", labels={"pool": "web"}), cluster.add_node("spare")
+    values = {"conditions": [BROKEN], "rolls": {"patching": ROLL | {"revision": "2027-01"}}}
+    helm("install", "nodes", CHART, f"--namespace={cluster.namespace}", **values)
+    run_as(await_pods(plane, cluster.namespace, "draino", 2)[0], plane, draino)
+    [commands] = re.findall("```sh\n(kubectl wait.*?)```", (ROOT / "docs/noderoll.md").read_text(), re.DOTALL)
+    await_phase(cluster, node, "drained")
+    with pytest.raises(Refused, match="timed out"):
+        helm.shell(commands.replace("72h", "1s"), plane.kubectl_path)
+    reboot(cluster, node)
+    helm.shell(commands.replace("72h", "30s"), plane.kubectl_path)
+
+
+@pytest.mark.parametrize("version", ["3", "4"])
+def test_an_upgrade_that_brings_the_first_roll_says_what_to_apply_first(cluster, plane, tmp_path, version):
+    helm, where = Helm(tmp_path, plane.kubeconfig, version), f"--namespace={cluster.namespace}"
+    helm("install", "nodes", CHART, where, conditions=[BROKEN])
+    plane.kubectl("delete", "crd", "noderolls.draino.dev")
+    try:
+        with pytest.raises(Refused, match="no NodeRoll resource yet") as refusal:
+            helm("upgrade", "nodes", CHART, where, conditions=[BROKEN], rolls={"patching": ROLL})
+        command = re.search("`(.*)`", str(refusal.value))[1].replace("CHART", str(CHART))
+        helm.shell(command, plane.kubectl_path)
+        await_crd(plane, "noderolls.draino.dev")
+        helm("upgrade", "nodes", CHART, where, conditions=[BROKEN], rolls={"patching": ROLL})
+    finally:
+        plane.kubectl("apply", "-f", CHART / "crds")

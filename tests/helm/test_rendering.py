@@ -11,6 +11,7 @@ from draino_py.cli.draino_flags import parse_settings
 from draino_py.core.errors import UsageError
 from draino_py.core.policy.permissions import (
     POD_EVENT_PERMISSIONS,
+    REPLICA_PERMISSIONS,
     ROLL_PERMISSIONS,
     RUN_PERMISSIONS,
     Permission,
@@ -56,7 +57,7 @@ def granted(objects, account="draino", namespace="kube-system"):
 
 def needed(*instance):
     required = (each for each in required_permissions(*instance) if each.resource != "events")
-    return {*required, *POD_EVENT_PERMISSIONS, *ROLL_PERMISSIONS, *RUN_PERMISSIONS}
+    return {*required, *POD_EVENT_PERMISSIONS, *ROLL_PERMISSIONS, *RUN_PERMISSIONS, *REPLICA_PERMISSIONS}
 
 
 def comparable(objects, name):
@@ -352,3 +353,51 @@ def test_policies_can_have_more_roles_and_the_rescheduler_reads_them(helm):
     rendered = helm.render(extraArgs=["--policies"], rbac={"extraRoles": ["surge", "repair"]}, rescheduler=ON)
     assert granted(rendered) == granted(plain(".", "policies", "surge", "repair"))
     assert granted(rendered, RESCHEDULER) == granted(plain("rescheduler", "policies"), PLAIN_RESCHEDULER)
+
+
+@pytest.mark.parametrize(
+    ("values", "named"),
+    [
+        ({"rolls": {"a": {"nodeSelector": {"pool": "web"}, "until": "Rebooted"}}}, "pool"),
+        (
+            {"rolls": {"a": {"nodeSelector": {}, "until": "Rebooted", "onlyif": [{"condition": "A"}]}}},
+            "onlyif",
+        ),
+        ({"rolls": {"a": {"nodeSelector": {}, "until": "Rebooted", "onlyIf": []}}}, "onlyIf"),
+        (
+            {"rolls": {"a": {"nodeSelector": {}, "until": "Rebooted", "stages": [{"name": "a", "cout": 1}]}}},
+            "cout",
+        ),
+        ({"policies": {"a": {"nodeSelector": {}, "dryrun": True}}}, "dryrun"),
+        ({"extraArg": {"node-label": "pool=web"}}, "write extraArgs"),
+    ],
+)
+def test_a_slip_that_would_take_more_nodes_is_refused(helm, values, named):
+    with pytest.raises(Refused, match=named):
+        helm.render(**values)
+
+
+@pytest.mark.parametrize("spec", [{"onlyIf": None}, {"nodeSelector": {"matchLabels": {"pool": None}}}])
+def test_a_value_that_was_left_empty_takes_no_more_nodes(helm, spec):
+    with pytest.raises(Refused, match=r"onlyIf|pool"):
+        helm.render(rolls={"a": {"nodeSelector": {}, "until": "Rebooted"} | spec})
+
+
+def test_the_network_policy_lets_the_operator_ask_prometheus(helm):
+    objects = helm.render(
+        networkPolicy=ON, extraArgs={"prometheus-url": "http://mimir.monitoring:8080/prometheus"}
+    )
+    ports = [
+        port["port"] for rule in one(objects, "NetworkPolicy")["spec"]["egress"] for port in rule["ports"]
+    ]
+    assert 8080 in ports
+
+
+def test_every_pod_that_we_ship_selects_linux(helm):
+    objects = [
+        *helm.render(rescheduler=ON, cronJobs={"reboot": True, "verify": True}),
+        *plain("", "rescheduler"),
+    ]
+    specs = [each["spec"] for each in objects if each["kind"] in ("Deployment", "CronJob")]
+    pods = [each.get("jobTemplate", {"spec": each})["spec"]["template"]["spec"] for each in specs]
+    assert [pod.get("nodeSelector") for pod in pods] == [{"kubernetes.io/os": "linux"}] * 6

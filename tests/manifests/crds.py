@@ -40,6 +40,8 @@ DURATION = "^(0|(([0-9]+([.][0-9]*)?|[.][0-9]+)(ns|us|ms|s|m|h))+)$"
 AMOUNT = "([0-9]{1,9}|(100([.]0+)?|[0-9]{1,2}([.][0-9]{1,6})?) ?%)"
 NAME = "[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?"
 KEY = f"([a-z0-9][-a-z0-9.]*/)?{NAME}"
+# CEL reserves these, and Kubernetes escapes them.
+CEL_WORDS = ("for", "namespace")
 TEXT, INTEGER = {"type": "string"}, {"type": "integer"}
 
 
@@ -57,6 +59,62 @@ def array(items, most):
 
 def struct(properties, *required):
     return {"type": "object", "properties": properties} | ({"required": list(required)} if required else {})
+
+
+def strict(schema, is_root=False):
+    """Refuses unknown fields from every client. The server would prune them, which can widen a selector.
+
+    In CEL only `size` sees a preserved field. Should a server not count it, the operator refuses it.
+    """
+    if "items" in schema:
+        return schema | {"items": strict(schema["items"])}
+    if "properties" not in schema:
+        return schema
+    known = [*(["apiVersion", "kind", "metadata"] if is_root else []), *schema["properties"]]
+    counts = (f"(has(self.{f'__{each}__' if each in CEL_WORDS else each}) ? 1 : 0)" for each in known)
+    listed = f", and the fields here are {', '.join(known)}" if len(known) < 12 else ""
+    rule = {
+        "rule": f"size(dyn(self)) == {balanced_sum(list(counts))}",
+        "message": f"it has an unknown field; `kubectl draino plan -f FILE` names it{listed}",
+    }
+    return schema | {
+        "properties": {
+            name: each if name == "status" and is_root else strict(each)
+            for name, each in schema["properties"].items()
+        },
+        "x-kubernetes-preserve-unknown-fields": True,
+        "x-kubernetes-validations": [*schema.get("x-kubernetes-validations", ()), rule],
+    }
+
+
+def balanced_sum(terms):
+    """CEL limits how deep an expression may be."""
+    half = len(terms) // 2
+    return f"({balanced_sum(terms[:half])} + {balanced_sum(terms[half:])})" if half else terms[0]
+
+
+def json_schema(schema, may_be_null=True):
+    """For Helm. A null switches off a field of another values file, unless that would select more nodes."""
+    types = ["integer", "string"] if schema.get("x-kubernetes-int-or-string") else [schema["type"]]
+    found = {"type": [*types, *["null"] * may_be_null]}
+    found |= {key: schema[key] for key in ("minItems",) if key in schema}
+    if "items" in schema:
+        found["items"] = json_schema(schema["items"], False)
+    if "additionalProperties" in schema:
+        found["additionalProperties"] = json_schema(schema["additionalProperties"], False)
+    if "properties" in schema:
+        narrowing = (*NARROWING, "nodeSelector", "matchLabels", "matchExpressions", "stages")
+        found["properties"] = {
+            name: json_schema(each, name not in narrowing) for name, each in schema["properties"].items()
+        }
+        found["additionalProperties"] = False
+    return found
+
+
+def values_schema():
+    schema = json.loads((CHART / "values.schema.json").read_text())
+    schema["definitions"] |= {"policy": json_schema(policy_spec()), "roll": json_schema(roll_spec())}
+    return json.dumps(schema, indent=2) + "\n"
 
 
 def described(description, schema):
@@ -206,6 +264,8 @@ def policy_status():
 
 
 def crd(kind, plural, description, parts, columns):
+    """Users write the kinds that have a status."""
+    schema = strict(struct(parts, "spec"), is_root=True) if "status" in parts else struct(parts, "spec")
     version = {
         "name": API_VERSION.split("/")[1],
         "served": True,
@@ -214,7 +274,7 @@ def crd(kind, plural, description, parts, columns):
             {"name": name, "type": type_, "jsonPath": path} | ({"priority": 1} if wide else {})
             for name, type_, path, *wide in columns
         ],
-        "schema": {"openAPIV3Schema": described(description, struct(parts, "spec"))},
+        "schema": {"openAPIV3Schema": described(description, schema)},
     } | ({"subresources": {"status": {}}} if "status" in parts else {})
     names = {"kind": kind, "plural": plural, "singular": kind.lower()}
     return {
@@ -341,6 +401,7 @@ def roll_status():
         "startedAt": "When that run began.",
         "completedAt": "When it ended.",
         "stage": "The stage that is under way.",
+        "paused": "Whether the operator obeys spec.paused, or the annotation draino/pause.",
         "progress": "Done, of the total.",
         "size": "The nodes that it began with.",
         "total": "The nodes that it has now.",
@@ -353,7 +414,7 @@ def roll_status():
         "waited": "The seconds that it has waited, by reason.",
         "nodes": f"Up to {MOST_NODES_LISTED} nodes that have failed, are under way, or were skipped.",
         "lost": "Only from release 0.2.0: the nodes that were deleted during their turn.",
-        "conditions": "Progressing, Complete and Failed; and for Flux, Reconciling, Ready and Stalled.",
+        "conditions": "Progressing, Complete and Failed; and for Helm and Flux, Ready and Stalled.",
     }
     found = stored(inspect.type_info(RollStatus))["properties"]
     # So that Flux does not take a roll that no operator has seen for a finished one.
@@ -392,6 +453,8 @@ def run_crd():
         "standing": "Whether the roll had onlyIf.",
         "rollUid": "The UID of the roll that it was last judged against.",
         "templates": "By step, the digest of what its Jobs are made from.",
+        "jobSelectors": "The nodes on which its Jobs can run.",
+        "newestUids": "The short UIDs of the youngest nodes, as it began.",
         "generation": "The generation of the roll that it was last judged against.",
         "completedAt": "When its last node was done.",
         "closed": "A later run has begun, and this one never changes again.",
@@ -506,6 +569,7 @@ def generated():
         files[MANIFESTS / path] = HEADER + "---\n".join(documents)
     for name in ("reboot", "verify"):
         files[CHART / f"files/{name}.yaml"] = (MANIFESTS / f"repair/examples/{name}.yaml").read_text()
+    files[CHART / "values.schema.json"] = values_schema()
     files[CHART / "files/reserve.yaml"] = (MANIFESTS / "reserve/namespace.yaml").read_text()
     files[CHART / "files/alerts.yaml"] = (MANIFESTS / "monitoring/alerts.yaml").read_text()
     for name, spec in {"policies.md": policy_spec(), "noderoll.md": roll_spec()}.items():

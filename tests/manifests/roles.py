@@ -8,6 +8,7 @@ from draino_py.core.lifecycle.lease_notes import lease_name
 from draino_py.core.policy.permissions import (
     OPTIONAL_ROLES,
     POD_EVENT_PERMISSIONS,
+    REPLICA_PERMISSIONS,
     RESCHEDULER_POLICY_ROLE,
     ROLL_PERMISSIONS,
     RUN_PERMISSIONS,
@@ -51,6 +52,7 @@ def of_operator(namespace, name):
         *POD_EVENT_PERMISSIONS,
         *ROLL_PERMISSIONS,
         *RUN_PERMISSIONS,
+        *REPLICA_PERMISSIONS,
     ]
 
 

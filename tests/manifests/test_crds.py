@@ -7,15 +7,18 @@ import yaml
 
 from draino_py.core.policy.drain_policy import DrainPolicy, read_policy
 from draino_py.core.policy.settings import Policy
+from draino_py.sandbox.api import ApiFailure
 from tests.manifests.crds import generated, policy_crd
 from tests.story import (
     BROKEN,
     MANIFESTS,
     POLICIES,
+    ROLLS,
     ROOT,
     await_phase,
     catch_up,
     in_hand,
+    node_roll,
     policy,
     record,
     set_reason,
@@ -87,8 +90,30 @@ def test_the_server_and_our_reader_both_refuse_each_mistake_by_its_field(plane, 
     for spec, field in MISTAKES:
         wrong = policy("wrong", **spec)
         refusal = plane.kubectl("create", "--dry-run=server", "-f-", input=json.dumps(wrong), check=False)
-        assert field in refusal.stderr, spec
+        assert field.replace(".drainBufer", "") in refusal.stderr, spec
         assert field in read_policy(DrainPolicy("wrong", wrong["spec"]), Policy(())).problem, spec
+
+
+SLIPS = [
+    {"nodeSelector": {"pool": "web"}},
+    {"nodeSelector": {"matchLabel": {"pool": "web"}}},
+    {"onlyif": [{"condition": "RebootRequired"}]},
+    {"onlyIf": [{"condition": "RebootRequired", "for": "1m", "reson": "Kernel"}]},
+    {"stages": [{"name": "canary", "cout": 1}]},
+    {"stages": [{"name": "canary", "nodeSelector": {"pool": "web"}}]},
+]
+
+
+@pytest.mark.main_scenario
+def test_no_client_gets_an_unknown_field_pruned(plane, cluster, policies):
+    """This client asks for no validation, as Helm 3 does not."""
+    misplaced = node_roll() | {"onlyIf": [{"condition": "RebootRequired"}]}
+    wrong = [(ROLLS, misplaced), *((ROLLS, node_roll(**each)) for each in SLIPS)]
+    wrong += [(POLICIES, policy("a", nodeSelector={"pool": "web"})), (POLICIES, policy("a", dryrun=True))]
+    for path, body in wrong:
+        with pytest.raises(ApiFailure, match="unknown field"):
+            cluster.api.create(path, body)
+    cluster.api.create(ROLLS, node_roll(onlyIf=[{"condition": "RebootRequired", "for": "1m"}], windows=None))
 
 
 @pytest.mark.parametrize("page", ["policies.md", "repair.md"])

@@ -11,6 +11,7 @@ from draino_py.cli.draino_flags import parse_settings
 from draino_py.core.policy.permissions import (
     OPTIONAL_ROLES,
     POD_EVENT_PERMISSIONS,
+    REPLICA_PERMISSIONS,
     ROLL_PERMISSIONS,
     RUN_PERMISSIONS,
     Permission,
@@ -111,6 +112,7 @@ def test_the_roles_grant_exactly_the_permissions_that_the_code_requires(folders)
         *POD_EVENT_PERMISSIONS,
         *ROLL_PERMISSIONS,
         *RUN_PERMISSIONS,
+        *REPLICA_PERMISSIONS,
         *(OPTIONAL_ROLES["notice"] if "notice" in folders else ()),
     }
     assert granted(roles_in(".", *folders)) == required

@@ -135,8 +135,10 @@ class Machine:
             "imageGCHighThresholdPercent": 100,
             "evictionHard": {"nodefs.available": "0%", "imagefs.available": "0%"},
             "resolvConf": "",
+            "staticPodPath": str(disk / "static-pods"),
             "volumePluginDir": "/var/lib/volume-plugins",
         }
+        (disk / "static-pods").mkdir()
         (disk / "kubelet.json").write_text(json.dumps(kubelet))
         shutil.copy(plane.ca_file, disk / "ca.crt")
         kubeconfig = plane.kubeconfig.read_text().replace(str(plane.ca_file), str(disk / "ca.crt"))

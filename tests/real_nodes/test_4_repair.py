@@ -1,5 +1,6 @@
 """From fault to verified return on real nodes, with no person."""
 
+import json
 import re
 from datetime import datetime
 from itertools import groupby, pairwise
@@ -108,6 +109,32 @@ def test_a_roll_reboots_every_node_with_no_failed_request_and_a_bad_revision_sto
     apply_roll(cluster.plane, revision="bad", steps=[patch], verify={"cronJob": "broken"}, **canary)
     status = await_roll(cluster, "Failed", "the check of its roll has failed", timeout=120)
     assert (status["stage"], status["waiting"], len(jobs(cluster, "patch"))) == ("canary", 2, 1)
+
+
+@pytest.mark.installed_by("chart")
+def test_a_roll_stops_at_the_first_node_whose_static_pod_does_not_come_back(cluster, machines, repairs):
+    probe = {"readinessProbe": {"exec": {"command": ["test", "-e", "/tmp/ready"]}, "periodSeconds": 1}}
+    mount = {"volumeMounts": [{"name": "disk", "mountPath": "/disk"}]}
+    script = "trap exit TERM; [ -e /disk/.corrupt ] || touch /tmp/ready; sleep 3600 & wait"
+    folders = [machine.disk / "static-pods" for machine in machines.values()]
+    try:
+        for folder in folders:
+            volumes = [{"name": "disk", "hostPath": {"path": str(folder)}}]
+            etcd = builders.pod("etcd", volumes=volumes, hostNetwork=True, **shell(script, **probe, **mount))
+            etcd["metadata"]["namespace"] = cluster.namespace
+            (folder / "etcd.json").write_text(json.dumps(etcd))
+        await_running(cluster, "etcd", 3)
+        for folder in folders:
+            (folder / ".corrupt").touch()
+        reboot = {"name": "reboot", "cronJob": "reboot", "runOn": "Node", "reboots": True}
+        apply_roll(cluster.plane, "static", steps=[reboot], waitForSystemPods="5s")
+        late = f"the static pod {cluster.namespace}/etcd-real-1"
+        status = await_roll(cluster, "Failed", late, name="static", timeout=120)
+        assert (status["failed"], status["waiting"]) == (1, 2)
+    finally:
+        for folder in folders:
+            (folder / "etcd.json").unlink(missing_ok=True)
+    wait_for(lambda: not cluster.pods(app="etcd"), "the static pods to go", 60)
 
 
 @pytest.mark.installed_by("chart")

@@ -46,6 +46,7 @@ def calm_down(world, heals):
 def clear_the_way(world):
     limits = replace(world.first_config.limits, max_unhealthy=None)
     world.pods.asks.clear()
+    world.pods.unready.clear()
     world.rolls.firing = []
     world.reconfigure(replace(world.first_config, limits=limits))
     for name in list(world.nodes):
@@ -106,11 +107,15 @@ def answer_the_alerts(world):
     """The commands that the waits name bring every node back, and nothing of ours is left."""
     for name in list(world.rolls.resources):
         world.rolls.delete(name)
+    for name in set(NAMES) - world.nodes.keys():
+        effects.replace_node(world, name)
     clear_the_way(world)
     for _ in range(2 * len(NAMES)):
         world.run()
         for status in world.plan.statuses:
-            world.edit(name := status.node.name, boot_id=f"at {world.now}")
+            name = status.node.name
+            if not (status.wait and status.wait.reason == "roll-halted"):  # A canary would fail.
+                world.edit(name, boot_id=f"at {world.now}")
             world.occupied.discard(status.node.uid)
             for roll in ROLLS:
                 world.rolls.cancel(name, roll)

@@ -139,6 +139,15 @@ class Gates:
     def check_return(self):
         node, policy = self.node, self.policy
         assert not (node.leaving or node.hold), "a node returns against a stop"
+        real = self.world.nodes.get(node.name)
+        if real and node.record.turn and node.record.turn.started and node.is_quorum_member:
+            has_broken_it = (
+                real.versions.kernel.endswith("fails-checks") and real.versions != node.record.turn.before
+            )
+            had_etcd = not node.record.turn.before.kernel.endswith("fails-checks")
+            assert not (has_broken_it and had_etcd and real.uid == node.uid), (
+                "a node returns without its etcd"
+            )
         has_had_a_step = any(each.kind is Kind.STEP for each in node.record.attempts)
         if (node.record.faults or has_had_a_step) and node.uid not in self._cancelled:
             assert not policy.skip_uncordon, "a node returns against --skip-uncordon"

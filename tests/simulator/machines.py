@@ -89,9 +89,10 @@ class Jobs:
 
     def _work(self, key):
         if job := self._seen().get(key):
+            is_killed = job.succeeded and job.attempt.planned and job.attempt.on_node and job.attempt.reboots
             return Work(
                 True,
-                job.succeeded,
+                False if is_killed else job.succeeded,
                 is_processing=job.is_remediation and job.is_at_work,
                 message="it failed" if job.succeeded is False else "",
                 created_at=job.created_at,

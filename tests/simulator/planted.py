@@ -119,9 +119,7 @@ FAULTS = {
         "passes a limit",
         3,
     ),
-    "quorum-is-ignored": Fault(
-        "lifecycle/gates/take_down.py", "    stops.quorum_needs_it,\n", "", "quorum", 1
-    ),
+    "quorum-is-ignored": Fault("lifecycle/gates/take_down.py", "    quorum.needs_it,\n", "", "quorum", 1),
     "step-ignores-the-window": Fault(
         "lifecycle/gates/take_down.py", "    stops.outside_the_windows,\n", "", "outside the window", 5
     ),

@@ -1,10 +1,11 @@
 """The tenants of the simulated cluster: one pod on each node, what it asks for, and its budget."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from draino_py.core.drain.asks import look_at
 from draino_py.core.drain.pod_rules import SAFE_TO_EVICT_ANNOTATION
 from draino_py.core.objects.pod import Controller
+from draino_py.core.objects.system_pods import SystemPod, SystemPodsNow
 from draino_py.core.values.keys import HOLD_ANNOTATION, NOTICE_ANNOTATION
 from tests.core.builders import pod
 
@@ -74,11 +75,23 @@ class Pods:
         if name not in self.looked or node is None:
             return None
         case = world.plan.cases.get(name)
-        return look_at(self.on(node), (case.policy if case else world.config.policy).pods)
+        look = look_at(self.on(node), (case.policy if case else world.config.policy).pods)
+        return replace(look, system_pods=self.ready_system_pods(node))
+
+    def ready_system_pods(self, node):
+        """Each member of the quorum runs etcd, which a revision that fails its checks also breaks."""
+        is_ready = node.is_quorum_member and not (
+            node.is_down or node.versions.kernel.endswith("fails-checks")
+        )
+        return (SystemPod("kube-system", "etcd", containers=node.boot_id),) if is_ready else ()
 
     def state(self):
         return {
             "look": self.look,
+            "system_pods": {
+                name: SystemPodsNow({str(each): each for each in self.ready_system_pods(node)})
+                for name, node in self.world.nodes.items()
+            },
             "budgets": {f"ns/{name}": False for name in self.closed_budgets},
             "unready": {name: ["ns/pod"] * (name in self.unready) for name in self.world.nodes},
         }

@@ -130,7 +130,11 @@ class SixRules:
         canaries = [each for each in turns if each.is_canary and each.edition == step.edition]
         canaries = [each for each in canaries if not (each.is_excused or self._awaits_a_new_turn(each))]
         soaking = [each for each in canaries if each.uid != job.uid and not each.has_soaked(self.world.now)]
-        counted = soaking if "onlyIf" in spec else canaries
+        # A control-plane node that was left cordoned soaks too, and then leaves its place to a worker.
+        members = {each.uid for each in self.world.nodes.values() if each.is_quorum_member}
+        counted = [
+            each for each in canaries if each in soaking or not ("onlyIf" in spec or each.uid in members)
+        ]
         self.require(
             not soaking or len(counted) < specs.canaries(spec),
             "rule 2: a node gets the steps before the canary has soaked"
@@ -140,7 +144,7 @@ class SixRules:
     def _awaits_a_new_turn(self, turn):
         """A retried canary with work left gives up its place until it begins again."""
         has_work_left = not turn.finished_at or "onlyIf" in turn.spec
-        return turn.retried_at and has_work_left and not self.history.machines[turn.uid].own_record
+        return turn.retried_at and has_work_left and not self.history.machines[turn.uid].turn
 
     # What the roll says.
 

@@ -44,7 +44,7 @@ FOUND_A_FAULT = {
     "a failed turn waits for a drain that never comes": (548, 1399, 1567),
     "a canary whose pod asks for time is cordoned and uncordoned for ever": (466, 480, 595, 1179, 1323),
 }
-MAKE_RARE_MOVES = (1753, 1764, 2254)
+MAKE_RARE_MOVES = (71, 1753, 1764, 2254)
 SEEDS = sorted({*range(20), *MAKE_RARE_MOVES, *chain(*FOUND_A_FAULT.values())})
 
 

@@ -11,7 +11,7 @@ from draino_py.cluster.access import Subject, missing_permissions, service_accou
 from draino_py.cluster.budgets import all_budgets
 from draino_py.cluster.client.errors import Forbidden, NotFound, Refused
 from draino_py.cluster.installations import Installation, go_lock_renewed, installations
-from draino_py.cluster.jobs import try_job
+from draino_py.cluster.job_templates import try_job
 from draino_py.cluster.nodes import all_nodes
 from draino_py.cluster.pods import every_pod
 from draino_py.core.drain import obstacles
@@ -23,6 +23,7 @@ from draino_py.core.objects.node import Node
 from draino_py.core.objects.pod import BudgetIndex, Pod
 from draino_py.core.policy.permissions import (
     POD_EVENT_PERMISSIONS,
+    REPLICA_PERMISSIONS,
     ROLL_PERMISSIONS,
     RUN_PERMISSIONS,
     Permission,
@@ -187,7 +188,7 @@ class _Checks:
         if await self._session.runs() is None:
             yield Problem("the cluster has no NodeRollRun resource, so no roll can start or go on", fix)
         if self._account:
-            needed = [*ROLL_PERMISSIONS, *RUN_PERMISSIONS, *POD_EVENT_PERMISSIONS]
+            needed = [*ROLL_PERMISSIONS, *RUN_PERMISSIONS, *REPLICA_PERMISSIONS, *POD_EVENT_PERMISSIONS]
             if missing := await missing_permissions(self._api, needed, service_account(*self._account)):
                 yield Problem(
                     f"the account {'/'.join(self._account)} may not {some(list(map(str, missing)))}", fix
@@ -200,6 +201,14 @@ class _Checks:
             for warning in unreported_warnings(roll.spec.only_if, reported):
                 yield Problem(
                     f"roll {roll.name}: {warning}", "correct `onlyIf`, or start the detector that sets it"
+                )
+        unknown = lease_notes.read_unknown_labels(self._instance.lease.annotations if self._instance else {})
+        for roll in map(roll_of, ours):
+            if labels := sorted({name for each in roll.wait_for_alerts for name in each if name in unknown}):
+                yield Problem(
+                    f"roll {roll.name}: Prometheus knows no label {some(labels)}, so that item of "
+                    "waitForAlerts never matches",
+                    "correct it, or drop it if it is an external label, which a query does not show",
                 )
         for each in ours:
             if failed := each.status.condition("Failed"):

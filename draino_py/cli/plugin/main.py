@@ -1,13 +1,12 @@
 """The `kubectl-draino` program: its commands and their flags. Light to import."""
 
-import os
 import re
 import sys
 from collections.abc import Sequence
 from dataclasses import replace
 
 from draino_py.cli.draino_flags import POLICY_FLAGS, PROCESS_FLAGS
-from draino_py.cli.flags import Command, InfoRequested, Parsed, parse_or_exit
+from draino_py.cli.flags import Command, InfoRequested, Parsed, parse_or_exit, quiet_on_a_closed_pipe
 from draino_py.cli.imports import without_collection
 from draino_py.core.errors import UsageError
 from draino_py.core.policy.assumptions import parse_assumption
@@ -112,10 +111,18 @@ COMMANDS = dict(
             *POLICY_FLAGS,
             *_UNUSED,
         ),
-        _command("pause", "", "Stop all cordons and drains.", REASON, POLICY, INSTANCE, ALL_INSTANCES),
+        _command(
+            "pause",
+            "[noderoll/ROLL]",
+            "Stop all cordons and drains, or one roll.",
+            REASON,
+            POLICY,
+            INSTANCE,
+            ALL_INSTANCES,
+        ),
         _command(
             "resume",
-            "",
+            "[noderoll/ROLL]",
             "End the pause, or close the repair breaker.",
             Flag("repairs", "Close the breakers of `--max-repaired`, and leave any pause as it is."),
             POLICY,
@@ -240,7 +247,17 @@ def parse(argv: Sequence[str]) -> tuple[str, Parsed]:
         raise UsageError("--policy stops that pool under every instance; drop --all-instances")
     if parsed.values.get("repairs") and parsed.values["policy"] is not None:
         raise UsageError("--repairs closes the breakers of every policy; drop --policy")
-    if name == "report" or (name == "retry" and re.match("noderolls?[./]", "".join(parsed.operands[:1]))):
+    names_a_roll = re.match("noderolls?[./]", "".join(parsed.operands[:1]))
+    if name in ("pause", "resume") and parsed.operands:
+        if not names_a_roll:
+            raise UsageError(f"{name} takes only noderoll/ROLL; for one node, use hold and release")
+        if (
+            parsed.values["policy"] is not None
+            or parsed.values["all_instances"]
+            or parsed.values.get("repairs")
+        ):
+            raise UsageError(f"{name} noderoll/ROLL is for that roll alone; drop the other scope")
+    if name == "report" or (name in ("retry", "pause", "resume") and names_a_roll):
         rolls = [operand.rpartition("/")[2] for operand in parsed.operands]
         if len(rolls) != 1 or not is_dns_subdomain(rolls[0]):
             raise UsageError(f"{name} takes one roll's name; see `kubectl get noderolls`")
@@ -274,11 +291,8 @@ def main() -> None:
         from draino_py.cli.plugin.dispatch import run  # Slow to import.
 
     try:
-        code = parse_or_exit(PROGRAM, lambda: run(name, parsed))
-        sys.stdout.flush()
+        with quiet_on_a_closed_pipe():
+            code = parse_or_exit(PROGRAM, lambda: run(name, parsed))
     except KeyboardInterrupt:
         code = 130
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Or the exit's own flush complains.
-        code = 141
     sys.exit(code)

@@ -6,17 +6,22 @@ import time
 from collections.abc import Awaitable, Callable, Mapping
 from functools import partial
 
+from draino_py.cli.plugin.main import ROLL_PREFIX
 from draino_py.cli.plugin.session import Failure, InstanceName, Session
 from draino_py.cluster.access import who_am_i
 from draino_py.cluster.client.errors import ApiError
 from draino_py.cluster.leases import annotate_lease
 from draino_py.cluster.pause import create_pause, delete_pause, pause_switch
 from draino_py.cluster.policies import set_policy_pause
+from draino_py.cluster.rolls import patch_roll, read_roll
 from draino_py.core.lifecycle import lease_notes
 from draino_py.core.policy.settings import pause_name
+from draino_py.core.rolls.resources import roll_of
 from draino_py.core.text import quoted, some
+from draino_py.core.values.keys import PAUSE_ANNOTATION
 
 LEADER_PATIENCE_SECONDS = 30
+LONGEST_LEASE_SECONDS = 300
 POLL_SECONDS = 0.2
 
 # Takes whether a leader must confirm it, and returns what to say.
@@ -35,6 +40,9 @@ async def resume(session: Session) -> None:
 
 
 async def _switch(session: Session, switch: Switch, command: str) -> None:
+    for name in (each.removeprefix(ROLL_PREFIX) for each in session.parsed.operands):
+        session.output.done(await _switch_roll(session, name, paused=command == "pause"), roll=name)
+        return
     if (policy := session.parsed.values["policy"]) is not None:
         session.output.done(await _switch_policy(session, policy, paused=command == "pause"), policy=policy)
         return
@@ -53,13 +61,33 @@ async def _switch(session: Session, switch: Switch, command: str) -> None:
     session.output.done(said, otherInstances=None if others is None else [each.to_json() for each in others])
 
 
+async def _switch_roll(session: Session, name: str, *, paused: bool) -> str:
+    """An annotation, which a GitOps tool does not own and so leaves alone."""
+    roll, words = await session.roll(name), await _who_and_why(session) if paused else None
+    roll = await patch_roll(session.api, roll, {}, {PAUSE_ANNOTATION: words})
+    if not paused:
+        still = " It still has `paused: true` in its spec." if roll_of(roll).paused else ""
+        return f"The roll {name} is resumed.{still}"
+    deadline = time.monotonic() + LEADER_PATIENCE_SECONDS
+    while not (roll.status.paused and roll.status.observed_generation == roll.generation):
+        if time.monotonic() > deadline:
+            raise Failure(
+                f"roll {name} is paused, but no leader has confirmed it; try `kubectl draino doctor`"
+            )
+        await asyncio.sleep(POLL_SECONDS)
+        roll = await read_roll(session.api, name)
+    return f"The roll {name} is paused. The leader has seen it; a step that has started runs on."
+
+
+async def _who_and_why(session: Session) -> str:
+    reason = session.parsed.values.get("reason")
+    return f"by {await who_am_i(session.api)}" + (f": {reason}" if reason else "")
+
+
 async def _switch_policy(session: Session, name: str, *, paused: bool) -> str:
     if name not in (names := sorted(each.name for each in await session.policies())):
         raise Failure(f"there is no DrainPolicy {quoted(name)}; the cluster has {some(names) or 'none'}")
-    by, reason = await who_am_i(session.api), session.parsed.values.get("reason")
-    await set_policy_pause(
-        session.api, name, f"by {by}" + (f": {reason}" if reason else "") if paused else None
-    )
+    await set_policy_pause(session.api, name, await _who_and_why(session) if paused else None)
     done, deadline = (
         f"policy {name} is {'paused' if paused else 'resumed'}",
         time.monotonic() + LEADER_PATIENCE_SECONDS,
@@ -106,8 +134,19 @@ async def _pause(session: Session, confirm: bool, reason: str = "") -> str:
     raise Failure("someone lifted the pause as soon as it was set; try again")
 
 
-async def until_paused(session: Session, reason: str, *, is_live: bool) -> None:
-    await _pause(session, is_live, reason)
+async def until_paused(session: Session, reason: str) -> None:
+    """Returns once the leader obeys the pause, or there is none. A dead leader's Lease must first run out."""
+    await _pause(session, False, reason)
+    name, deadline = pause_name(session.owner), time.monotonic() + LEADER_PATIENCE_SECONDS
+    uids = [each.uid for each in await pause_switch(session.api, session.namespace, name).fetch()]
+    while (instance := await session.find_instance()) and instance.leader:
+        if any(_obeys(each, instance.lease.annotations) for each in uids):
+            return
+        if time.monotonic() > deadline + min(instance.lease.seconds, LONGEST_LEASE_SECONDS):
+            raise Failure(
+                f"the leader {instance.leader} does not confirm the pause; try `kubectl draino doctor`"
+            )
+        await asyncio.sleep(POLL_SECONDS)
 
 
 async def _resume(session: Session, confirm: bool) -> str:

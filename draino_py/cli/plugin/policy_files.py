@@ -15,6 +15,13 @@ from draino_py.core.text import plain, quoted
 from draino_py.core.values.labels import is_dns_subdomain
 
 
+class _Loader(yaml.SafeLoader):
+    """As with kubectl, a date without quotes is text."""
+
+
+_Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda loader, node: node.value)
+
+
 def read_files(name: str, base: Policy) -> list[DrainPolicy | NodeRoll]:
     """Takes a file, a folder, or `-`. Objects of other kinds are passed over."""
     try:
@@ -23,7 +30,10 @@ def read_files(name: str, base: Policy) -> list[DrainPolicy | NodeRoll]:
             paths = sorted(each for each in paths[0].iterdir() if each.suffix in (".yaml", ".yml", ".json"))
         texts = [sys.stdin.buffer.read()] if name == "-" else [path.read_bytes() for path in paths]
         found = [
-            each for text in texts for document in yaml.safe_load_all(text) for each in _resources(document)
+            each
+            for text in texts
+            for document in yaml.load_all(text, _Loader)
+            for each in _resources(document)
         ]
         if not found:
             raise UsageError(

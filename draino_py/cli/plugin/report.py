@@ -1,6 +1,7 @@
 """`kubectl draino report ROLL`: what became of each node, with those that were not patched first."""
 
 import csv
+import re
 import sys
 from collections import Counter
 from datetime import datetime, timedelta
@@ -15,6 +16,8 @@ from draino_py.core.text import plain, quoted
 from draino_py.core.values.durations import format_duration
 from draino_py.core.values.times import format_time
 
+# Where a spreadsheet would begin a formula. Some trim a cell, and many split it at a semicolon.
+_FORMULA = re.compile(r'(?:^|;)(?=[\s"]*[-=+@\uff0b\uff0d\uff1d\uff20])')
 COLUMNS = (
     *("node", "result", "stage", "startedAt", "endedAt"),
     *(
@@ -94,5 +97,4 @@ def _cell(value: object) -> str:
     if isinstance(value, dict):
         value = " ".join(f"{why}={seconds:g}" for why, seconds in value.items())
     text = format_time(value) if isinstance(value, datetime) else plain(str(value or ""))
-    # A spreadsheet would run it as a formula.
-    return f"'{text}" if text.startswith(("=", "+", "-", "@")) else text
+    return _FORMULA.sub(r"\g<0>'", text)

@@ -10,7 +10,10 @@ from draino_py.cluster.rolls import patch_roll
 from draino_py.core.objects.node import Node
 from draino_py.core.rolls import commands
 from draino_py.core.rolls.run import Run
-from draino_py.core.text import quoted, some
+from draino_py.core.text import some
+from draino_py.core.values.keys import RETRIED_WORKLOADS_ANNOTATION
+from draino_py.core.values.times import format_exact_time
+from draino_py.operator.runtime.wakeup import now
 
 
 async def retry(session: Session) -> None:
@@ -40,11 +43,17 @@ async def retry(session: Session) -> None:
 
 
 async def _retry_roll(session: Session, name: str, by: str) -> None:
-    if (roll := (rolls := await session.rolls()).get(name)) is None:
-        raise Failure(f"there is no NodeRoll {quoted(name)}; the cluster has {some(sorted(rolls)) or 'none'}")
+    roll = await session.roll(name)
     view = await view_of(session, roll.status.instance or session.owner)
+    if held := commands.held_by_workloads(name, view.cache):
+        await patch_roll(session.api, roll, {}, {RETRIED_WORKLOADS_ANNOTATION: format_exact_time(now())})
     if not ((run := view.cache.latest(name)) and (run.failed or run.awaited or run.spec.failure)):
-        raise Failure(f"roll {name} has no failed node; `kubectl get noderoll {name}` says what it waits for")
+        if not held:
+            raise Failure(
+                f"roll {name} has no failed node; `kubectl get noderoll {name}` says what it waits for"
+            )
+        session.output.done(f"The roll {name} no longer waits for the workloads of {some(held)}.", nodes=held)
+        return
     nodes = commands.failed_nodes(run, view.cache)
     asked = {node.name: commands.retry(node, view.cache, by, name) for node in nodes}
     names = sorted({*asked, *(row.name for row in commands.lost_nodes(run))})

@@ -22,7 +22,7 @@ from draino_py.core.objects.run import NodeRollRun
 from draino_py.core.policy.drain_policy import DrainPolicy, reported_problems, with_policies, with_problems
 from draino_py.core.policy.settings import Config
 from draino_py.core.rolls.resources import Resources, as_reported
-from draino_py.core.text import quoted
+from draino_py.core.text import quoted, some
 from draino_py.operator.runtime.wakeup import now
 
 # Longer than the default retry period, so that a leader renews meanwhile.
@@ -99,6 +99,13 @@ class Session:
             raise Failure(
                 "this cluster has no NodeRoll resource yet; run `kubectl apply -f manifests/`"
             ) from None
+
+    async def roll(self, name: str) -> NodeRoll:
+        if (roll := (rolls := await self.rolls()).get(name)) is None:
+            raise Failure(
+                f"there is no NodeRoll {quoted(name)}; the cluster has {some(sorted(rolls)) or 'none'}"
+            )
+        return roll
 
     async def rolls_if_any(self) -> dict[str, NodeRoll] | None:
         """None if the cluster or the caller's role lacks them."""

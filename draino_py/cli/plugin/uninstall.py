@@ -21,6 +21,7 @@ from draino_py.cluster.rolls import roll_path
 from draino_py.core.drain.asks import Ask, Wish
 from draino_py.core.errors import UsageError
 from draino_py.core.lifecycle import lease_notes, leaving
+from draino_py.core.lifecycle.cluster_state import UNINSTALLING
 from draino_py.core.lifecycle.incident import ended, is_an_incident, report_of
 from draino_py.core.lifecycle.ladder import Work, unique_name
 from draino_py.core.lifecycle.writes import Action, Write, is_avoided, shows
@@ -45,7 +46,7 @@ async def uninstall(session: Session) -> None:
     )
     nodes, made = await _what_is_left(session, config)
     if is_for_real := session.parsed.values["yes"]:
-        await until_paused(session, "uninstalling", is_live=bool(instance and instance.leader))
+        await until_paused(session, UNINSTALLING)
         for name in rolls:
             await leftovers.delete(api, roll_path(name))
         nodes, made = await _await_steps(session, config)

@@ -19,8 +19,10 @@ from draino_py.core.drain.pod_rules import (
     judge,
     repairs_a_node,
 )
+from draino_py.core.drain.system_pods import ready_system_pods, static_pods
 from draino_py.core.errors import UsageError
 from draino_py.core.objects.pod import Pod
+from draino_py.core.objects.system_pods import SystemPod
 from draino_py.core.objects.turn import Workload
 from draino_py.core.policy.settings import PodPolicy
 from draino_py.core.policy.windows import Window, parse_window
@@ -82,6 +84,9 @@ class Look:
     workloads: tuple[Workload, ...] = ()
     # Why the pods cannot be listed.
     failure: str = ""
+    # The static pods and DaemonSets that are ready, and every static pod.
+    system_pods: tuple[SystemPod, ...] = ()
+    static_pods: tuple[SystemPod, ...] = ()
 
 
 def look_at(pods: Iterable[Pod], rules: PodPolicy) -> Look:
@@ -91,9 +96,18 @@ def look_at(pods: Iterable[Pod], rules: PodPolicy) -> Look:
             continue
         if isinstance(left := judge(pod, rules, None), Left):
             staying.append((str(pod), left.reason))
-        elif pod.controller and pod.ready:
-            workloads[pod.controller.uid] = Workload(pod.namespace, pod.controller.uid[:8], *_label_of(pod))
-    return Look(asks_of(pods, rules), tuple(staying), tuple(workloads.values())[:MOST_WORKLOADS])
+        elif (owner := pod.controller) and pod.ready and (owner.group, owner.kind) != ("batch", "Job"):
+            kind, name = plain(owner.kind, 63), plain(owner.name, 253)
+            workloads[owner.uid] = Workload(
+                pod.namespace, owner.uid[:8], *_label_of(pod), kind, name, is_builtin=owner.group == "apps"
+            )
+    return Look(
+        asks_of(pods, rules),
+        tuple(staying),
+        tuple(workloads.values())[:MOST_WORKLOADS],
+        system_pods=ready_system_pods(pods),
+        static_pods=static_pods(pods),
+    )
 
 
 def _label_of(pod: Pod) -> tuple[str, str]:
@@ -104,6 +118,14 @@ def _label_of(pod: Pod) -> tuple[str, str]:
 
 def asks_of(pods: Iterable[Pod], rules: PodPolicy) -> tuple[Ask, ...]:
     return tuple(ask for pod in pods if not pod.finished for ask in _asks(pod, rules))
+
+
+def ignored_asks(pod: Pod, rules: PodPolicy) -> list[str]:
+    """The annotations by which a pod that is never evicted, such as a DaemonSet's, asks for time in vain."""
+    if pod.finished or is_workload(pod) or not judge(pod, rules, None):
+        return []
+    asked = (HOLD_ANNOTATION, WINDOW_ANNOTATION, NOTICE_ANNOTATION)
+    return [key for key in asked if pod.annotations.get(key, "false").strip().lower() != "false"]
 
 
 def _asks(pod: Pod, rules: PodPolicy) -> Iterator[Ask]:
@@ -153,13 +175,15 @@ def _has(pod: Pod, key: str) -> str:
     return f"has {key}={plain(pod.annotations[key], 100)}"
 
 
-@lru_cache(maxsize=512)  # A drain asks again at each change of a pod.
+@lru_cache(maxsize=4096)  # A drain asks again at each change of a pod.
 def _parsed(key: str, text: str) -> timedelta | tuple[Window, ...] | str:
     """Text is why it does not parse."""
     parts = [each for each in text.split(";") if each.strip()] or [text]
     if len(text) > LONGEST_VALUE or len(parts) > MOST_WINDOWS:
         return f"it is too long; write at most {MOST_WINDOWS} windows and {LONGEST_VALUE} characters"
     try:
-        return parse_duration(text) if key == NOTICE_ANNOTATION else tuple(map(parse_window, parts))
+        if key == NOTICE_ANNOTATION:
+            return parse_duration(text)
+        return tuple(parse_window(each, suggests=False) for each in parts)
     except UsageError as error:
         return str(error)

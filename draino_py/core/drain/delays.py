@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 from draino_py.core.drain.asks import Ask, Wish
 from draino_py.core.objects.turn import Delay
 from draino_py.core.policy.settings import PodPolicy
-from draino_py.core.policy.windows import Window, next_open, next_open_together
+from draino_py.core.policy.windows import Window, is_open, next_open_together
 from draino_py.core.values.times import LATEST
 
 # A roll waits this long for a notice to run out. It skips a node that needs longer.
@@ -65,7 +65,7 @@ def hold_of(
     if windows and free_at < LATEST:
         opens = next_open_together([own_windows, *(each.windows for each in windows)], free_at)
         free_at, never_overlaps = opens or LATEST, opens is None
-    closed = [each for each in windows if never_overlaps or next_open(each.windows, now) > now]
+    closed = [each for each in windows if never_overlaps or not is_open(each.windows, now)]
     free_at = max(min(free_at, deadline), blocking_ends if blocking else now)
 
     longest = max((each.notice for each in wanting_notice), default=timedelta())

@@ -2,6 +2,7 @@
 
 A detector's false fault that a reboot clears would otherwise walk through the fleet, as each node that
 returns frees its place under `--max-cordoned`. The ledger lives on the Lease, so it outlives the nodes.
+The nodes keep their own part of it, so it also outlives the Lease.
 """
 
 from collections.abc import Iterable
@@ -31,11 +32,20 @@ class Ledger(Stored, frozen=True):
     resumed_at: Time = EARLIEST
 
     def with_records(self, records: Iterable[Record]) -> "Ledger":
+        records = list(records)
+        opened = {
+            name: at for each in records for name, at in each.open_breakers.items() if at > self.resumed_at
+        }
+        repairs = ((each.uid, each.policy, each.repair_began) for each in records if each.repair_began)
+        return self.with_repairs(repairs).replace(opened=opened | self.opened)
+
+    def with_repairs(self, repairs: Iterable[tuple[str, str, datetime]]) -> "Ledger":
+        """Takes each node's UID, its policy, and when its repair began."""
         repaired = {policy: dict(nodes) for policy, nodes in self.repaired.items()}
-        for record in records:
-            if record.repair_began and record.repair_began > self.resumed_at:
-                nodes, uid = repaired.setdefault(record.policy, {}), record.uid[:UID_LENGTH]
-                nodes[uid] = max(_second(record.repair_began), nodes.get(uid, 0))
+        for uid, policy, began in repairs:
+            if began > self.resumed_at:
+                nodes = repaired.setdefault(policy, {})
+                nodes[uid[:UID_LENGTH]] = max(_second(began), nodes.get(uid[:UID_LENGTH], 0))
         return self.replace(repaired=repaired)
 
     def nodes(self, breaker: str, since: datetime) -> set[str]:

@@ -35,6 +35,7 @@ class NodeCache:
         if changed:
             self.changes += 1
             self.schedule.observe(node, now)
+            self.schedule.note_past_repair(node)
         return changed
 
     def reconfigure(self, config: Config, now: datetime) -> None:

@@ -92,6 +92,12 @@ class Case:
         return self.causes[0].step if self.causes else None
 
     @property
+    def may_go_down(self) -> bool:
+        """Whether a step, a hand-over or a person's reboot may follow its drain."""
+        is_repairable = self.order is Order.FAULT and (self.policy.repair_steps or self.policy.hands_over)
+        return bool(self.turn or is_repairable)
+
+    @property
     def is_dead(self) -> bool:
         return causes.is_dead(self.node, self.record)
 

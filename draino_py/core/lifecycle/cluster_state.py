@@ -7,8 +7,13 @@ from datetime import datetime
 from draino_py.core.drain.asks import Look
 from draino_py.core.lifecycle.ladder import Work
 from draino_py.core.objects.record import Record
+from draino_py.core.objects.system_pods import SystemPodsNow
+from draino_py.core.objects.turn import Workload
 from draino_py.core.placement.capacity_query import Capacity
 from draino_py.core.text import plain
+
+# The reason of the pause that `kubectl draino uninstall` sets.
+UNINSTALLING = "uninstalling"
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,6 +47,9 @@ class ClusterState:
     # By a node's name, for those that the last plan asked about: its pods, and its unready workloads.
     look: Callable[[str], Look | None] = lambda node: Look()
     unready: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    # Likewise: the workloads of its look with their ready replicas, or why those cannot be counted.
+    counted: Callable[[str], tuple[Workload, ...] | str | None] = lambda node: ()
+    system_pods: Mapping[str, SystemPodsNow] = field(default_factory=dict)
     # By namespace and name, whether each budget allows an eviction now.
     budgets: Mapping[str, bool] | None = None
     alerts: Alerts | None = None

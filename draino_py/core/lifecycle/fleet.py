@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from itertools import islice
 
+from draino_py.core.drain.asks import Look
 from draino_py.core.drain.delays import Hold, hold_of
 from draino_py.core.lifecycle.breaker import FLEET, UID_LENGTH, Ledger
 from draino_py.core.lifecycle.cache import NodeCache
@@ -176,6 +177,7 @@ class Fleet:
         # The rolls set these two: what each says of its turns, and until when each canary soaks.
         self.permit: Callable[[Turn], Permit] = lambda turn: UNKNOWN
         self.soaking: Mapping[str, datetime] | None = None
+        self._holds: dict[tuple[str, int], tuple[Case, Hold | None]] = {}
         self.open_breakers = self._count_repairs(cache.schedule.ledger)
         for name, entry in self._entries.items():
             self._count_entry(self.index.nodes[name], entry)
@@ -273,6 +275,11 @@ class Fleet:
         pool = self.pools.get(self.index.policy_of(node).name) if self.pools else None
         return (self.whole, pool) if pool else (self.whole,)
 
+    def breakers_opened(self, node: Node) -> dict[str, datetime]:
+        names = (FLEET, self.index.policy_of(node).name)
+        scopes = zip(names, self.scopes(node), strict=False)
+        return {name: scope.breaker_opened for name, scope in scopes if scope.breaker_opened}
+
     def entry(self, node: Node) -> Entry:
         return self._entries.get(node.name) or _NO_ENTRY
 
@@ -292,6 +299,12 @@ class Fleet:
     def hold(self, case: Case) -> Hold | None:
         if not ((look := self.state.look(case.node.name)) and look.asks):
             return None
+        # Several rules ask, and a node may have many pods that ask. The case is kept so that its ID is.
+        if (key := (case.node.name, id(case))) not in self._holds:
+            self._holds[key] = case, self._hold(case, look)
+        return self._holds[key][1]
+
+    def _hold(self, case: Case, look: Look) -> Hold | None:
         cordoned_at, rules = case.record.cordoned_at if case.record else self.now, case.policy.pods
         is_taken_out = bool(case.record and not case.record.is_in_service)
         return hold_of(

@@ -125,7 +125,7 @@ def check_owed(record: Record, policy: Policy) -> Verify | None:
 
 def past_of(node: Node, policy: Policy, now: datetime) -> Past | None:
     """The node's earlier incidents, if its policy needs them."""
-    if not (policy.quarantine_after or policy.repair_steps):
+    if not (policy.quarantine_after or policy.repair_steps or policy.hands_over):
         return None
     return recall(node.annotations.get(INCIDENTS_ANNOTATION, ""), node.uid, policy.quarantine_within, now)
 

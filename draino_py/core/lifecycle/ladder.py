@@ -37,6 +37,8 @@ class Work:
     is_presumed: bool = False
     # A reboot ended its pod, which will never say so.
     is_cut_off: bool = False
+    # Set once its pod has ended, though the Job may not say so yet.
+    pod_succeeded: bool | None = None
     # How its pod failed, if no reboot can have been the cause.
     own_failure: str = ""
     # Someone deleted the Job's pod, so its end is no result.
@@ -107,7 +109,10 @@ def is_same_action(one: RepairAttempt, other: RepairAttempt) -> bool:
     """`one` is about to start. Once `other` has its Job, its deadline has moved and no longer counts."""
     deadline = other.deadline if other.created else other.started_at + one.timeout
     same = {"started_at": other.started_at, "boot_id": other.boot_id, "created": other.created}
-    return one.replace(**same, deadline=deadline, rebooted_unseen=other.rebooted_unseen) == other
+    return (
+        one.replace(**same, deadline=deadline, rebooted=other.rebooted, seen_to_start=other.seen_to_start)
+        == other
+    )
 
 
 def is_as_planned(node: Node, planned: Node) -> bool:
@@ -131,25 +136,36 @@ def has_rebooted(node: Node, attempt: RepairAttempt) -> bool:
 def as_far_as_known(work: Work, attempt: RepairAttempt, node: Node, now: datetime) -> Work:
     """A pod that reboots its node may never report. If it never starts there, the machine is at fault."""
     is_over = now >= attempt.deadline or work.succeeded is not None or work.is_lost
-    was_rebooted = attempt.rebooted_unseen or (attempt.reboots and has_rebooted(node, attempt))
+    was_rebooted = attempt.rebooted or (attempt.reboots and has_rebooted(node, attempt))
     if work.is_delivered and (is_over or node.is_down or was_rebooted):
         return replace(work, has_run=True, is_presumed=not work.has_run)
     return work
 
 
-def with_an_unseen_reboot(attempt: RepairAttempt, work: Work, node: Node) -> RepairAttempt:
-    """Notes a reboot that came before the step's pod was seen to start, as it may have another cause."""
-    if not attempt.rebooted_unseen:
-        is_unseen = _is_unproved(attempt, work) and has_rebooted(node, attempt)
-        return attempt.replace(boot_id=node.boot_id, rebooted_unseen=True) if is_unseen else attempt
-    is_running = work.has_pod and not (work.is_presumed or work.is_cut_off or work.is_lost)
-    # A pod that runs in the new boot has yet to reboot the node.
-    return attempt.replace(rebooted_unseen=False) if is_running and work.succeeded is None else attempt
+def with_its_reboot(attempt: RepairAttempt, work: Work, node: Node) -> RepairAttempt:
+    """Notes whether the pod or the reboot came first, as the reboot may have another cause."""
+    if not _is_judged_by_its_pod(attempt):
+        return attempt
+    if attempt.rebooted:  # A pod that started only after the first reboot has caused the second.
+        is_its_own = has_rebooted(node, attempt) and not (attempt.seen_to_start or work.is_presumed)
+        return attempt.replace(boot_id=node.boot_id, seen_to_start=True) if is_its_own else attempt
+    if has_rebooted(node, attempt):
+        return attempt.replace(boot_id=node.boot_id, rebooted=True)
+    return attempt if attempt.seen_to_start or work.is_presumed else attempt.replace(seen_to_start=True)
 
 
-def _is_unproved(attempt: RepairAttempt, work: Work) -> bool:
-    """True for a roll's step that reboots its own node, while nobody has seen its pod start."""
-    return attempt.planned and _dies_with_the_node(attempt) and work.is_presumed
+def _is_judged_by_its_pod(attempt: RepairAttempt) -> bool:
+    """A fault that heals shows that a repair has run. Of a roll's reboot, only the pod's end shows that."""
+    return attempt.planned and _dies_with_the_node(attempt)
+
+
+def may_have_followed_its_reboot(attempt: RepairAttempt, work: Work) -> bool:
+    """True for a pod that ended by itself, and that nobody saw start before the reboot."""
+    return (
+        _is_judged_by_its_pod(attempt)
+        and bool(work.succeeded or work.pod_succeeded)
+        and not attempt.seen_to_start
+    )
 
 
 def obstacle_to(work: Work, now: datetime) -> str:
@@ -170,10 +186,9 @@ def why_not_tried(attempt: RepairAttempt, work: Work, now: datetime) -> str:
 
 def has_worked(attempt: RepairAttempt, work: Work, node: Node) -> bool:
     """Whether it has done its part. The fault may still be there."""
-    if _is_unproved(attempt, work):
-        return False
-    if attempt.rebooted_unseen and (work.is_cut_off or work.succeeded is not None):
-        return node.has_status("Ready", "True")
+    if _is_judged_by_its_pod(attempt):
+        was_rebooted = attempt.rebooted or has_rebooted(node, attempt)
+        return was_rebooted and _has_ended(work) and node.has_status("Ready", "True")
     # A fault that heals, or a reboot, can show that it worked, if a remediator is silent or a Job is gone.
     is_silent = work.is_lost or (attempt.template_kind and not work.is_processing)
     has_finished = work.succeeded or (is_silent and _node_can_tell(attempt)) or _dies_with_the_node(attempt)
@@ -186,16 +201,13 @@ def how_it_ended(
     """For one that was tried. None while it goes on."""
     if work.succeeded is False and not _dies_with_the_node(attempt):
         return Ending.FAILED, work.message
-    if work.own_failure and attempt.planned:
+    if work.own_failure and attempt.planned and attempt.kind is Kind.STEP:
         return Ending.FAILED, work.own_failure
-    # A second unseen reboot ends it, as the kubelet may be running the pod again at every boot.
-    is_overdue = has_rebooted(node, attempt) or now >= attempt.deadline
-    if _is_unproved(attempt, work) and attempt.rebooted_unseen and is_overdue:
-        return Ending.FAILED, "the node rebooted, but the step's pod was never seen to start"
-    has_stayed_up = not (node.is_down or has_rebooted(node, attempt))
-    was_cut_short = attempt.planned and _dies_with_the_node(attempt) and has_stayed_up and not work.succeeded
-    if work.is_lost and (was_cut_short or not _node_can_tell(attempt)):
+    if work.is_lost and (_is_judged_by_its_pod(attempt) or not _node_can_tell(attempt)):
         return Ending.FAILED, "it was deleted after it had started"
+    if attempt.rebooted and has_rebooted(node, attempt) and not _has_ended(work):
+        # The kubelet may be running the pod again at every boot.
+        return Ending.FAILED, "the node rebooted twice, and the step's pod has not ended"
     is_done = has_worked(attempt, work, node)
     if is_done and (unhealed is None or attempt.kind is not Kind.STEP):
         return Ending.SUCCEEDED, ""
@@ -203,9 +215,14 @@ def how_it_ended(
         return None
     if is_done and unhealed:
         return Ending.TIMED_OUT, f"it ran, but {unhealed.detail}"
-    is_away = attempt.reboots and not _is_back(node, attempt)
+    is_away = attempt.reboots and not (_is_back(node, attempt) or (attempt.rebooted and not node.is_down))
     undone = "the node did not come back with a new bootID" if is_away else "it did not finish"
     return Ending.TIMED_OUT, undone + (f": {work.message}" if work.message else "")
+
+
+def _has_ended(work: Work) -> bool:
+    has_an_end = work.succeeded is not None or work.is_cut_off or work.pod_succeeded is not None
+    return has_an_end and not (work.is_presumed or work.is_lost)
 
 
 def _dies_with_the_node(attempt: RepairAttempt) -> bool:

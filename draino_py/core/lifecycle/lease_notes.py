@@ -24,6 +24,8 @@ PAUSE_SEEN = "draino/pause-seen"
 POLICY_VERSION = 1
 # "true" if the leader has a `--prometheus-url`. The URL may hold a secret.
 HAS_PROMETHEUS = "draino/has-prometheus"
+# The labels in a roll's `waitForAlerts` that Prometheus does not know.
+UNKNOWN_LABELS = "draino/unknown-alert-labels"
 # By node: the running drains, and the waits that only the leader can know of.
 DRAINS = "draino/drains"
 WAITS = "draino/waits"
@@ -105,6 +107,14 @@ def drains_note(by_node: Iterable[tuple[str, Progress]]) -> dict[str, str]:
     if len(msgspec.json.encode(drains)) > MOST_BYTES[DRAINS]:
         drains = {node: msgspec.structs.replace(each, names={}) for node, each in drains.items()}
     return _nodes_note(DRAINS, drains)
+
+
+def labels_note(names: Sequence[str]) -> dict[str, str]:
+    return {UNKNOWN_LABELS: json.dumps([each[:100] for each in names[:20]]) if names else ""}
+
+
+def read_unknown_labels(notes: Mapping[str, str]) -> list[str]:
+    return _read(notes, UNKNOWN_LABELS, list[str]) or []
 
 
 def read_turns(notes: Mapping[str, str]) -> dict[str, Begun]:

@@ -34,10 +34,11 @@ def with_its_step_ended(node: Node, work: Work, now: datetime) -> Node | None:
     was_made = attempt.created or (attempt.reboots and ladder.has_rebooted(node, attempt))
     if not work.exists and (attempt.withdrawal or not was_made):
         return replace(node, record=record.without_running())
+    work = replace(work, is_cut_off=True)  # No pod is read here, so a reboot ends the step.
     if (ending := ladder.how_it_ended(attempt, work, node, None, now)) is None:
         return None
     return replace(
-        node, record=record.with_attempt(attempt.replace(result=ending[0], note=ending[1], ended_at=now))
+        node, record=record.with_ended(attempt.replace(result=ending[0], note=ending[1], ended_at=now))
     )
 
 
@@ -54,9 +55,15 @@ def why_it_stays_out(node: Node, config: Config, now: datetime) -> str:
     case = _examine(node, config, now)
     if case.progress and case.progress.is_stuck:
         return case.progress.turn.failure
+    if case.progress and case.progress.turn.started and case.progress.steps:
+        return "it has had only some of its roll's steps"
     if record.handed_over_at and not record.faults:
         return "it was handed over to another tool"
-    return why_it_must_not_return(node, config, now) or ("it has not passed its check" if case.check else "")
+    if why := why_it_must_not_return(node, config, now) or (
+        "it has not passed its check" if case.check else ""
+    ):
+        return why
+    return "its system pods have not been seen ready since its step" if record.owes_system_pods else ""
 
 
 def why_it_must_not_return(node: Node, config: Config, now: datetime) -> str:

@@ -11,7 +11,7 @@ from draino_py.core.objects.node import Node
 from draino_py.core.objects.record import Record
 from draino_py.core.objects.turn import Turn
 from draino_py.core.policy.settings import Config, Limits, Policy
-from draino_py.core.values.keys import CONDITIONS_ANNOTATION, WAITING_TAINT, instance_mark
+from draino_py.core.values.keys import CONDITIONS_ANNOTATION, FAULTS_ANNOTATION, WAITING_TAINT, instance_mark
 
 # A label and its value, or None for all nodes.
 Group = tuple[str, str | None] | None
@@ -36,6 +36,7 @@ class NodeIndex:
         self.quorum: set[str] = set()
         # The nodes that hold a past record for its DrainReport.
         self.unreported: set[str] = set()
+        self.with_noted_faults: set[str] = set()
         self._waiting_taint = (WAITING_TAINT, instance_mark(config.owner))
         self._of_interest: set[str] = set()
         self._cases: dict[str, Case] = {}
@@ -120,6 +121,8 @@ class NodeIndex:
             self.avoided.add(node.name)
         if node.is_quorum_member:
             self.quorum.add(node.name)
+        if FAULTS_ANNOTATION in node.annotations:
+            self.with_noted_faults.add(node.name)
         if node.unreported:
             self.unreported.add(node.name)
         return True
@@ -136,6 +139,7 @@ class NodeIndex:
             self.avoided,
             self.quorum,
             self.unreported,
+            self.with_noted_faults,
             self.serving,
             self.unavailable,
         ):

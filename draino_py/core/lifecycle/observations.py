@@ -3,11 +3,15 @@
 from dataclasses import replace
 from datetime import datetime, timedelta
 
+import msgspec
+
 from draino_py.core.lifecycle.health import may_be_forgotten
 from draino_py.core.objects.node import RESET_REASONS, VANISHED, Condition, Node
 from draino_py.core.objects.record import Record
+from draino_py.core.objects.stored import Stored, Time, read_stored
 from draino_py.core.policy.settings import Policy
 from draino_py.core.policy.triggers import Trigger
+from draino_py.core.values.keys import FAULTS_ANNOTATION
 
 # The message of a condition that `kubectl draino plan --assume` made up.
 ASSUMED = "assumed"
@@ -27,14 +31,54 @@ def observed(node: Node, old: Node | None, policy: Policy, now: datetime) -> Nod
         seen = (trigger for trigger in policy.triggers if old and old.condition(trigger.type))
         for trigger in (*faults, *seen):
             conditions.setdefault(trigger.type, Condition(trigger.type, VANISHED))
-    result = []
+    result, noted = [], {} if record else _noted_faults(node)
     for condition in conditions.values():
         earlier = old.condition(condition.type) if old else None
         dated = _dated(condition, earlier, now)
+        if (fault := noted.get(condition.type)) and (
+            condition.is_reset or fault.transition == condition.transition
+        ):
+            earlier = earlier if earlier and earlier.matched else fault
         if condition.type in RESET_REASONS and not record:
             dated = _remembered(dated, earlier, node, policy)
         result.append(_matched(dated, earlier, policy, node.own_record) if policy.name else dated)
     return node if tuple(result) == node.conditions else replace(node, conditions=tuple(result))
+
+
+class _Fault(Stored, frozen=True):
+    type: str
+    status: str
+    transition: Time | None = None
+    boot_id: str = ""
+    matched: tuple[tuple[str, str], ...] = ()
+
+
+class _Faults(Stored, frozen=True):
+    uid: str
+    faults: tuple[_Fault, ...]
+
+
+def faults_note(node: Node, policy: Policy) -> str | None:
+    """The faults that a detector's reset, or a new reason, would hide from an operator that restarts."""
+    shown = {each.type for each in policy.triggers if node.shows(each)}
+    faults = tuple(
+        _Fault(each.type, each.status, each.transition, each.boot_id, each.matched)
+        for each in node.conditions
+        if each.type in shown and (each.boot_id or each.matched)
+    )
+    return msgspec.json.encode(_Faults(node.uid, faults)).decode() if faults else None
+
+
+def _noted_faults(node: Node) -> dict[str, Condition]:
+    text = node.annotations.get(FAULTS_ANNOTATION)
+    if not (text and (stored := read_stored(text, _Faults)) and stored.uid == node.uid):
+        return {}
+    return {
+        each.type: Condition(
+            each.type, each.status, each.transition, matched=each.matched, boot_id=each.boot_id
+        )
+        for each in stored.faults
+    }
 
 
 def _is_assumed(condition: Condition | None) -> bool:

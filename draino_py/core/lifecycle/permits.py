@@ -25,6 +25,9 @@ class Permit:
     # Why one more cordon would exceed a roll's own limits.
     limit: Callable[[Case], Wait | None] = lambda case: None
     alert: Wait | None = None
+    # The roll's `draino/retried-workloads`. None if the roll is not known.
+    retried: str | None = None
+    is_deleted: bool = False
     # Whether another node could use the slot of one that only waits for its pods.
     is_slot_wanted: Callable[[Case], bool] = lambda case: False
 

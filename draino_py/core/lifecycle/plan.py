@@ -33,6 +33,10 @@ class Task(Flag):
     CLAIM_SLOT = auto()
     # Find out what its pods ask for.
     LOOK = auto()
+    # Watch its static pods and DaemonSets.
+    AWAIT_SYSTEM_PODS = auto()
+    # Count the ready replicas of the workloads that its drain will evict.
+    COUNT_REPLICAS = auto()
     # Watch the workloads that its drain evicted.
     AWAIT_WORKLOADS = auto()
 

@@ -9,11 +9,12 @@ from collections.abc import Set
 from dataclasses import replace
 from datetime import datetime
 
+from draino_py.core.lifecycle import notes
 from draino_py.core.lifecycle.cache import NodeCache
 from draino_py.core.lifecycle.case import Case
 from draino_py.core.lifecycle.cluster_state import ClusterState
 from draino_py.core.lifecycle.fleet import Fleet
-from draino_py.core.lifecycle.gates import pods, stops, take_out
+from draino_py.core.lifecycle.gates import pods, stops, system_pods, take_out
 from draino_py.core.lifecycle.handlers import HANDLERS
 from draino_py.core.lifecycle.incident import with_history
 from draino_py.core.lifecycle.marks import marked
@@ -87,6 +88,8 @@ class Planner:
                 record = record.replace(outcome=(record.outcome or Outcome(True, 0, 0)).with_pods(left.pods))
             if record.fenced and left.ready and node.has_status("Ready", "True"):
                 record = record.replace(fenced=False)
+        if system_pods.are_back(case, self.fleet):
+            record = record.replace(system_pods=())
         return case if record == case.record else self.fleet.examine(node, record)
 
     def settle(self, case: Case, now_in: Stage, decision: Decision) -> Decision:
@@ -114,6 +117,9 @@ class Planner:
         is_back = node.own_record and node.own_record.fenced and node.has_status("Ready", "True")
         self.plan.cases[node.name] = case
         self.plan.tasks[node.name] = decision.tasks | (Task.AWAIT_EMPTY if is_back else Task.NONE)
+        # The stored record counts, so that the watch lasts until its answer has been written.
+        if node.own_record and node.own_record.owes_system_pods and system_pods.may_be_coming_back(case):
+            self.plan.tasks[node.name] |= Task.AWAIT_SYSTEM_PODS
         if decision.wait and decision.wait.reason in pods.HOLDS and (hold := pods.hold_on(case, fleet)):
             self.plan.holds[node.name] = hold
             self.wake_at(hold.changes_at)
@@ -189,6 +195,8 @@ class Planner:
             # A node can have the taint only once, and another instance's does as well as ours.
             elif is_limited and node.name in faulty and not node.has_taint(WAITING_TAINT):
                 self.write(Write(Action.AVOID, node, None, owner=owner))
+        for write in () if is_cordoning else notes.due(self.fleet, cases):
+            self.write(write)
         is_reported = self.fleet.state.is_reported
         for node in (index.nodes[name] for name in sorted(index.unreported)):
             rest = tuple(each for each in node.unreported if each.owner != owner or not is_reported(each))

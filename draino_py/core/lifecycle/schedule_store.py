@@ -11,10 +11,13 @@ from datetime import datetime, timedelta
 from draino_py.core.lifecycle.breaker import Ledger
 from draino_py.core.lifecycle.waits import PODS, Wait
 from draino_py.core.lifecycle.writes import ASIDES, BESIDE_THE_RECORD, Action, Write
+from draino_py.core.objects.attempts import Past
 from draino_py.core.objects.node import Node
 from draino_py.core.objects.outcome import Leftovers, Outcome
 from draino_py.core.objects.record import Phase, Record
+from draino_py.core.objects.stored import read_stored
 from draino_py.core.objects.turn import Clock
+from draino_py.core.values.keys import INCIDENTS_ANNOTATION
 from draino_py.core.values.times import doubling
 
 FIRST_BACKOFF = timedelta(seconds=1)
@@ -71,7 +74,18 @@ class ScheduleStore:
         self.entries: dict[str, Entry] = {}
         # By the name of the policy, as each has its own buffer.
         self.last_starts: dict[str, datetime] = {}
-        self.ledger = Ledger()
+        self._ledger, self._past_repairs = Ledger(), dict[str, tuple[str, str, datetime]]()
+
+    @property
+    def ledger(self) -> Ledger:
+        """The nodes' past repairs are added in one go, as a listing brings thousands."""
+        if self._past_repairs:
+            self._ledger, self._past_repairs = self._ledger.with_repairs(self._past_repairs.values()), {}
+        return self._ledger
+
+    @ledger.setter
+    def ledger(self, ledger: Ledger) -> None:
+        self._ledger = ledger
 
     def observe(self, node: Node, now: datetime) -> None:
         """Bring the node's entry in line with the record that it carries."""
@@ -94,10 +108,16 @@ class ScheduleStore:
         if old is None or old.started_at != record.started_at:
             entry.outcome = None
             self.note_start(record.started_at, now, record.policy)
-        if record.repair_began and not (old and old.repair_began):
+        if (record.repair_began and not (old and old.repair_began)) or (record.open_breakers and not old):
             self.ledger = self.ledger.with_records([record])
         if record.phase is not Phase.DRAINING:
             entry.outcome = None
+
+    def note_past_repair(self, node: Node) -> None:
+        """Counts the repair that the node remembers, in case the Lease has lost it."""
+        past = read_stored(text, Past) if (text := node.annotations.get(INCIDENTS_ANNOTATION)) else None
+        if past and past.uid == node.uid and past.repaired:
+            self._past_repairs[node.name] = node.uid, *past.repaired
 
     def observe_late(self, node: Node) -> bool:
         """An outdated version may still show that our cordon was lifted. Returns whether that is news."""

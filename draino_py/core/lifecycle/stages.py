@@ -117,6 +117,7 @@ MOVES = (
     Move((_S.QUARANTINED,), AT_REST, None, "a fault or a request takes over from a failed turn"),
     Move(AT_REST, (_S.QUARANTINED,), None, "that fault or request ends before it is on the record"),
     Move(FOR_A_CAUSE, (_S.RECOVERING,), None, "every cause is over", is_usual=True),
+    Move((_S.RECOVERING,), FOR_A_CAUSE, Action.AMEND, "its system pods do not come back, so its turn fails"),
     Move((_S.RECOVERING,), FOR_A_CAUSE, None, "a cause comes back"),
     Move((_S.RECOVERING,), (_S.HEALTHY,), Action.UNCORDON, "uncordon", is_usual=True),
     Move(

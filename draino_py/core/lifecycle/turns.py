@@ -8,7 +8,7 @@ from draino_py.core.lifecycle.waits import CANCEL, Reason, Wait
 from draino_py.core.objects.attempts import Ending, Kind
 from draino_py.core.objects.node import Node
 from draino_py.core.objects.record import Order, Phase, Record
-from draino_py.core.objects.turn import Result, Turn, TurnResult
+from draino_py.core.objects.turn import NO_PATCH, Result, Turn, TurnResult
 from draino_py.core.policy.node_roll import TurnSpec, Until
 from draino_py.core.policy.repair import RepairStep
 from draino_py.core.policy.settings import Policy
@@ -122,19 +122,34 @@ def updated(record: Record, node: Node, policy: Policy, now: datetime) -> Record
         turn = turn.replace(started=True).failed(f"{last.title} of its roll has failed: {last.note}", now)
     elif progress.fails_at and now >= progress.fails_at:
         turn = turn.replace(started=True).failed(_why_it_timed_out(progress, node, record), now)
-    if turn.failure or record.order is not Order.TURN:
+    is_in_a_step = record.running and record.running is record.planned_step
+    if turn.failure or record.order is not Order.TURN or is_in_a_step:
         turn = turn.replace(worked_in=None)
-    elif turn.canary and progress.has_worked and not turn.cancelled:
-        turn = _in_the_same_boot(turn, node, now)
+    elif (
+        turn.canary
+        and (turn.steps_done or turn.rebooted)
+        and progress.spec.until.returns
+        and not turn.cancelled
+    ):
+        turn = _as_a_steady_canary(turn, node, record, now)
     return record if turn == record.turn else record.replace(turn=turn)
 
 
-def _in_the_same_boot(turn: Turn, node: Node, now: datetime) -> Turn:
+def _as_a_steady_canary(turn: Turn, node: Node, record: Record, now: datetime) -> Turn:
+    """Fails a canary that reboots outside a step, or goes down from its check on."""
+    if node.is_down and record.running and record.running.kind is Kind.CHECK:
+        return turn.failed("it is a canary, and it went down during its check", now).replace(worked_in=None)
+    if (
+        record.phase is Phase.SETTLING
+        and turn.returned_as
+        and turn.returned_as.ready_at != node.uptime.ready_at
+    ):
+        return turn.failed("it stopped being ready after its return", now).replace(worked_in=None)
     if not turn.worked_in:
         return turn.replace(worked_in=node.boot_id)
     if node.boot_id in ("", turn.worked_in):
         return turn
-    return turn.failed("it is a canary, and it rebooted after its last step", now).replace(worked_in=None)
+    return turn.failed("it is a canary, and it rebooted after a step", now).replace(worked_in=None)
 
 
 def _why_it_timed_out(progress: Progress, node: Node, record: Record) -> str:
@@ -198,7 +213,7 @@ def result_of(turn: Turn, node: Node, result: Result, note: str, now: datetime) 
         repeats=turn.repeats,
         group=turn.group,
         borrowed_from=turn.borrowed_from,
-        digest=turn.digest,
+        digest=NO_PATCH if turn.is_unproved and result is Result.DONE else turn.digest,
         steps_done=turn.steps_done,
         rebooted=turn.rebooted,
         failed_at=turn.failed_at if turn.failure else None,

@@ -1,7 +1,7 @@
 """The planner's writes, and what each leaves on its node: the record, and planetlabs/draino's marks."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 
 from draino_py.core.objects.node import Condition, Node, Taint
@@ -12,6 +12,7 @@ from draino_py.core.text import plain
 from draino_py.core.values.keys import (
     CONDITIONS_ANNOTATION,
     DRAIN_CONDITION,
+    FAULTS_ANNOTATION,
     FIELD_MANAGER,
     INCIDENTS_ANNOTATION,
     OLD_ROLL_ANNOTATION,
@@ -58,7 +59,7 @@ class Action(Enum):
     AVOID = auto()  # Set the PreferNoSchedule taint of a node that waits.
     STOP_AVOIDING = auto()
     REPORTED = auto()  # Remove the past records whose DrainReports are written.
-    NOTE = auto()  # Change the annotations that rolls keep beside the record.
+    NOTE = auto()  # Change an annotation beside the record.
     ORDER = auto()  # Change or replace the node's turn, for its roll.
     SOAK = auto()  # Keep autoscalers and other rolls from a canary.
 
@@ -82,6 +83,8 @@ class Write:
     # Set if it changes the results of the node's turns, or the requests that its rolls have yet to answer.
     results: Results | None = None
     roll_requests: tuple[RollRequest, ...] | None = None
+    # For a note. None removes an annotation.
+    annotations: Mapping[str, str | None] = field(default_factory=dict)
     # For a write that taints.
     owner: str = ""
     # Set if it changes the past records that wait for their reports.
@@ -147,9 +150,8 @@ def node_change(write: Write) -> NodeChange:
     if write.action is Action.NOTE:
         # A turn that was read from the old annotation must go onto the record before that is removed.
         old = write.node.own_record if write.node.old_roll and write.results is not None else None
-        return NodeChange(
-            None, {}, _roll_annotations(write) | ({RECORD_ANNOTATION: encode_record(old)} if old else {}), {}
-        )
+        record = {RECORD_ANNOTATION: encode_record(old)} if old else {}
+        return NodeChange(None, {}, {**write.annotations, **_roll_annotations(write), **record}, {})
     change = _whole_change(write)
     if _fits(write.node, change):
         return change
@@ -187,6 +189,7 @@ def _whole_change(write: Write) -> NodeChange:
         CONDITIONS_ANNOTATION: (";".join(map(str, record.conditions)) or NO_FAULT)
         if record and ours
         else None,
+        FAULTS_ANNOTATION: None,  # The record has them now.
         **_unreported(write),
         **_roll_annotations(write),
     }
@@ -284,7 +287,12 @@ def has_landed(write: Write, node: Node) -> bool:
     if write.action is Action.REPORTED:
         return node.unreported == write.unreported
     if write.action is Action.NOTE:
-        return write.results in (None, node.results) and write.roll_requests in (None, node.roll_requests)
+        is_noted = all(node.annotations.get(key) == value for key, value in write.annotations.items())
+        return (
+            is_noted
+            and write.results in (None, node.results)
+            and write.roll_requests in (None, node.roll_requests)
+        )
     return node.record == write.record and node.record != write.node.record
 
 

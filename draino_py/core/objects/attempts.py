@@ -63,8 +63,10 @@ class RepairAttempt(Stored, frozen=True):
     created: bool = False
     # Why its Job is to be deleted, unless its pod turns out to have started.
     withdrawal: str = ""
-    # Its node rebooted before its pod was seen to start. `boot_id` is the boot that followed.
-    rebooted_unseen: bool = False
+    # For a roll's step that reboots its own node: whether its pod was seen to start before the reboot, and
+    # whether that has come. `boot_id` is then the boot that followed.
+    seen_to_start: bool = False
+    rebooted: bool = False
     # It had taken its node down when it timed out, so a new boot is its doing.
     left_it_down: bool = False
     result: Ending | None = None
@@ -123,6 +125,8 @@ class Past(Stored, frozen=True):
     # The step that seemed to work, and when.
     step: str = ""
     step_at: Time | None = None
+    # Under which policy and when a fault last sent it into repair, in case the Lease is lost.
+    repaired: tuple[str, Time] | None = None
 
 
 def recall(text: str, uid: str, within: timedelta, now: datetime) -> Past:
@@ -131,4 +135,4 @@ def recall(text: str, uid: str, within: timedelta, now: datetime) -> Past:
         return Past(uid)
     cordons = tuple(each for each in past.cordons if now - each <= within)
     is_relapse = past.step_at is not None and now - past.step_at <= within
-    return Past(uid, cordons, past.step, past.step_at) if is_relapse else Past(uid, cordons)
+    return past.replace(cordons=cordons) if is_relapse else Past(uid, cordons, repaired=past.repaired)

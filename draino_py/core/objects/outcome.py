@@ -7,6 +7,7 @@ from msgspec import Struct, to_builtins
 from msgspec.structs import replace
 
 from draino_py.core.objects.stored import Count, Seconds, Time
+from draino_py.core.objects.system_pods import SystemPod
 
 # The record and the Lease are annotations, so they name only the first few pods.
 MOST_PODS_STORED = 20
@@ -63,6 +64,8 @@ class Leftovers(Struct, frozen=True):
     failure: str = ""
     # When the volumes will have had their time.
     until: Time | None = None
+    # With `ready`: the static pods and DaemonSets that are ready there.
+    system_pods: tuple[SystemPod, ...] = ()
 
 
 class Outcome(Struct, frozen=True, omit_defaults=True, rename="camel"):

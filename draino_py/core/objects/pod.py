@@ -10,6 +10,9 @@ from msgspec import Struct
 from draino_py.core.values.selectors import Selector
 from draino_py.core.values.times import EARLIEST
 
+# How many terms of budgets' selectors are tried on one pod.
+MOST_TERMS_A_POD = 500
+
 
 @dataclass(frozen=True, slots=True)
 class Controller:
@@ -56,6 +59,8 @@ class Pod(Struct, frozen=True, gc=False):
     started: datetime | None = None
     # For a pod that has the label of a repair Job: when its step times out.
     step_ends: datetime | None = None
+    # A digest of its containers' IDs, which a reboot changes. Only the view of one node's pods has it.
+    containers: str = ""
 
     def __str__(self) -> str:
         return f"{self.namespace}/{self.name}"
@@ -113,10 +118,40 @@ class Budget:
 
 
 class BudgetIndex:
+    """Tenants write budgets, so the work for one pod is bounded. The API server enforces them all anyway."""
+
     def __init__(self, budgets: Iterable[Budget] = ()) -> None:
         self._by_namespace: defaultdict[str, list[Budget]] = defaultdict(list)
         for budget in budgets:
             self._by_namespace[budget.namespace].append(budget)
+        self._by_label: dict[str, dict[tuple[str, str] | None, list[tuple[Budget, int]]]] = {}
 
     def covering(self, pod: Pod) -> list[Budget]:
-        return [budget for budget in self._by_namespace[pod.namespace] if budget.covers(pod)]
+        if not (by_label := self._of(pod.namespace)):
+            return []
+        found, work = list[Budget](), 0
+        for label in (*pod.labels.items(), None):
+            for budget, size in by_label.get(label, ()):
+                if (work := work + size) > MOST_TERMS_A_POD:
+                    return found
+                found += [budget] if budget.covers(pod) else []
+        return found
+
+    def _of(self, namespace: str) -> dict[tuple[str, str] | None, list[tuple[Budget, int]]]:
+        """Each budget with its selector's size, under the label that fewest others ask for, or None."""
+        if namespace not in self._by_label:
+            by_label = self._by_label[namespace] = {}
+            for budget in self._by_namespace[namespace]:
+                terms = budget.selector.requirements if budget.selector else ()
+                choices = [
+                    {(each.key, value) for value in each.values} for each in terms if each.operator == "In"
+                ]
+                rarest = min(
+                    choices,
+                    key=lambda each: sum(len(by_label.get(label, ())) for label in each),
+                    default=None,
+                )
+                size = 1 + sum(1 + len(each.values) // 16 for each in terms)
+                for label in rarest or [None]:
+                    by_label.setdefault(label, []).append((budget, size))
+        return self._by_label[namespace]

@@ -14,6 +14,7 @@ from draino_py.core.errors import UsageError
 from draino_py.core.objects.attempts import Check, Ending, Kind, Past, RepairAttempt
 from draino_py.core.objects.outcome import LeftPod, Outcome
 from draino_py.core.objects.stored import Count, Stored, Time, convert_stored, with_exact_times
+from draino_py.core.objects.system_pods import SystemPod
 from draino_py.core.objects.turn import Delay, Turn
 from draino_py.core.policy.node_roll import Until
 from draino_py.core.policy.triggers import Trigger, parse_condition
@@ -132,6 +133,10 @@ class Record(Stored, frozen=True, kw_only=True):
     # Once it has had a step, a turn stays on the record under another order too, as it is owed its check.
     turn: Turn | None = None
     delay: Delay | None = None
+    # Those that were ready before its steps. They are dropped once all are ready again.
+    system_pods: tuple[SystemPod, ...] = ()
+    # The repair breakers that were open while it waited for its repair, in case the Lease is lost.
+    open_breakers: dict[str, Time] = msgspec.field(default_factory=dict)
 
     @property
     def is_in_service(self) -> bool:
@@ -159,6 +164,12 @@ class Record(Stored, frozen=True, kw_only=True):
         """Since a person last let it out of quarantine."""
         last = next((each for each in reversed(self.attempts) if each.kind in (Kind.STEP, Kind.RETRY)), None)
         return last if last and last.kind is Kind.STEP else None
+
+    @property
+    def owes_system_pods(self) -> bool:
+        """Whether the machine has been worked on, and its system pods have not been seen ready since."""
+        was_worked_on = self.repair_began or (self.turn and self.turn.started) or self.last_step
+        return bool(self.system_pods and was_worked_on) and not self.is_in_service
 
     @property
     def planned_step(self) -> RepairAttempt | None:
@@ -189,6 +200,13 @@ class Record(Stored, frozen=True, kw_only=True):
             ]
         return self.replace(attempts=tuple(attempts))
 
+    def with_ended(self, attempt: RepairAttempt) -> "Record":
+        record, turn = self.with_attempt(attempt), self.turn
+        if not (turn and attempt.planned and attempt.kind is Kind.STEP):
+            return record
+        done = turn.steps_done + (attempt.result is Ending.SUCCEEDED)
+        return record.replace(turn=turn.replace(started=True, steps_done=done))
+
     def without_running(self) -> "Record":
         return self.replace(attempts=self.attempts[:-1]) if self.running else self
 
@@ -202,7 +220,8 @@ class Record(Stored, frozen=True, kw_only=True):
             if step and step.result is Ending.SUCCEEDED and not step.planned
             else (self.past.step, self.past.step_at)
         )
-        return msgspec.json.encode(Past(self.uid, cordons, *known)).decode()
+        repaired = (self.policy, self.repair_began) if self.repair_began else self.past.repaired
+        return msgspec.json.encode(Past(self.uid, cordons, *known, repaired)).decode()
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,15 +3,19 @@
 import base64
 import gzip
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from datetime import datetime
+from functools import lru_cache
 from typing import Literal
 
 import msgspec
 
+from draino_py.core.errors import UsageError
 from draino_py.core.objects.stored import Count, Stored, Time, read_stored
 from draino_py.core.objects.turn import Delay, Result, TurnResult, Uptime
+from draino_py.core.values.selectors import Selector, parse_selector
 
 MOST_LOG_ENTRIES = 16
 # A cluster of 5,000 nodes needs a twentieth of this.
@@ -34,6 +38,8 @@ class Soak(Stored, frozen=True):
     is_over: bool = False
     # Why the node can show nothing just now. Its soak begins again afterwards.
     halted: str = ""
+    # A digest of when its triggers' conditions last changed.
+    signs: str = ""
 
 
 class RunNode(Stored, frozen=True):
@@ -57,11 +63,17 @@ class RunNode(Stored, frozen=True):
     needs_successor: bool = False
     # With `needs_successor`: its last step has not been seen to start, so its successor proves nothing.
     lacks_a_step: bool = False
+    # When it was seen to start. A node that joined before that proves nothing either.
+    stepped_at: Time | None = None
     # For a new node: the UID of the node whose place it took.
     replaces: str = ""
+    # For a new node: when the leader first saw it.
+    joined_at: Time | None = None
     # For a new node: something began to remove it while it was healthy.
     was_scaled_down: bool = False
     soak: Soak | None = None
+    # One of the roll's Jobs cannot run on it.
+    is_unfit: bool = False
     # Why its pods made the roll skip it, and since when they have asked for time.
     skipped: str = ""
     delay: Delay | None = None
@@ -86,6 +98,24 @@ class RunNode(Stored, frozen=True):
         return self.replace(log=(*self.log[:1], *(*self.log[1:], entry)[1 - MOST_LOG_ENTRIES :]))
 
 
+class JobSelector(Stored, frozen=True):
+    """The nodes on which a CronJob's pod can run: those that match any one of the label selectors."""
+
+    cron_job: str
+    selectors: tuple[str, ...]
+
+    def matches(self, labels: Mapping[str, str]) -> bool:
+        return any(_selector(each).matches(labels) for each in self.selectors)
+
+
+@lru_cache(maxsize=64)
+def _selector(text: str) -> Selector:
+    """One that cannot be read matches every node, and the scheduler then decides."""
+    with suppress(UsageError):
+        return parse_selector(text)
+    return Selector()
+
+
 class RunSpec(Stored, frozen=True):
     roll: str
     # The runs of one roll count up from 1.
@@ -98,6 +128,9 @@ class RunSpec(Stored, frozen=True):
     roll_uid: str = ""
     generation: int = 0
     templates: tuple[str, ...] = ()
+    job_selectors: tuple[JobSelector, ...] = ()
+    # The short UIDs of the youngest nodes as it began, unless they are too many. An age has whole seconds.
+    newest_uids: tuple[str, ...] = ()
     completed_at: Time | None = None
     # A later run has begun and every turn of this one has ended, so it never changes again.
     closed: bool = False
@@ -127,6 +160,8 @@ class NodeRollRun:
     spec: RunSpec | None
     # Empty for one that is still to be created.
     version: str = ""
+    # By the API server's clock, which also dates the nodes.
+    created: datetime | None = None
 
 
 def pack(nodes: Iterable[RunNode]) -> str:

@@ -15,6 +15,16 @@ from draino_py.core.policy.values import parse_namespace
 from draino_py.core.text import plain, short_digest
 from draino_py.core.values.selectors import parse_selector
 
+# The digest of a turn that proves nothing of the roll's steps.
+NO_PATCH = "none"
+
+
+class Uptime(Stored, frozen=True):
+    """It changes if the node reboots or stops being ready, even while nobody watches."""
+
+    boot_id: str
+    ready_at: Time | None = None
+
 
 class Versions(Stored, frozen=True):
     kernel: str = ""
@@ -56,6 +66,14 @@ class Workload(Stored, frozen=True):
     # A label of its pods, by which the API server can find them.
     key: str = ""
     value: str = ""
+    # Empty in a turn of 0.2.0.
+    kind: str = ""
+    name: str = ""
+    # Whether it is of the API group `apps`.
+    is_builtin: bool = False
+    # Before the drain: how many of its pods were ready, and the digest of a StatefulSet's template.
+    ready: Count | None = None
+    template: str = ""
 
 
 class Blocked(Stored, frozen=True):
@@ -97,8 +115,12 @@ class Turn(Stored, frozen=True):
     # For `until: Rebooted`: the boot in which its drain ended, and whether another has followed.
     boot_id: str | None = None
     rebooted: bool = False
-    # For a canary: the boot in which its steps had worked.
+    # For a canary: the boot in which its latest step had worked.
     worked_in: str | None = None
+    # Its pod may have run only after the reboot, so the node proves nothing as a canary.
+    is_unproved: bool = False
+    # For a canary: as it was at its uncordon.
+    returned_as: Uptime | None = None
     # Only a `retry` clears the failure. Its time stays.
     failure: str = ""
     failed_at: Time | None = None
@@ -108,6 +130,8 @@ class Turn(Stored, frozen=True):
     # When it was uncordoned, and when its workloads were ready after that.
     returned_at: Time | None = None
     settled_at: Time | None = None
+    # Its roll's `draino/retried-workloads` when the wait for them began. Another value ends the wait.
+    retried: str | None = None
     clock: Clock = Clock()
 
     def read(self) -> TurnSpec:
@@ -159,13 +183,6 @@ class Result(StrEnum):
     MISSED = "missed"
     EXCLUDED = "excluded"
     JOINED = "joined"
-
-
-class Uptime(Stored, frozen=True):
-    """It changes if the node reboots or stops being ready, even while nobody watches."""
-
-    boot_id: str
-    ready_at: Time | None = None
 
 
 class TurnResult(Stored, frozen=True):

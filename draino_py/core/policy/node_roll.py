@@ -92,7 +92,14 @@ class TurnSpec:
     )
     pause_after_return: timedelta = duration("0s", "How long a node keeps its slot after its other gates.")
     wait_for_workloads: timedelta = duration(
-        "10m", "How long a node that is back waits for the workloads that it evicted to be ready."
+        "10m",
+        "A node that is back keeps its slot until the workloads that it evicted are ready. "
+        "After this long they hold the whole roll, and alert. With 0s nothing waits for them.",
+    )
+    wait_for_system_pods: timedelta = duration(
+        "10m",
+        "After its last step, a node has failed if its static pods and DaemonSets are not ready in this "
+        "time. With 0s nothing waits for them.",
     )
     max_pod_delay: timedelta | None = duration(
         None, "The longest that a node waits for pods that ask for time. Default: no limit."
@@ -144,6 +151,8 @@ class Roll:
     )
     stop_after_failures: int = option("N", _parse_positive, "Stop once this many nodes have failed.", "1")
     paused: bool = switch("Start no cordon, eviction or step. Nodes still return.")
+    # From `kubectl draino pause`: who paused it, and why.
+    pause: str | None = None
     selector: Selector = Selector()
     spec: TurnSpec = TurnSpec()
     # The user's, and then THE_REST and CONTROL_PLANE.

@@ -80,6 +80,8 @@ ROLL_PERMISSIONS = [
     *_allow("patch", GROUP, "noderolls/status"),
 ]
 RUN_PERMISSIONS = _allow("list watch create update delete", GROUP, "noderollruns")
+# Without these, only its pods say how many replicas an evicted Deployment wants.
+REPLICA_PERMISSIONS = [*_allow("get", "apps", "replicasets"), *_allow("get", "apps", "deployments")]
 POD_EVENT_PERMISSIONS = OPTIONAL_ROLES["pod-events"]
 RESCHEDULER_POLICY_ROLE = _allow("list", GROUP, "drainpolicies")
 

@@ -2,10 +2,12 @@
 
 import re
 from bisect import bisect_left
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
-from datetime import UTC, datetime, time, timedelta, tzinfo
-from functools import cache, lru_cache
+from datetime import UTC, date, datetime, time, timedelta, tzinfo
+from functools import cache, lru_cache, partial, reduce
+from itertools import pairwise
+from operator import or_
 from zoneinfo import ZoneInfo, available_timezones
 
 from draino_py.core.errors import UsageError
@@ -16,10 +18,12 @@ _FORM = "write one such as 'Mon-Fri 22:00-06:00 Europe/Berlin'"
 # 22:00, and kured's 10pm, 10:30pm and 23:59:59.
 _CLOCK = r"([0-9]{1,2})(?=:| ?[ap]m)(?::([0-5][0-9])(?::([0-5][0-9]))?)?(?: ?([ap])m\b)?"
 _HOURS = re.compile(f"{_CLOCK} ?- ?{_CLOCK}", re.IGNORECASE)
-_DAY = timedelta(days=1)
+_MINUTE, _DAY = timedelta(minutes=1), timedelta(days=1)
 _DAY_MINUTES = 24 * 60
 # Daylight saving can swallow one week's whole window, but not the next.
-_LONGEST_WAIT_DAYS = 16
+_HORIZON_DAYS = 17
+# A window may have opened the day before, in a zone that is a day behind.
+_LEAD_DAYS = 2
 _zone_names = cache(available_timezones)  # It reads every file of the database.
 
 
@@ -32,52 +36,83 @@ class Window:
     length: int
     zone: tzinfo
 
+    def __hash__(self) -> int:
+        return hash(self.text)
+
     def contains(self, moment: datetime) -> bool:
         local = moment.astimezone(self.zone)
         days_ago, minutes_open = divmod(local.hour * 60 + local.minute - self.opens, _DAY_MINUTES)
         return minutes_open < self.length and (local.weekday() + days_ago) % 7 in self.days
 
-    def next_open(self, moment: datetime) -> datetime:
-        if self.contains(moment):
-            return moment
-        today = moment.astimezone(self.zone).date()
-        for days in range(_LONGEST_WAIT_DAYS):
-            midnight = datetime.combine(today + days * _DAY, time(), self.zone)
-            if found := [each for each in self._openings(midnight) if each > moment and self.contains(each)]:
-                return min(found)
-        return moment + _LONGEST_WAIT_DAYS * _DAY
+    def open_minutes(self, first: date) -> int:
+        """Bit N is set if it is open N minutes after that day began in UTC."""
+        on_the_wall = 0  # By the zone's clock, from _LEAD_DAYS earlier.
+        for days in range(_LEAD_DAYS + _HORIZON_DAYS + 1):
+            if (first.weekday() + days - _LEAD_DAYS) % 7 in self.days:
+                on_the_wall |= _bits(days * _DAY_MINUTES + self.opens, self.length)
+        found = 0
+        for start, length, offset in _offsets(self.zone, first):
+            found |= (on_the_wall >> (_LEAD_DAYS * _DAY_MINUTES + offset)) & _bits(start, length)
+        return found
 
-    def _openings(self, midnight: datetime) -> Iterator[datetime]:
-        """The clock enters the window by reaching its start, or by jumping into it."""
-        start = midnight + timedelta(minutes=self.opens)
-        yield from (start.replace(fold=fold).astimezone(UTC) for fold in (0, 1))
-        first = midnight.astimezone(UTC) - timedelta(minutes=1)
 
-        def has_jumped(minutes: int) -> bool:
-            later = (first + timedelta(minutes=minutes)).astimezone(self.zone)
-            return later.utcoffset() != first.astimezone(self.zone).utcoffset()
+def _bits(start: int, length: int) -> int:
+    return ((1 << length) - 1) << start
 
-        if has_jumped(_DAY_MINUTES + 1):
-            yield first + timedelta(minutes=bisect_left(range(_DAY_MINUTES + 2), True, key=has_jumped))
+
+@lru_cache(maxsize=1024)
+def _offsets(zone: tzinfo, first: date) -> tuple[tuple[int, int, int], ...]:
+    """The spans in which the zone's clock does not jump: their start, length and UTC offset, in minutes."""
+    midnight = datetime.combine(first, time(), UTC)
+
+    def offset(minute: int) -> int:
+        return ((midnight + minute * _MINUTE).astimezone(zone).utcoffset() or timedelta()) // _MINUTE
+
+    def has_jumped(before: int, minute: int) -> bool:
+        return offset(minute) != before
+
+    edges = [0]
+    for start in range(0, _HORIZON_DAYS * _DAY_MINUTES, _DAY_MINUTES):
+        if (before := offset(start)) != offset(start + _DAY_MINUTES):
+            day = range(start, start + _DAY_MINUTES + 1)
+            edges.append(day[bisect_left(day, True, key=partial(has_jumped, before))])
+    return tuple((a, b - a, offset(a)) for a, b in pairwise([*edges, _HORIZON_DAYS * _DAY_MINUTES]))
+
+
+@lru_cache(maxsize=64)
+def _open_together(schedules: frozenset[tuple[Window, ...]], first: date) -> int:
+    """As bits, so that the work grows only with the number of windows. Tenants write some of them."""
+    found = -1
+    for windows in schedules:
+        if not (found := found & reduce(or_, (each.open_minutes(first) for each in windows))):
+            break
+    return found
+
+
+def is_open(windows: tuple[Window, ...], moment: datetime) -> bool:
+    return not windows or any(each.contains(moment) for each in windows)
 
 
 @lru_cache(maxsize=256)  # Asked for each node that waits, at each plan.
 def next_open(windows: tuple[Window, ...], moment: datetime) -> datetime:
     """The first time from `moment` on that is inside any window. With no windows, every time is."""
-    return min((window.next_open(moment) for window in windows), default=moment)
+    if is_open(windows, moment):
+        return moment
+    return next_open_together([windows], moment) or moment + _HORIZON_DAYS * _DAY
 
 
 def next_open_together(schedules: Iterable[tuple[Window, ...]], moment: datetime) -> datetime | None:
     """The first time from `moment` on that each of them has a window open. None if they never overlap."""
-    distinct, last = set(schedules), moment + _LONGEST_WAIT_DAYS * _DAY
-    while moment <= last:
-        if (opens := max((next_open(each, moment) for each in distinct), default=moment)) == moment:
-            return moment
-        moment = opens
-    return None
+    midnight = datetime.combine(first := moment.astimezone(UTC).date(), time(), UTC)
+    minute = (moment - midnight) // _MINUTE
+    if not (ahead := _open_together(frozenset(filter(None, schedules)), first) >> minute):
+        return None
+    wait = (ahead & -ahead).bit_length() - 1
+    return midnight + (minute + wait) * _MINUTE if wait else moment
 
 
-def parse_window(text: str) -> Window:
+def parse_window(text: str, *, suggests: bool = True) -> Window:
+    """A search for the zone that was meant is slow, so a tenant's text gets no suggestion."""
     words = " ".join(text.replace("\N{EN DASH}", "-").split())
     hours = _HOURS.search(words) if len(words) < 200 else None
     if not hours:
@@ -89,7 +124,7 @@ def parse_window(text: str) -> Window:
         )
     days, zone = words[: hours.start()].strip(), words[hours.end() :].strip()
     length = (closes - opens) % _DAY_MINUTES or _DAY_MINUTES
-    return Window(words, _parse_days(days), opens, length, _parse_zone(zone))
+    return Window(words, _parse_days(days), opens, length, _parse_zone(zone, suggests))
 
 
 def _minutes(hour: str, minute: str | None, second: str | None, half: str | None) -> int:
@@ -119,11 +154,11 @@ def _parse_day(text: str) -> int:
     raise UsageError(f"{quoted(text.strip())} is not a day; {_FORM}")
 
 
-def _parse_zone(name: str) -> tzinfo:
+def _parse_zone(name: str, suggests: bool) -> tzinfo:
     try:
         return ZoneInfo(name) if name else UTC
     except (KeyError, ValueError, OSError, TypeError):
-        close = nearest(name, _zone_names())
+        close = nearest(name, _zone_names()) if suggests else None
         raise UsageError(
             f"{quoted(name)} is not a time zone; {f'did you mean {close}?' if close else _FORM}"
         ) from None

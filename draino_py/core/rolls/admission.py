@@ -3,16 +3,19 @@
 from datetime import datetime, timedelta
 
 from draino_py.core.objects.node import Node
-from draino_py.core.objects.run import RunNode
+from draino_py.core.objects.run import RunNode, RunSpec
 from draino_py.core.objects.turn import Result
 from draino_py.core.policy.node_roll import Roll
 from draino_py.core.rolls.members import CANCEL_LASTS
 from draino_py.core.rolls.results import failed
 from draino_py.core.rolls.run import Run
+from draino_py.core.text import plain
 from draino_py.core.values.times import EARLIEST
 
 # A node that shows `onlyIf` again this soon after its turn, so many times in a row, would loop for ever.
 STRAIGHT_AFTER, MOST_REPEATS = timedelta(hours=1), 2
+# The most that the clocks of the operator and the API server are taken to differ.
+CLOCK_SKEW = timedelta(minutes=1)
 FILTERED = "the operator's label filter leaves it out"
 
 
@@ -21,13 +24,8 @@ def admitted(run: Run, roll: Roll, node: Node, earlier: RunNode | None, now: dat
     if not roll.selects(node.name, node.labels):
         return None
     row = RunNode(node.name, node.uid)
-    joined = row.replace(result=Result.JOINED, note="it joined after the run began")
-    # A node's age has whole seconds. In doubt it is rolled, unless it may be a successor.
-    is_new = node.created > run.spec.started_at or bool(
-        run.stored
-        and not roll.spec.until.returns
-        and node.created >= run.spec.started_at.replace(microsecond=0)
-    )
+    joined = row.replace(result=Result.JOINED, note="it joined after the run began", joined_at=now)
+    is_new = _is_new(node, run, roll)
     if not roll.is_standing:
         return joined if is_new else row
     if earlier and earlier.cancelled_at and now < earlier.cancelled_at + CANCEL_LASTS:
@@ -43,6 +41,20 @@ def admitted(run: Run, roll: Roll, node: Node, earlier: RunNode | None, now: dat
     if earlier and earlier.result in (Result.WAITING, Result.MISSED):
         return earlier.replace(result=Result.WAITING, turn=None, begun=False, copied=None, log=())
     return _with_repeats(row, roll, node, earlier, since, now)
+
+
+def _is_new(node: Node, run: Run, roll: Roll) -> bool:
+    """By the API server's clock. In doubt the node is rolled, unless it may be a successor."""
+    if node.uid[:8] in run.spec.newest_uids:
+        return False
+    if run.stored is None:
+        return node.created > run.spec.started_at + CLOCK_SKEW
+    began, created = run.spec.started_at, run.stored.created
+    # A run that was made again is much younger than its start.
+    began = created if created and abs(created - began) <= CLOCK_SKEW else began
+    return node.created > began or (
+        not roll.spec.until.returns and node.created >= began.replace(microsecond=0)
+    )
 
 
 def _with_repeats(
@@ -66,18 +78,29 @@ def dated(since: datetime, now: datetime) -> datetime:
     return now if since == EARLIEST else since
 
 
-def reviewed(row: RunNode, roll: Roll, node: Node, is_selected: bool) -> RunNode | None:
+def reviewed(row: RunNode, roll: Roll, node: Node, run: RunSpec, is_selected: bool) -> RunNode | None:
     """For a node without a turn: its row as its labels and conditions are now. None takes it off the run."""
     if row.result is Result.JOINED:
         return row if roll.selects(node.name, node.labels) else None
     if row.result not in (Result.WAITING, Result.EXCLUDED):
         return row
-    why = "" if is_selected else FILTERED
+    why = lasting = _why_no_job_can_run(run, node) if is_selected else FILTERED
+    if row.is_unfit != (is_unfit := is_selected and bool(why)):
+        row = row.replace(is_unfit=is_unfit)
     if not roll.selects(node.name, node.labels):
         why = "the roll no longer selects it"
     elif roll.is_standing and not node.asks_since(roll.spec.only_if):
         why = "it no longer shows onlyIf"
     if not why:
         return row.replace(result=Result.WAITING, note="") if row.result is Result.EXCLUDED else row
-    is_worth_a_row = why == FILTERED or row.log or (row.turn and not roll.is_standing)
+    is_worth_a_row = why == lasting or row.log or (row.turn and not roll.is_standing)
     return row.replace(result=Result.EXCLUDED, note=why) if is_worth_a_row else None
+
+
+def _why_no_job_can_run(run: RunSpec, node: Node) -> str:
+    for each in run.job_selectors:
+        if not each.matches(node.labels):
+            return plain(
+                f"the CronJob {each.cron_job} runs only on nodes with {' or '.join(each.selectors)}", 500
+            )
+    return ""

@@ -138,13 +138,19 @@ class RollCache:
             return False
         resource = self.resources.objects[roll.name]
         templates = (self.resources.templates.get(roll.name) or spec.templates) if roll.spec.steps else ()
-        run.amend(roll_uid=resource.uid, generation=resource.generation, templates=templates)
+        selectors = self.resources.job_selectors.get(roll.name, spec.job_selectors) if roll.jobs() else ()
+        run.amend(
+            roll_uid=resource.uid,
+            generation=resource.generation,
+            templates=templates,
+            job_selectors=selectors,
+        )
         # An edit, or a new roll of that name, may select more nodes.
         if (resource.uid, resource.generation) != (spec.roll_uid, spec.generation):
             run.amend(completed_at=spec.completed_at if spec.standing else None)
         elif (
             run.members
-            and run.members.templates == templates
+            and (run.members.templates, spec.job_selectors) == (templates, selectors)
             and (run.members.roll is roll or run.members.roll == roll)
         ):
             run.members.roll = roll
@@ -207,7 +213,7 @@ class RollCache:
         if row and row.soak and not row.soak.is_over:
             row = results.with_soak(row, self._case(node), run.members, now)
         if row and roll and not turn and (is_open or row.result is Result.WAITING):
-            row = admission.reviewed(row, roll, node, self.config.node_filter.matches(node.labels))
+            row = admission.reviewed(row, roll, node, run.spec, self.config.node_filter.matches(node.labels))
         if row and roll and row.result is Result.JOINED and node.leaving and not roll.spec.until.returns:
             row = row if _is_broken(self._case(node)) else row.replace(was_scaled_down=True)
         if row and roll and row.result is Result.DONE and not row.asked_at:
@@ -272,16 +278,28 @@ class RollCache:
         if not (run.members and lost.turn):
             return
         stage = run.members.stages.get(lost.turn.borrowed_from or lost.turn.stage)
-        since = (lost.turn.started_at or run.spec.started_at).replace(microsecond=0)
-        for row in sorted((run.rows[uid] for uid in run.joined), key=lambda each: each.name):
+        since = lost.turn.started_at or run.spec.started_at
+        joined = sorted((run.rows[uid] for uid in run.joined), key=lambda each: each.name)
+        for row in sorted(joined, key=lambda each: (each.joined_at or since) < (lost.stepped_at or since)):
             node = self.node(row.name, row.uid)
-            if not (node and node.created >= since and stage in (None, *run.members.stages_for(node))):
+            if not (
+                node
+                and _has_joined_since(row, node, since)
+                and stage in (None, *run.members.stages_for(node))
+            ):
                 continue
             if node.has_status("Ready", "True") and not (node.unschedulable or node.owner):
                 old, new = results.replaced(lost, row, node, self.now)
                 self.put(run, old.uid, old, None)
                 self.put(run, new.uid, new, node)
                 return
+
+
+def _has_joined_since(row: RunNode, node: Node, moment: datetime) -> bool:
+    """By the leader's clock. The API server's only rules out an older node that the leader saw late."""
+    return (row.joined_at or node.created) >= moment.replace(
+        microsecond=0
+    ) and node.created >= moment - admission.CLOCK_SKEW
 
 
 def _is_broken(case: Case) -> bool:
@@ -294,7 +312,7 @@ def _may_be_a_canary(row: RunNode, node: Node, run: Run) -> bool:
         return False
     is_past = _is_past_its_canaries(run)
     return any(
-        each.turn.started_at.replace(microsecond=0) <= node.created
+        _has_joined_since(row, node, each.turn.started_at)
         for uid, each in run.rows.items()
         if each.turn and each.turn.canary and each.turn.started_at
         if not is_past or each.needs_successor or uid in run.soaking

@@ -9,7 +9,7 @@ from draino_py.core.errors import Refused
 from draino_py.core.lifecycle.case import Case
 from draino_py.core.lifecycle.turns import progress_of
 from draino_py.core.objects.node import Node
-from draino_py.core.objects.record import Order
+from draino_py.core.objects.record import Order, Phase
 from draino_py.core.objects.run import RunNode
 from draino_py.core.objects.turn import Result, RollRequest, encode_requests
 from draino_py.core.rolls import orders
@@ -150,6 +150,23 @@ def _effect(case: Case, run: Run, row: RunNode) -> str:
 
 def failed_nodes(run: Run, cache: RollCache) -> list[Node]:
     return list(filter(None, (cache.node(run.rows[uid].name, uid) for uid in sorted(run.failed))))
+
+
+def held_by_workloads(roll: str, cache: RollCache) -> list[str]:
+    """The nodes that are back, and whose turn has yet to see its workloads ready."""
+    back = (
+        node
+        for node in cache.index.of_interest()
+        if node.own_record and node.own_record.phase is Phase.SETTLING
+    )
+    return [
+        node.name
+        for node in back
+        if (turn := node.turn)
+        and turn.roll == roll
+        and turn.workloads
+        and not (turn.settled_at or turn.failure)
+    ]
 
 
 def lost_nodes(run: Run) -> list[RunNode]:

@@ -51,7 +51,7 @@ class Members:
         self.waiting: set[str] = set()
         # Those of the waiting nodes that were skipped for their pods, or whose last turn was called off.
         self.skipped: set[str] = set()
-        # The roll selects these, but the label filter leaves them out.
+        # The roll selects these, but the label filter or one of its Jobs leaves them out.
         self.excluded: set[str] = set()
         # For a roll with `onlyIf`: from when each node that this run will not take counts for the next.
         self.asking: dict[str, datetime] = {}
@@ -123,7 +123,7 @@ class Members:
         roll, name, result = self.roll, node.name, row.result if row else None
         if not (has_turn or roll.selects(name, node.labels)):
             return []
-        if queue is None and not has_turn:
+        if not has_turn and (queue is None or (row and row.is_unfit)):
             return [(self.excluded, name)]
         self._names[node.uid], stages = name, self.stages_for(node)
         is_pending = has_turn or result is Result.WAITING or (row and row.stops)

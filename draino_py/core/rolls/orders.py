@@ -45,7 +45,7 @@ def retried(case: Case, members: Members | None) -> Turn:
     assert case.record
     assert case.progress
     turn, step = case.progress.turn.replace(failure="", cancelled=False), case.record.planned_step
-    if step and step.left_it_down and has_rebooted(case.node, step):
+    if step and step.left_it_down and (step.rebooted or has_rebooted(case.node, step)):
         turn = turn.replace(steps_done=turn.steps_done + 1)
     # Without these two, a node that still shows onlyIf would fail again at once.
     if members is None:

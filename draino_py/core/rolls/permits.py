@@ -7,16 +7,25 @@ from functools import partial
 from draino_py.core.lifecycle.case import Case
 from draino_py.core.lifecycle.fleet import Fleet
 from draino_py.core.lifecycle.gates.stops import REPAIR_NOT_READY
+from draino_py.core.lifecycle.handlers.turn import WORKLOADS, why_workloads_hold
 from draino_py.core.lifecycle.permits import ROLL_UNKNOWN, Permit
 from draino_py.core.lifecycle.waits import CHECKING, DOCTOR, Reason, Wait
 from draino_py.core.objects.turn import Turn
 from draino_py.core.policy.windows import next_open
 from draino_py.core.rolls.cache import RollCache
-from draino_py.core.rolls.limits import EDIT_ROLL, ROLL_STOPPED, why_alerted, why_over_a_limit, why_stopped
+from draino_py.core.rolls.limits import (
+    EDIT_ROLL,
+    ROLL_STOPPED,
+    STAGE,
+    why_alerted,
+    why_over_a_limit,
+    why_stopped,
+)
 from draino_py.core.rolls.resources import NO_RUNS
 from draino_py.core.rolls.run import Run
 from draino_py.core.rolls.stages import next_nodes, why_soaking
 from draino_py.core.rolls.usage import Usage
+from draino_py.core.values.keys import RETRIED_WORKLOADS_ANNOTATION
 
 ROLL_PAUSED = Reason("roll-paused", "Its roll is paused", EDIT_ROLL, routine=True)
 ROLL_GONE = Reason("roll-gone", "Its roll is deleted or invalid, or has gone on to another run", EDIT_ROLL)
@@ -36,12 +45,18 @@ class Permits:
     def of(self, turn: Turn) -> Permit:
         usage = self._usages.get(turn.roll)
         if not (usage and usage.run.owns(turn)):
-            return Permit(self._why_no_run(turn))
+            resources = self._cache.resources
+            is_deleted = resources.are_known and turn.roll not in resources.objects
+            return Permit(self._why_no_run(turn), retried=self._retried(turn.roll), is_deleted=is_deleted)
         permit = self.of_run(usage.run)
         # A soak may begin again, or be made longer, after the next node was cordoned.
         if usage.run.soaking and turn.canary is False and not (turn.started or permit.no):
             return replace(permit, no=why_soaking(usage.run.soaking, usage))
         return permit
+
+    def _retried(self, roll: str) -> str | None:
+        resource = self._cache.resources.objects.get(roll)
+        return resource.annotations.get(RETRIED_WORKLOADS_ANNOTATION, "") if resource else None
 
     def _why_no_run(self, turn: Turn) -> Wait:
         resources, roll = self._cache.resources, self._cache.rolls.get(turn.roll)
@@ -68,12 +83,20 @@ class Permits:
                 self._why_not(usage),
                 usage.roll.spec.windows,
                 usage.members.digest,
-                recorded=run,
-                limit=partial(why_over_a_limit, own=usage, every=self._usages.values()),
+                # Only the status would show that the run has been deleted.
+                recorded=run if usage.resource.status.run == run.name else (),
+                limit=partial(self._why_no_more, usage),
                 alert=why_alerted(usage),
+                retried=self._retried(run.spec.roll),
                 is_slot_wanted=self._is_slot_wanted,
             )
         return self._permits[run.name]
+
+    def _why_no_more(self, usage: Usage, case: Case) -> Wait | None:
+        for other in self._cases.get(usage.roll.name, ()):
+            if (wait := why_workloads_hold(other, self._fleet)) and wait.reason is not WORKLOADS:
+                return Wait(STAGE, f"{other.node.name} is back, but {wait.detail}", wait.until)
+        return why_over_a_limit(case, usage, self._usages.values())
 
     def _why_not(self, usage: Usage) -> Wait | None:
         cache, run, roll = self._cache, usage.run, usage.roll
@@ -81,6 +104,9 @@ class Permits:
             return Wait(ROLL_UNKNOWN, f"the NodeRolls cannot be read: {failure}")
         if usage.is_stopped:
             return Wait(ROLL_STOPPED, f"roll {roll.name} {why_stopped(usage)}")
+        if roll.pause is not None:
+            resume = f"`kubectl draino resume noderoll/{roll.name}` goes on"
+            return Wait(ROLL_PAUSED, f"roll {roll.name} is paused {roll.pause}".strip() + f"; {resume}")
         if roll.paused:
             return Wait(ROLL_PAUSED, f"roll {roll.name} has `paused: true`")
         if roll.repair_problem:

@@ -161,7 +161,7 @@ class RollPlanner:
             return
         work = self.fleet.work(case.node, step)
         if step.kind is Kind.STEP and work.exists and work.has_run and not work.is_presumed:
-            usage.learnt.append(row.replace(lacks_a_step=False))
+            usage.learnt.append(row.replace(lacks_a_step=False, stepped_at=self.fleet.now))
 
     def _write_its_stage(self, write: Write | None, case: Case) -> None:
         """It counts at once, so that no two nodes get one canary's place."""

@@ -4,10 +4,15 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
 from draino_py.core.objects.node_roll import Begun, NodeRoll
-from draino_py.core.objects.run import NodeRollRun
+from draino_py.core.objects.run import JobSelector, NodeRollRun
 from draino_py.core.policy.node_roll import MOST_ROLLS, Roll, read_roll
 from draino_py.core.text import plain
-from draino_py.core.values.keys import INSTANCE_LABEL, REQUESTED_BY_ANNOTATION, instance_mark
+from draino_py.core.values.keys import (
+    INSTANCE_LABEL,
+    PAUSE_ANNOTATION,
+    REQUESTED_BY_ANNOTATION,
+    instance_mark,
+)
 
 # The reasons of the condition Failed that only the leader can find.
 INVALID, REPAIR_NOT_READY, RUN_NOT_READY = "InvalidSpec", "RepairNotReady", "RunNotReady"
@@ -28,6 +33,8 @@ class Resources:
     unchecked: frozenset[str] = frozenset()
     # By the name of the roll, the digests of its steps' CronJobs. Only the leader reads them.
     templates: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    # Likewise, what its Jobs ask of the node that they run on.
+    job_selectors: Mapping[str, tuple[JobSelector, ...]] = field(default_factory=dict)
     # By UID, the turns that 0.2.0 listed on the Lease.
     old_turns: Mapping[str, Begun] = field(default_factory=dict)
 
@@ -44,7 +51,8 @@ def is_ours(resource: NodeRoll, owner: str) -> bool:
 
 
 def roll_of(resource: NodeRoll) -> Roll:
-    return read_roll(resource.name, resource.spec)
+    roll, pause = read_roll(resource.name, resource.spec), resource.annotations.get(PAUSE_ANNOTATION)
+    return roll if pause is None else replace(roll, paused=True, pause=plain(pause, 300))
 
 
 def requested_by(resource: NodeRoll) -> str:

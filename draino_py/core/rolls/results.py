@@ -11,15 +11,13 @@ from draino_py.core.objects.attempts import Kind
 from draino_py.core.objects.node import Node
 from draino_py.core.objects.record import Phase
 from draino_py.core.objects.run import LogEntry, RunNode, RunSpec, Soak
-from draino_py.core.objects.turn import Result, RollRequest, TurnResult
+from draino_py.core.objects.turn import NO_PATCH, Result, RollRequest, TurnResult
 from draino_py.core.rolls.members import Members
-from draino_py.core.text import plain, some
+from draino_py.core.text import plain, short_digest, some
 from draino_py.core.values.times import doubling
 
 # After a drain that failed, so that a node's pods are not moved again and again.
 FIRST_BACKOFF, LONGEST_BACKOFF = timedelta(minutes=10), timedelta(days=1)
-# The digest of a turn that proves nothing of the roll's steps.
-NO_PATCH = "none"
 CANCELLED = "a person cancelled its turn"
 
 
@@ -128,9 +126,19 @@ def with_soak(row: RunNode, case: Case, members: Members | None, now: datetime) 
         return failed(row, f"it is a canary, and in its soak {why}", now)
     if has_a_length and row.soak.uptime and ((halt := why_not_soaking(case)) or row.soak.halted):
         return row.replace(soak=row.soak.replace(since=row.soak.since if halt else now, halted=halt))
+    # A trigger's condition has changed, so a fault may have come and gone while no operator ran.
+    if has_a_length and row.soak.uptime and (signs := _signs(case)) != row.soak.signs:
+        return row.replace(
+            soak=row.soak.replace(since=now if row.soak.signs else row.soak.since, signs=signs)
+        )
     if is_time_up and (why or not case.diagnosis.fires_at):
         return row.replace(soak=row.soak.replace(is_over=True))
     return row
+
+
+def _signs(case: Case) -> str:
+    watched = {each.type for each in case.policy.triggers}
+    return short_digest([str(each.transition) for each in case.node.conditions if each.type in watched])
 
 
 def with_a_longer_soak(row: RunNode, members: Members, now: datetime) -> RunNode:
@@ -165,7 +173,11 @@ def deleted(
     row = row.replace(deleted_at=now)
     has_steps_left = has_turn and last_seen and last_seen.progress and len(last_seen.progress.steps) > 1
     if row.needs_successor and not has_steps_left:
-        return row.replace(result=Result.DELETED, note="no new node has taken its place")
+        # If nobody was watching, its last step may have failed.
+        lacks_a_step = row.lacks_a_step or bool(row.stepped_at and last_seen is None)
+        return row.replace(
+            result=Result.DELETED, note="no new node has taken its place", lacks_a_step=lacks_a_step
+        )
     row = row.replace(needs_successor=False)
     if (has_turn and _had_a_step(last_seen)) if last_seen else row.begun:
         return failed(row, "it was deleted during its turn", now).replace(result=Result.DELETED)
@@ -195,7 +207,8 @@ def replaced(row: RunNode, new: RunNode, node: Node, now: datetime) -> tuple[Run
     assert row.turn
     turn = row.turn.replace(result=Result.DONE, ended_at=now, after=node.versions)
     soak = Soak(now, node.uptime) if turn.canary else None
-    turn = turn.replace(digest=NO_PATCH) if row.lacks_a_step else turn
+    if row.lacks_a_step or (row.stepped_at and new.joined_at and new.joined_at < row.stepped_at):
+        turn = turn.replace(digest=NO_PATCH)
     return (
         row.replace(needs_successor=False, begun=False, note=f"{node.name} has taken its place"),
         new.replace(

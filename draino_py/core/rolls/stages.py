@@ -94,7 +94,8 @@ def _why_empty(stage: StageMembers, usage: Usage) -> str:
     at = list(usage.members.stages.values()).index(stage)
     return (
         f"spec.stages[{at}].nodeSelector selects no node that the stages before it leave, so there would be "
-        f"no canary; correct it, or move or remove the stage {stage.stage.name}"
+        f"no canary; correct it or move the stage {stage.stage.name}, "
+        "or change spec.revision if its nodes joined after the run began"
     )
 
 

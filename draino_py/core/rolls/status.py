@@ -6,6 +6,8 @@ from enum import Enum, auto
 from itertools import islice
 
 from draino_py.core.lifecycle.gates import stops
+from draino_py.core.lifecycle.gates.system_pods import SYSTEM_PODS
+from draino_py.core.lifecycle.handlers.turn import WORKLOADS
 from draino_py.core.lifecycle.plan import NodeStatus
 from draino_py.core.lifecycle.waits import CHECKING, REASONS, Wait
 from draino_py.core.objects.node_roll import NodeNote, NodeRoll, RollCondition, RollStatus
@@ -14,13 +16,14 @@ from draino_py.core.objects.turn import Result
 from draino_py.core.policy.node_roll import Roll
 from draino_py.core.rolls import succession
 from draino_py.core.rolls.cache import RollCache
-from draino_py.core.rolls.limits import STAGE, why_stopped
+from draino_py.core.rolls.limits import MAX_UNAVAILABLE, STAGE, why_stopped
 from draino_py.core.rolls.members import StageMembers
 from draino_py.core.rolls.permits import RUN_NOT_READY as UNSTORED
 from draino_py.core.rolls.resources import INVALID, NO_RUNS, REPAIR_NOT_READY, RUN_NOT_READY
 from draino_py.core.rolls.stages import EMPTY_STAGE
 from draino_py.core.rolls.usage import Usage
 from draino_py.core.text import count, plain, some
+from draino_py.core.values.keys import PAUSE_ANNOTATION
 
 MOST_NODES_LISTED = 100
 
@@ -31,12 +34,16 @@ class Course(Enum):
     FAILED = auto()
 
 
-# The conditions that are true in each. The second of each pair is the one that Flux reads.
+# The conditions that are true in each. Helm 4 and Flux read Ready and Stalled. As for a Job, a roll that is
+# under way is healthy: it may wait for days, and a release that timed out would be rolled back.
 TRUE_IN = {
-    Course.PROGRESSING: ("Progressing", "Reconciling"),
+    Course.PROGRESSING: ("Progressing", "Ready"),
     Course.COMPLETE: ("Complete", "Ready"),
     Course.FAILED: ("Failed", "Stalled"),
 }
+CONDITIONS = ("Progressing", "Complete", "Ready", "Failed", "Stalled")
+# With these a roll takes no node, but its release has done what it was meant to.
+DRY_RUN, SUPERSEDED = "DryRun", "Superseded"
 
 
 def unusable(resource: NodeRoll, reason: str, problem: str, now: datetime) -> RollStatus:
@@ -59,23 +66,29 @@ def without_a_run(roll: Roll, resource: NodeRoll, cache: RollCache) -> RollStatu
     if name := damaged_run(roll, cache):
         return unusable(resource, RUN_NOT_READY, f"the NodeRollRun {name} is damaged; delete it", now)
     if later := succession.superseded_by(roll, cache):
-        return unusable(resource, "Superseded", succession.why_superseded(roll, later), now)
+        return unusable(resource, SUPERSEDED, succession.why_superseded(roll, later), now)
     if stored.instance == cache.config.owner:  # Its run begins in a moment.
         return stored
     selected = [name for name, node in cache.index.nodes.items() if roll.selects(name, node.labels)]
     if not any(name in cache.index.selected for name in selected):  # Another instance may have some.
-        return unusable(resource, "NoNodes", _no_nodes(roll, len(selected)), now)
+        return unusable(resource, "NoNodes", _no_nodes(roll, _filtered(len(selected))), now)
     claimed = stored.replace(instance=cache.config.owner, waits_for="")
     return _with_conditions(claimed, resource, Course.PROGRESSING, "Rolling", "It has begun", now)
 
 
-def _no_nodes(roll: Roll, excluded: int) -> str:
-    advice = _aside(excluded) or "; compare it with `kubectl get nodes --show-labels`"
+def _no_nodes(roll: Roll, aside: str) -> str:
+    advice = aside or "; compare it with `kubectl get nodes --show-labels`"
     fields = "spec.nodeSelector, with spec.nodeNames," if roll.node_names else "spec.nodeSelector"
     return f"{fields} selects no node that is older than the revision{advice}"
 
 
-def _aside(excluded: int) -> str:
+def _left_out(usage: Usage) -> str:
+    unfit = sorted(name for name in usage.members.excluded if usage.row(name).is_unfit)
+    why = f"; {some(unfit, 5)} left out, as {usage.row(unfit[0]).note}" if unfit else ""
+    return _filtered(len(usage.members.excluded) - len(unfit)) + why
+
+
+def _filtered(excluded: int) -> str:
     return f"; the operator's label filter leaves out {count(excluded, 'node')}" if excluded else ""
 
 
@@ -133,8 +146,8 @@ def _waits_for(wait: Wait | None, notes: Sequence[NodeNote], stored: RollStatus)
     if wait is None:
         own = next((each for each in notes[:1] if each.message), None)
     else:
-        current = (each for each in notes if each.state == "current" and wait.reason is STAGE)
-        own = next((each for each in current if each.reason and not REASONS[each.reason].is_routine), None)
+        current = (each for each in notes if each.state == "current")
+        own = next((each for each in current if _explains(each.reason, wait)), None)
     if own:
         return f"{own.name}: {own.message}", own.reason
     if wait and wait.reason is CHECKING:  # It passes in a moment, and is not worth a write.
@@ -142,14 +155,21 @@ def _waits_for(wait: Wait | None, notes: Sequence[NodeNote], stored: RollStatus)
     return (wait.detail, str(wait.reason)) if wait else ("", "")
 
 
+def _explains(reason: str, wait: Wait) -> bool:
+    """Whether a node's own reason to wait says more than the roll's."""
+    if reason in (SYSTEM_PODS, WORKLOADS):
+        return wait.reason in (STAGE, MAX_UNAVAILABLE)
+    return wait.reason is STAGE and bool(reason) and not REASONS[reason].is_routine
+
+
 def _course(usage: Usage, status: RollStatus, wait: Wait | None) -> tuple[Course, str, str]:
-    roll, run, excluded = usage.roll, usage.run, len(usage.members.excluded)
+    roll, run, aside = usage.roll, usage.run, _left_out(usage)
     if wait and wait.reason is UNSTORED:
         return Course.FAILED, RUN_NOT_READY, wait.detail
     if usage.is_stopped or (run.failed and not (status.waiting or status.current)):
         return Course.FAILED, RUN_NOT_READY if run.spec.failure else "NodeFailed", f"It {why_stopped(usage)}"
     if not (status.total or usage.members.counted or run.counts[Result.DELETED] or run.counts[Result.FAILED]):
-        return Course.FAILED, "NoNodes", _no_nodes(roll, excluded)
+        return Course.FAILED, "NoNodes", _no_nodes(roll, aside)
     if roll.repair_problem and (usage.is_unfinished or roll.is_standing):
         return Course.FAILED, REPAIR_NOT_READY, roll.repair_problem
     if wait and wait.reason is EMPTY_STAGE:
@@ -158,11 +178,11 @@ def _course(usage: Usage, status: RollStatus, wait: Wait | None) -> tuple[Course
         return Course.FAILED, REPAIR_NOT_READY, wait.detail
     if usage.is_unfinished or any(due <= usage.fleet.now for due in usage.members.asking.values()):
         reason = "Paused" if roll.paused else "Rolling"
-        return Course.PROGRESSING, reason, f"{status.progress} nodes are done{_aside(excluded)}"
+        return Course.PROGRESSING, reason, f"{status.progress} nodes are done{aside}"
     if roll.is_standing:
-        return Course.COMPLETE, "NoNodeAsks", f"No node shows spec.onlyIf{_aside(excluded)}"
+        return Course.COMPLETE, "NoNodeAsks", f"No node shows spec.onlyIf{aside}"
     left = f", and {status.withdrawn} withdrawn by a person" if status.withdrawn else ""
-    message = f"{count(status.done, 'node')} done{left}{_aside(excluded)}"
+    message = f"{count(status.done, 'node')} done{left}{aside}"
     return Course.COMPLETE, "NodesWithdrawn" if left else "Done", message
 
 
@@ -186,13 +206,16 @@ def _with_conditions(
     status: RollStatus, resource: NodeRoll, course: Course, reason: str, message: str, now: datetime
 ) -> RollStatus:
     was, conditions = {each.type: each for each in resource.status.conditions}, []
-    for its_course, types in TRUE_IN.items():
-        for type_ in types:
-            value, old = str(its_course is course), was.get(type_)
-            since = old.last_transition_time if old and old.status == value else now.replace(microsecond=0)
-            words = plain(message, 1000) if its_course is course or type_ == "Ready" else ""
-            conditions.append(RollCondition(type_, value, reason, words, resource.generation, since))
+    true = ("Failed", "Ready") if reason in (DRY_RUN, SUPERSEDED) else TRUE_IN[course]
+    for type_ in CONDITIONS:
+        value, old = str(type_ in true), was.get(type_)
+        since = old.last_transition_time if old and old.status == value else now.replace(microsecond=0)
+        words = plain(message, 1000) if type_ in (*true, "Ready") else ""
+        conditions.append(RollCondition(type_, value, reason, words, resource.generation, since))
     waits_for = plain(message, 1000) if course is Course.FAILED else status.waits_for
     return status.replace(
-        observed_generation=resource.generation, conditions=tuple(conditions), waits_for=waits_for
+        observed_generation=resource.generation,
+        paused=PAUSE_ANNOTATION in resource.annotations or resource.spec.get("paused") is True,
+        conditions=tuple(conditions),
+        waits_for=waits_for,
     )

@@ -11,6 +11,7 @@ from draino_py.core.rolls.cache import RollCache
 from draino_py.core.rolls.run import Run
 from draino_py.core.text import quoted
 
+MOST_NEWEST = 200
 RUN_DELETED = "its NodeRollRun {} was deleted, and with it the failures of any deleted node"
 
 
@@ -78,7 +79,12 @@ def begin_next_round(roll: Roll, resource: NodeRoll, cache: RollCache) -> None:
 def _next_spec(roll: Roll, resource: NodeRoll, cache: RollCache, started_at: datetime) -> RunSpec:
     number = max([_number(resource.status.run), *(each.number for each in cache.history[roll.name])]) + 1
     where = roll.name, number, started_at, cache.config.owner
-    return RunSpec(*where, roll.revision, roll.is_standing, resource.uid, resource.generation)
+    spec = RunSpec(*where, roll.revision, roll.is_standing, resource.uid, resource.generation)
+    if started_at != cache.now or not (nodes := cache.index.nodes.values()):
+        return spec
+    newest = max(each.created for each in nodes)
+    uids = tuple(each.uid[:8] for each in nodes if each.created == newest)
+    return spec.replace(newest_uids=uids if len(uids) <= MOST_NEWEST else ())
 
 
 def begin_earlier_revisions(name: str, roll: Roll | None, cache: RollCache) -> None:

@@ -17,6 +17,10 @@ ROLL_REQUESTS_ANNOTATION = "draino/roll-requests"
 ROLLS_ANNOTATION = "draino/rolls"
 OLD_ROLL_ANNOTATION = "draino/roll"
 INCIDENTS_ANNOTATION = "draino/incidents"
+# The faults of a node that waits for its cordon, as far as its conditions may stop showing them.
+FAULTS_ANNOTATION = "draino/faults"
+# On the other members, while a control-plane or etcd node is out: how many there were.
+QUORUM_ANNOTATION = "draino/quorum-size"
 # The records of past incidents whose DrainReports are not written yet, one a line.
 UNREPORTED_ANNOTATION = "draino/unreported"
 # With "true", cluster-autoscaler and Karpenter do not remove the node.
@@ -24,14 +28,17 @@ KEEP_ANNOTATIONS = ("cluster-autoscaler.kubernetes.io/scale-down-disabled", "kar
 # On a node that has had a repair step since its cordon.
 REPAIR_LABEL = "draino.dev/in-repair"
 # The nodes that keep a quorum: the API servers, and etcd.
-QUORUM_LABELS = tuple(f"node-role.kubernetes.io/{role}" for role in ("control-plane", "master", "etcd"))
+QUORUM_LABELS = tuple(
+    f"node-role.kubernetes.io/{role}" for role in ("control-plane", "master", "etcd", "arbiter")
+)
+OS_LABEL = "kubernetes.io/os"
 OUT_OF_SERVICE_TAINT = "node.kubernetes.io/out-of-service"
 # Its value names the instance.
 WAITING_TAINT = "draino/waiting"
 NO_REMEDIATION_LABEL = "remediation.medik8s.io/exclude-from-remediation"
 LOAD_BALANCER_LABEL = "node.kubernetes.io/exclude-from-external-load-balancers"
 
-# On a DrainPolicy. Its value says who paused it, and why.
+# On a DrainPolicy or a NodeRoll. Its value says who paused it, and why.
 PAUSE_ANNOTATION = "draino/pause"
 
 # On a NodeRoll: who asked for it, their selector, and the last `retry` of its deleted nodes.
@@ -39,6 +46,8 @@ REQUESTED_BY_ANNOTATION = "draino/requested-by"
 SELECTOR_ANNOTATION = "draino/selector"
 RETRIED_ANNOTATION = "draino/retried-at"
 RETRIED_BY_ANNOTATION = "draino/retried-by"
+# A new value ends the roll's present waits for workloads.
+RETRIED_WORKLOADS_ANNOTATION = "draino/retried-workloads"
 
 # On a pod, beside HOLD_ANNOTATION: what its owner asks for, and our answer to a notice.
 WINDOW_ANNOTATION = "draino/drain-window"

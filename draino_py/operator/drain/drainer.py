@@ -14,6 +14,7 @@ from draino_py.cluster.client.informer import Informer
 from draino_py.cluster.deployments import deployment_of, restart
 from draino_py.cluster.pods import controller_exists, evict, failure_answer, pods_on
 from draino_py.core.drain import obstacles
+from draino_py.core.drain.asks import ignored_asks
 from draino_py.core.drain.attempts import GOING, Answer, Result
 from draino_py.core.drain.decisions import Drain, Moves, Surge
 from draino_py.core.drain.evictions import BY_BUDGET
@@ -47,6 +48,8 @@ class DrainHooks:
     evicted: Callable[[Pod], None] = lambda pod: None
     # Called once for each pod that is refused, or that outlasts the deadline, with the reason.
     blocks: Callable[[Pod, str], None] = lambda pod, why: None
+    # Called once for each pod that asks for time in vain, with the annotation.
+    ignores: Callable[[Pod, str], None] = lambda pod, key: None
 
 
 class Drainer:
@@ -73,6 +76,7 @@ class _Run:
         self._api, self._budgets = drainer.api, drainer.budgets
         self._hooks, self._confirmed_for, self._warned = hooks, set[str](), set[str]()
         self._blocking, self._closed_at = set[str](), drain.options.closed_at
+        self._ignored = set[str]()
         self._slots = asyncio.Semaphore(MOST_EVICTIONS_IN_FLIGHT)
         self._wakeup = Wakeup()
 
@@ -139,6 +143,12 @@ class _Run:
             if any(informer.failure and not informer.synced for informer in (pods, self._budgets)):
                 self._warn("listing", problem)
             await self._wakeup.sleep(give_up)
+        for pod in (
+            each for each in pods.items.values() if each.annotations and each.uid not in self._ignored
+        ):
+            for key in ignored_asks(pod, self._drain.policy):
+                self._ignored.add(pod.uid)
+                self._hooks.ignores(pod, key)
         asks = self._drain.asks
         moves = self._drain.decide(pods.items.values(), self._budgets.items.values(), now())
         if self._drain.asks != asks:

@@ -1,17 +1,15 @@
 """Looks at the pods of the few nodes that a plan asks about, so that no view of all pods is needed."""
 
 import asyncio
-from datetime import datetime
 from functools import partial
 
 from draino_py.cluster.client.api import Api
 from draino_py.cluster.client.backoff import Backoff
 from draino_py.cluster.client.errors import ApiError
 from draino_py.cluster.client.informer import LASTING_FAILURES
-from draino_py.cluster.pods import pods_on, unready_pods_of
+from draino_py.cluster.pods import pods_on
 from draino_py.core.drain.asks import Look, look_at
 from draino_py.core.lifecycle.plan import Plan, Task
-from draino_py.core.objects.turn import Workload
 from draino_py.core.policy.settings import PodPolicy
 from draino_py.operator.runtime.tasks import TaskFactory
 from draino_py.operator.runtime.wakeup import Wakeup
@@ -26,7 +24,6 @@ class PodLooks:
         self._api, self._replan, self._watched = api, replan, 0
         # By the node's name.
         self.looks: dict[str, Look] = {}
-        self.unready: dict[str, list[str]] = {}
 
     def tasks(self, *plans: Plan) -> dict[object, TaskFactory]:
         tasks: dict[object, TaskFactory] = {}
@@ -35,10 +32,6 @@ class PodLooks:
                 tasks[self, case.node.uid, case.policy.pods] = partial(
                     self._look, case.node.name, case.policy.pods
                 )
-            for case, record in plan.wanting(Task.AWAIT_WORKLOADS):
-                if turn := record.turn:
-                    since = turn.started_at.replace(microsecond=0)
-                    tasks[self, case.node.uid] = partial(self._await, case.node.name, turn.workloads, since)
         return tasks
 
     def _report(self, node: str, look: Look) -> None:
@@ -80,19 +73,3 @@ class PodLooks:
                 self._watched -= 1
         finally:
             self.looks.pop(node, None)
-
-    async def _await(self, node: str, workloads: tuple[Workload, ...], since: datetime) -> None:
-        informers = list(unready_pods_of(self._api, workloads, since))
-
-        def changed() -> None:
-            if all(each.synced for each in informers):
-                self.unready[node] = sorted(name for each in informers for name in each.items.values())
-                self._replan.wake()
-
-        try:
-            async with asyncio.TaskGroup() as tasks:
-                for informer in informers:
-                    informer.listeners.add(changed)
-                    tasks.create_task(informer.run())
-        finally:
-            self.unready.pop(node, None)

@@ -1,7 +1,7 @@
 """The long-running work that a plan asks for on nodes: drains, and watches on what they leave."""
 
 import asyncio
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from datetime import datetime
 from functools import partial
 
@@ -26,6 +26,7 @@ from draino_py.operator.nodes.handlers import cancel_schedule
 from draino_py.operator.nodes.placeholders import Placeholders
 from draino_py.operator.reporting.events import EventReporter
 from draino_py.operator.reporting.pod_events import PodEvents
+from draino_py.operator.runtime.leader_election import LeaderElector
 from draino_py.operator.runtime.process import own_pod
 from draino_py.operator.runtime.tasks import TaskFactory
 from draino_py.operator.runtime.wakeup import Wakeup, now
@@ -45,11 +46,11 @@ class NodeTasks:
         pod_events: PodEvents,
         placeholders: Placeholders,
         wakeup: Wakeup,
-        publish: Callable[[], None],
+        elector: LeaderElector,
     ) -> None:
         self._cache, self._drainer, self._reporter = cache, drainer, reporter
         self._pod_events, self._placeholders = pod_events, placeholders
-        self._wakeup, self._publish, self._own_pod = wakeup, publish, own_pod()
+        self._wakeup, self._elector, self._own_pod = wakeup, elector, own_pod()
         self._notices = Notices(drainer.api)
         # Kept while the cache is stale, so that a drain goes on from where it was.
         self._drains: dict[DrainKey, Drain] = {}
@@ -146,16 +147,21 @@ class NodeTasks:
         node, drain = case.node, self._drains[_key(record)]
         hooks = DrainHooks(
             partial(self._reporter.blocked, node),
-            self._publish,
+            self._elector.renew_soon,
             self._wakeup.wake,
-            partial(self._confirm_node, node),
+            partial(self._before_evictions, node),
             self._placeholders.make_way if record.reserved_at else None,
             partial(self._pod_events.evicted, case),
             partial(self._pod_events.blocks, case),
+            partial(self._pod_events.ignored, case),
         )
         outcome = structs.replace(await self._drainer.drain(drain, hooks), evicted_pods=drain.evicted_pods())
         self._cache.schedule.conclude(node.name, record, outcome)
         self._wakeup.wake()
+
+    async def _before_evictions(self, node: Node) -> None:
+        """The Lease names the pods first, so that the next leader can report them if this one dies."""
+        await asyncio.gather(self._elector.publish(), self._confirm_node(node))
 
     async def _confirm_node(self, known: Node) -> None:
         """Returns only if the node is still cordoned. It asks the server, since the watch may be silent."""

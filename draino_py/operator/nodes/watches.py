@@ -11,6 +11,7 @@ from draino_py.core.lifecycle.cluster_state import ClusterState, Pause
 from draino_py.core.lifecycle.plan import Plan
 from draino_py.core.policy.settings import pause_name
 from draino_py.operator.drain.pod_looks import PodLooks
+from draino_py.operator.drain.returns import Returns
 from draino_py.operator.nodes.capacity import CapacityChecker
 from draino_py.operator.nodes.placeholders import Placeholders
 from draino_py.operator.policies.policy_watch import PolicyWatch
@@ -32,6 +33,7 @@ class Watches:
     ) -> None:
         self._placeholders, self._may_have_placeholders = placeholders, False
         self._looks = PodLooks(api, wakeup)
+        self._returns = Returns(api, wakeup)
         self._api, self._cache, self._wakeup, self._has_needed_capacity = api, cache, wakeup, False
         self._policies, self._status = policies if cache.config.reads_policies else None, status
         self._pause = pause_switch(api, namespace, pause_name(cache.config.owner))
@@ -63,7 +65,9 @@ class Watches:
             pause=self.pause,
             pending_pods=len(self._pending.items) if self._pending.synced else None,
             look={**self._looks.looks, **of_drains}.get,
-            unready=self._looks.unready,
+            unready=self._returns.unready,
+            counted=self._returns.counted.get,
+            system_pods=self._returns.system_pods,
             capacity=self._capacity.capacity,
             failures={
                 "--max-pending-pods": self._pending.failure,
@@ -80,7 +84,7 @@ class Watches:
         """Takes None while there can be no plan."""
         tasks: dict[object, TaskFactory] = {"pause": self._pause.run}
         if plan:
-            tasks |= self._looks.tasks(plan, rehearsed)
+            tasks |= self._looks.tasks(plan, rehearsed) | self._returns.tasks(plan, self._looks.looks)
         if self._policies:
             tasks |= {"policies": self._policies.run, "status": self._status.run}
         if self._cache.config.counts_pending_pods:

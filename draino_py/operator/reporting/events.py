@@ -7,9 +7,10 @@ from functools import partial
 from draino_py.cluster.events import Event, EventRecorder
 from draino_py.core.lifecycle.gates.put_back import REMEDIATING
 from draino_py.core.lifecycle.gates.stops import REPAIR_NOT_READY
+from draino_py.core.lifecycle.gates.system_pods import SYSTEM_PODS
 from draino_py.core.lifecycle.gates.take_down import PODS_LEFT, VOLUMES
 from draino_py.core.lifecycle.gates.take_out import BUFFER, CONCURRENT_DRAINS, UNREADABLE
-from draino_py.core.lifecycle.handlers.turn import WORKLOADS
+from draino_py.core.lifecycle.handlers.turn import WORKLOAD_DOWN, WORKLOADS
 from draino_py.core.lifecycle.plan import Plan
 from draino_py.core.lifecycle.waits import CHECK_FAILED, CHECKING, REFUSED, Reason, Wait
 from draino_py.core.lifecycle.writes import BESIDE_THE_RECORD, TAINTING, Action, Write
@@ -93,7 +94,17 @@ PLAIN_EVENTS = {
     Action.RELEASE: ("DrainReleased", "Released node: {}", False),
 }
 # The plugin runs the planner too, but cannot learn of these by itself.
-LEADER_ONLY = (REFUSED, CHECK_FAILED, PODS_LEFT, VOLUMES, REPAIR_NOT_READY, REMEDIATING, WORKLOADS)
+LEADER_ONLY = (
+    REFUSED,
+    CHECK_FAILED,
+    PODS_LEFT,
+    VOLUMES,
+    REPAIR_NOT_READY,
+    REMEDIATING,
+    WORKLOADS,
+    WORKLOAD_DOWN,
+    SYSTEM_PODS,
+)
 
 
 class EventReporter:

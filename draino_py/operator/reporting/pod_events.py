@@ -44,6 +44,13 @@ class PodEvents:
             message = f"This pod holds up {self._drain_of(case)}: {why}"
             self._recorder.emit(pod_event(pod, "DrainBlocking", message, "Warning"))
 
+    def ignored(self, case: Case, pod: Pod, key: str) -> None:
+        message = (
+            f"{key} has no effect on a pod that is never evicted, such as a DaemonSet's. "
+            f"`kubectl draino hold {case.node.name}` would hold {self._drain_of(case)}"
+        )
+        self._recorder.emit(pod_event(pod, "DrainDelayIgnored", message, "Warning"))
+
     def planned(self, plan: Plan) -> None:
         """Each pod that a node waits for is told once, when the wait is on record."""
         self._told = {node: told for node, told in self._told.items() if node in plan.cases}

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from datetime import datetime
+from functools import partial
 
 from draino_py.core.lifecycle import lease_notes
 from draino_py.core.lifecycle.cache import NodeCache
@@ -41,7 +42,7 @@ class Rolls:
         cache = self._cache
         rolls = {each.roll for each in cache.resources.old_turns.values()} & cache.rolls.keys()
         are_stored = all((run := cache.latest(name)) and run.stored for name in rolls)
-        return (
+        return lease_notes.labels_note(self._alerts.unknown_labels) | (
             {lease_notes.TURNS: ""}
             if self._has_old_turns and cache.resources.runs is not None and are_stored
             else {}
@@ -66,5 +67,8 @@ class Rolls:
         if since := self.last_plan.alerts_since:
             self._alerts.want_newer_than(since)
             tasks["alerts"] = self._alerts.run
+        rolls = (each for each in self._watch.resources.rolls if not each.problem)
+        if labels := frozenset(name for roll in rolls for each in roll.wait_for_alerts for name in each):
+            tasks["alert labels", labels] = partial(self._alerts.check_labels, labels)
         tasks |= self._runs.tasks(self.last_plan, self._cache)
         return tasks | self._status.tasks(self.last_plan, self._watch.resources)

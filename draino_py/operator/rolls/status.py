@@ -14,8 +14,8 @@ from draino_py.core.objects.node_roll import NodeRoll, RollStatus
 from draino_py.core.objects.old_roll import OldRoll
 from draino_py.core.policy.drain_policy import API_VERSION
 from draino_py.core.rolls.planner import RollPlan
-from draino_py.core.rolls.resources import Resources
-from draino_py.core.rolls.status import unusable
+from draino_py.core.rolls.resources import INVALID, Resources
+from draino_py.core.rolls.status import DRY_RUN, unusable
 from draino_py.operator.reporting.webhook import Webhook
 from draino_py.operator.runtime.tasks import TaskFactory
 from draino_py.operator.runtime.wakeup import Wakeup, now
@@ -23,7 +23,7 @@ from draino_py.operator.runtime.wakeup import Wakeup, now
 log = logging.getLogger(__name__)
 
 REST_SECONDS = 1
-DRY_RUN = "the operator runs with --dry-run, and takes no node; drop that flag"
+TAKES_NO_NODE = "the operator runs with --dry-run, and takes no node; drop that flag"
 
 
 class RollStatusWriter:
@@ -37,7 +37,9 @@ class RollStatusWriter:
         wanted, resources = plan.statuses, known.objects
         if self._dry_run:  # It speaks only until a live instance has.
             wanted = {
-                roll.name: unusable(resource, "DryRun", roll.problem or DRY_RUN, now())
+                roll.name: unusable(
+                    resource, INVALID if roll.problem else DRY_RUN, roll.problem or TAKES_NO_NODE, now()
+                )
                 for roll in known.rolls
                 if not (resource := resources[roll.name]).status.instance
                 and resource.status.observed_generation != resource.generation

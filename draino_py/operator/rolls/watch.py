@@ -12,9 +12,10 @@ from draino_py.cluster.client.api import Api
 from draino_py.cluster.client.backoff import Backoff
 from draino_py.cluster.client.errors import ApiError, Forbidden, NotFound, Refused
 from draino_py.cluster.client.informer import Informer
-from draino_py.cluster.repairs import missing_for_roll, templates_of
+from draino_py.cluster.repairs import job_selectors_of, missing_for_roll, templates_of
 from draino_py.cluster.rolls import all_rolls
 from draino_py.cluster.runs import all_runs
+from draino_py.core.objects.run import JobSelector
 from draino_py.core.policy.node_roll import Roll
 from draino_py.core.policy.permissions import (
     ROLL_PERMISSIONS,
@@ -109,6 +110,7 @@ class Checked:
 
     problem: str = ""
     templates: tuple[str, ...] = ()
+    job_selectors: tuple[JobSelector, ...] | None = None
     is_answered: bool = field(default=True, compare=False)
     at: float = field(default_factory=time.monotonic, compare=False)
 
@@ -165,6 +167,11 @@ class RollWatch:
             failure=self._rolls.failure or self._runs.failure,
             unchecked=frozenset(name for name, _ in self._to_check.keys() - self._checked.keys()),
             templates={name: each.templates for (name, _), each in self._checked.items()},
+            job_selectors={
+                name: each.job_selectors
+                for (name, _), each in self._checked.items()
+                if each.job_selectors is not None
+            },
         )
         self._wakeup.wake()
 
@@ -204,7 +211,8 @@ class RollWatch:
                     f"{next(iter(roll.jobs()))}: the operator may not {may_not}; apply manifests/repair/"
                 )
             elif not (problem := "; ".join(await missing_for_roll(self._api, roll, namespace))):
-                return Checked(templates=await templates_of(self._api, roll, namespace))
+                templates = await templates_of(self._api, roll, namespace)
+                return Checked("", templates, await job_selectors_of(self._api, roll, namespace))
         except Refused as error:
             problem = f"{error}; apply manifests/repair/"
         except ApiError:  # It says nothing about the roll, and a Job that cannot be made waits anyway.

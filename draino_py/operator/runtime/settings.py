@@ -7,7 +7,7 @@ from datetime import timedelta
 from urllib.parse import urlsplit
 
 from draino_py.core.errors import UsageError
-from draino_py.core.policy.flags import duration, option, switch
+from draino_py.core.policy.flags import duration, option, repeated, switch
 from draino_py.core.policy.settings import Config
 from draino_py.core.policy.values import parse_namespace, parse_optional_text
 from draino_py.core.text import quoted
@@ -37,6 +37,15 @@ def parse_url(text: str) -> str | None:
     raise UsageError("the value is not a URL; write one such as https://example.com/path")
 
 
+def parse_header(text: str) -> tuple[str, str]:
+    if not (header := re.fullmatch(r"([A-Za-z0-9_-]+)=([ -~]+)", text.strip())):
+        # Not echoed: it may be a secret.
+        raise UsageError(
+            "the value is not a header; write NAME=VALUE in ASCII, such as X-Scope-OrgID=platform"
+        )
+    return header[1], header[2]
+
+
 @dataclass(frozen=True, slots=True)
 class Election:
     name: str
@@ -58,6 +67,12 @@ class Election:
 class Prometheus:
     prometheus_url: str | None = option("URL", parse_url, "Where a roll's `waitForAlerts` asks for alerts.")
     prometheus_token_file: str | None = option("PATH", parse_optional_text, "A bearer token for Prometheus.")
+    prometheus_headers: tuple[tuple[str, str], ...] = repeated(
+        "prometheus-header",
+        "NAME=VALUE",
+        parse_header,
+        "A header for Prometheus, such as Mimir's `X-Scope-OrgID`.",
+    )
     prometheus_ca_file: str | None = option(
         "PATH", parse_optional_text, "The authority that signed Prometheus' certificate, in PEM."
     )

@@ -1,4 +1,5 @@
 # GKE labels a GPU or TPU node days before work on its host, and taints it just before.
+# From 1.34.1 it may not set that taint, so keep the trigger on the label.
 # A drained node stays out until the label goes.
 apiVersion: draino.dev/v1alpha1
 kind: DrainPolicy

@@ -50,7 +50,7 @@ def test_with_the_operator_gone_it_waits_for_a_step_and_a_new_install_resumes_no
     assert f"Uncordoned {rolled}.\nunchecked stays cordoned: it has not passed its check." in said
     for node in (held, rolled, waiting, unchecked):
         assert (annotations(cluster, node), taints(cluster, node), condition(cluster, node)) == ({}, {}, None)
-        assert labels(cluster, node).keys() == {"kubernetes.io/hostname", "pool"}
+        assert labels(cluster, node).keys() == {"kubernetes.io/hostname", "kubernetes.io/os", "pool"}
     assert (annotations(cluster, theirs), jobs(cluster), lease(cluster)) == (
         {"draino/hold": "true"},
         [],
@@ -78,3 +78,18 @@ def test_it_ends_a_report_that_the_operator_makes_at_the_same_moment(
     kubeconfig = plane.write_kubeconfig(tmp_path / "config", plane.admin_token, proxy.url)
     plugin("--kubeconfig", kubeconfig, "uninstall", "--yes")
     assert (race.hits, [each["state"] for each in reports(cluster)]) == (1, ["released"])
+
+
+def test_a_node_in_a_rolls_reboot_stays_cordoned_without_its_check_though_the_leader_was_just_killed(
+    cluster, plane, draino, plugin, repair_jobs
+):
+    rolled, _ = cluster.add_nodes(2)
+    for name in ("reboot", "verify"):
+        add_cron_job(cluster, name)
+    lease_flags = ("--leader-election-lease-duration=5s", "--leader-election-renew-deadline=4s")
+    operator = started(cluster, draino, *lease_flags)
+    apply_roll(plane, steps=[REBOOT], verify={"cronJob": "verify"})
+    await_finished_jobs(cluster, 1)
+    operator.kill()
+    reboot(cluster, rolled)
+    assert plugin.json("uninstall", "--yes")["stayCordoned"] == {rolled: "it has not passed its check"}

@@ -78,7 +78,7 @@ def test_the_next_opening_is_the_first_moment_inside_across_daylight_saving(jump
     now = first = utc(jump[1]) + timedelta(minutes=15 * quarters)
     while not window.contains(first):
         first += timedelta(minutes=15)
-    assert window.next_open(now) == first
+    assert next_open((window,), now) == first
 
 
 @given(

@@ -170,7 +170,7 @@ def test_a_canary_that_reboots_during_its_check_has_failed():
     world.settle(timedelta(seconds=1))
     world.edit("a", boot_id="crashed")
     play(world)
-    assert "it rebooted after its last step" in world.rolls.waits_for("roll")
+    assert "it rebooted after a step" in world.rolls.waits_for("roll")
     world.rolls.retry("a")
     play(world)
     assert play(world, PAST_THE_SOAK) == ["b:old", "b:verify"]
@@ -345,3 +345,83 @@ def test_a_successor_counts_as_the_canary_only_if_the_last_step_had_started(has_
 def test_a_node_that_is_replaced_with_steps_left_has_failed():
     world = replaced_during_its_first_step(["save", "delete"], has_run=True)
     assert "stopped at a: it was deleted during its turn" in world.rolls.waits_for("roll")
+
+
+def in_its_step(names, **spec):
+    world = fleet("ab")
+    spec = {"nodeSelector": {}, "until": "Repaired", "steps": steps(*names), "stages": [CANARY]} | spec
+    world.rolls.apply("roll", spec)
+    world.settle(timedelta(seconds=1))
+    world.jobs.ever[0].has_run = True
+    world.reconcile()
+    return world
+
+
+def test_a_canary_that_reboots_in_a_step_that_does_not_say_so_has_failed():
+    world = in_its_step(["old"])
+    world.jobs.ever[0].succeeded = True
+    world.edit("a", boot_id="crashed")
+    world.deliver_all()
+    play(world)
+    assert "does not have `reboots: true`" in world.rolls.waits_for("roll")
+
+
+def test_a_canary_that_goes_down_during_its_check_has_failed():
+    world = in_its_step(["old"], verify={"cronJob": "verify"})
+    finish(world, world.jobs.ever[0], succeeded=True, heals=False)
+    world.reconcile()
+    world.settle(timedelta(seconds=1))
+    world.set_condition("a", "Ready", "False")
+    play(world)
+    assert "it went down during its check" in world.rolls.waits_for("roll")
+
+
+def test_a_canary_that_only_a_finalizer_keeps_does_not_soak():
+    world = fleet("abc")
+    apply(world, stages=[CANARY])
+    world.edit("a", leaving="it has a deletion timestamp")
+    assert play(world) + play(world, PAST_THE_SOAK) == []
+    world.delete("a")
+    assert play(world) == ["b:old"]
+    assert world.nodes["b"].results["roll"].canary
+
+
+def test_a_node_that_joined_before_the_canarys_step_proves_nothing():
+    world = fleet("abc")
+    spec = {"nodeSelector": {}, "until": "Replaced", "maxUnavailable": 3, "stages": [CANARY]}
+    world.rolls.apply("roll", spec | {"steps": steps("delete")})
+    world.settle(timedelta(seconds=1))
+    world.create("unrelated")
+    world.set_condition("unrelated", "Ready", "True")
+    world.run()
+    world.jobs.ever[0].has_run = True
+    world.pass_time(5)
+    world.delete("a")
+    world.settle(timedelta(seconds=1))
+    assert {name: node.turn.canary for name, node in world.nodes.items() if node.turn} == {"b": True}
+
+
+def while_no_operator_runs(world, *changes):
+    world.lose_watch()
+    for type_, status in changes:
+        world.pass_time(2)
+        world.set_condition("a", type_, status)
+    world.end_term(crash=True, fail_over=False)
+
+
+def test_an_outage_before_the_soak_is_noticed_afterwards():
+    world = fleet("abc")
+    world.set_condition("a", "Ready", "True")
+    apply(world, stages=[CANARY], pauseAfterReturn="1h")
+    while_no_operator_runs(world, ("Ready", "Unknown"), ("Ready", "True"))
+    play(world)
+    assert "it stopped being ready after its return" in world.rolls.waits_for("roll")
+
+
+def test_a_fault_that_came_and_went_unseen_makes_the_soak_begin_again():
+    world = fleet("abc")
+    apply(world, stages=[CANARY])
+    play(world, 3000)
+    while_no_operator_runs(world, (BROKEN, "True"), (BROKEN, "False"))
+    assert play(world) + play(world, 3000) == []
+    assert play(world, 1000) == ["b:old", "c:old"]

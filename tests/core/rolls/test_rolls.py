@@ -450,7 +450,7 @@ def test_another_instances_waiting_taint_is_neither_replaced_nor_lifted():
     for status in ("True", "False"):
         world.set_condition("a", BROKEN, status)
         world.settle()
-    assert world.writes == []
+    assert [each for each in world.writes if each.action is not Action.NOTE] == []
 
 
 def test_another_instances_roll_is_left_to_it():

@@ -15,9 +15,7 @@ from tests.story import (
     await_phase,
     await_roll,
     catch_up,
-    cordoned,
     heal,
-    jobs,
     pod,
     pod_events,
     pod_names,
@@ -144,7 +142,6 @@ def test_a_roll_finishes_every_other_node_names_the_pod_and_overrides_it_once_to
     spec = {"steps": [{"name": "patch", "cronJob": "patch"}], "maxUnavailable": 4}
     apply_roll(plane, **spec)
     wait_for(lambda: taints(cluster, held) == {"draino/waiting": "PreferNoSchedule"})
-    assert not cordoned(cluster, held) or len(jobs(cluster)) == 19
     assert "There is no deadline" in await_pod_event(cluster, "for-ever", "DrainDelayed")
 
     await_phase(cluster, held, "scheduled", timeout=90)
@@ -152,6 +149,8 @@ def test_a_roll_finishes_every_other_node_names_the_pod_and_overrides_it_once_to
     row = plugin.json("report", "patching")["nodes"][0]
     assert (row["node"], f"{cluster.namespace}/for-ever" in row["note"]) == (held, True)
     assert (repaired_nodes(cluster), pod_names(cluster)) == (others, ["for-ever", "web"])
+    began = (each["startedAt"] for each in plugin.json("report", "patching")["nodes"][1:])
+    assert max(began) <= row["startedAt"]
 
     apply_roll(plane, **spec, maxPodDelay="1s")
     await_roll(cluster, "Complete", "20 nodes done")

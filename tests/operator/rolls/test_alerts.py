@@ -67,3 +67,33 @@ def test_no_turn_begins_while_a_matching_alert_fires_or_prometheus_is_silent(
     await_healed(cluster, first)
     await_phase(cluster, second, "drained")
     assert "s3cr3t" not in operator.output() + str(cluster.api.get(ROLLS))
+
+
+def test_a_tenants_header_is_sent_a_nested_answer_shuts_the_gate_and_doctor_names_an_unknown_label(
+    cluster, plane, draino, plugin, prometheus, running
+):
+    nested = [b'{"x":' + b"[" * 100_000]
+
+    async def mimir(request):
+        if request.headers.get("X-Scope-OrgID") != "platform":
+            return web.Response(status=401)
+        if nested and request.path.endswith("/query"):
+            return web.Response(body=nested[0])
+        async with aiohttp.request("GET", f"http://127.0.0.1:{server.port}{request.path_qs}") as answer:
+            return web.Response(status=answer.status, body=await answer.read())
+
+    front = LoopbackServer(mimir, plane)
+    running.callback(front.close)
+    first, _ = cluster.add_nodes(2)
+    flags = (f"--prometheus-url={front.url}", f"--prometheus-ca-file={plane.ca_file}")
+    operator = started(cluster, draino, *flags, "--prometheus-header=X-Scope-OrgID=platform")
+    never = {"alert": "Never", "expr": "vector(1) < 0", "labels": {"team": "storage"}}
+    server = prometheus([{"name": "test", "rules": [never]}], draino=[operator])
+    front.listen()
+    wait_for(lambda: server.values("draino_leader"))
+    apply_roll(plane, waitForAlerts=[{"team": "storage"}, {"cluster": "production"}])
+    await_roll(cluster, "Progressing", "the answer is not that of a query")
+    assert in_hand(cluster) == []
+    nested.clear()
+    await_phase(cluster, first, "drained")
+    assert "Prometheus knows no label cluster, so" in plugin.problems("rolls")

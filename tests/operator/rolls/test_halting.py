@@ -1,5 +1,6 @@
 """Nothing starts without a yes: from the roll, from its gates, and from the pods."""
 
+import json
 import re
 from datetime import datetime
 from urllib.request import urlopen
@@ -21,6 +22,7 @@ from tests.story import (
     annotate_pod,
     await_event,
     await_finished_jobs,
+    await_roll,
     await_state,
     await_step_started,
     await_uncordoned,
@@ -36,10 +38,12 @@ from tests.story import (
     let_finish,
     let_roll_act,
     let_stop,
+    node_roll,
     pod,
     reboot,
     reboot_when_drained,
     roll_pool,
+    steps_on,
     terminating,
     tried,
 )
@@ -207,3 +211,27 @@ def test_a_pod_whose_notice_was_withdrawn_gets_a_whole_new_one(cluster, draino, 
     due = ago(hours=-1, seconds=1)
     reboot_when_drained(cluster, second)
     assert datetime.fromisoformat(wait_for(evict_after)) >= due
+
+
+def test_the_plugins_pause_outlasts_a_gitops_tools_apply(plane, cluster, draino, plugin, repair_jobs):
+    [node] = add_pool(cluster, 1)
+    for name in ("patch", "reboot"):
+        add_cron_job(cluster, name, seconds="never")
+    started(cluster, draino)
+    roll = json.dumps(node_roll(steps=[PATCH, REBOOT], nodeNames=[node]))
+    apply = ("apply", "--server-side", "--force-conflicts", "--field-manager=kustomize-controller", "-f-")
+    plane.kubectl(*apply, input=roll)
+    await_step_started(cluster, node, "patch")
+    assert "The leader has seen it" in plugin("pause", "noderoll/patching", "--reason=incident 42").stdout
+    # Flux takes back the fields of every manager whose name begins with kubectl.
+    managers = [each["manager"] for each in cluster.api.get(f"{ROLLS}/patching")["metadata"]["managedFields"]]
+    assert not any(each.startswith("kubectl") for each in managers)
+    plane.kubectl(*apply, input=roll)
+    let_finish(cluster, "patch")
+    await_roll(cluster, "Progressing", "incident 42")
+    let_roll_act(cluster)
+    assert steps_on(cluster, node) == ["patch"]
+    plugin("resume", "noderoll/patching")
+    wait_for(lambda: steps_on(cluster, node) == ["patch", "reboot"])
+    assert "there is no NodeRoll" in plugin.error("pause", "noderoll/other")
+    assert "use hold and release" in plugin.error("pause", node, code=2)

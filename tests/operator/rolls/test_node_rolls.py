@@ -38,7 +38,6 @@ from tests.story import (
     pod_path,
     reasons,
     reboot,
-    record,
     report_rows,
     results,
     set_kernel,
@@ -123,7 +122,7 @@ def test_a_staged_roll_goes_in_order_once_and_accounts_for_every_node(
     plane.kubectl("delete", "noderoll/patching")
     assert "6.1 -> 6.2" in plugin("report", "patching").stdout
     apply_roll(plane, **spec)
-    assert await_roll(cluster, "Ready")["done"] == 6
+    assert await_roll(cluster, "Complete")["done"] == 6
     assert jobs_run(cluster) == ran
     assert all(unmarked(cluster, node) and not cordoned(cluster, node) for node in rows.keys() - {newcomer})
 
@@ -174,10 +173,9 @@ def test_a_bad_canary_stops_the_roll_and_neither_a_retry_nor_a_fix_repeats_a_reb
     await_finished_jobs(cluster, 1)
     cluster.set_condition(first, "Ready", "False")
     catch_up(cluster)
-    assert "laterConditions" not in record(cluster, first) or record(cluster, first)["attempts"][0].get(
-        "result"
-    )
+    # Had the downtime counted as a fault, that would be the first failure, and not the timeout.
     await_roll(cluster, "Failed", "did not come back")
+    assert "did not come back" in plugin.json("report", "patching")["nodes"][0]["log"][0]["note"]
     reboot(cluster, first)
     cluster.set_condition(first, "Ready")
     [post] = wait_for(lambda: receiver.about("RollStopped"))

@@ -1,22 +1,25 @@
 """A step that reboots its own node has worked only if the reboot can have been its doing."""
 
+import json
+
 import pytest
 
 from draino_py.sandbox import builders
 from draino_py.sandbox.waiting import wait_for
 from tests.cli.plugin.running import started
 from tests.story import (
+    JOBS,
     REBOOT,
     REPAIR_PODS,
     add_cron_job,
     add_pool,
-    await_finished_jobs,
+    annotations,
     await_roll,
     await_state,
+    await_step_started,
     catch_up,
     cordoned,
     jobs,
-    let_finish,
     reboot,
     record,
     roll_pool,
@@ -48,7 +51,7 @@ def pending(cluster, node):
     path = pod_path(cluster, "Pending")
     catch_up(cluster)
     reboot(cluster, node)
-    wait_for(lambda: record(cluster, node)["attempts"][-1].get("rebootedUnseen"))
+    wait_for(lambda: record(cluster, node)["attempts"][-1].get("rebooted"))
     catch_up(cluster)
     assert not record(cluster, node)["attempts"][-1].get("withdrawal")
     return path
@@ -76,11 +79,9 @@ def test_a_pod_that_is_deleted_before_the_reboot_fails_the_step(cluster, node):
     await_roll(cluster, "Failed", "it was deleted after it had started")
 
 
-def test_a_pod_that_starts_after_another_reboot_must_reboot_the_node_itself(cluster, node, pending):
+def test_a_pod_that_starts_after_another_reboot_is_not_cut_short(cluster, node, pending):
     cluster.api.patch(pending, {"metadata": {"annotations": {START: "0"}}})
-    wait_for(lambda: not record(cluster, node)["attempts"][-1].get("rebootedUnseen"))
-    let_finish(cluster, "reboot")
-    await_finished_jobs(cluster, 1)
+    pod_path(cluster, "Running")
     catch_up(cluster)
     assert tried(cluster, node) == [("reboot", None)]
     reboot(cluster, node)
@@ -101,7 +102,7 @@ def test_a_pause_withdraws_a_pod_that_waits_for_its_node_to_be_back(cluster, nod
 
 def test_a_pod_that_never_starts_fails_the_step_at_the_second_reboot(cluster, node, pending):
     reboot(cluster, node)
-    await_roll(cluster, "Failed", "never seen to start")
+    await_roll(cluster, "Failed", "rebooted twice")
 
 
 def test_a_pod_that_the_reboot_left_pending_with_a_container_has_run(cluster, pending):
@@ -109,3 +110,22 @@ def test_a_pod_that_the_reboot_left_pending_with_a_container_has_run(cluster, pe
     container = {"name": "main", "containerID": "containerd://1", "state": {"waiting": {}}}
     cluster.api.patch(f"{pending}/status", {"status": {"containerStatuses": [container]}})
     await_state(cluster, "Done")
+
+
+def test_a_reboot_does_not_make_up_for_a_pod_that_is_gone(cluster, draino, repair_jobs):
+    [node] = add_pool(cluster, 1)
+    add_cron_job(cluster, "reboot", seconds="never")
+    operator = started(cluster, draino)
+    roll_pool(cluster, steps=[REBOOT])
+    await_step_started(cluster, node, "reboot")
+    operator.stop()
+    cluster.api.delete(JOBS)
+    reboot(cluster, node)
+    started(cluster, draino)
+    await_roll(cluster, "Failed", "it was deleted after it had started")
+
+
+def test_a_node_whose_pod_ran_only_after_the_reboot_proves_nothing(cluster, node, pending):
+    cluster.api.patch(pending, {"metadata": {"annotations": {START: "0", "sandbox.draino/run-seconds": "0"}}})
+    await_state(cluster, "Done")
+    assert json.loads(annotations(cluster, node)["draino/rolls"])["rolls"]["patching"]["digest"] == "none"

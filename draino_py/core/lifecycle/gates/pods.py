@@ -24,7 +24,7 @@ def hold_on(case: Case, fleet: Fleet) -> Hold | None:
 def needs_a_look(case: Case) -> bool:
     rules = case.policy.pods
     return bool(
-        case.turn or rules.blocking_pod_selectors or rules.max_pod_delay is None or rules.max_pod_delay
+        case.may_go_down or rules.blocking_pod_selectors or rules.max_pod_delay is None or rules.max_pod_delay
     )
 
 

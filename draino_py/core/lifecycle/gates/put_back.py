@@ -2,7 +2,7 @@
 
 from draino_py.core.lifecycle.case import Case
 from draino_py.core.lifecycle.fleet import Fleet
-from draino_py.core.lifecycle.gates import stops, take_down
+from draino_py.core.lifecycle.gates import stops, system_pods, take_down
 from draino_py.core.lifecycle.gates.stops import Rule
 from draino_py.core.lifecycle.ladder import wanted_work
 from draino_py.core.lifecycle.waits import DELETE, EXPLAIN, Reason, Wait, unchecked
@@ -90,6 +90,7 @@ RULES: tuple[Rule, ...] = (
     still_fenced,
     still_at_work,
     stops.an_earlier_job_is_left,
+    system_pods.not_back,
     not_checked,
     stops.being_removed,
     stops.policy_not_ready,

@@ -5,11 +5,8 @@ from collections.abc import Callable, Iterable
 from draino_py.core.lifecycle.case import Case
 from draino_py.core.lifecycle.fleet import Fleet
 from draino_py.core.lifecycle.waits import DELETE, DOCTOR, EDIT_POLICY, RAISE_LIMIT, Reason, Wait, unchecked
-from draino_py.core.objects.attempts import Ending, Kind
-from draino_py.core.objects.node import Node
-from draino_py.core.objects.record import Record
 from draino_py.core.policy.windows import next_open
-from draino_py.core.text import plain, some
+from draino_py.core.text import plain
 from draino_py.core.values.keys import NO_REMEDIATION_LABEL
 from draino_py.core.values.times import format_time
 
@@ -28,7 +25,6 @@ MAX_UNHEALTHY = Reason(
     "DrainoBreakerOpen",
 )
 DRAIN_WINDOW = Reason("drain-window", "No window is open")
-QUORUM = Reason("quorum", "Another control-plane or etcd node is down or being worked on", DELETE)
 REPAIR_NOT_READY = Reason("repair-not-ready", "A step or a check cannot start", DOCTOR)
 EXCLUDED = Reason(
     "excluded-from-remediation",
@@ -126,39 +122,3 @@ def an_earlier_job_is_left(case: Case, fleet: Fleet) -> Wait | None:
     if (failure := fleet.state.strays.get(case.node.name)) is None:
         return None
     return unchecked(failure, "its Jobs", "an earlier Job for it is being deleted")
-
-
-def quorum_needs_it(case: Case, fleet: Fleet) -> Wait | None:
-    """Every member counts, also one that another instance looks after, or none."""
-    if not case.node.is_quorum_member:
-        return None
-    others = [each for each in fleet.quorum_members() if each.name != case.node.name]
-    if busy := [each.name for each in others if _is_being_worked_on(each, case, fleet)]:
-        return Wait(
-            QUORUM, f"control-plane and etcd nodes go one at a time, and {some(busy)} is not back yet"
-        )
-    # Repairing a member that is down can only help.
-    if not case.node.is_down and (down := [each.name for each in others if each.is_down]):
-        detail = (
-            f"it is a control-plane or etcd node, and the quorum needs it while {some(down)} is not ready"
-        )
-        return Wait(QUORUM, detail)
-    return None
-
-
-def _is_being_worked_on(other: Node, case: Case, fleet: Fleet) -> bool:
-    record, own = other.own_record, case.record
-    if other.name in fleet.going_down or (record and (record.running or record.handed_over_at)):
-        return True
-    if own is None or own.is_in_service:  # A roll cordons no member that it would then have to keep waiting.
-        return record is not None or other.name in fleet.turns or other in fleet.whole.taken_out
-    return _is_unproven(record) and not (_is_unproven(own.without_running()) or case.node.is_down)
-
-
-def _is_unproven(record: Record | None) -> bool:
-    """Whether it has had a step, and has yet to show that it is sound. It may be Ready with a broken etcd."""
-    if not (record and any(each.kind is Kind.STEP for each in record.attempts)):
-        return False
-    last = record.attempts[-1]
-    is_checked = last.kind is Kind.CHECK or (last.kind is Kind.STEP and not record.check)
-    return not (is_checked and last.result is Ending.SUCCEEDED)

@@ -3,7 +3,7 @@
 from draino_py.core.lifecycle.breaker import UID_LENGTH
 from draino_py.core.lifecycle.case import Case
 from draino_py.core.lifecycle.fleet import Fleet
-from draino_py.core.lifecycle.gates import stops, turns
+from draino_py.core.lifecycle.gates import quorum, stops, turns
 from draino_py.core.lifecycle.gates.stops import Rule
 from draino_py.core.lifecycle.waits import CHECK_FAILED, CHECKING, DELETE, Reason, Wait, unchecked
 from draino_py.core.objects.outcome import Leftovers
@@ -86,10 +86,11 @@ RULES: tuple[Rule, ...] = (
     stops.step_cannot_run,
     too_many_repaired,
     unreachable,
-    stops.quorum_needs_it,
+    quorum.needs_it,
     stops.outside_the_windows,
     stops.an_earlier_job_is_left,
     turns.not_in_its_run,
+    quorum.size_not_noted,
     # Last, as a look at the node's pods is costly and soon out of date.
     not_empty,
 )

@@ -5,7 +5,7 @@ from datetime import datetime
 from draino_py.core.lifecycle.case import Case
 from draino_py.core.lifecycle.causes import ROLL, Before
 from draino_py.core.lifecycle.fleet import Fleet, NodeSet, Scope
-from draino_py.core.lifecycle.gates import pods, stops, turns
+from draino_py.core.lifecycle.gates import pods, quorum, stops, turns
 from draino_py.core.lifecycle.gates.stops import Rule
 from draino_py.core.lifecycle.waits import (
     CHECK_FAILED,
@@ -172,7 +172,7 @@ RULES: tuple[tuple[Rule, Before], ...] = (
     (stops.too_many_unhealthy, _CORDON | _QUEUE),
     (too_many_taken_out, _CORDON),
     (too_many_drains_started, Before.QUEUE),
-    (stops.quorum_needs_it, Before.TURN),
+    (quorum.needs_it, Before.TURN),
     (within_the_drain_delay, Before.QUEUE),
     (stops.outside_the_windows, _QUEUE),
     (pods.pods_unknown_since_they_asked, Before.QUEUE | Before.PICK),
@@ -190,7 +190,9 @@ RULES: tuple[tuple[Rule, Before], ...] = (
     (turns.an_alert_fires, Before.TURN),
     (turns.an_alert_fires_after_a_delay, Before.START),
     (turns.stepless_and_not_in_its_run, Before.START),
+    (quorum.stepless_and_size_not_noted, Before.START),
     (pods.pods_unknown, Before.START | Before.TURN),
+    (turns.replicas_unknown, Before.START),
     (capacity_unknown, Before.START),
     (not_first_in_line, Before.START),
 )

@@ -6,9 +6,19 @@ from draino_py.core.lifecycle.fleet import Fleet
 from draino_py.core.lifecycle.gates import pods, stops
 from draino_py.core.lifecycle.health import NOT_READY
 from draino_py.core.lifecycle.permits import ROLL_UNKNOWN
-from draino_py.core.lifecycle.waits import CANCEL, CHECKING, DRAIN_FAILED, RAISE_LIMIT, Reason, Wait
+from draino_py.core.lifecycle.waits import (
+    CANCEL,
+    CHECKING,
+    DRAIN_FAILED,
+    RAISE_LIMIT,
+    Reason,
+    Wait,
+    unchecked,
+)
 from draino_py.core.objects.attempts import Kind
+from draino_py.core.objects.node import Node, Taint
 from draino_py.core.objects.record import Order, Phase
+from draino_py.core.placement.occupancy import CORDON
 from draino_py.core.policy.node_roll import Until
 from draino_py.core.text import some
 
@@ -80,10 +90,27 @@ def turn_cannot_work(case: Case, fleet: Fleet) -> Wait | None:
 
 
 def no_other_node(case: Case, fleet: Fleet) -> Wait | None:
-    taken_out = fleet.whole.taken_out.groups[None]
-    if any(name != case.node.name and name not in taken_out for name in fleet.index.serving):
+    """Its pods need not tolerate a taint that it lacks, such as a control-plane node's."""
+    taken_out, own = fleet.whole.taken_out.groups[None], _barring_taints(case.node)
+    others = (name for name in fleet.index.serving if name != case.node.name and name not in taken_out)
+    if any(_barring_taints(fleet.index.nodes[name]) <= own for name in others):
         return None
-    return Wait(LAST_NODE, "no other node is ready and schedulable, so its pods would have nowhere to go")
+    why = "no other node is ready, schedulable and untainted, so its pods would have nowhere to go"
+    return Wait(LAST_NODE, why)
+
+
+def _barring_taints(node: Node) -> set[Taint]:
+    """The cordon's own taint is left out, as it outlasts an uncordon by a moment."""
+    return {each for each in node.taints if each.effect != "PreferNoSchedule" and each.key != CORDON.key}
+
+
+def replicas_unknown(case: Case, fleet: Fleet) -> Wait | None:
+    look = fleet.state.look(case.node.name)
+    if not (case.turn and case.turn.spec.wait_for_workloads and look and look.workloads):
+        return None
+    if isinstance(counted := fleet.state.counted(case.node.name), tuple):
+        return None
+    return unchecked(counted or "", "its workloads", "the replicas of its workloads are being counted")
 
 
 def may_run_empty(case: Case, fleet: Fleet) -> bool:

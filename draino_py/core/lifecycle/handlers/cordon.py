@@ -88,7 +88,8 @@ def _is_in_mid_turn(case: Case) -> bool:
         return False
     if case.record.running:
         return case.record.running.kind is not Kind.GATE
-    return case.turn.turn.started and bool(case.causes or case.check or case.unhealed)
+    is_unproved = case.check or case.unhealed or case.record.owes_system_pods
+    return case.turn.turn.started and bool(case.causes or is_unproved)
 
 
 def _replaces_a_remediation(record: Record) -> bool:
@@ -137,6 +138,7 @@ def cordon(case: Case, fleet: Fleet) -> Decision:
             triggers=old.triggers if old.policy == case.policy.name else (),
             stamps=old.stamps,
             fenced=old.fenced,
+            system_pods=() if old.is_in_service else old.system_pods,
             attempts=old.attempts if old.turn else (),  # A turn repeats no step.
         )
     record = health.with_faults(record, node, case.diagnosis.faults, case.policy)

@@ -4,12 +4,12 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 
 from draino_py.core.drain import report
-from draino_py.core.drain.asks import MOST_WORKLOADS
+from draino_py.core.drain.asks import MOST_WORKLOADS, Look
 from draino_py.core.lifecycle import turns
 from draino_py.core.lifecycle.case import Case
 from draino_py.core.lifecycle.causes import Before
 from draino_py.core.lifecycle.fleet import Fleet
-from draino_py.core.lifecycle.gates import pods, take_out
+from draino_py.core.lifecycle.gates import pods, system_pods, take_out
 from draino_py.core.lifecycle.gates.take_out import why_not_take_out
 from draino_py.core.lifecycle.plan import Decision, Task, writes
 from draino_py.core.lifecycle.waits import CHECK_FAILED, CHECKING, RAISE_LIMIT, Reason, Wait
@@ -48,14 +48,14 @@ def scheduled(case: Case, fleet: Fleet) -> Decision:
     if wait and wait.reason in pods.OF_PODS:
         return _await_pods(replace(place, wait=wait, tasks=Task.LOOK), case, fleet, record)
     looks = Task.LOOK if pods.needs_a_look(case) and (place.starts_at == now or record.delay) else Task.NONE
+    looks |= Task.COUNT_REPLICAS if looks and case.turn and case.turn.spec.wait_for_workloads else Task.NONE
     if wait is None:
         capacity = fleet.state.capacity.get(case.node.name)
         started = record.replace(
             phase=Phase.DRAINING, started_at=now, expected_at=now, policy=case.policy.name
         )
-        if (turn := record.turn) and (look := fleet.state.look(case.node.name)):
-            evicted = tuple(dict.fromkeys(turn.workloads + look.workloads))[:MOST_WORKLOADS]
-            started = started.replace(turn=turn.replace(workloads=evicted))
+        if look := fleet.state.look(case.node.name):
+            started = _with_its_pods(started, look, case, fleet)
         write = Write(Action.START, case.node, started, capacity.unknown if capacity else "")
         # The start may have to wait for another write, and must not lose its look meanwhile.
         return replace(place, write=write, tasks=Task.KEEP_ROOM | looks)
@@ -65,6 +65,17 @@ def scheduled(case: Case, fleet: Fleet) -> Decision:
     return _with_placeholders(
         replace(place, wait=wait, tasks=tasks | looks, expected_start=expected), case, fleet, record
     )
+
+
+def _with_its_pods(record: Record, look: Look, case: Case, fleet: Fleet) -> Record:
+    """Notes what must be ready again afterwards. A second drain keeps the first one's counts."""
+    record = system_pods.noted(record, case, look.static_pods if case.node.is_down else look.system_pods)
+    if not (turn := record.turn):
+        return record
+    counted = fleet.state.counted(case.node.name)
+    found = (*look.workloads, *(counted if isinstance(counted, tuple) else ()), *turn.workloads)
+    workloads = tuple({each.uid: each for each in found}.values())[:MOST_WORKLOADS]
+    return record.replace(turn=turn.replace(workloads=workloads))
 
 
 def started_delay(case: Case, fleet: Fleet) -> Delay | None:

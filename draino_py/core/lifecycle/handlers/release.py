@@ -32,11 +32,13 @@ def release(case: Case, fleet: Fleet, action: Action, why: str) -> Decision:
     if not (record and progress):
         return writes(case, action, None, why)
     turn, spec = progress.turn, progress.spec
-    if turn.failure or turn.cancelled or not progress.has_worked or case.check or case.causes:
+    is_unproved = case.check or case.causes or record.owes_system_pods
+    if turn.failure or turn.cancelled or not progress.has_worked or is_unproved:
         return Decision(Write(action, case.node, None, why, results=unfinished(case, fleet, why)))
     if spec.after_return or spec.pause_after_return or (turn.workloads and spec.wait_for_workloads):
         back = record.replace(phase=Phase.SETTLING, order=Order.TURN, cordoned_by=None, handed_over_at=None)
-        turn = turn.replace(returned_at=fleet.now, settled_at=None)
+        turn = turn.replace(returned_at=fleet.now, settled_at=None, retried=fleet.permit(turn).retried)
+        turn = turn.replace(returned_as=case.node.uptime if turn.canary else None)
         return writes(case, action, back.replace(turn=turn), why)
     return finish_turn(case, fleet, action, f"{why}, and its turn is done")
 
@@ -53,7 +55,10 @@ def _hide_the_condition(case: Case, fleet: Fleet) -> Decision | None:
 def finish_turn(case: Case, fleet: Fleet, action: Action, why: str) -> Decision:
     assert case.record
     assert case.progress
-    result = _result(case, fleet, Result.DONE, f"it waited for {some(case.delay.pods)}" if case.delay else "")
+    turn, note = case.progress.turn, f"it waited for {some(case.delay.pods)}" if case.delay else ""
+    if turn.canary and turn.is_unproved:
+        note = "its step's pod was not seen to start before the reboot, so another canary goes"
+    result = _result(case, fleet, Result.DONE, note)
     soak = (
         soak_record(case.node, fleet).replace(stamps=case.record.stamps)
         if case.progress.turn.soak_seconds

@@ -6,7 +6,7 @@ from datetime import datetime
 from draino_py.core.lifecycle import ladder, marks, turns
 from draino_py.core.lifecycle.case import Case
 from draino_py.core.lifecycle.fleet import Fleet
-from draino_py.core.lifecycle.gates import put_back, stops, take_down
+from draino_py.core.lifecycle.gates import put_back, stops, system_pods, take_down
 from draino_py.core.lifecycle.gates.put_back import REPAIR, why_not_return
 from draino_py.core.lifecycle.gates.take_down import why_not_take_down
 from draino_py.core.lifecycle.gates.turns import roll_says_no
@@ -32,6 +32,7 @@ from draino_py.core.text import plain, some
 from draino_py.core.values.keys import OUT_OF_SERVICE_TAINT
 
 NO_LONGER_DUE = Wait(REPAIR, "it is no longer due")
+CRASHED = "it is a canary, and it rebooted, though the step does not have `reboots: true`"
 QUARANTINED = Reason("quarantined", "It is quarantined", RETRY, "DrainoNodeQuarantined", routine=True)
 
 
@@ -50,6 +51,9 @@ def after_the_drain(case: Case, fleet: Fleet) -> Decision:
         return Decision(wait=cause.wait)
     wait = why_not_take_down(case, fleet)
     decision = Decision(wait=wait) if wait else _take_down(case, fleet, record)
+    if wait and wait.reason is take_down.MAX_REPAIRED:
+        opened = record.replace(open_breakers=fleet.breakers_opened(case.node))
+        decision = replace(writes(case, Action.AMEND, opened), wait=wait)
     return replace(decision, tasks=_watches(case, wait))
 
 
@@ -63,12 +67,13 @@ def _watches(case: Case, wait: Wait | None) -> Task:
 
 
 def _take_down(case: Case, fleet: Fleet, record: Record) -> Decision:
+    leftovers = fleet.entry(case.node).leftovers
+    record = system_pods.noted(record, case, leftovers.system_pods if leftovers else ())
     if not case.is_planned:
-        record = record.replace(repair_began=record.repair_began or fleet.now)
+        record = record.replace(repair_began=record.repair_began or fleet.now, open_breakers={})
     if case.step:
         record = record.replace(check=case.policy.verify and Check.of(case.policy.verify))
         return start(case, fleet, record, Kind.STEP)
-    leftovers = fleet.entry(case.node).leftovers
     attached = (
         f", though still attached to {some(leftovers.volumes)}" if leftovers and leftovers.volumes else ""
     )
@@ -88,6 +93,9 @@ def recovering(case: Case, fleet: Fleet) -> Decision:
         return release(case, fleet, Action.RELEASE, f"{why}, and the cordon is someone else's")
     if record.phase is Phase.DRAINING:
         return replace(drain.halt(case, record, "the node is recovering"), wait=wait)
+    if wait.reason is system_pods.SYSTEM_PODS and record.turn and wait.until and wait.until <= fleet.now:
+        why = f"after its turn's last step {wait.detail.replace('it waits', 'it waited in vain', 1)}"
+        return writes(case, Action.AMEND, record.replace(turn=record.turn.failed(why, fleet.now)))
     if wait is put_back.CHECK_IS_DUE and case.check:
         return start(case, fleet, record, Kind.CHECK)
     if record.handed_over_at and wait.reason in (put_back.SKIP_UNCORDON, stops.HOLD):
@@ -164,14 +172,16 @@ def at_work(case: Case, fleet: Fleet) -> Decision:
             return _withdraw(case, record, work, wait.detail)
         tasks = _watches(case, wait) if attempt.kind is Kind.STEP and not attempt.on_node else Task.NONE
         if obstacle := ladder.obstacle_to(work, now):
-            if attempt.reboots and ladder.has_rebooted(node, attempt):  # Not by this step, then.
-                return writes(case, Action.AMEND, record.with_attempt(attempt.replace(boot_id=node.boot_id)))
+            if attempt.reboots and ladder.has_rebooted(node, attempt):  # Its Job has the old BOOT_ID.
+                return _withdraw(case, record, work, f"the node has rebooted meanwhile, and {obstacle}")
             return Decision(wait=_cannot_start(attempt, obstacle), tasks=tasks, wake_at=attempt.deadline)
+        if _is_a_crashed_canary(case, attempt):  # Its step has not begun, so it is not to blame.
+            return _withdraw(case, record, work, "the node has rebooted meanwhile")
         return Decision(wait=under_way, tasks=tasks, wake_at=work.created_at + ladder.POD_PATIENCE)
     if case.turn and attempt.kind is Kind.STEP and record.faults and not case.turn.turn.started:
         record = record.replace(turn=case.turn.turn.replace(started=True))
         return writes(case, Action.AMEND, turns.with_faults(record, node, record.faults, now))
-    if (noted := ladder.with_an_unseen_reboot(attempt, work, node)) != attempt:
+    if (noted := ladder.with_its_reboot(attempt, work, node)) is not attempt:
         return writes(case, Action.AMEND, _as_started(record.with_attempt(noted)))
     if attempt.planned and work.is_presumed and work.exists and (wait := _why_paused(case, fleet)):
         # The kubelet would start its pod when the node is back.
@@ -187,13 +197,26 @@ def at_work(case: Case, fleet: Fleet) -> Decision:
     # The node need not be well between two steps of a turn, if it is to be replaced, or once it has failed.
     turn = case.turn
     is_interim = turn and (len(turn.steps) > 1 or not turn.spec.until.returns or turn.turn.failure)
-    if ending := ladder.how_it_ended(attempt, work, node, None if is_interim else case.unhealed, now):
+    ending = ladder.how_it_ended(attempt, work, node, None if is_interim else case.unhealed, now)
+    if ending := (Ending.FAILED, CRASHED) if _is_a_crashed_canary(case, attempt) else ending:
         ended = attempt.replace(result=ending[0], note=plain(ending[1], 300), ended_at=now)
         if attempt.planned and attempt.reboots and ending[0] is Ending.TIMED_OUT:
             ended = ended.replace(left_it_down=not work.is_presumed and (node.is_down or has_worked))
-        return writes(case, Action.END_REPAIR, _with_ended(record, ended))
+        if (
+            record.turn
+            and ending[0] is Ending.SUCCEEDED
+            and ladder.may_have_followed_its_reboot(attempt, work)
+        ):
+            record = record.replace(turn=record.turn.replace(is_unproved=True))
+        return writes(case, Action.END_REPAIR, record.with_ended(ended))
     is_healing = has_worked and case.unhealed and case.unhealed.reason is HEALING
     return Decision(wait=case.unhealed if is_healing else under_way)
+
+
+def _is_a_crashed_canary(case: Case, attempt: RepairAttempt) -> bool:
+    is_a_canary = case.turn and case.turn.turn.canary and case.turn.spec.until.returns
+    is_unasked = attempt.kind is Kind.STEP and not attempt.reboots and ladder.has_rebooted(case.node, attempt)
+    return bool(is_a_canary) and is_unasked
 
 
 def _as_started(record: Record) -> Record:
@@ -205,15 +228,9 @@ def _as_started(record: Record) -> Record:
 def _why_paused(case: Case, fleet: Fleet) -> Wait | None:
     """A closed window is left out, as a step that began just before it closed would be repeated."""
     no = fleet.permit(case.turn.turn).no if case.turn else None
-    return stops.paused(case, fleet) or (None if no and no.reason in (CHECKING, ROLL_UNKNOWN) else no)
-
-
-def _with_ended(record: Record, attempt: RepairAttempt) -> Record:
-    record, turn = record.with_attempt(attempt), record.turn
-    if not (turn and attempt.planned and attempt.kind is Kind.STEP):
-        return record
-    done = turn.steps_done + (attempt.result is Ending.SUCCEEDED)
-    return record.replace(turn=turn.replace(started=True, steps_done=done))
+    return stops.first_wait(stops.STOPS, case, fleet) or (
+        None if no and no.reason in (CHECKING, ROLL_UNKNOWN) else no
+    )
 
 
 def _create(case: Case, fleet: Fleet, record: Record, attempt: RepairAttempt, work: Work) -> Decision:

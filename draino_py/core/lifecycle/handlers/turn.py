@@ -18,11 +18,16 @@ from draino_py.core.lifecycle.turns import AFTER_RETURN, Progress
 from draino_py.core.lifecycle.waits import CHECKING, Reason, Wait
 from draino_py.core.lifecycle.writes import Action, Write
 from draino_py.core.objects.attempts import Kind
-from draino_py.core.objects.record import Record
-from draino_py.core.text import some
+from draino_py.core.objects.record import Phase, Record
+from draino_py.core.text import plain, some
 from draino_py.core.values.times import format_time
 
 WORKLOADS = Reason("workloads", "What its drain evicted is not yet ready again", routine=True)
+WORKLOAD_DOWN = Reason(
+    "workload-down",
+    "The same, after `waitForWorkloads`. It holds the whole roll",
+    "kubectl draino retry noderoll/ROLL",
+)
 PAUSE_AFTER_RETURN = Reason("pause-after-return", "Its roll pauses after each node", routine=True)
 SOAK = Reason("soak", "It is a canary, and must stay healthy for its stage's `soak`", routine=True)
 
@@ -129,6 +134,8 @@ def soaking(case: Case, fleet: Fleet) -> Decision:
 
 def why_not_soaking(case: Case) -> str:
     """A cordoned node gets no pods, and an invalid policy may have lost its triggers."""
+    if case.node.leaving:
+        return f"it does not soak while something is removing it: {case.node.leaving}"
     if case.node.unschedulable:
         return "its soak begins again when it is uncordoned"
     if case.policy.problem:
@@ -136,17 +143,34 @@ def why_not_soaking(case: Case) -> str:
     return ""
 
 
+def why_workloads_hold(case: Case, fleet: Fleet) -> Wait | None:
+    """For a node that is back: the workloads that have fewer ready replicas than before its turn."""
+    if not (case.record and case.record.phase is Phase.SETTLING and case.progress):
+        return None
+    turn, spec, unready = case.progress.turn, case.progress.spec, fleet.state.unready.get(case.node.name)
+    if turn.settled_at or not (turn.workloads and spec.wait_for_workloads) or unready == []:
+        return None
+    permit, since = fleet.permit(turn), turn.returned_at or case.record.cordoned_at
+    if None not in (turn.retried, permit.retried) and permit.retried not in ("", turn.retried):
+        return None
+    what = f"it waits for {some(unready, 3) if unready else 'the workloads that it evicted'} to be ready"
+    if fleet.now < (overdue := since + spec.wait_for_workloads):
+        return Wait(WORKLOADS, plain(what, 1000), overdue)
+    ends = None if spec.max_pod_delay is None else since + spec.max_pod_delay
+    if permit.is_deleted or (ends and ends <= fleet.now):
+        return None
+    if unready is None:
+        return Wait(CHECKING, what, ends)
+    goes_on = f"`{WORKLOAD_DOWN.command.replace('ROLL', turn.roll)}` goes on without that"
+    return Wait(WORKLOAD_DOWN, f"{plain(what, 700)}; {goes_on}", ends)
+
+
 def _await_capacity(case: Case, fleet: Fleet, record: Record, progress: Progress) -> Decision:
     turn, spec, now = progress.turn, progress.spec, fleet.now
-    deadline = (turn.returned_at or record.cordoned_at) + spec.wait_for_workloads
-    if turn.workloads and not turn.settled_at and now < deadline:
-        unready = fleet.state.unready.get(case.node.name)
-        if unready is None or unready:
-            pods_ = some(unready, 5) if unready else "the workloads that it evicted"
-            wait = Wait(
-                WORKLOADS, f"it waits for {pods_} to be ready, until {format_time(deadline)}", deadline
-            )
-            return Decision(wait=wait, tasks=Task.AWAIT_WORKLOADS)
+    if turn.retried is None and (retried := fleet.permit(turn).retried) is not None:
+        return writes(case, Action.AMEND, record.replace(turn=turn.replace(retried=retried)))
+    if wait := why_workloads_hold(case, fleet):
+        return Decision(wait=wait, tasks=Task.AWAIT_WORKLOADS)
     if spec.pause_after_return and not turn.settled_at:
         return writes(case, Action.AMEND, record.replace(turn=turn.replace(settled_at=now)))
     if now < (ends := (turn.settled_at or now) + spec.pause_after_return):

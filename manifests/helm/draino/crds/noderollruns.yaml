@@ -7,7 +7,7 @@ metadata:
     helm.sh/resource-policy: keep
     argocd.argoproj.io/sync-options: Prune=false,Delete=false
     kustomize.toolkit.fluxcd.io/prune: disabled
-    draino.dev/schema: 238cc76de90b6370
+    draino.dev/schema: 9bbd87ca02ebf25e
 spec:
   group: draino.dev
   scope: Cluster
@@ -68,6 +68,23 @@ spec:
                 type: integer
               templates:
                 description: By step, the digest of what its Jobs are made from.
+                type: array
+                items:
+                  type: string
+              jobSelectors:
+                description: The nodes on which its Jobs can run.
+                type: array
+                items:
+                  type: object
+                  properties:
+                    cronJob:
+                      type: string
+                    selectors:
+                      type: array
+                      items:
+                        type: string
+              newestUids:
+                description: The short UIDs of the youngest nodes, as it began.
                 type: array
                 items:
                   type: string

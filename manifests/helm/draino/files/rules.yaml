@@ -6,7 +6,7 @@ operator:
   - {"namespace": "", "apiGroups": [""], "resources": ["pods/eviction"], "verbs": ["create"]}
   - {"namespace": "", "apiGroups": ["policy"], "resources": ["poddisruptionbudgets"], "verbs": ["list", "watch"]}
   - {"namespace": "", "apiGroups": [""], "resources": ["nodes/status"], "verbs": ["patch"]}
-  - {"namespace": "", "apiGroups": ["apps"], "resources": ["daemonsets", "statefulsets"], "verbs": ["get"]}
+  - {"namespace": "", "apiGroups": ["apps"], "resources": ["daemonsets", "statefulsets", "replicasets", "deployments"], "verbs": ["get"]}
   - {"namespace": "", "apiGroups": [""], "resources": ["events"], "verbs": ["create", "patch"]}
   - {"namespace": "", "apiGroups": ["draino.dev"], "resources": ["noderolls"], "verbs": ["list", "watch", "create"]}
   - {"namespace": "", "apiGroups": ["draino.dev"], "resources": ["noderolls/status"], "verbs": ["patch"]}

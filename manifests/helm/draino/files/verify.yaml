@@ -15,6 +15,7 @@ spec:
         spec:
           restartPolicy: Never
           automountServiceAccountToken: false
+          nodeSelector: {kubernetes.io/os: linux}
           containers:
             - name: verify
               image: busybox:1.37

@@ -37,6 +37,9 @@
   {{- if regexMatch `(?i)(^|\.)dry.?run$` . }}
     {{- fail (printf "%s would be ignored, and nodes really drained; write dryRun, at the top level or under rescheduler" .) }}
   {{- end }}
+  {{- if regexMatch `(?i)^extra.?arg(ument)?s?$` . }}
+    {{- fail (printf "%s would be ignored, and with it your filters and limits; write extraArgs" .) }}
+  {{- end }}
 {{- end }}
 {{- $flags := include "draino.flags" (.Values.extraArgs | default list) | fromJsonArray }}
 {{- range $flags }}

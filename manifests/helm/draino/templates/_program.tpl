@@ -1,6 +1,7 @@
 {{/*
 What the operator and the rescheduler both have. Takes a map: root, name, app, container, command, port,
-replicas, resources, account, env, clusterRules, leaseNamespace, pauseNamespace, pause and repairNamespace.
+replicas, resources, account, env, clusterRules, leaseNamespace, pauseNamespace, pause, repairNamespace
+and prometheusPort.
 */}}
 {{- define "draino.program" -}}
 {{- $root := .root }}
@@ -38,7 +39,8 @@ spec:
       {{- with hasKey $values "priorityClassName" | ternary $values.priorityClassName ($critical | ternary "system-cluster-critical" "") }}
       priorityClassName: {{ quote . }}
       {{- end }}
-      {{- range $field := list "imagePullSecrets" "nodeSelector" "tolerations" "affinity" }}
+      nodeSelector: {{- include "draino.nodeSelector" $root | nindent 8 }}
+      {{- range $field := list "imagePullSecrets" "tolerations" "affinity" }}
       {{- with get $values $field }}
       {{ $field }}: {{- toYaml . | nindent 8 }}
       {{- end }}
@@ -115,6 +117,10 @@ spec:
     {{- else }}
     # DNS, and the ports on which API servers and webhooks usually listen.
     - ports: [{port: 53, protocol: UDP}, {port: 53}, {port: 443}, {port: 6443}, {port: 8443}]
+    {{- with .prometheusPort }}
+    # Prometheus. If its Service has another targetPort, write `egress` yourself.
+    - ports: [{port: {{ . }}}, {port: 9090}]
+    {{- end }}
     {{- end }}
 {{- end }}
 {{- if ($values.serviceMonitor).enabled }}
@@ -150,6 +156,10 @@ spec:
       scrapeTimeout: {{ . }}
       {{- end }}
 {{- end }}
+{{- end }}
+
+{{- define "draino.nodeSelector" -}}
+{{ merge dict (.Values.nodeSelector | default dict) (dict "kubernetes.io/os" "linux") | toYaml }}
 {{- end }}
 
 {{- define "draino.image" -}}

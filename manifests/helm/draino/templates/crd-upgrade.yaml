@@ -54,7 +54,8 @@ spec:
     spec:
       restartPolicy: Never
       serviceAccountName: {{ $name }}
-      {{- range $field := list "imagePullSecrets" "nodeSelector" "tolerations" }}
+      nodeSelector: {{- include "draino.nodeSelector" . | nindent 8 }}
+      {{- range $field := list "imagePullSecrets" "tolerations" }}
       {{- with get $.Values $field }}
       {{ $field }}: {{- toYaml . | nindent 8 }}
       {{- end }}

@@ -5,6 +5,11 @@
 {{- range $kind, $specs := dict "DrainPolicy" .Values.policies "NodeRoll" .Values.rolls }}
 {{- range $name, $spec := $specs }}
 {{- if $spec }}
+{{- /* Helm looks every kind up before it runs the hook that applies the CRDs. */}}
+{{- $isConnected := lookup "v1" "Namespace" "" "kube-system" }}
+{{- if and $.Release.IsUpgrade $isConnected (not ($.Capabilities.APIVersions.Has (print "draino.dev/v1alpha1/" $kind))) }}
+  {{- fail (printf "this cluster has no %s resource yet, and Helm cannot add it in the same upgrade; run `helm show crds CHART | kubectl apply --server-side --force-conflicts -f -`, and upgrade again" $kind) }}
+{{- end }}
 ---
 apiVersion: draino.dev/v1alpha1
 kind: {{ $kind }}

@@ -12,6 +12,15 @@
   {{- $env = list (dict "name" "DRAINO_WEBHOOK_URL" "valueFrom" (dict "secretKeyRef" $secret)) }}
 {{- end }}
 
+{{- $prometheusPort := "" }}
+{{- with get $given "prometheus-url" }}
+  {{- $url := urlParse . }}
+  {{- $prometheusPort = regexFind ":[0-9]+$" $url.host | trimPrefix ":" | default (eq $url.scheme "https" | ternary "443" "80") }}
+{{- end }}
+{{- range .Values.extraEnv }}
+  {{- if eq .name "DRAINO_PROMETHEUS_URL" }}{{ $prometheusPort = $prometheusPort | default "80" }}{{ end }}
+{{- end }}
+
 {{- include "draino.program" (dict
   "root" .
   "name" (include "draino.fullname" .)
@@ -26,6 +35,7 @@
   "clusterRules" $rules
   "leaseNamespace" $namespace
   "repairNamespace" (include "draino.repairNamespace" .)
+  "prometheusPort" $prometheusPort
   "pauseNamespace" $namespace
   "pause" (print $lease "-pause")
 ) }}

@@ -1,0 +1,101 @@
+"""What controllers want: the replicas of the workloads that a turn evicts, and a DaemonSet's nodes."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+
+import msgspec
+
+from draino_py.cluster import schema
+from draino_py.cluster.client.api import Api, resource_path, together
+from draino_py.cluster.client.errors import ApiError, NotFound
+from draino_py.cluster.client.informer import Informer
+from draino_py.cluster.pod_needs import needs_view
+from draino_py.cluster.pods import UNFINISHED, controller_of, controller_path
+from draino_py.core.objects.node import Node
+from draino_py.core.objects.system_pods import SystemPod
+from draino_py.core.objects.turn import Workload
+from draino_py.core.placement.node_filters import selects_node, tolerates
+from draino_py.core.text import short_digest
+
+REVISION = "deployment.kubernetes.io/revision"
+# The short UID of a pod's controller, the pod's name, and whether it is ready.
+Replica = tuple[str, str, bool]
+
+
+def replicas_of(api: Api, workloads: Sequence[Workload]) -> Iterator[Informer[Replica]]:
+    """Workloads that share a label's key share a watch."""
+    uids = {each.uid for each in workloads}
+
+    def view(raw: schema.Pod) -> Replica | None:
+        owner = controller_of(raw)
+        if owner is None or owner.uid[:8] not in uids or raw.metadata.deletion_timestamp:
+            return None
+        return owner.uid[:8], raw.metadata.name, raw.status.condition("Ready").status == "True"
+
+    for namespace, key in sorted({(each.namespace, each.key) for each in workloads}):
+        values = sorted({each.value for each in workloads if (each.namespace, each.key) == (namespace, key)})
+        query = {"fieldSelector": UNFINISHED} | (
+            {"labelSelector": f"{key} in ({','.join(values)})"} if key else {}
+        )
+        yield Informer(api, resource_path("v1", "pods", namespace), schema.Pod, view, query, cached_since=0)
+
+
+async def counted(api: Api, workloads: Sequence[Workload]) -> tuple[Workload, ...]:
+    """The workloads, with how they are now."""
+    listings = await together(each.fetch() for each in replicas_of(api, workloads))
+    ready = Counter(uid for listing in listings for uid, _, is_ready in listing if is_ready)
+
+    async def count(workload: Workload) -> Workload:
+        template = ""
+        if workload.is_builtin and workload.kind == "StatefulSet":
+            with suppress(NotFound):
+                template = _template(await api.get(_path(workload), schema.Loose))
+        return workload.replace(ready=ready[workload.uid], template=template)
+
+    return tuple(await together(map(count, workloads)))
+
+
+async def wanted_replicas(api: Api, workload: Workload) -> int | None:
+    """0 if it is deleted, or its template has changed. None if only its pods can tell."""
+    if not (workload.is_builtin and workload.kind in ("ReplicaSet", "StatefulSet")):
+        return None
+    try:
+        raw = await api.get(_path(workload), schema.Loose)
+        if (owner := controller_of(raw)) and owner.is_builtin("Deployment"):
+            latest = (await api.get(controller_path(owner), schema.Object)).metadata.annotations.get(REVISION)
+            if latest != raw.metadata.annotations.get(REVISION):
+                return 0
+    except NotFound:
+        return 0
+    except ApiError:
+        return None
+    is_same = raw.metadata.uid.startswith(workload.uid) and workload.template in ("", _template(raw))
+    return int(raw.spec.get("replicas", 1)) if is_same and not raw.metadata.deletion_timestamp else 0
+
+
+def _path(workload: Workload) -> str:
+    return resource_path("apps/v1", f"{workload.kind.lower()}s", workload.namespace, workload.name)
+
+
+def _template(raw: schema.Loose) -> str:
+    return short_digest(raw.spec.get("template"))
+
+
+async def wants_a_pod_on(api: Api, daemon_set: SystemPod, node: Node) -> bool:
+    """For a DaemonSet that has no pod there. The role lets us read only the built-in kind."""
+    if daemon_set.group != "apps":
+        return False
+    try:
+        raw = await api.get(
+            resource_path("apps/v1", "daemonsets", daemon_set.namespace, daemon_set.name), schema.Loose
+        )
+    except NotFound:
+        return False
+    needs = needs_view(msgspec.convert({"metadata": {}, "spec": raw.spec["template"]["spec"]}, schema.Pod))
+    # Kubernetes' own taints pass, or its controller tolerates them.
+    taints = (
+        each for each in node.taints if each.effect != "PreferNoSchedule" and "kubernetes.io/" not in each.key
+    )
+    is_welcome = selects_node(needs, node) and all(tolerates(needs, each) for each in taints)
+    return is_welcome and not raw.metadata.deletion_timestamp

@@ -1,0 +1,28 @@
+"""Finds the static pods and the DaemonSets among a node's pods."""
+
+from collections.abc import Iterable
+
+from draino_py.core.drain.pod_rules import is_daemon, is_mirror
+from draino_py.core.objects.pod import Pod
+from draino_py.core.objects.system_pods import MOST_SYSTEM_PODS, SystemPod
+from draino_py.core.text import plain
+
+
+def system_pod(pod: Pod) -> SystemPod | None:
+    if is_mirror(pod):
+        return SystemPod(pod.namespace, pod.name, containers=pod.containers)
+    if pod.controller and is_daemon(pod):
+        name, group = plain(pod.controller.name, 253), plain(pod.controller.group, 253)
+        return SystemPod(pod.namespace, name, group, containers=pod.containers)
+    return None
+
+
+def ready_system_pods(pods: Iterable[Pod], most: int | None = MOST_SYSTEM_PODS) -> tuple[SystemPod, ...]:
+    """Those of kube-system come first, so that no tenant can crowd them out."""
+    ready = filter(None, (system_pod(pod) for pod in pods if pod.ready and not pod.deletion_due))
+    return tuple(sorted(ready, key=lambda each: (each.namespace != "kube-system", str(each)))[:most])
+
+
+def static_pods(pods: Iterable[Pod]) -> tuple[SystemPod, ...]:
+    """Ready or not. On a node that is down, Kubernetes has marked every pod as not ready."""
+    return tuple(filter(None, (system_pod(pod) for pod in pods if is_mirror(pod))))[:MOST_SYSTEM_PODS]

@@ -1,0 +1,71 @@
+"""Ready is not working: after a step, a node is back only when its static pods and DaemonSets are."""
+
+from datetime import datetime
+
+from draino_py.core.lifecycle.case import Case
+from draino_py.core.lifecycle.fleet import Fleet
+from draino_py.core.lifecycle.waits import Reason, Wait, unchecked
+from draino_py.core.objects.record import Order, Record
+from draino_py.core.objects.system_pods import SystemPod, merged
+from draino_py.core.text import plain, some
+from draino_py.core.values.times import format_time
+
+SYSTEM_PODS = Reason(
+    "system-pods",
+    "A static pod or a DaemonSet that was ready before its step is not ready",
+    "kubectl uncordon NODE",
+    routine=True,
+)
+
+
+def noted(record: Record, case: Case, ready: tuple[SystemPod, ...]) -> Record:
+    """The record with the pods that must be ready again, if the machine is going to be worked on."""
+    if not (case.may_go_down and (not case.turn or case.turn.spec.wait_for_system_pods)):
+        return record
+    return record.replace(system_pods=merged(record.system_pods, ready, case.node.boot_id))
+
+
+def may_be_coming_back(case: Case) -> bool:
+    """Whether the node is up, and no step is left to run."""
+    if not case.record or case.record.running or case.node.is_down:
+        return False
+    return all(each.order is Order.REQUEST for each in case.causes)
+
+
+def are_back(case: Case, fleet: Fleet) -> bool:
+    is_owed = case.record and case.record.owes_system_pods
+    return bool(is_owed) and may_be_coming_back(case) and not not_back(case, fleet)
+
+
+def not_back(case: Case, fleet: Fleet) -> Wait | None:
+    if not (case.record and case.record.owes_system_pods) or (
+        case.turn and not case.turn.spec.wait_for_system_pods
+    ):
+        return None
+    now = fleet.state.system_pods.get(case.node.name)
+    if now is None or now.failure:
+        return unchecked(now.failure if now else "", "its pods", "its system pods are being looked at")
+    late = [
+        str(each)
+        for each in case.record.system_pods
+        if not (now.has(each, case.node.boot_id) or str(each) in now.unwanted)
+    ]
+    if not late:
+        return None
+    deadline = _deadline(case, case.record)
+    until = f", until {format_time(deadline)}" if deadline and deadline > fleet.now else ""
+    return Wait(SYSTEM_PODS, plain(f"it waits for {some(late, 5)} to be ready again{until}", 1000), deadline)
+
+
+def _deadline(case: Case, record: Record) -> datetime | None:
+    """Only a turn fails. A repaired node stays out and alerts, as a further step might do harm."""
+    if not case.turn or case.turn.turn.failure or case.turn.turn.cancelled:
+        return None
+    ready, last = case.node.condition("Ready"), record.attempts[-1] if record.attempts else None
+    moments = (
+        record.queued_at,
+        record.worked_at,
+        last.ended_at if last else None,
+        ready.since if ready else None,
+    )
+    return max(filter(None, moments)) + case.turn.spec.wait_for_system_pods

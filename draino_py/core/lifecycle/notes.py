@@ -1,0 +1,51 @@
+"""The annotations that nodes without a record keep for us: their faults, and the quorum's size."""
+
+from collections.abc import Iterator, Mapping
+
+from draino_py.core.lifecycle.case import Case
+from draino_py.core.lifecycle.cluster_state import UNINSTALLING
+from draino_py.core.lifecycle.fleet import Fleet
+from draino_py.core.lifecycle.gates import quorum
+from draino_py.core.lifecycle.observations import faults_note
+from draino_py.core.lifecycle.writes import Action, Write
+from draino_py.core.objects.node import Node
+from draino_py.core.values.keys import FAULTS_ANNOTATION, QUORUM_ANNOTATION
+
+
+def due(fleet: Fleet, cases: Mapping[str, Case]) -> Iterator[Write]:
+    if not (fleet.state.pause and fleet.state.pause.reason == UNINSTALLING):
+        yield from _quorum_size(fleet, cases)
+        yield from _faults(fleet, cases)
+
+
+def _note(node: Node, key: str, value: str | None) -> Write:
+    return Write(Action.NOTE, node, None, annotations={key: value})
+
+
+def _quorum_size(fleet: Fleet, cases: Mapping[str, Case]) -> Iterator[Write]:
+    members = fleet.quorum_members()
+    size, out = quorum.noted_size(members), [each for each in members if each.record]
+    for case in (cases[each.name] for each in out if each.name in cases):
+        others = quorum.witnesses(case.node, fleet)
+        if case.may_go_down and case.node.unschedulable and not quorum.noted_size(others):
+            yield from (_note(each, QUORUM_ANNOTATION, str(size or len(members))) for each in others)
+    is_busy = any(each.unschedulable for each in out) or any(
+        each in fleet.whole.taken_out for each in members
+    )
+    if size and not is_busy and sum(not each.is_down for each in members) >= size:
+        noted = (each for each in members if QUORUM_ANNOTATION in each.annotations)
+        yield from (
+            _note(each, QUORUM_ANNOTATION, None) for each in noted if each.name in fleet.index.selected
+        )
+
+
+def _faults(fleet: Fleet, cases: Mapping[str, Case]) -> Iterator[Write]:
+    index = fleet.index
+    waiting = {name for name, case in cases.items() if case.diagnosis.fires_at and not case.node.record}
+    for name in sorted((waiting | index.with_noted_faults) & index.selected.keys()):
+        if not fleet.may_write:
+            return
+        node, policy = index.nodes[name], index.selected[name]
+        note = faults_note(node, policy)
+        if note != node.annotations.get(FAULTS_ANNOTATION) and not (node.record or policy.problem):
+            yield _note(node, FAULTS_ANNOTATION, note)

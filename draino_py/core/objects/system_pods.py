@@ -1,0 +1,47 @@
+"""A node's static pods and DaemonSet pods. After a step, the node is back only when they are."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from draino_py.core.objects.stored import Stored
+
+MOST_SYSTEM_PODS = 64
+
+
+class SystemPod(Stored, frozen=True):
+    """A static pod or a DaemonSet that had a ready pod on the node."""
+
+    namespace: str
+    name: str
+    # The DaemonSet's API group. None for a static pod.
+    group: str | None = None
+    # The boot in which it was ready, and a digest of its containers' IDs then.
+    boot_id: str = ""
+    containers: str = ""
+
+    def __str__(self) -> str:
+        return f"the {'static pod' if self.group is None else 'DaemonSet'} {self.namespace}/{self.name}"
+
+
+@dataclass(frozen=True, slots=True)
+class SystemPodsNow:
+    # By their titles, those that are ready.
+    ready: Mapping[str, SystemPod] = field(default_factory=dict)
+    # The titles of the DaemonSets that no longer want a pod on the node.
+    unwanted: frozenset[str] = frozenset()
+    # Why the pods cannot be listed.
+    failure: str = ""
+
+    def has(self, before: SystemPod, boot_id: str) -> bool:
+        """After a reboot a pod shows its old status for a while, so its containers must be new."""
+        now = self.ready.get(str(before))
+        return now is not None and (boot_id == before.boot_id or now.containers != before.containers)
+
+
+def merged(known: tuple[SystemPod, ...], ready: tuple[SystemPod, ...], boot_id: str) -> tuple[SystemPod, ...]:
+    """Adds the pods that are ready now. One that is not back yet keeps its entry."""
+    now, pods = SystemPodsNow({str(each): each for each in ready}), {str(each): each for each in known}
+    for title, pod in now.ready.items():
+        if title not in pods or now.has(pods[title], boot_id):
+            pods[title] = pod.replace(boot_id=boot_id)
+    return tuple(pods.values())[:MOST_SYSTEM_PODS]

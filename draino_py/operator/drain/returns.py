@@ -1,0 +1,144 @@
+"""Watches what must be ready again when a node returns: its system pods, and the evicted workloads."""
+
+import asyncio
+from collections import Counter, defaultdict
+from functools import partial
+
+from draino_py.cluster.client.api import Api, together
+from draino_py.cluster.client.backoff import Backoff
+from draino_py.cluster.client.errors import ApiError
+from draino_py.cluster.client.informer import LASTING_FAILURES
+from draino_py.cluster.pods import current_version, pods_on
+from draino_py.cluster.workloads import Replica, counted, replicas_of, wanted_replicas, wants_a_pod_on
+from draino_py.core.drain.asks import Look
+from draino_py.core.drain.system_pods import ready_system_pods, system_pod
+from draino_py.core.lifecycle.case import Case
+from draino_py.core.lifecycle.plan import Plan, Task
+from draino_py.core.objects.system_pods import SystemPodsNow
+from draino_py.core.objects.turn import Workload
+from draino_py.core.text import some
+from draino_py.operator.runtime.tasks import TaskFactory
+from draino_py.operator.runtime.wakeup import Wakeup
+
+# The role has no watch on controllers, so one that lacks a pod is read this often.
+POLL_SECONDS = 3
+# One answer then serves many changes of a large workload.
+REST_SECONDS = 0.1
+
+
+class Returns:
+    """All is by the node's name."""
+
+    def __init__(self, api: Api, replan: Wakeup) -> None:
+        self._api, self._replan = api, replan
+        self.system_pods: dict[str, SystemPodsNow] = {}
+        self.counted: dict[str, tuple[Workload, ...] | str] = {}
+        self.unready: dict[str, list[str]] = {}
+        self._cases: dict[str, Case] = {}
+
+    def tasks(self, plan: Plan, looks: dict[str, Look]) -> dict[object, TaskFactory]:
+        tasks: dict[object, TaskFactory] = {}
+        self._cases = {case.node.name: case for case, _ in plan.wanting(Task.AWAIT_SYSTEM_PODS)}
+        for case in self._cases.values():
+            tasks["system pods", case.node.uid, case.node.boot_id] = partial(self._follow_system_pods, case)
+        for case, _ in plan.wanting(Task.COUNT_REPLICAS):
+            if (look := looks.get(name := case.node.name)) and look.workloads:
+                tasks["count", case.node.uid] = partial(self._count, name, look.workloads)
+        for case, record in plan.wanting(Task.AWAIT_WORKLOADS):
+            if turn := record.turn:
+                tasks["workloads", case.node.uid] = partial(self._follow, case.node.name, turn.workloads)
+        return tasks
+
+    async def _follow_system_pods(self, case: Case) -> None:
+        name, backoff, failures = case.node.name, Backoff(), 0
+        try:
+            while True:
+                try:
+                    await self._watch_system_pods(case)
+                except* ApiError as errors:
+                    error = errors.exceptions[0]
+                    assert isinstance(error, ApiError)
+                    if (failures := failures + 1) >= LASTING_FAILURES:
+                        self.system_pods[name] = SystemPodsNow(failure=str(error))
+                        self._replan.wake()
+                    await backoff.wait(error)
+        finally:
+            self.system_pods.pop(name, None)
+
+    async def _watch_system_pods(self, case: Case) -> None:
+        name, changed = case.node.name, Wakeup()
+        # An older view could show a pod as it was before the step.
+        pods = pods_on(self._api, name, case.policy.pods, cached_since=await current_version(self._api))
+        pods.listeners.add(changed.wake)
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(pods.run(await pods.load()))
+            while True:
+                case = self._cases.get(name, case)
+                present = {str(system_pod(pod)) for pod in pods.items.values() if not pod.deletion_due}
+                awaited = case.record.system_pods if case.record and pods.synced else ()
+                missing = [each for each in awaited if each.group is not None and str(each) not in present]
+                wanted = await together(wants_a_pod_on(self._api, each, case.node) for each in missing)
+                found = SystemPodsNow(
+                    {str(each): each for each in ready_system_pods(pods.items.values(), None)},
+                    frozenset(
+                        str(each) for each, is_wanted in zip(missing, wanted, strict=True) if not is_wanted
+                    ),
+                    "" if pods.synced else pods.problem or "they are being listed",
+                )
+                if found != self.system_pods.get(name):
+                    self.system_pods[name] = found
+                    self._replan.wake()
+                await asyncio.sleep(REST_SECONDS)
+                await changed.sleep_for(POLL_SECONDS if missing else None)
+
+    async def _count(self, node: str, workloads: tuple[Workload, ...]) -> None:
+        backoff, failures = Backoff(), 0
+        try:
+            while not isinstance(self.counted.get(node), tuple):
+                try:
+                    self.counted[node] = await counted(self._api, workloads)
+                except ApiError as error:
+                    if (failures := failures + 1) >= LASTING_FAILURES:
+                        self.counted[node] = str(error)
+                    await backoff.wait(error)
+                self._replan.wake()
+            await asyncio.Future()
+        finally:
+            self.counted.pop(node, None)
+
+    async def _follow(self, node: str, workloads: tuple[Workload, ...]) -> None:
+        informers, changed = list(replicas_of(self._api, workloads)), Wakeup()
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                for informer in informers:
+                    informer.listeners.add(changed.wake)
+                    tasks.create_task(informer.run())
+                while True:
+                    await changed.sleep_for(POLL_SECONDS)
+                    if all(each.synced for each in informers):
+                        replicas = [replica for each in informers for replica in each.items.values()]
+                        if (short := await self._short(workloads, replicas)) != self.unready.get(node):
+                            self.unready[node] = short
+                            self._replan.wake()
+                        await asyncio.sleep(REST_SECONDS)
+        finally:
+            self.unready.pop(node, None)
+
+    async def _short(self, workloads: tuple[Workload, ...], replicas: list[Replica]) -> list[str]:
+        """Describes those that have fewer ready replicas than before, and than they want."""
+        ready, unready = Counter[str](), defaultdict[str, list[str]](list)
+        for uid, name, is_ready in replicas:
+            ready[uid] += is_ready
+            unready[uid] += [] if is_ready else [name]
+        fewer = [each for each in workloads if each.ready is None or ready[each.uid] < each.ready]
+        short = []
+        for each, wanted in zip(
+            fewer, await together(wanted_replicas(self._api, w) for w in fewer), strict=True
+        ):
+            pods = sorted(f"{each.namespace}/{name}" for name in unready[each.uid])
+            wanted = ready[each.uid] + len(pods) if wanted is None else wanted
+            if ready[each.uid] < wanted:
+                title = f"the {each.kind} {each.namespace}/{each.name}" if each.kind else "a workload"
+                why = f"not {some(pods, 2)}" if pods else "a pod is missing"
+                short.append(f"{title} ({ready[each.uid]} of {wanted} ready; {why})")
+        return short

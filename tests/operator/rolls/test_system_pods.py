@@ -1,0 +1,181 @@
+"""Ready is not working: a node is back only when its static pods and DaemonSets are."""
+
+import pytest
+
+from draino_py.sandbox import builders
+from draino_py.sandbox.waiting import wait_for
+from tests.cli.plugin.running import started
+from tests.story import (
+    BROKEN,
+    NEVER_STARTS,
+    PATCH,
+    REBOOT,
+    add_cron_job,
+    add_pod,
+    add_pool,
+    annotate_pod,
+    annotations,
+    await_event,
+    await_finished_jobs,
+    await_healed,
+    await_phase,
+    await_roll,
+    await_running,
+    await_state,
+    await_step_started,
+    cordoned,
+    given,
+    heal,
+    let_finish,
+    let_roll_act,
+    pod_events,
+    reboot,
+    roll_pool,
+    steps_on,
+)
+
+STARTS = dict.fromkeys(NEVER_STARTS, "0")
+CONTROL_PLANE = "node-role.kubernetes.io/control-plane"
+DAEMON_SET = "/apis/apps/v1/namespaces/{}/daemonsets/agent"
+
+
+def add_members(cluster, roles=(CONTROL_PLANE,) * 3):
+    """Each has the static pod etcd-NODE."""
+    cluster.add_node("spare")
+    names = [
+        cluster.add_node(f"cp-{at}", labels={"pool": "web", role: ""}) for at, role in enumerate(roles, 1)
+    ]
+    for name in names:
+        mirror = {"kubernetes.io/config.mirror": "1"}
+        add_pod(cluster, f"etcd-{name}", name, annotations=mirror, owner=cluster.node(name))
+    add_cron_job(cluster, "reboot")
+    return names
+
+
+def reboot_without(cluster, node, pod, jobs_so_far=1):
+    await_finished_jobs(cluster, jobs_so_far)
+    annotate_pod(cluster, pod, NEVER_STARTS)
+    reboot(cluster, node)
+
+
+def test_the_next_member_waits_until_the_last_ones_etcd_is_ready(cluster, draino, plugin, repair_jobs):
+    first, second, _ = add_members(cluster)
+    started(cluster, draino)
+    roll_pool(cluster, steps=[REBOOT])
+    reboot_without(cluster, first, f"etcd-{first}")
+    plugin.await_wait(first, f"the static pod {cluster.namespace}/etcd-{first} to be ready again")
+    let_roll_act(cluster)
+    assert (cordoned(cluster, first), given(cluster, "reboot")) == (True, [first])
+    annotate_pod(cluster, f"etcd-{first}", STARTS)
+    wait_for(lambda: given(cluster, "reboot") == [first, second])
+
+
+def test_a_pod_that_does_not_come_back_in_time_stops_the_roll_until_it_is_mended(
+    cluster, draino, plugin, repair_jobs
+):
+    [node] = add_members(cluster, [CONTROL_PLANE])
+    started(cluster, draino)
+    roll_pool(cluster, steps=[REBOOT], waitForSystemPods="2s")
+    reboot_without(cluster, node, f"etcd-{node}")
+    await_roll(cluster, "Failed", f"the static pod {cluster.namespace}/etcd-{node}")
+    annotate_pod(cluster, f"etcd-{node}", STARTS)
+    await_running(cluster, f"etcd-{node}", 1)
+    plugin("retry", node)
+    await_state(cluster, "Done")
+    assert given(cluster, "reboot") == [node]
+
+
+def test_after_a_repair_it_starts_no_further_step_on_this_or_another_member(cluster, draino, plugin, repairs):
+    first, second, _ = add_members(cluster)
+    add_cron_job(cluster, "patch")
+    repairs("web", repair={"steps": [REBOOT, PATCH]})
+    started(cluster, draino, "--policies")
+    cluster.set_condition(first, BROKEN)
+    reboot_without(cluster, first, f"etcd-{first}")
+    heal(cluster, first)
+    assert plugin.await_wait(first, "static pod")["waitsFor"]["reason"] == "system-pods"
+    cluster.set_condition(second, BROKEN)
+    await_event(cluster, second, "DrainHeld", f"{first} is not back yet")
+    assert (steps_on(cluster, first), steps_on(cluster, second)) == (["reboot"], [])
+
+
+@pytest.mark.parametrize("ending", ["ready", "deleted", "unwanted"])
+def test_a_daemon_set_is_awaited_while_it_wants_the_node_whoever_uncordons(
+    cluster, draino, repair_jobs, ending
+):
+    [node] = add_pool(cluster, 1)
+    cluster.label(node, "gpu", "yes")
+    cluster.create(builders.daemonset("agent", nodeSelector={"gpu": "yes"}))
+    [pod] = (each["metadata"]["name"] for each in await_running(cluster, "agent", 1))
+    add_cron_job(cluster, "reboot")
+    started(cluster, draino)
+    roll_pool(cluster, steps=[REBOOT])
+    reboot_without(cluster, node, pod)
+    await_roll(cluster, "Progressing", f"the DaemonSet {cluster.namespace}/agent")
+    cluster.uncordon(node)
+    wait_for(lambda: cordoned(cluster, node))
+    if ending == "ready":
+        annotate_pod(cluster, pod, STARTS)
+    elif ending == "deleted":
+        cluster.api.delete(DAEMON_SET.format(cluster.namespace))
+    else:
+        cluster.label(node, "gpu", None)
+    await_state(cluster, "Done")
+
+
+def test_the_check_decides_though_a_driver_uncordons_the_node_during_it(cluster, draino, repair_jobs):
+    [node] = add_pool(cluster, 1)
+    add_cron_job(cluster, "patch")
+    add_cron_job(cluster, "verify", seconds="never", exit_code="1")
+    started(cluster, draino)
+    roll_pool(cluster, steps=[PATCH], verify={"cronJob": "verify"})
+    await_step_started(cluster, node, "verify")
+    cluster.uncordon(node)
+    wait_for(lambda: cordoned(cluster, node))
+    let_finish(cluster, "verify")
+    await_roll(cluster, "Failed", "the check of its roll has failed")
+
+
+@pytest.mark.parametrize("ending", ["replaced", "accepted"])
+def test_a_member_that_a_roll_has_deleted_counts_as_down(plane, cluster, draino, repairs, ending):
+    first, second, third = add_members(cluster)
+    repairs("web", repair={"steps": [REBOOT]})
+    operator = started(cluster, draino, "--policies")
+    roll_pool(cluster, until="Replaced", nodeNames=[first])
+    await_phase(cluster, first, "drained")
+    operator.stop()
+    cluster.delete_node(first)
+    cluster.set_condition(second, BROKEN)
+    started(cluster, draino, "--policies")
+    await_event(
+        cluster, second, "DrainHeld", "there were 3 control-plane and etcd nodes, and there are 2 now"
+    )
+    assert given(cluster, "reboot") == []
+    if ending == "replaced":
+        cluster.add_node("cp-4", labels={CONTROL_PLANE: ""})
+    else:
+        plane.kubectl("annotate", "nodes", "--all", "draino/quorum-size-")
+    await_finished_jobs(cluster, 1)
+    heal(cluster, second)
+    reboot(cluster, second)
+    await_healed(cluster, second)
+    wait_for(lambda: not any("draino/quorum-size" in annotations(cluster, each) for each in (second, third)))
+
+
+def test_an_arbiter_is_in_the_quorum(cluster, draino, repair_jobs):
+    member, arbiter = add_members(cluster, [CONTROL_PLANE, "node-role.kubernetes.io/arbiter"])
+    cluster.set_condition(arbiter, "Ready", "False")
+    started(cluster, draino)
+    roll_pool(cluster, steps=[REBOOT], nodeNames=[member])
+    await_roll(cluster, "Progressing", f"the quorum needs it while {arbiter} is not ready")
+
+
+def test_a_hold_on_a_daemon_sets_pod_is_told_that_it_has_no_effect(cluster, draino):
+    node = cluster.add_node("node")
+    cluster.create(builders.daemonset("agent", annotations={"draino/hold": "true"}))
+    [pod] = await_running(cluster, "agent", 1)
+    started(cluster, draino)
+    cluster.set_condition(node, BROKEN)
+    await_phase(cluster, node, "drained")
+    [event] = wait_for(lambda: pod_events(cluster, pod["metadata"]["name"], "DrainDelayIgnored"))
+    assert event["message"].startswith("draino/hold has no effect")
