@@ -7,7 +7,7 @@ metadata:
     helm.sh/resource-policy: keep
     argocd.argoproj.io/sync-options: Prune=false,Delete=false
     kustomize.toolkit.fluxcd.io/prune: disabled
-    draino.dev/schema: d6883a94fc39c7cd
+    draino.dev/schema: d64fbfab87ffa4bb
 spec:
   group: draino.dev
   scope: Cluster
@@ -659,9 +659,9 @@ spec:
               stage:
                 description: The stage that is under way.
                 type: string
-              paused:
-                description: Whether the operator obeys spec.paused, or the annotation draino/pause.
-                type: boolean
+              pause:
+                description: The words of kubectl draino pause, once the operator obeys it.
+                type: string
               progress:
                 description: Done, of the total.
                 type: string
@@ -787,7 +787,7 @@ metadata:
     helm.sh/resource-policy: keep
     argocd.argoproj.io/sync-options: Prune=false,Delete=false
     kustomize.toolkit.fluxcd.io/prune: disabled
-    draino.dev/schema: 9bbd87ca02ebf25e
+    draino.dev/schema: 20d23add3b8a68b6
 spec:
   group: draino.dev
   scope: Cluster
@@ -875,6 +875,9 @@ spec:
               closed:
                 description: A later run has begun, and this one never changes again.
                 type: boolean
+              pause:
+                description: The words of kubectl draino pause, until kubectl draino resume.
+                type: string
               failure:
                 description: Why it has stopped, if no node is the cause.
                 type: string

@@ -92,6 +92,8 @@ async def wants_a_pod_on(api: Api, daemon_set: SystemPod, node: Node) -> bool:
         )
     except NotFound:
         return False
+    except ApiError:
+        return True
     needs = needs_view(msgspec.convert({"metadata": {}, "spec": raw.spec["template"]["spec"]}, schema.Pod))
     # Kubernetes' own taints pass, or its controller tolerates them.
     taints = (

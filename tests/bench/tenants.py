@@ -73,6 +73,17 @@ INPUTS = {
     "A budget for each pod": budgets,
     "The same, with 20 terms each": lambda n: budgets(n, 20),
     "As many budgets that name no label's value": lambda n: budgets(n, 20, "Exists"),
+    "100 budgets with 20 values for each pod": lambda n: (
+        budgets(n)[0],
+        [
+            Budget(
+                pod().namespace,
+                f"b-{at}",
+                selector=Selector((Requirement("app", "In", tuple(map(str, range(-20 * n, 0)))),)),
+            )
+            for at in range(100)
+        ],
+    ),
     "A workload for each pod": lambda n: owned("ReplicaSet", n),
     "A DaemonSet for each pod": lambda n: owned("DaemonSet", n),
 }

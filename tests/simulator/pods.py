@@ -93,5 +93,9 @@ class Pods:
                 for name, node in self.world.nodes.items()
             },
             "budgets": {f"ns/{name}": False for name in self.closed_budgets},
-            "unready": {name: ["ns/pod"] * (name in self.unready) for name in self.world.nodes},
+            "unready": {name: ["ns/pod"] * (name in self.unready) for name in self.world.nodes}
+            | {uid: ["ns/pod"] * (name in self.unready) for uid, name in self.world.deleted.items()},
+            "control_plane_pods": lambda name: (
+                {"etcd": bool(self.ready_system_pods(node))} if (node := self.world.nodes.get(name)) else {}
+            ),
         }

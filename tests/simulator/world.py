@@ -84,6 +84,8 @@ class World:
         self.first_config = config
         self.now = datetime(2030, 1, 1, tzinfo=UTC)
         self.nodes: dict[str, Node] = {}
+        # The names of the nodes that have been deleted, by UID.
+        self.deleted: dict[str, str] = {}
         self.cordons: dict[str, Cordon] = {}
         # The UIDs of the nodes that have a workload pod.
         self.occupied: set[str] = set()
@@ -158,6 +160,7 @@ class World:
     def delete(self, name):
         if node := self.nodes.pop(name, None):
             self.version += 1
+            self.deleted[node.uid] = name
             self._truth.remove(name)
             self.tell("deleted", node)
             self._broadcast(replace(node, version=self.version), deleted=True)

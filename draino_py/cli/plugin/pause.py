@@ -17,8 +17,10 @@ from draino_py.cluster.rolls import patch_roll, read_roll
 from draino_py.core.lifecycle import lease_notes
 from draino_py.core.policy.settings import pause_name
 from draino_py.core.rolls.resources import roll_of
-from draino_py.core.text import quoted, some
-from draino_py.core.values.keys import PAUSE_ANNOTATION
+from draino_py.core.text import plain, quoted, some
+from draino_py.core.values.keys import PAUSE_ANNOTATION, RESUMED_ANNOTATION
+from draino_py.core.values.times import format_exact_time
+from draino_py.operator.runtime.wakeup import now
 
 LEADER_PATIENCE_SECONDS = 30
 LONGEST_LEASE_SECONDS = 300
@@ -63,13 +65,17 @@ async def _switch(session: Session, switch: Switch, command: str) -> None:
 
 async def _switch_roll(session: Session, name: str, *, paused: bool) -> str:
     """An annotation, which a GitOps tool does not own and so leaves alone."""
-    roll, words = await session.roll(name), await _who_and_why(session) if paused else None
-    roll = await patch_roll(session.api, roll, {}, {PAUSE_ANNOTATION: words})
+    roll = await session.roll(name)
     if not paused:
+        ended = plain(roll.annotations.get(PAUSE_ANNOTATION, roll.status.pause), 300)
+        roll = await patch_roll(session.api, roll, {}, {PAUSE_ANNOTATION: None, RESUMED_ANNOTATION: ended})
         still = " It still has `paused: true` in its spec." if roll_of(roll).paused else ""
         return f"The roll {name} is resumed.{still}"
+    # The time tells this pause from any other.
+    words = plain(f"since {format_exact_time(now())} {await _who_and_why(session)}", 300)
+    roll = await patch_roll(session.api, roll, {}, {PAUSE_ANNOTATION: words, RESUMED_ANNOTATION: None})
     deadline = time.monotonic() + LEADER_PATIENCE_SECONDS
-    while not (roll.status.paused and roll.status.observed_generation == roll.generation):
+    while roll.status.pause != words:
         if time.monotonic() > deadline:
             raise Failure(
                 f"roll {name} is paused, but no leader has confirmed it; try `kubectl draino doctor`"

@@ -7,6 +7,8 @@ from draino_py.core.objects.pod import Pod
 from draino_py.core.objects.system_pods import MOST_SYSTEM_PODS, SystemPod
 from draino_py.core.text import plain
 
+ETCD = "etcd"
+
 
 def system_pod(pod: Pod) -> SystemPod | None:
     if is_mirror(pod):
@@ -26,3 +28,15 @@ def ready_system_pods(pods: Iterable[Pod], most: int | None = MOST_SYSTEM_PODS) 
 def static_pods(pods: Iterable[Pod]) -> tuple[SystemPod, ...]:
     """Ready or not. On a node that is down, Kubernetes has marked every pod as not ready."""
     return tuple(filter(None, (system_pod(pod) for pod in pods if is_mirror(pod))))[:MOST_SYSTEM_PODS]
+
+
+def control_plane_pods(pods: Iterable[Pod], node: str) -> dict[str, bool]:
+    """Whether its static etcd and API server are ready. No tenant has their namespaces."""
+    names = {f"{each}-{node}": each for each in (ETCD, "kube-apiserver")}
+    return {
+        names[pod.name]: pod.ready and not pod.deletion_due
+        for pod in pods
+        if is_mirror(pod)
+        and pod.name in names
+        and (pod.namespace == "kube-system" or pod.namespace.startswith("openshift-"))
+    }

@@ -49,6 +49,8 @@ class ClusterState:
     unready: Mapping[str, Sequence[str]] = field(default_factory=dict)
     # Likewise: the workloads of its look with their ready replicas, or why those cannot be counted.
     counted: Callable[[str], tuple[Workload, ...] | str | None] = lambda node: ()
+    # For a member of the quorum: whether its etcd and its API server are ready, or why that is not known.
+    control_plane_pods: Callable[[str], Mapping[str, bool] | str | None] = lambda node: {}
     system_pods: Mapping[str, SystemPodsNow] = field(default_factory=dict)
     # By namespace and name, whether each budget allows an eviction now.
     budgets: Mapping[str, bool] | None = None

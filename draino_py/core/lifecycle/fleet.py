@@ -177,6 +177,8 @@ class Fleet:
         # The rolls set these two: what each says of its turns, and until when each canary soaks.
         self.permit: Callable[[Turn], Permit] = lambda turn: UNKNOWN
         self.soaking: Mapping[str, datetime] | None = None
+        # Whether a roll may yet take a node, and whether a rule has asked about the members' pods.
+        self.has_rolls = self.needs_control_plane_pods = False
         self._holds: dict[tuple[str, int], tuple[Case, Hold | None]] = {}
         self.open_breakers = self._count_repairs(cache.schedule.ledger)
         for name, entry in self._entries.items():
@@ -323,6 +325,10 @@ class Fleet:
 
     def is_first(self, case: Case) -> bool:
         return not self._is_adopting and case.policy.name not in self._checking
+
+    def control_plane_pods(self, node: Node) -> Mapping[str, bool] | str | None:
+        self.needs_control_plane_pods = True
+        return self.state.control_plane_pods(node.name)
 
     def quorum_members(self) -> list[Node]:
         return [self.index.nodes[name] for name in sorted(self.index.quorum)]

@@ -23,16 +23,20 @@ def _note(node: Node, key: str, value: str | None) -> Write:
 
 
 def _quorum_size(fleet: Fleet, cases: Mapping[str, Case]) -> Iterator[Write]:
+    """Noted while a member is down or out, as it may then be deleted. A plain install notes nothing."""
     members = fleet.quorum_members()
-    size, out = quorum.noted_size(members), [each for each in members if each.record]
-    for case in (cases[each.name] for each in out if each.name in cases):
-        others = quorum.witnesses(case.node, fleet)
-        if case.may_go_down and case.node.unschedulable and not quorum.noted_size(others):
-            yield from (_note(each, QUORUM_ANNOTATION, str(size or len(members))) for each in others)
-    is_busy = any(each.unschedulable for each in out) or any(
-        each in fleet.whole.taken_out for each in members
-    )
-    if size and not is_busy and sum(not each.is_down for each in members) >= size:
+    size, present = quorum.noted_size(members), quorum.size_of(members)
+    absent = [each for each in members if each.is_down or (each.record and each.unschedulable)]
+    works = fleet.has_rolls or any(each.repair_steps or each.hands_over for each in fleet.config.policies)
+    for member in absent:
+        others, case = quorum.witnesses(member, fleet), cases.get(member.name)
+        if (works or (case and case.may_go_down)) and not quorum.noted_size(others):
+            # An even number has a member that is being replaced, and is no safer than one fewer.
+            yield from (
+                _note(each, QUORUM_ANNOTATION, str(size or (present if present % 2 else present - 1)))
+                for each in others
+            )
+    if size and present >= size and not (absent or any(each in fleet.whole.taken_out for each in members)):
         noted = (each for each in members if QUORUM_ANNOTATION in each.annotations)
         yield from (
             _note(each, QUORUM_ANNOTATION, None) for each in noted if each.name in fleet.index.selected
@@ -46,6 +50,6 @@ def _faults(fleet: Fleet, cases: Mapping[str, Case]) -> Iterator[Write]:
         if not fleet.may_write:
             return
         node, policy = index.nodes[name], index.selected[name]
-        note = faults_note(node, policy)
+        note = faults_note(node, policy, fleet.config.owner)
         if note != node.annotations.get(FAULTS_ANNOTATION) and not (node.record or policy.problem):
             yield _note(node, FAULTS_ANNOTATION, note)

@@ -55,23 +55,30 @@ class _Fault(Stored, frozen=True):
 
 class _Faults(Stored, frozen=True):
     uid: str
+    owner: str
     faults: tuple[_Fault, ...]
 
 
-def faults_note(node: Node, policy: Policy) -> str | None:
+def faults_note(node: Node, policy: Policy, owner: str) -> str | None:
     """The faults that a detector's reset, or a new reason, would hide from an operator that restarts."""
+    if (stored := _stored_faults(node)) and stored.owner != owner:  # Two instances would undo each other.
+        return node.annotations[FAULTS_ANNOTATION]
     shown = {each.type for each in policy.triggers if node.shows(each)}
     faults = tuple(
         _Fault(each.type, each.status, each.transition, each.boot_id, each.matched)
         for each in node.conditions
         if each.type in shown and (each.boot_id or each.matched)
     )
-    return msgspec.json.encode(_Faults(node.uid, faults)).decode() if faults else None
+    return msgspec.json.encode(_Faults(node.uid, owner, faults)).decode() if faults else None
+
+
+def _stored_faults(node: Node) -> _Faults | None:
+    stored = read_stored(text, _Faults) if (text := node.annotations.get(FAULTS_ANNOTATION)) else None
+    return stored if stored and stored.uid == node.uid else None
 
 
 def _noted_faults(node: Node) -> dict[str, Condition]:
-    text = node.annotations.get(FAULTS_ANNOTATION)
-    if not (text and (stored := read_stored(text, _Faults)) and stored.uid == node.uid):
+    if not (stored := _stored_faults(node)):
         return {}
     return {
         each.type: Condition(

@@ -12,6 +12,7 @@ from draino_py.core.lifecycle.waits import Wait
 from draino_py.core.lifecycle.writes import Action, Write
 from draino_py.core.objects.node import Node
 from draino_py.core.objects.record import Record
+from draino_py.core.objects.turn import Workload
 from draino_py.core.placement.capacity_query import Capacity, CapacityQuery
 
 
@@ -90,6 +91,10 @@ class Plan:
     # By UID, the nodes that may have placeholders. With no answer here, none is made.
     reserving: dict[str, Capacity | None] = field(default_factory=dict)
     may_have_placeholders: bool = False
+    # The members of the quorum whose static pods must be watched.
+    watched_members: list[Node] = field(default_factory=list)
+    # For turns whose node has been deleted: the workloads that must be watched, by a key for `unready`.
+    workloads_of_the_deleted: dict[str, tuple[Workload, ...]] = field(default_factory=dict)
     # By node, the pods that it waits for.
     holds: dict[str, Hold] = field(default_factory=dict)
     # By the name of each DrainPolicy.

@@ -211,6 +211,11 @@ class Planner:
 
     def _sum_up(self) -> None:
         plan, fleet = self.plan, self.fleet
+        is_on_its_way = any(
+            case.node.is_quorum_member and case.may_go_down and case.record for case in fleet.cases
+        )
+        if fleet.needs_control_plane_pods or is_on_its_way:
+            plan.watched_members = fleet.quorum_members()
         queued = (plan.cases[each.node.name] for each in plan.statuses if each.state is Stage.SCHEDULED)
         plan.may_need_capacity = any(case.record and case.needs_room for case in queued)
         asking = {case.node.name for case, _ in plan.wanting(Task.FIND_ROOM) if case.needs_room}

@@ -51,7 +51,7 @@ class RollStatus(Stored, frozen=True, omit_defaults=False):
     started_at: Time | None = None
     completed_at: Time | None = None
     stage: str = ""
-    paused: bool = False
+    pause: str = ""
     progress: str = ""
     # How many nodes it began with.
     size: Count = 0

@@ -12,6 +12,7 @@ from draino_py.core.values.times import EARLIEST
 
 # How many terms of budgets' selectors are tried on one pod.
 MOST_TERMS_A_POD = 500
+MOST_INDEXED_VALUES = 16
 
 
 @dataclass(frozen=True, slots=True)
@@ -143,15 +144,19 @@ class BudgetIndex:
             by_label = self._by_label[namespace] = {}
             for budget in self._by_namespace[namespace]:
                 terms = budget.selector.requirements if budget.selector else ()
+                if len(terms) > MOST_TERMS_A_POD // 10:
+                    continue
                 choices = [
-                    {(each.key, value) for value in each.values} for each in terms if each.operator == "In"
+                    {(each.key, value) for value in each.values}
+                    for each in terms
+                    if each.operator == "In" and len(each.values) <= MOST_INDEXED_VALUES
                 ]
                 rarest = min(
                     choices,
                     key=lambda each: sum(len(by_label.get(label, ())) for label in each),
                     default=None,
                 )
-                size = 1 + sum(1 + len(each.values) // 16 for each in terms)
+                size = 1 + sum(1 + len(each.values) // MOST_INDEXED_VALUES for each in terms)
                 for label in rarest or [None]:
                     by_label.setdefault(label, []).append((budget, size))
         return self._by_label[namespace]

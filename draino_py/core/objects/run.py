@@ -14,7 +14,7 @@ import msgspec
 
 from draino_py.core.errors import UsageError
 from draino_py.core.objects.stored import Count, Stored, Time, read_stored
-from draino_py.core.objects.turn import Delay, Result, TurnResult, Uptime
+from draino_py.core.objects.turn import Delay, Result, TurnResult, Uptime, Workload
 from draino_py.core.values.selectors import Selector, parse_selector
 
 MOST_LOG_ENTRIES = 16
@@ -65,6 +65,8 @@ class RunNode(Stored, frozen=True):
     lacks_a_step: bool = False
     # When it was seen to start. A node that joined before that proves nothing either.
     stepped_at: Time | None = None
+    # With `needs_successor`: what its drain evicted. No successor counts until those are ready again.
+    workloads: tuple[Workload, ...] = ()
     # For a new node: the UID of the node whose place it took.
     replaces: str = ""
     # For a new node: when the leader first saw it.
@@ -134,6 +136,8 @@ class RunSpec(Stored, frozen=True):
     completed_at: Time | None = None
     # A later run has begun and every turn of this one has ended, so it never changes again.
     closed: bool = False
+    # The words of `kubectl draino pause`. They are kept here, as replacing the roll drops its annotations.
+    pause: str | None = None
     # Why it has stopped, if no node is the cause, and since when.
     failure: str = ""
     failed_at: Time | None = None

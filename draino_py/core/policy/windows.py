@@ -79,7 +79,7 @@ def _offsets(zone: tzinfo, first: date) -> tuple[tuple[int, int, int], ...]:
     return tuple((a, b - a, offset(a)) for a, b in pairwise([*edges, _HORIZON_DAYS * _DAY_MINUTES]))
 
 
-@lru_cache(maxsize=64)
+@lru_cache(maxsize=1024)
 def _open_together(schedules: frozenset[tuple[Window, ...]], first: date) -> int:
     """As bits, so that the work grows only with the number of windows. Tenants write some of them."""
     found = -1

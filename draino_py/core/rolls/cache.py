@@ -15,7 +15,7 @@ from draino_py.core.rolls import admission, results
 from draino_py.core.rolls.members import Members
 from draino_py.core.rolls.resources import Resources
 from draino_py.core.rolls.run import Run
-from draino_py.core.values.keys import RETRIED_ANNOTATION, RETRIED_BY_ANNOTATION
+from draino_py.core.values.keys import RESUMED_ANNOTATION, RETRIED_ANNOTATION, RETRIED_BY_ANNOTATION
 from draino_py.core.values.times import format_exact_time, parse_time
 
 # Beyond this many, a node that joined and was deleted is not listed, as an autoscaler keeps making them.
@@ -138,6 +138,8 @@ class RollCache:
             return False
         resource = self.resources.objects[roll.name]
         templates = (self.resources.templates.get(roll.name) or spec.templates) if roll.spec.steps else ()
+        is_resumed = spec.pause == resource.annotations.get(RESUMED_ANNOTATION)
+        run.amend(pause=roll.pause if roll.pause is not None or is_resumed else spec.pause)
         selectors = self.resources.job_selectors.get(roll.name, spec.job_selectors) if roll.jobs() else ()
         run.amend(
             roll_uid=resource.uid,
@@ -275,7 +277,7 @@ class RollCache:
                 run.amend(failure="")
 
     def _find_a_successor(self, run: Run, lost: RunNode) -> None:
-        if not (run.members and lost.turn):
+        if not (run.members and lost.turn) or lost.workloads:
             return
         stage = run.members.stages.get(lost.turn.borrowed_from or lost.turn.stage)
         since = lost.turn.started_at or run.spec.started_at

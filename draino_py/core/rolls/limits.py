@@ -66,7 +66,7 @@ def why_over_a_limit(case: Case, own: Usage, every: Iterable[Usage]) -> Wait | N
 
 def _overlaps(usage: Usage, node: str) -> bool:
     """A roll that was paused before it took any node has no claim yet."""
-    has_started = usage.run.has_begun or usage.turns() or not usage.roll.paused
+    has_started = usage.run.has_begun or usage.turns() or not usage.is_paused
     return node in usage.members.counted and usage.is_unfinished and bool(has_started)
 
 

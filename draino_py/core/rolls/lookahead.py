@@ -153,7 +153,9 @@ def obstacles(
             found += _budget_obstacles(pod, budgets, surges=case.policy.pods.surge_deployments)
         for what in dict.fromkeys(found):
             nodes[what].append(name)
-    if usage.roll.paused:
+    if usage.run.spec.pause is not None:
+        yield f"roll {usage.roll.name} is paused {usage.run.spec.pause}".strip()
+    elif usage.roll.paused:
         yield f"roll {usage.roll.name} has `paused: true`"
     if usage.is_stopped:
         yield f"it {why_stopped(usage)}"

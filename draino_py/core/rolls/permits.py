@@ -96,6 +96,9 @@ class Permits:
         for other in self._cases.get(usage.roll.name, ()):
             if (wait := why_workloads_hold(other, self._fleet)) and wait.reason is not WORKLOADS:
                 return Wait(STAGE, f"{other.node.name} is back, but {wait.detail}", wait.until)
+        for row in (each for each in usage.awaited() if each.workloads and each.deleted_at):
+            if row.deleted_at and self._fleet.now >= row.deleted_at + usage.roll.spec.wait_for_workloads:
+                return Wait(STAGE, f"the workloads of the deleted node {row.name} are not ready")
         return why_over_a_limit(case, usage, self._usages.values())
 
     def _why_not(self, usage: Usage) -> Wait | None:
@@ -104,9 +107,9 @@ class Permits:
             return Wait(ROLL_UNKNOWN, f"the NodeRolls cannot be read: {failure}")
         if usage.is_stopped:
             return Wait(ROLL_STOPPED, f"roll {roll.name} {why_stopped(usage)}")
-        if roll.pause is not None:
+        if run.spec.pause is not None:
             resume = f"`kubectl draino resume noderoll/{roll.name}` goes on"
-            return Wait(ROLL_PAUSED, f"roll {roll.name} is paused {roll.pause}".strip() + f"; {resume}")
+            return Wait(ROLL_PAUSED, f"roll {roll.name} is paused {run.spec.pause}".strip() + f"; {resume}")
         if roll.paused:
             return Wait(ROLL_PAUSED, f"roll {roll.name} has `paused: true`")
         if roll.repair_problem:

@@ -82,6 +82,9 @@ class RollPlanner:
         for roll in self.resources.rolls:
             self._use(roll)
         self.fleet.permit, self.fleet.soaking = self.permits.of, self._soaking()
+        self.fleet.has_rolls = any(
+            each.roll.is_standing or each.is_unfinished for each in self.plan.usages.values()
+        )
         self._answer_requests()
         for usage in self.plan.usages.values():
             self._amend_turns(usage)
@@ -177,6 +180,7 @@ class RollPlanner:
         if usage is None:
             self.plan.statuses[roll.name] = status.without_a_run(roll, resource, self.cache)
             return
+        self._await_workloads_of_the_deleted(usage)
         found = next_nodes(usage)
         if roll.is_standing and self._is_next_round_due(usage, found):
             succession.begin_next_round(roll, resource, self.cache)
@@ -193,6 +197,25 @@ class RollPlanner:
         )
         nodes = {each.node.name: each for each in self.planner.plan.statuses} if usage.is_unfinished else {}
         self.plan.statuses[roll.name] = status.status_of(usage, found.stage, wait, nodes, self.cache)
+
+    def _await_workloads_of_the_deleted(self, usage: Usage) -> None:
+        spec, now = usage.roll.spec, self.fleet.now
+        for row in (each for each in usage.awaited() if each.workloads):
+            assert row.deleted_at
+            ends = (
+                None
+                if spec.max_pod_delay is None
+                else row.deleted_at + max(spec.max_pod_delay, spec.wait_for_workloads)
+            )
+            if (
+                self.fleet.state.unready.get(row.uid) == []
+                or not spec.wait_for_workloads
+                or (ends and now >= ends)
+            ):
+                usage.learnt.append(row.replace(workloads=()))
+            else:
+                self.planner.plan.workloads_of_the_deleted[row.uid] = row.workloads
+                self.planner.wake_at(ends)
 
     def _is_next_round_due(self, usage: Usage, found: Next) -> bool:
         """A node asks that this run will not take, and only nodes that must wait are left in it."""

@@ -33,7 +33,9 @@ def with_result(row: RunNode, result: TurnResult, members: Members | None) -> Ru
         return row
     if result.canary is None and members:
         result = result.replace(canary=members.stage_named(result.stage, is_canary=True).stage.has_canaries)
-    row = row.replace(turn=result.replace(earlier={}), copied=ended_at, begun=False, needs_successor=False)
+    row = row.replace(
+        turn=result.replace(earlier={}), copied=ended_at, begun=False, needs_successor=False, workloads=()
+    )
     match result.result:
         case Result.DONE:
             soak = Soak(ended_at, result.uptime) if result.canary else None
@@ -71,6 +73,8 @@ def with_turn(row: RunNode, case: Case, now: datetime) -> RunNode:
         snapshot = result_of(turn, case.node, Result.WAITING, "", now).replace(ended_at=None)
         row = row.replace(turn=snapshot, begun=True, needs_successor=not progress.spec.until.returns)
         row = row.replace(lacks_a_step=row.needs_successor)
+    if row.needs_successor and progress.spec.wait_for_workloads:
+        row = row.replace(workloads=turn.workloads)
     if row.needs_successor and (turn.failure or not progress.steps):
         row = row.replace(lacks_a_step=bool(progress.steps))
     if turn.failure and turn.failed_at and turn.failed_at != row.failed_at:

@@ -9,7 +9,7 @@ from draino_py.core.lifecycle.gates import stops
 from draino_py.core.lifecycle.gates.system_pods import SYSTEM_PODS
 from draino_py.core.lifecycle.handlers.turn import WORKLOADS
 from draino_py.core.lifecycle.plan import NodeStatus
-from draino_py.core.lifecycle.waits import CHECKING, REASONS, Wait
+from draino_py.core.lifecycle.waits import CHECK_FAILED, CHECKING, REASONS, Wait
 from draino_py.core.objects.node_roll import NodeNote, NodeRoll, RollCondition, RollStatus
 from draino_py.core.objects.run import run_prefix
 from draino_py.core.objects.turn import Result
@@ -119,6 +119,7 @@ def status_of(
         run=run.name if run.stored else resource.status.run,
         started_at=run.spec.started_at,
         stage=stage.stage.name if stage else "",
+        pause=run.spec.pause or "",
         progress=f"{done}/{total}",
         size=stored.size or total,
         total=total,
@@ -157,7 +158,7 @@ def _waits_for(wait: Wait | None, notes: Sequence[NodeNote], stored: RollStatus)
 
 def _explains(reason: str, wait: Wait) -> bool:
     """Whether a node's own reason to wait says more than the roll's."""
-    if reason in (SYSTEM_PODS, WORKLOADS):
+    if reason in (SYSTEM_PODS, WORKLOADS, CHECK_FAILED):
         return wait.reason in (STAGE, MAX_UNAVAILABLE)
     return wait.reason is STAGE and bool(reason) and not REASONS[reason].is_routine
 
@@ -177,7 +178,7 @@ def _course(usage: Usage, status: RollStatus, wait: Wait | None) -> tuple[Course
     if wait and wait.reason is stops.REPAIR_NOT_READY and not status.current:
         return Course.FAILED, REPAIR_NOT_READY, wait.detail
     if usage.is_unfinished or any(due <= usage.fleet.now for due in usage.members.asking.values()):
-        reason = "Paused" if roll.paused else "Rolling"
+        reason = "Paused" if usage.is_paused else "Rolling"
         return Course.PROGRESSING, reason, f"{status.progress} nodes are done{aside}"
     if roll.is_standing:
         return Course.COMPLETE, "NoNodeAsks", f"No node shows spec.onlyIf{aside}"
@@ -215,7 +216,7 @@ def _with_conditions(
     waits_for = plain(message, 1000) if course is Course.FAILED else status.waits_for
     return status.replace(
         observed_generation=resource.generation,
-        paused=PAUSE_ANNOTATION in resource.annotations or resource.spec.get("paused") is True,
+        pause=resource.annotations.get(PAUSE_ANNOTATION, status.pause)[:400],
         conditions=tuple(conditions),
         waits_for=waits_for,
     )

@@ -80,6 +80,10 @@ def _next_spec(roll: Roll, resource: NodeRoll, cache: RollCache, started_at: dat
     number = max([_number(resource.status.run), *(each.number for each in cache.history[roll.name])]) + 1
     where = roll.name, number, started_at, cache.config.owner
     spec = RunSpec(*where, roll.revision, roll.is_standing, resource.uid, resource.generation)
+    earlier = (
+        latest.spec if (latest := cache.latest(roll.name)) else next(reversed(cache.history[roll.name]), spec)
+    )
+    spec = spec.replace(pause=earlier.pause)
     if started_at != cache.now or not (nodes := cache.index.nodes.values()):
         return spec
     newest = max(each.created for each in nodes)

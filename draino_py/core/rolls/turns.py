@@ -40,6 +40,13 @@ def give_turns(usage: Usage, found: Next, no: Wait | None, planner: Planner) -> 
         if name not in turns:
             _note_its_pods(case, own, usage)
             planner.propose(case, Decision(wait=own, tasks=_looks(case, own, usage)))
+    for row in () if no else usage.awaited():
+        if row.workloads and (short := usage.fleet.state.unready.get(row.uid)):
+            retry = f"`kubectl draino retry noderoll/{usage.roll.name}` goes on without that"
+            return Wait(
+                REPLACEMENT,
+                f"{row.name} is deleted, and the roll waits for {some(short, 3)} to be ready; {retry}",
+            )
     if not no and (names := [row.name for row in usage.awaited()]):
         return Wait(REPLACEMENT, f"no new node is ready in place of {some(names, 5)}")
     return wait

@@ -28,6 +28,10 @@ class Usage:
     def roll(self) -> Roll:
         return self.members.roll
 
+    @property
+    def is_paused(self) -> bool:
+        return self.roll.paused or self.run.spec.pause is not None
+
     def row(self, name: str) -> RunNode:
         node = self.fleet.index.nodes[name]
         return self.run.rows.get(node.uid) or RunNode(name, node.uid)

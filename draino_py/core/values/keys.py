@@ -31,6 +31,7 @@ REPAIR_LABEL = "draino.dev/in-repair"
 QUORUM_LABELS = tuple(
     f"node-role.kubernetes.io/{role}" for role in ("control-plane", "master", "etcd", "arbiter")
 )
+ETCD_LABEL = "node-role.kubernetes.io/etcd"
 OS_LABEL = "kubernetes.io/os"
 OUT_OF_SERVICE_TAINT = "node.kubernetes.io/out-of-service"
 # Its value names the instance.
@@ -46,6 +47,8 @@ REQUESTED_BY_ANNOTATION = "draino/requested-by"
 SELECTOR_ANNOTATION = "draino/selector"
 RETRIED_ANNOTATION = "draino/retried-at"
 RETRIED_BY_ANNOTATION = "draino/retried-by"
+# The words of the pause that `kubectl draino resume` has ended.
+RESUMED_ANNOTATION = "draino/resumed"
 # A new value ends the roll's present waits for workloads.
 RETRIED_WORKLOADS_ANNOTATION = "draino/retried-workloads"
 

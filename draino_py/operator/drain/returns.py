@@ -1,4 +1,4 @@
-"""Watches what must be ready again when a node returns: its system pods, and the evicted workloads."""
+"""Watches what must be ready again when a node returns: system pods, and the evicted workloads."""
 
 import asyncio
 from collections import Counter, defaultdict
@@ -11,11 +11,12 @@ from draino_py.cluster.client.informer import LASTING_FAILURES
 from draino_py.cluster.pods import current_version, pods_on
 from draino_py.cluster.workloads import Replica, counted, replicas_of, wanted_replicas, wants_a_pod_on
 from draino_py.core.drain.asks import Look
-from draino_py.core.drain.system_pods import ready_system_pods, system_pod
+from draino_py.core.drain.system_pods import control_plane_pods, ready_system_pods, system_pod
 from draino_py.core.lifecycle.case import Case
 from draino_py.core.lifecycle.plan import Plan, Task
 from draino_py.core.objects.system_pods import SystemPodsNow
 from draino_py.core.objects.turn import Workload
+from draino_py.core.policy.settings import PodPolicy
 from draino_py.core.text import some
 from draino_py.operator.runtime.tasks import TaskFactory
 from draino_py.operator.runtime.wakeup import Wakeup
@@ -34,6 +35,7 @@ class Returns:
         self.system_pods: dict[str, SystemPodsNow] = {}
         self.counted: dict[str, tuple[Workload, ...] | str] = {}
         self.unready: dict[str, list[str]] = {}
+        self.control_plane_pods: dict[str, dict[str, bool] | str] = {}
         self._cases: dict[str, Case] = {}
 
     def tasks(self, plan: Plan, looks: dict[str, Look]) -> dict[object, TaskFactory]:
@@ -47,7 +49,28 @@ class Returns:
         for case, record in plan.wanting(Task.AWAIT_WORKLOADS):
             if turn := record.turn:
                 tasks["workloads", case.node.uid] = partial(self._follow, case.node.name, turn.workloads)
-        return tasks
+        for key, workloads in plan.workloads_of_the_deleted.items():
+            tasks["workloads", key] = partial(self._follow, key, workloads)
+        return tasks | {
+            ("member", each.uid): partial(self._follow_member, each.name) for each in plan.watched_members
+        }
+
+    async def _follow_member(self, node: str) -> None:
+        pods = pods_on(self._api, node, PodPolicy(), cached_since=0)
+
+        def changed() -> None:
+            old = self.control_plane_pods.pop(node, None)
+            if pods.synced or pods.failure:
+                found = control_plane_pods(pods.items.values(), node) if pods.synced else pods.failure
+                self.control_plane_pods[node] = found
+            if old != self.control_plane_pods.get(node):
+                self._replan.wake()
+
+        pods.listeners.add(changed)
+        try:
+            await pods.run()
+        finally:
+            self.control_plane_pods.pop(node, None)
 
     async def _follow_system_pods(self, case: Case) -> None:
         name, backoff, failures = case.node.name, Backoff(), 0

@@ -67,6 +67,7 @@ class Watches:
             look={**self._looks.looks, **of_drains}.get,
             unready=self._returns.unready,
             counted=self._returns.counted.get,
+            control_plane_pods=self._returns.control_plane_pods.get,
             system_pods=self._returns.system_pods,
             capacity=self._capacity.capacity,
             failures={

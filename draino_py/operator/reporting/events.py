@@ -6,6 +6,7 @@ from functools import partial
 
 from draino_py.cluster.events import Event, EventRecorder
 from draino_py.core.lifecycle.gates.put_back import REMEDIATING
+from draino_py.core.lifecycle.gates.quorum import MEMBER_UNSOUND
 from draino_py.core.lifecycle.gates.stops import REPAIR_NOT_READY
 from draino_py.core.lifecycle.gates.system_pods import SYSTEM_PODS
 from draino_py.core.lifecycle.gates.take_down import PODS_LEFT, VOLUMES
@@ -104,6 +105,7 @@ LEADER_ONLY = (
     WORKLOADS,
     WORKLOAD_DOWN,
     SYSTEM_PODS,
+    MEMBER_UNSOUND,
 )
 
 

@@ -18,11 +18,13 @@ from tests.story import (
     break_in_order,
     catch_up,
     heal,
+    let_roll_act,
     reboot,
     record,
     repaired_nodes,
     reports,
     set_reason,
+    writes,
 )
 
 
@@ -104,3 +106,15 @@ def test_the_report_names_a_pod_that_was_evicted_just_before_the_operator_was_ki
     started(cluster, draino, "--history", env=SHORT_LEASE)
     [report] = wait_for(lambda: [each for each in reports(cluster) if each["state"] == "drained"])
     assert (report["podsEvicted"], report["evicted"]) == (1, [f"{cluster.namespace}/web"])
+
+
+def test_two_instances_do_not_undo_each_others_note_of_a_fault(plane, cluster, draino):
+    node = cluster.add_node("node")
+    reboot(cluster, node)
+    draino(f"{BROKEN}=True,10m")
+    draino("Other", "--leader-election-token-name=second")
+    offset = plane.audit_offset()
+    cluster.set_condition(node, BROKEN)
+    wait_for(lambda: "draino/faults" in annotations(cluster, node))
+    let_roll_act(cluster)
+    assert len(writes(plane, offset, "nodes", node)) == 1

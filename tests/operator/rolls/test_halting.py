@@ -227,6 +227,7 @@ def test_the_plugins_pause_outlasts_a_gitops_tools_apply(plane, cluster, draino,
     managers = [each["manager"] for each in cluster.api.get(f"{ROLLS}/patching")["metadata"]["managedFields"]]
     assert not any(each.startswith("kubectl") for each in managers)
     plane.kubectl(*apply, input=roll)
+    plane.kubectl("replace", "-f-", input=roll)
     let_finish(cluster, "patch")
     await_roll(cluster, "Progressing", "incident 42")
     let_roll_act(cluster)

@@ -179,3 +179,52 @@ def test_a_hold_on_a_daemon_sets_pod_is_told_that_it_has_no_effect(cluster, drai
     await_phase(cluster, node, "drained")
     [event] = wait_for(lambda: pod_events(cluster, pod["metadata"]["name"], "DrainDelayIgnored"))
     assert event["message"].startswith("draino/hold has no effect")
+
+
+@pytest.mark.parametrize("etcd", ["not ready", "missing"])
+def test_no_member_goes_while_another_is_ready_without_its_etcd(cluster, draino, repair_jobs, etcd):
+    first, second = add_members(cluster, [CONTROL_PLANE] * 2)
+
+    def add_etcd(node, notes):
+        body = builders.pod(f"etcd-{node}", node, annotations={"kubernetes.io/config.mirror": "1"} | notes)
+        body["metadata"]["namespace"] = "kube-system"
+        cluster.create(body)
+
+    add_etcd(first, {})
+    add_etcd(second, NEVER_STARTS) if etcd == "not ready" else None
+    started(cluster, draino)
+    roll_pool(cluster, steps=[REBOOT], nodeNames=[first])
+    await_roll(cluster, "Progressing", f"{second} has no ready etcd")
+    assert not cordoned(cluster, first)
+    cluster.api.delete(f"/api/v1/namespaces/kube-system/pods/etcd-{second}", gracePeriodSeconds=0)
+    add_etcd(second, {})
+    await_finished_jobs(cluster, 1)
+
+
+def test_a_dead_member_that_the_cloud_deletes_still_counts_as_down(cluster, draino, repair_jobs):
+    first, _, dead = add_members(cluster)
+    cluster.set_condition(dead, "Ready", "Unknown")
+    started(cluster, draino)
+    roll_pool(cluster, steps=[REBOOT], nodeNames=[first])
+    wait_for(lambda: "draino/quorum-size" in annotations(cluster, first))
+    cluster.delete_node(dead)
+    await_roll(cluster, "Progressing", "there were 3 control-plane and etcd nodes")
+
+
+def test_a_repairs_check_decides_too_unless_a_person_holds_the_node(cluster, draino, repairs):
+    [node] = add_pool(cluster, 1)
+    add_cron_job(cluster, "reboot")
+    add_cron_job(cluster, "verify", seconds="never")
+    repairs("web", repair={"steps": [REBOOT]}, verify={"cronJob": "verify"})
+    started(cluster, draino, "--policies")
+    cluster.set_condition(node, BROKEN)
+    await_finished_jobs(cluster, 1)
+    reboot(cluster, node)
+    heal(cluster, node)
+    await_step_started(cluster, node, "verify")
+    cluster.uncordon(node)
+    wait_for(lambda: cordoned(cluster, node))
+    cluster.annotate(node, "draino/hold", "true")
+    cluster.uncordon(node)
+    await_healed(cluster, node)
+    assert given(cluster, "reboot") == [node]

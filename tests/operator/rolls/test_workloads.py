@@ -17,6 +17,7 @@ from tests.story import (
     await_roll,
     await_running,
     await_state,
+    cordoned,
     given,
     let_roll_act,
     results,
@@ -130,3 +131,18 @@ def test_a_successor_is_told_from_an_old_node_whatever_the_operators_clock(clust
     cluster.delete_node(node)
     cluster.add_node("new", labels={"pool": "web"})
     await_roll(cluster, "Complete", "1 node done")
+
+
+def test_a_roll_that_replaces_nodes_waits_for_their_workloads_too(cluster, draino):
+    first, second = add_pool(cluster, 2)
+    add_fragile(cluster, builders.deployment("web", 1, annotations=NEVER_STARTS), first)
+    started(cluster, draino)
+    roll_pool(cluster, until="Replaced")
+    await_phase(cluster, first, "drained")
+    cluster.delete_node(first)
+    cluster.add_node("new", labels={"pool": "web"})
+    await_roll(cluster, "Progressing", f"{first} is deleted, and the roll waits for the ReplicaSet")
+    let_roll_act(cluster)
+    assert not cordoned(cluster, second)
+    annotate_pod(cluster, cluster.pods()[0]["metadata"]["name"], STARTS)
+    await_phase(cluster, second, "drained")

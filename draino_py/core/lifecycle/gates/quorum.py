@@ -1,7 +1,8 @@
 """The rules that keep a quorum of control-plane and etcd nodes."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 
+from draino_py.core.drain.system_pods import ETCD
 from draino_py.core.lifecycle.case import Case
 from draino_py.core.lifecycle.fleet import Fleet
 from draino_py.core.lifecycle.waits import DELETE, Reason, Wait, unchecked
@@ -10,10 +11,15 @@ from draino_py.core.objects.attempts import Ending, Kind
 from draino_py.core.objects.node import Node
 from draino_py.core.objects.record import Record
 from draino_py.core.text import some
-from draino_py.core.values.keys import QUORUM_ANNOTATION
+from draino_py.core.values.keys import ETCD_LABEL, QUORUM_ANNOTATION, QUORUM_LABELS
 
 FORGET_SIZE = f"kubectl annotate nodes --all {QUORUM_ANNOTATION}-"
 QUORUM = Reason("quorum", "Another control-plane or etcd node is down or being worked on", DELETE)
+MEMBER_UNSOUND = Reason(
+    "quorum-member-unsound",
+    "Another member is ready, but its etcd or its API server is not",
+    "kubectl -n kube-system get pods",
+)
 MEMBER_MISSING = Reason(
     "quorum-member-missing", "A control-plane or etcd node was deleted, and none has replaced it", FORGET_SIZE
 )
@@ -34,10 +40,40 @@ def needs_it(case: Case, fleet: Fleet) -> Wait | None:
             f"it is a control-plane or etcd node, and the quorum needs it while {some(down)} is not ready"
         )
         return Wait(QUORUM, detail)
-    if not case.node.is_down and len(others) + 1 < (size := noted_size(fleet.quorum_members())):
-        detail = f"there were {size} control-plane and etcd nodes, and there are {len(others) + 1} now"
+    present, size = size_of(fleet.quorum_members()), noted_size(fleet.quorum_members())
+    if not case.node.is_down and present < size:
+        detail = f"there were {size} control-plane and etcd nodes, and there are {present} now"
         return Wait(MEMBER_MISSING, f"{detail}; add the missing one, or accept that with `{FORGET_SIZE}`")
+    return None if case.node.is_down or not others else _why_unsound(case.node, others, fleet)
+
+
+def _why_unsound(node: Node, others: list[Node], fleet: Fleet) -> Wait | None:
+    """A member is Ready before its etcd has joined, and stays Ready when its etcd has died."""
+    own, *theirs = (fleet.control_plane_pods(each) for each in (node, *others))
+    for each in (own, *theirs):
+        if not isinstance(each, Mapping):
+            return unchecked(each or "", "the quorum", "the control plane's static pods are being looked at")
+    assert isinstance(own, Mapping)
+    if own.get(ETCD) is False:  # Repairing it can only help.
+        return None
+    for other, pods in zip(others, theirs, strict=True):
+        assert isinstance(pods, Mapping)
+        expected = dict.fromkeys(own, False) if _roles(other) == _roles(node) else {}
+        if unready := sorted(name for name, is_ready in {**expected, **pods}.items() if not is_ready):
+            return Wait(
+                MEMBER_UNSOUND, f"the quorum needs it while {other.name} has no ready {some(unready)}"
+            )
     return None
+
+
+def _roles(node: Node) -> set[str]:
+    """`master` is the old name of `control-plane`."""
+    return {each.replace("/master", "/control-plane") for each in QUORUM_LABELS if each in node.labels}
+
+
+def size_of(members: Sequence[Node]) -> int:
+    """Where etcd has nodes of its own, only those count."""
+    return sum(ETCD_LABEL in each.labels for each in members) or len(members)
 
 
 def noted_size(members: Iterable[Node]) -> int:

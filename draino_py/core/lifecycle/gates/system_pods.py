@@ -13,7 +13,7 @@ from draino_py.core.values.times import format_time
 SYSTEM_PODS = Reason(
     "system-pods",
     "A static pod or a DaemonSet that was ready before its step is not ready",
-    "kubectl uncordon NODE",
+    "kubectl draino hold NODE && kubectl uncordon NODE",
     routine=True,
 )
 

@@ -21,6 +21,7 @@ from draino_py.core.objects.record import Order, Phase
 from draino_py.core.placement.occupancy import CORDON
 from draino_py.core.policy.node_roll import Until
 from draino_py.core.text import some
+from draino_py.core.values.keys import OS_LABEL
 
 HALTED = Reason("roll-halted", "It is cordoned with steps left, and its roll does not let them start", CANCEL)
 LAST_NODE = Reason("last-node", "No other node could take its pods", CANCEL)
@@ -90,10 +91,12 @@ def turn_cannot_work(case: Case, fleet: Fleet) -> Wait | None:
 
 
 def no_other_node(case: Case, fleet: Fleet) -> Wait | None:
-    """Its pods need not tolerate a taint that it lacks, such as a control-plane node's."""
+    """A node with a further taint, such as the control plane's, or another OS cannot take its pods."""
     taken_out, own = fleet.whole.taken_out.groups[None], _barring_taints(case.node)
     others = (name for name in fleet.index.serving if name != case.node.name and name not in taken_out)
-    if any(_barring_taints(fleet.index.nodes[name]) <= own for name in others):
+    system = case.node.labels.get(OS_LABEL)
+    nodes = map(fleet.index.nodes.__getitem__, others)
+    if any(each.labels.get(OS_LABEL) == system and _barring_taints(each) <= own for each in nodes):
         return None
     why = "no other node is ready, schedulable and untainted, so its pods would have nowhere to go"
     return Wait(LAST_NODE, why)

@@ -16,7 +16,7 @@ from draino_py.core.lifecycle.turns import BEFORE_DRAIN
 from draino_py.core.lifecycle.waits import CHECK_FAILED, CHECKING
 from draino_py.core.lifecycle.writes import Action, Write
 from draino_py.core.objects.attempts import Ending, Kind, Past
-from draino_py.core.objects.record import Phase, Record
+from draino_py.core.objects.record import Order, Phase, Record
 from draino_py.core.values.keys import CONDITIONS_ANNOTATION, FIELD_MANAGER
 
 
@@ -62,9 +62,14 @@ def uncordoned(case: Case, fleet: Fleet) -> Decision:
     again = record.replace(cordoned_by=FIELD_MANAGER, cordoned_again_at=fleet.now)
     if _replaces_a_remediation(record) and not case.node.hold:
         return writes(case, Action.CORDON, again, "its remediator uncordoned it before its repair was over")
-    if _is_in_mid_turn(case) and not case.node.hold:
+    if (_is_in_mid_turn(case) or _is_in_mid_repair(case)) and not case.node.hold:
         again = again.requeued(fleet.now) if case.step else again  # Pods may have landed on it.
-        return writes(case, Action.CORDON, again, "someone uncordoned it before its turn was over")
+        return writes(
+            case,
+            Action.CORDON,
+            again,
+            f"someone uncordoned it before its {'turn' if case.turn else 'repair'} was over",
+        )
     if case.is_triggered and not wait and not (record.turn and record.running):
         return cordon(case, fleet)
     if attempt := record.running:  # The collector then deletes its Job.
@@ -90,6 +95,16 @@ def _is_in_mid_turn(case: Case) -> bool:
         return case.record.running.kind is not Kind.GATE
     is_unproved = case.check or case.unhealed or case.record.owes_system_pods
     return case.turn.turn.started and bool(case.causes or is_unproved)
+
+
+def _is_in_mid_repair(case: Case) -> bool:
+    """The same for a fault. Until its step has rebooted the node, an uncordon still calls the repair off."""
+    record = case.record
+    if not (record and record.order is Order.FAULT and (step := record.last_step)) or record.quarantine:
+        return False
+    if step is record.running and not (step.reboots and ladder.has_rebooted(case.node, step)):
+        return False
+    return bool(record.cordoned_by and (case.check or record.owes_system_pods))
 
 
 def _replaces_a_remediation(record: Record) -> bool:

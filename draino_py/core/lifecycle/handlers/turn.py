@@ -25,7 +25,7 @@ from draino_py.core.values.times import format_time
 WORKLOADS = Reason("workloads", "What its drain evicted is not yet ready again", routine=True)
 WORKLOAD_DOWN = Reason(
     "workload-down",
-    "The same, after `waitForWorkloads`. It holds the whole roll",
+    "What its drain evicted is still not ready after `waitForWorkloads`, and holds the whole roll",
     "kubectl draino retry noderoll/ROLL",
 )
 PAUSE_AFTER_RETURN = Reason("pause-after-return", "Its roll pauses after each node", routine=True)

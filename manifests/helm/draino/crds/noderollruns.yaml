@@ -7,7 +7,7 @@ metadata:
     helm.sh/resource-policy: keep
     argocd.argoproj.io/sync-options: Prune=false,Delete=false
     kustomize.toolkit.fluxcd.io/prune: disabled
-    draino.dev/schema: 9bbd87ca02ebf25e
+    draino.dev/schema: 20d23add3b8a68b6
 spec:
   group: draino.dev
   scope: Cluster
@@ -95,6 +95,9 @@ spec:
               closed:
                 description: A later run has begun, and this one never changes again.
                 type: boolean
+              pause:
+                description: The words of kubectl draino pause, until kubectl draino resume.
+                type: string
               failure:
                 description: Why it has stopped, if no node is the cause.
                 type: string

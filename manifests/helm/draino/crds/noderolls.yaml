@@ -7,7 +7,7 @@ metadata:
     helm.sh/resource-policy: keep
     argocd.argoproj.io/sync-options: Prune=false,Delete=false
     kustomize.toolkit.fluxcd.io/prune: disabled
-    draino.dev/schema: d6883a94fc39c7cd
+    draino.dev/schema: d64fbfab87ffa4bb
 spec:
   group: draino.dev
   scope: Cluster
@@ -659,9 +659,9 @@ spec:
               stage:
                 description: The stage that is under way.
                 type: string
-              paused:
-                description: Whether the operator obeys spec.paused, or the annotation draino/pause.
-                type: boolean
+              pause:
+                description: The words of kubectl draino pause, once the operator obeys it.
+                type: string
               progress:
                 description: Done, of the total.
                 type: string
