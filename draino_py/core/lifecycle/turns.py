@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
+from itertools import takewhile
 
 from draino_py.core.lifecycle.health import describe_faults
 from draino_py.core.lifecycle.waits import CANCEL, Reason, Wait
@@ -10,7 +11,7 @@ from draino_py.core.objects.node import Node
 from draino_py.core.objects.record import Order, Phase, Record
 from draino_py.core.objects.turn import NO_PATCH, Result, Turn, TurnResult
 from draino_py.core.policy.node_roll import TurnSpec, Until
-from draino_py.core.policy.repair import RepairStep
+from draino_py.core.policy.repair import RepairStep, Verify
 from draino_py.core.policy.settings import Policy
 from draino_py.core.policy.triggers import Trigger
 from draino_py.core.values.durations import format_duration
@@ -69,6 +70,13 @@ def progress_of(turn: Turn, node: Node, record: Record | None, policy: Policy) -
         if turn.started or is_left_to_others
         else None,
     )
+
+
+def after_return_due(turn: Turn, record: Record) -> Verify | None:
+    """The first that has not run since the node's return."""
+    since = takewhile(lambda each: (each.kind, each.name) == (Kind.GATE, AFTER_RETURN), record.attempts[::-1])
+    ended = {each.source for each in since if each.result}
+    return next((each for each in turn.after_return if each.cron_job not in ended), None)
 
 
 def _is_repaired(turn: Turn, record: Record) -> bool:
@@ -214,6 +222,7 @@ def result_of(turn: Turn, node: Node, result: Result, note: str, now: datetime) 
         group=turn.group,
         borrowed_from=turn.borrowed_from,
         digest=NO_PATCH if turn.is_unproved and result is Result.DONE else turn.digest,
+        checks=tuple(each.cron_job for each in turn.after_return) if turn.canary else None,
         steps_done=turn.steps_done,
         rebooted=turn.rebooted,
         failed_at=turn.failed_at if turn.failure else None,

@@ -11,6 +11,7 @@ import msgspec
 from draino_py.core.errors import UsageError
 from draino_py.core.objects.stored import Count, Seconds, Stored, Time, read_stored
 from draino_py.core.policy.node_roll import TurnSpec, read_turn_spec
+from draino_py.core.policy.repair import Verify
 from draino_py.core.policy.values import parse_namespace
 from draino_py.core.text import plain, short_digest
 from draino_py.core.values.selectors import parse_selector
@@ -104,6 +105,8 @@ class Turn(Stored, frozen=True):
     untried: bool = False
     # The stage that its successor must belong to, if that is not its own.
     borrowed_from: str = ""
+    # For a canary from another stage: the fields of the stage that it stands in for, if its check differs.
+    canary_spec: dict[str, Any] | None = None
     # None in a turn of 0.2.0, whose stage says it.
     canary: bool | None = None
     soak_seconds: Seconds = 0
@@ -139,7 +142,14 @@ class Turn(Stored, frozen=True):
         for each in self.workloads:
             parse_namespace(each.namespace)
             parse_selector(f"{each.key or 'none'} in ({each.value})")
+        if self.canary_spec is not None:
+            _read_spec(msgspec.json.encode(self.canary_spec))
         return _read_spec(msgspec.json.encode(self.spec))
+
+    @property
+    def after_return(self) -> tuple[Verify, ...]:
+        specs = (_read_spec(msgspec.json.encode(each)) for each in (self.spec, self.canary_spec) if each)
+        return tuple(each.after_return for each in specs if each.after_return)
 
     @property
     def digest(self) -> str:
@@ -205,6 +215,8 @@ class TurnResult(Stored, frozen=True):
     borrowed_from: str = ""
     # The `digest` of the turn, and how much of it has worked.
     digest: str = ""
+    # For a canary: the CronJobs of its `afterReturn`. None if that was not recorded.
+    checks: tuple[str, ...] | None = None
     steps_done: Count = 0
     rebooted: bool = False
     failed_at: Time | None = None

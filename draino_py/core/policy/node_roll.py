@@ -138,6 +138,11 @@ class RollStage:
     def has_canaries(self) -> bool:
         return bool(self.count or self.soak)
 
+    @property
+    def check(self) -> str:
+        """The CronJob of its `afterReturn`."""
+        return str(self.spec.get("afterReturn", {}).get("cronJob", ""))
+
 
 @dataclass(frozen=True, slots=True)
 class Roll:

@@ -22,21 +22,23 @@ BUSY = Reason(
 
 
 def new_turn(usage: Usage, node: Node, stage: StageMembers) -> Turn:
-    """A retried node repeats no step that has worked. A canary from another stage keeps that stage's Jobs."""
+    """A retried node repeats no step that has worked."""
     run, row, stages = usage.run.spec, usage.row(node.name), usage.members.stages_for(node)
     last = row.turn if row.turn and row.turn.digest == usage.members.digest else None
+    spec, canary_spec = usage.members.specs_for(node, stage)
     return Turn(
         run.roll,
         run.revision,
         run.started_at,
         stage.stage.name,
         usage.fleet.now,
-        dict((stage if stage in stages else stages[-1]).stage.spec),
+        spec,
         requested_by(usage.resource),
         row.turn.before if row.turn and row.log else node.versions,
         group_of(node, stage.stage),
         templates=usage.members.templates,
         borrowed_from="" if stage in stages else stages[-1].stage.name,
+        canary_spec=canary_spec,
         canary=stage.stage.has_canaries,
         soak_seconds=stage.stage.soak.total_seconds(),
         repeats=row.repeats,

@@ -4,6 +4,7 @@ from bisect import bisect_left, insort
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
+from typing import Any
 
 from draino_py.core.lifecycle.case import Case
 from draino_py.core.objects.node import Node
@@ -26,7 +27,7 @@ class StageMembers:
     selected: set[str] = field(default_factory=set)
     own: set[str] = field(default_factory=set)
     done: set[str] = field(default_factory=set)
-    # By UID, the canaries that have had the roll's present steps and have not failed.
+    # By UID, the canaries that have had the roll's present steps and its `afterReturn`, and have not failed.
     canaries: set[str] = field(default_factory=set)
     # Those of them that it does not select.
     borrowed: set[str] = field(default_factory=set)
@@ -82,6 +83,12 @@ class Members:
         first = next((each for each in stages if each.stage.has_canaries and is_canary), rest)
         return self.stages.get(name) or first
 
+    def specs_for(self, node: Node, stage: StageMembers) -> tuple[dict[str, Any], dict[str, Any] | None]:
+        """A canary from another stage keeps that stage's Jobs, and gets this stage's `afterReturn` too."""
+        own = stage if stage in (stages := self.stages_for(node)) else stages[-1]
+        has_another = stage.stage.has_canaries and stage.stage.check not in ("", own.stage.check)
+        return dict(own.stage.spec), dict(stage.stage.spec) if has_another else None
+
     def remove(self, uid: str) -> None:
         for names, key in self._sets.pop(uid, ()):
             names.discard(key)
@@ -110,9 +117,9 @@ class Members:
         if row.result is not Result.DONE:
             return []
         stage = self.stage_named(turn.stage, is_canary=bool(turn.canary))
-        has_proved = (
-            row.soak and turn.digest in ("", self.digest) and (row.soak.is_over or not row.deleted_at)
-        )
+        is_checked = turn.checks is None or stage.stage.check in ("", *turn.checks)
+        has_had_it_all = is_checked and turn.digest in ("", self.digest)
+        has_proved = row.soak and has_had_it_all and (row.soak.is_over or not row.deleted_at)
         is_borrowed = stage not in self.stages_for(node) if node and has_proved else turn.borrowed_from
         proofs = [stage.canaries, *([stage.borrowed] if is_borrowed else [])] if has_proved else []
         return [(stage.done, row.name), *((each, row.uid) for each in proofs)]

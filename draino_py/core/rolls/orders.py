@@ -1,5 +1,7 @@
 """A roll's changes to a turn that is on a node: a person's cancel or retry, an edit, and a new run."""
 
+from typing import Any
+
 from draino_py.core.lifecycle.case import Case
 from draino_py.core.lifecycle.fleet import Fleet
 from draino_py.core.lifecycle.handlers.release import superseded
@@ -52,7 +54,7 @@ def retried(case: Case, members: Members | None) -> Turn:
         return turn.replace(spec={key: each for key, each in turn.spec.items() if key != "onlyIf"})
     if turn.rebooted and case.node.asks_since(case.progress.spec.only_if):
         turn = turn.replace(rebooted=False, boot_id=None)
-    corrected = turn.replace(spec=dict(_stage_of(case, members).stage.spec))
+    corrected = turn.replace(spec=_specs_of(case, members)[0])
     old, new, done = turn.read(), corrected.read(), turn.steps_done
     if (old.until, old.steps[:done]) != (new.until, new.steps[:done]):
         return turn
@@ -77,22 +79,21 @@ def _with_present_templates(turn: Turn, members: Members) -> Turn:
     return turn.replace(templates=templates, untried=is_untried)
 
 
-def _stage_of(case: Case, members: Members) -> StageMembers:
-    """The stage whose spec the turn has."""
+def _specs_of(case: Case, members: Members) -> tuple[dict[str, Any], dict[str, Any] | None]:
     assert case.progress
-    stages = members.stages_for(case.node)
-    return next((each for each in stages if each.stage.name == case.progress.turn.stage), stages[-1])
+    turn = case.progress.turn
+    return members.specs_for(case.node, members.stage_named(turn.stage, is_canary=bool(turn.canary)))
 
 
 def edited(case: Case, members: Members) -> Write | None:
     """An edit of the roll applies to a turn under way, apart from a change of its steps or of `until`."""
     assert case.record
     assert case.progress
-    old, spec, attempt = case.progress.turn, dict(_stage_of(case, members).stage.spec), case.record.running
+    old, attempt, (spec, canary_spec) = case.progress.turn, case.record.running, _specs_of(case, members)
     if case.progress.spec.digest != members.roll.spec.digest:
         spec = {key: each for key, each in spec.items() if key not in ("until", "steps")}
         spec |= {key: old.spec[key] for key in ("until", "steps") if key in old.spec}
-    turn = old.replace(spec=spec)
+    turn = old.replace(spec=spec, canary_spec=canary_spec if old.canary else None)
     if not (
         old.templates and (case.progress.is_over or case.progress.may_end or (attempt and attempt.created))
     ):

@@ -425,3 +425,42 @@ def test_a_fault_that_came_and_went_unseen_makes_the_soak_begin_again():
     while_no_operator_runs(world, (BROKEN, "True"), (BROKEN, "False"))
     assert play(world) + play(world, 3000) == []
     assert play(world, 1000) == ["b:old", "c:old"]
+
+
+SMOKE = {"afterReturn": {"cronJob": "smoke"}}
+
+
+def with_its_step_begun(world, stages):
+    spec = {"nodeSelector": {}, "until": "Repaired", "steps": steps("old"), "revision": "1", "stages": stages}
+    world.rolls.apply("roll", spec)
+    world.settle(timedelta(seconds=1))
+    world.jobs.ever[0].has_run = True
+    world.pass_time(5)
+
+
+def test_a_canary_whose_stage_is_renamed_gets_the_stages_check():
+    world = fleet("abc")
+    with_its_step_begun(world, [CANARY | SMOKE])
+    assert apply(world, stages=[CANARY | SMOKE | {"name": "first"}]) == ["a:old", "a:smoke"]
+    assert play(world, PAST_THE_SOAK) == ["b:old", "c:old"]
+
+
+def test_a_canary_that_is_relabelled_gets_the_stages_check():
+    world = fleet("abc", staging="a")
+    with_its_step_begun(world, [staging() | SMOKE])
+    world.edit("a", labels={})
+    assert play(world) == ["a:old", "a:smoke"]
+
+
+def test_a_canary_from_another_stage_gets_the_checks_of_both():
+    world = fleet("abc", staging="a")
+    spec = {"stages": [staging() | SMOKE], "afterReturn": {"cronJob": "healthy"}}
+    assert apply(world, **spec) == ["a:old", "a:smoke"]
+    assert apply(world, steps=steps("new"), **spec) == ["b:new", "b:healthy", "b:smoke"]
+    assert play(world, PAST_THE_SOAK) == ["c:new", "c:healthy"]
+
+
+def test_a_check_that_is_added_in_the_soak_gets_a_canary():
+    world = fleet("abc")
+    assert apply(world, stages=[CANARY]) == ["a:old"]
+    assert apply(world, stages=[CANARY | SMOKE]) == ["b:old", "b:smoke"]

@@ -35,7 +35,7 @@ def release(case: Case, fleet: Fleet, action: Action, why: str) -> Decision:
     is_unproved = case.check or case.causes or record.owes_system_pods
     if turn.failure or turn.cancelled or not progress.has_worked or is_unproved:
         return Decision(Write(action, case.node, None, why, results=unfinished(case, fleet, why)))
-    if spec.after_return or spec.pause_after_return or (turn.workloads and spec.wait_for_workloads):
+    if turn.after_return or spec.pause_after_return or (turn.workloads and spec.wait_for_workloads):
         back = record.replace(phase=Phase.SETTLING, order=Order.TURN, cordoned_by=None, handed_over_at=None)
         turn = turn.replace(returned_at=fleet.now, settled_at=None, retried=fleet.permit(turn).retried)
         turn = turn.replace(returned_as=case.node.uptime if turn.canary else None)

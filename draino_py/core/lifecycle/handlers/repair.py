@@ -115,10 +115,9 @@ def _due(case: Case, fleet: Fleet, kind: Kind) -> RepairAttempt | None:
     record, namespace, now = case.record, fleet.config.repair_namespace, fleet.now
     assert record
     if kind is Kind.GATE and case.turn and not case.turn.turn.cancelled:
-        spec, is_back = case.turn.spec, record.phase is Phase.SETTLING
-        name, job = (
-            (turns.AFTER_RETURN, spec.after_return) if is_back else (turns.BEFORE_DRAIN, spec.before_drain)
-        )
+        name, job = turns.BEFORE_DRAIN, case.turn.spec.before_drain
+        if record.phase is Phase.SETTLING:
+            name, job = turns.AFTER_RETURN, turns.after_return_due(case.turn.turn, record)
         return ladder.gate_attempt(name, job, namespace, now) if job else None
     # What holds a dead node's drain up will never answer.
     is_drained = record.phase is Phase.DRAINED or (record.phase is Phase.FAILED and case.is_dead)

@@ -14,7 +14,7 @@ from draino_py.core.lifecycle.handlers.cordon import cordon
 from draino_py.core.lifecycle.handlers.release import call_off, finish_turn, unfinished
 from draino_py.core.lifecycle.permits import UNKNOWN
 from draino_py.core.lifecycle.plan import Decision, Task, writes
-from draino_py.core.lifecycle.turns import AFTER_RETURN, Progress
+from draino_py.core.lifecycle.turns import Progress, after_return_due
 from draino_py.core.lifecycle.waits import CHECKING, Reason, Wait
 from draino_py.core.lifecycle.writes import Action, Write
 from draino_py.core.objects.attempts import Kind
@@ -113,8 +113,7 @@ def settling(case: Case, fleet: Fleet) -> Decision:
         return repair.at_work(case, fleet)
     if case.causes:  # A fault may be about to fire.
         return Decision(wait=case.causes[0].wait)
-    last = record.attempts[-1] if record.attempts else None
-    if progress.spec.after_return and not (last and (last.kind, last.name) == (Kind.GATE, AFTER_RETURN)):
+    if after_return_due(progress.turn, record):
         return _start_gate(case, fleet, record)
     return _await_capacity(case, fleet, record, progress)
 
