@@ -64,6 +64,7 @@ class Job:
     ran_out_of_time: bool
     # Once it has ended, a pod in this phase should be there to show for it, if there is one.
     final_phase: str
+    has_only_one_pod: bool
 
 
 @dataclass(frozen=True, slots=True)
@@ -104,6 +105,7 @@ def _job_view(raw: schema.Job) -> Job:
         status.succeeded + status.failed,
         any(each.reason == "DeadlineExceeded" for each in status.conditions or ()),
         "Succeeded" if is_complete else "Failed" if keeps_failed_pods else "",
+        (raw.spec.backoff_limit, raw.spec.completions) == (0, 1),
     )
 
 
@@ -202,9 +204,11 @@ class Jobs:
         return job_name(node, record, attempt)
 
     def made(self) -> Iterator[Made]:
-        """Those that could still act."""
-        jobs = self._jobs.items.values()
-        return (job.made for job in jobs if job.succeeded is None and not job.is_being_deleted)
+        """Those that could still act. One whose only pod has ended cannot, and keeps its log."""
+        for name, job in self._jobs.items.items():
+            is_spent = job.has_only_one_pod and name in self._endings
+            if job.succeeded is None and not (job.is_being_deleted or is_spent):
+                yield job.made
 
     def work(self, node: Node, name: str, attempt: RepairAttempt) -> Work:
         if not self.is_known:

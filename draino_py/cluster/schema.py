@@ -239,6 +239,8 @@ class JobTemplate(Part, frozen=True):
 
 class JobSpec(Part, frozen=True):
     template: JobTemplate = JobTemplate()
+    backoff_limit: int = 6
+    completions: int | None = None
 
 
 class JobStatus(Status, frozen=True):

@@ -104,7 +104,7 @@ def play(cluster, node, until):
     cluster.set_condition(node, "Ready")
     until(lambda: not cordoned(cluster, node))
     assert unmarked(cluster, node)
-    assert list(labels(cluster, node)) == ["kubernetes.io/hostname"]
+    assert list(labels(cluster, node)) == ["kubernetes.io/hostname", "kubernetes.io/os"]
 
 
 @pytest.fixture

@@ -63,7 +63,8 @@ def test_a_node_is_emptied_rebooted_checked_and_returned(cluster, draino, repair
     cluster.api.delete(pod_path(cluster, "bare"))
     [job] = wait_for(lambda: [each for each in jobs(cluster) if each["status"].get("failed")])
     spec = job["spec"]["template"]["spec"]
-    assert spec["containers"][0]["env"] == [{"name": "NODE_NAME", "value": node}]
+    env = {each["name"]: each["value"] for each in spec["containers"][0]["env"]}
+    assert env == {"NODE_NAME": node, "BOOT_ID": cluster.node(node)["status"]["nodeInfo"]["bootID"]}
     assert [each["spec"]["nodeName"] for each in cluster.api.get(REPAIR_PODS)["items"]] == [node]
     assert job["spec"]["ttlSecondsAfterFinished"] > 24 * 3600
     heal(cluster, node)  # The detector forgets, as the machine goes down.

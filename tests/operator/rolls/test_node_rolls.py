@@ -306,7 +306,7 @@ def test_the_next_node_waits_until_what_was_evicted_is_ready_and_for_its_gate(
         "nodeNames": [first, "node-2"],
     }
     apply_roll(plane, **spec, revision="alone")
-    await_roll(cluster, "Progressing", "no other node is ready and schedulable")
+    await_roll(cluster, "Progressing", "no other node is ready, schedulable")
 
     second = cluster.add_node("node-2")
     apply_roll(plane, **spec, revision="together")
@@ -319,7 +319,7 @@ def test_the_next_node_waits_until_what_was_evicted_is_ready_and_for_its_gate(
     await_phase(cluster, first, "settling")
     cluster.annotate(second, "draino/hold", None)
     wait_for(
-        lambda: f"waits for {cluster.namespace}/web-" in str(await_roll(cluster, "Progressing")["nodes"])
+        lambda: f"the ReplicaSet {cluster.namespace}/web-" in str(await_roll(cluster, "Progressing")["nodes"])
     )
     assert in_hand(cluster) == [first]
     let_start()

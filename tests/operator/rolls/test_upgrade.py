@@ -7,6 +7,7 @@ import pytest
 
 from draino_py.sandbox.waiting import wait_for
 from tests.cli.plugin.running import started
+from tests.operator.rolls.released_jobs import add_running_job
 from tests.story import (
     BROKEN,
     MANIFESTS,
@@ -66,6 +67,7 @@ def test_a_roll_that_it_left_goes_on_once_the_manifests_are_applied_and_repeats_
             f"/api/v1/nodes/{name}/status", {"status": {"nodeInfo": node["status"]["nodeInfo"]}}
         )
     add_cron_job(cluster, "reboot")
+    add_running_job(cluster, "reboot", "roll-b")
     repairs(
         "roll", repair={"steps": [{"name": "reboot", "cronJob": "reboot", "runOn": "Node", "reboots": True}]}
     )

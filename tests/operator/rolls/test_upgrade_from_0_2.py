@@ -3,13 +3,12 @@
 import json
 import re
 from datetime import datetime, timedelta
-from hashlib import sha256
 
 import pytest
 
-from draino_py.sandbox import builders
 from draino_py.sandbox.waiting import wait_for
 from tests.cli.plugin.running import started
+from tests.operator.rolls.released_jobs import add_running_job, job_name
 from tests.story import (
     LEASES,
     PATCH,
@@ -30,7 +29,6 @@ from tests.story import (
     let_finish,
     let_roll_act,
     reboot,
-    record_of,
     report_rows,
     results,
     roll_pool,
@@ -51,26 +49,6 @@ def as_of_now(text):
         return f"{now + timedelta(milliseconds=20) + span:%Y-%m-%dT%H:%M:%S.%fZ}"
 
     return TIME.sub(moved, text)
-
-
-def job_name(node):
-    """As 0.2.0 named the Job of a node's last attempt."""
-    stored = record_of(node)
-    attempt = stored["attempts"][-1]
-    digest = sha256(f"{stored['uid']} {stored['cordonedAt']} {attempt['startedAt']}".encode()).hexdigest()
-    return f"{attempt['name']}-{node['metadata']['name']}-{digest[:10]}"
-
-
-def add_running_job(cluster, step, node):
-    stored, notes = cluster.node(node), {"draino/node": node, "sandbox.draino/run-seconds": "never"}
-    job = builders.job(step, {"draino.dev/step": step}, notes, nodeName=node)
-    job["metadata"] = {
-        "name": job_name(stored),
-        "namespace": "draino-repair",
-        "labels": {"draino.dev/instance": "draino", "draino.dev/step": step},
-        "annotations": {"draino/node": node},
-    }
-    cluster.create(job)
 
 
 def load(cluster, name):
