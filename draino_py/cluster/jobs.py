@@ -36,7 +36,7 @@ EXIT_CODES_AT_A_REBOOT = (0, 137, 143, 255)
 
 @dataclass(frozen=True, slots=True)
 class Made:
-    """A Job, or a remediation."""
+    """A Job, a pod that has outlived its Job, or a remediation."""
 
     path: str
     uid: str
@@ -45,11 +45,17 @@ class Made:
     node: str
     instance: str | None
     is_a_job: bool = False
+    is_a_pod: bool = False
 
     async def delete(self, api: Api) -> None:
         with suppress(NotFound):
             options = {"propagationPolicy": "Background", "preconditions": {"uid": self.uid}}
-            await api.request("DELETE", self.path, options)
+            if self.is_a_pod:  # The operator may delete no pod in any other way.
+                name = self.path.rpartition("/")[2]
+                eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": name}}
+                await api.request("POST", f"{self.path}/eviction", eviction | {"deleteOptions": options})
+            else:
+                await api.request("DELETE", self.path, options)
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,6 +83,8 @@ class JobPod:
     obstacle: str
     # It is Pending, but has a container. A reboot just after the container's start leaves it so for ever.
     is_cut_off: bool
+    # Set for a step's or a check's pod that is not being deleted.
+    made: Made | None
 
 
 @dataclass(frozen=True, slots=True, order=True)
@@ -119,7 +127,12 @@ def _pod_view(raw: schema.Pod) -> JobPod:
     )
     has_started = not is_pending or not all(inits) or is_cut_off
     job, is_bound = raw.metadata.labels[JOB_LABEL], bool(raw.spec.node_name)
-    return JobPod(raw.metadata.uid, job, is_bound, has_started, plain(obstacle, 300), is_cut_off)
+    metadata, made = raw.metadata, None
+    if STEP_LABEL in metadata.labels and not metadata.deletion_timestamp:
+        path = resource_path("v1", "pods", metadata.namespace, metadata.name)
+        node = metadata.annotations.get("draino/node", "")
+        made = Made(path, metadata.uid, job, node, None, is_a_job=True, is_a_pod=True)
+    return JobPod(metadata.uid, job, is_bound, has_started, plain(obstacle, 300), is_cut_off, made)
 
 
 def _own_failure(raw: schema.Pod) -> str:
@@ -209,6 +222,11 @@ class Jobs:
             is_spent = job.has_only_one_pod and name in self._endings
             if job.succeeded is None and not (job.is_being_deleted or is_spent):
                 yield job.made
+        # A finalizer on a Job, or `--cascade=orphan`, leaves its pod free to start.
+        for pod in self._pods.items.values() if self.is_known else ():
+            own = self._jobs.items.get(pod.job)
+            if pod.made and not pod.has_started and (own is None or own.is_being_deleted):
+                yield pod.made
 
     def work(self, node: Node, name: str, attempt: RepairAttempt) -> Work:
         if not self.is_known:

@@ -131,10 +131,11 @@ def updated(record: Record, node: Node, policy: Policy, now: datetime) -> Record
     elif progress.fails_at and now >= progress.fails_at:
         turn = turn.replace(started=True).failed(_why_it_timed_out(progress, node, record), now)
     is_in_a_step = record.running and record.running is record.planned_step
-    if turn.failure or record.order is not Order.TURN or is_in_a_step:
+    if turn.failure or record.order is not Order.TURN or (is_in_a_step and last and last.reboots):
         turn = turn.replace(worked_in=None)
     elif (
         turn.canary
+        and not is_in_a_step
         and (turn.steps_done or turn.rebooted)
         and progress.spec.until.returns
         and not turn.cancelled

@@ -23,8 +23,14 @@ def superseded_by(roll: Roll, cache: RollCache) -> RunSpec | None:
     latest = cache.latest(roll.name)
     if specs[-1].revision != roll.revision:
         return specs[-1] if any(each.revision == roll.revision for each in specs) else None
-    has_failed = latest and (latest.failed or latest.spec.failure)
-    return specs[-1] if has_failed or any((each.revision, each.standing) == own for each in specs) else None
+    # A new run would not stop at this one's failures, or at its canaries.
+    is_open = latest and (
+        latest.failed
+        or latest.spec.failure
+        or latest.soaking
+        or (latest.has_begun and not latest.spec.completed_at)
+    )
+    return specs[-1] if is_open or any((each.revision, each.standing) == own for each in specs) else None
 
 
 def why_superseded(roll: Roll, later: RunSpec) -> str:

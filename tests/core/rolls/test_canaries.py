@@ -464,3 +464,22 @@ def test_a_check_that_is_added_in_the_soak_gets_a_canary():
     world = fleet("abc")
     assert apply(world, stages=[CANARY]) == ["a:old"]
     assert apply(world, stages=[CANARY | SMOKE]) == ["b:old", "b:smoke"]
+
+
+def test_a_canary_that_reboots_before_its_next_steps_pod_starts_has_failed():
+    world = in_its_step(["old", "new"])
+    finish(world, world.jobs.ever[0], succeeded=True, heals=False)
+    world.reconcile()
+    world.settle(timedelta(seconds=1))
+    assert not world.jobs.ever[1].has_run
+    world.edit("a", boot_id="crashed")
+    world.settle(timedelta(seconds=30))
+    assert "it rebooted after a step" in world.rolls.waits_for("roll")
+
+
+def test_only_if_cannot_be_added_while_a_canary_soaks():
+    world = fleet("abc")
+    world.set_condition("b", ASKS, "True")
+    apply(world, stages=[CANARY])
+    assert apply(world, stages=[CANARY], onlyIf=[{"condition": ASKS}]) + play(world, PAST_THE_SOAK) == []
+    assert state(world) == "Superseded"

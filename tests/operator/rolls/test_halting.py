@@ -7,13 +7,16 @@ from urllib.request import urlopen
 
 import pytest
 
+from draino_py.sandbox import builders
 from draino_py.sandbox.waiting import wait_for
 from tests.cli.plugin.running import started
 from tests.story import (
     BROKEN,
+    JOBS,
     NEVER_STOPS,
     PATCH,
     REBOOT,
+    REPAIR_PODS,
     ROLLS,
     add_cron_job,
     add_pod,
@@ -236,3 +239,27 @@ def test_the_plugins_pause_outlasts_a_gitops_tools_apply(plane, cluster, draino,
     wait_for(lambda: steps_on(cluster, node) == ["patch", "reboot"])
     assert "there is no NodeRoll" in plugin.error("pause", "noderoll/other")
     assert "use hold and release" in plugin.error("pause", node, code=2)
+
+
+@pytest.mark.parametrize("cause", ["finalizer", "orphan"])
+def test_a_pod_that_outlives_its_job_cannot_start_after_a_pause(plane, cluster, draino, repair_jobs, cause):
+    add_pool(cluster, 2)
+    never_starts = {"sandbox.draino/start-seconds": "never"}
+    cluster.create(builders.cron_job("patch", "draino-repair", annotations=never_starts))
+    started(cluster, draino)
+    roll_pool(cluster, steps=[PATCH])
+    [waiting] = wait_for(lambda: cluster.api.get(REPAIR_PODS)["items"])
+    [name] = [job["metadata"]["name"] for job in jobs(cluster)]
+    if cause == "finalizer":
+        cluster.api.patch(f"{JOBS}/{name}", {"metadata": {"finalizers": ["example.com/archive"]}}, "merge")
+    try:
+        if cause == "orphan":
+            plane.kubectl("delete", "job", name, "--namespace=draino-repair", "--cascade=orphan")
+        cluster.api.patch(f"{ROLLS}/patching", {"spec": {"paused": True}}, "merge")
+        uid = waiting["metadata"]["uid"]
+        wait_for(
+            lambda: uid not in [each["metadata"]["uid"] for each in cluster.api.get(REPAIR_PODS)["items"]]
+        )
+    finally:
+        if cause == "finalizer":
+            cluster.api.patch(f"{JOBS}/{name}", {"metadata": {"finalizers": None}}, "merge")
