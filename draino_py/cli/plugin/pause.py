@@ -82,7 +82,8 @@ async def _switch_roll(session: Session, name: str, *, paused: bool) -> str:
             )
         await asyncio.sleep(POLL_SECONDS)
         roll = await read_roll(session.api, name)
-    return f"The roll {name} is paused. The leader has seen it; a step that has started runs on."
+    lasts = "" if roll.status.run else " It has had no run yet, so deleting it ends the pause."
+    return f"The roll {name} is paused. The leader has seen it; a step that has started runs on.{lasts}"
 
 
 async def _who_and_why(session: Session) -> str:

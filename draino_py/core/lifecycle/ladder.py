@@ -204,7 +204,8 @@ def how_it_ended(
     if work.own_failure and attempt.planned and attempt.kind is Kind.STEP:
         return Ending.FAILED, work.own_failure
     if work.is_lost and (_is_judged_by_its_pod(attempt) or not _node_can_tell(attempt)):
-        return Ending.FAILED, "it was deleted after it had started"
+        when = "its pod had reached the node, where it may have run" if work.is_presumed else "it had started"
+        return Ending.FAILED, f"it was deleted after {when}"
     if attempt.rebooted and has_rebooted(node, attempt) and not _has_ended(work):
         # The kubelet may be running the pod again at every boot.
         return Ending.FAILED, "the node rebooted twice, and the step's pod has not ended"

@@ -133,13 +133,15 @@ class RollCache:
         is_present = (
             roll and not roll.problem and (roll.revision, roll.is_standing) == (spec.revision, spec.standing)
         )
-        if not (roll and is_present and run is self.latest(spec.roll)):
+        is_latest = run is self.latest(spec.roll)
+        if roll and is_latest:
+            is_resumed = spec.pause == self.resources.objects[roll.name].annotations.get(RESUMED_ANNOTATION)
+            run.amend(pause=roll.pause if roll.pause is not None or is_resumed else spec.pause)
+        if not (roll and is_present and is_latest):
             run.members = None
             return False
         resource = self.resources.objects[roll.name]
         templates = (self.resources.templates.get(roll.name) or spec.templates) if roll.spec.steps else ()
-        is_resumed = spec.pause == resource.annotations.get(RESUMED_ANNOTATION)
-        run.amend(pause=roll.pause if roll.pause is not None or is_resumed else spec.pause)
         selectors = self.resources.job_selectors.get(roll.name, spec.job_selectors) if roll.jobs() else ()
         run.amend(
             roll_uid=resource.uid,

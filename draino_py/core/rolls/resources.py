@@ -11,6 +11,7 @@ from draino_py.core.values.keys import (
     INSTANCE_LABEL,
     PAUSE_ANNOTATION,
     REQUESTED_BY_ANNOTATION,
+    RESUMED_ANNOTATION,
     instance_mark,
 )
 
@@ -51,8 +52,15 @@ def is_ours(resource: NodeRoll, owner: str) -> bool:
 
 
 def roll_of(resource: NodeRoll) -> Roll:
-    roll, pause = read_roll(resource.name, resource.spec), resource.annotations.get(PAUSE_ANNOTATION)
-    return roll if pause is None else replace(roll, paused=True, pause=plain(pause, 300))
+    roll, pause = read_roll(resource.name, resource.spec), pause_of(resource)
+    return roll if pause is None else replace(roll, paused=True, pause=pause)
+
+
+def pause_of(resource: NodeRoll) -> str | None:
+    """The words of `kubectl draino pause`. Replacing the roll drops its annotations, and keeps its status."""
+    notes, kept = resource.annotations, resource.status.pause
+    pause = notes.get(PAUSE_ANNOTATION, kept if kept and kept != notes.get(RESUMED_ANNOTATION) else None)
+    return None if pause is None else plain(pause, 300)
 
 
 def requested_by(resource: NodeRoll) -> str:

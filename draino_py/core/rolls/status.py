@@ -19,11 +19,11 @@ from draino_py.core.rolls.cache import RollCache
 from draino_py.core.rolls.limits import MAX_UNAVAILABLE, STAGE, why_stopped
 from draino_py.core.rolls.members import StageMembers
 from draino_py.core.rolls.permits import RUN_NOT_READY as UNSTORED
-from draino_py.core.rolls.resources import INVALID, NO_RUNS, REPAIR_NOT_READY, RUN_NOT_READY
+from draino_py.core.rolls.resources import INVALID, NO_RUNS, REPAIR_NOT_READY, RUN_NOT_READY, pause_of
 from draino_py.core.rolls.stages import EMPTY_STAGE
 from draino_py.core.rolls.usage import Usage
 from draino_py.core.text import count, plain, some
-from draino_py.core.values.keys import PAUSE_ANNOTATION
+from draino_py.core.values.keys import RESUMED_ANNOTATION
 
 MOST_NODES_LISTED = 100
 
@@ -213,10 +213,11 @@ def _with_conditions(
         since = old.last_transition_time if old and old.status == value else now.replace(microsecond=0)
         words = plain(message, 1000) if type_ in (*true, "Ready") else ""
         conditions.append(RollCondition(type_, value, reason, words, resource.generation, since))
+    is_resumed = status.pause == resource.annotations.get(RESUMED_ANNOTATION)
     waits_for = plain(message, 1000) if course is Course.FAILED else status.waits_for
     return status.replace(
         observed_generation=resource.generation,
-        pause=resource.annotations.get(PAUSE_ANNOTATION, status.pause)[:400],
+        pause=pause_of(resource) or ("" if is_resumed else status.pause),
         conditions=tuple(conditions),
         waits_for=waits_for,
     )

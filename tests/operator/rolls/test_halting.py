@@ -18,6 +18,7 @@ from tests.story import (
     REBOOT,
     REPAIR_PODS,
     ROLLS,
+    RUNS,
     add_cron_job,
     add_pod,
     add_pool,
@@ -263,3 +264,28 @@ def test_a_pod_that_outlives_its_job_cannot_start_after_a_pause(plane, cluster, 
     finally:
         if cause == "finalizer":
             cluster.api.patch(f"{JOBS}/{name}", {"metadata": {"finalizers": None}}, "merge")
+
+
+def test_the_pause_of_an_invalid_roll_outlasts_its_correction(plane, cluster, draino, plugin, repair_jobs):
+    [node] = add_pool(cluster, 1)
+    add_cron_job(cluster, "patch")
+    started(cluster, draino)
+    good, bad = (
+        json.dumps(node_roll(steps=[PATCH], nodeNames=[node], **each)) for each in ({}, {"windows": ["x"]})
+    )
+    plane.kubectl("create", "-f-", input=bad)
+    await_state(cluster, "InvalidSpec")
+    assert "deleting it ends the pause" in plugin("pause", "noderoll/patching").stdout
+    plane.kubectl("replace", "-f-", input=good)
+    await_state(cluster, "Paused")
+    plugin("resume", "noderoll/patching")
+    await_state(cluster, "Done")
+
+    plane.kubectl("replace", "-f-", input=bad)
+    await_state(cluster, "InvalidSpec")
+    plugin("pause", "noderoll/patching")
+    wait_for(lambda: cluster.api.get(RUNS)["items"][0]["spec"].get("pause"))
+    delete_roll(cluster)
+    roll_pool(cluster, steps=[PATCH], revision="next")
+    await_state(cluster, "Paused")
+    assert steps_on(cluster, node) == ["patch"]

@@ -78,6 +78,8 @@ def test_a_pod_that_does_not_come_back_in_time_stops_the_roll_until_it_is_mended
     roll_pool(cluster, steps=[REBOOT], waitForSystemPods="2s")
     reboot_without(cluster, node, f"etcd-{node}")
     await_roll(cluster, "Failed", f"the static pod {cluster.namespace}/etcd-{node}")
+    cluster.api.patch(f"/api/v1/nodes/{node}", {"spec": {"unschedulable": False}})
+    wait_for(lambda: cordoned(cluster, node))
     annotate_pod(cluster, f"etcd-{node}", STARTS)
     await_running(cluster, f"etcd-{node}", 1)
     plugin("retry", node)
@@ -196,6 +198,7 @@ def test_no_member_goes_while_another_is_ready_without_its_etcd(cluster, draino,
     roll_pool(cluster, steps=[REBOOT], nodeNames=[first])
     await_roll(cluster, "Progressing", f"{second} has no ready etcd")
     assert not cordoned(cluster, first)
+    wait_for(lambda: "draino/quorum-size" in annotations(cluster, first))  # In case it is deleted.
     cluster.api.delete(f"/api/v1/namespaces/kube-system/pods/etcd-{second}", gracePeriodSeconds=0)
     add_etcd(second, {})
     await_finished_jobs(cluster, 1)

@@ -66,6 +66,14 @@ def _why_unsound(node: Node, others: list[Node], fleet: Fleet) -> Wait | None:
     return None
 
 
+def without_etcd(members: Sequence[Node], fleet: Fleet) -> list[Node]:
+    """As far as is known: their pods are watched only while a member waits to go."""
+    seen = [(each, fleet.state.control_plane_pods(each.name)) for each in members]
+    known = [(each, pods) for each, pods in seen if isinstance(pods, Mapping)]
+    with_etcd = [_roles(each) for each, pods in known if ETCD in pods]
+    return [each for each, pods in known if _roles(each) in with_etcd and not pods.get(ETCD)]
+
+
 def _roles(node: Node) -> set[str]:
     """`master` is the old name of `control-plane`."""
     return {each.replace("/master", "/control-plane") for each in QUORUM_LABELS if each in node.labels}

@@ -89,8 +89,10 @@ def uncordoned(case: Case, fleet: Fleet) -> Decision:
 
 def _is_in_mid_turn(case: Case) -> bool:
     """After a step only the check decides, as some programs uncordon their node at every boot."""
-    if not (case.turn and case.record) or case.turn.turn.cancelled or case.turn.is_stuck:
+    if not (case.turn and case.record) or case.turn.turn.cancelled:
         return False
+    if case.turn.is_stuck:  # Only its record knows which system pods a retry must wait for.
+        return case.turn.has_worked and case.record.owes_system_pods
     if case.record.running:
         return case.record.running.kind is not Kind.GATE
     is_unproved = case.check or case.unhealed or case.record.owes_system_pods
