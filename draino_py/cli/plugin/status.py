@@ -139,7 +139,7 @@ def _rolls_table(output: Output, rolls: list[Row]) -> list[str]:
             row["name"],
             row["stage"],
             row["until"],
-            row["done"] + row["gone"],
+            f"{row['done']}, and {row['gone']} deleted" if row["gone"] else row["done"],
             some(row["current"], 3),
             row["left"],
             row["problem"] or (row["waitsFor"] and row["waitsFor"]["detail"]),

@@ -34,10 +34,10 @@
 {{/* The operator's arguments, as a JSON list. */}}
 {{- define "draino.arguments" -}}
 {{- range include "draino.unknownValues" . | fromJsonArray }}
-  {{- if regexMatch `(?i)(^|\.)dry.?run$` . }}
+  {{- if include "draino.isNear" (list (splitList "." . | last) "dryrun") }}
     {{- fail (printf "%s would be ignored, and nodes really drained; write dryRun, at the top level or under rescheduler" .) }}
   {{- end }}
-  {{- if regexMatch `(?i)^extra.?arg(ument)?s?$` . }}
+  {{- if or (regexMatch `(?i)^extra.?arg(ument)?s?$` .) (include "draino.isNear" (list (splitList "." . | last) "extraargs")) }}
     {{- fail (printf "%s would be ignored, and with it your filters and limits; write extraArgs" .) }}
   {{- end }}
 {{- end }}

@@ -32,3 +32,13 @@ repeated here. Maps that go to Kubernetes whole are not looked into.
 {{- end }}
 {{- toJson $unknown }}
 {{- end }}
+
+{{/* For a key and a word in lower case: not empty if one slip of the fingers, at most, tells them apart. */}}
+{{- define "draino.isNear" -}}
+{{- $key := first . | lower }}
+{{- $word := last . }}
+{{- range $at := len $word | add -1 | int | until }}
+  {{- $after := substr (add $at 2 | int) (len $word) $word }}
+  {{- if regexMatch (printf "^%s.{1,3}%s$" (substr 0 $at $word) $after) $key }}near{{ end }}
+{{- end }}
+{{- end }}
