@@ -71,6 +71,7 @@ class Job:
     # Once it has ended, a pod in this phase should be there to show for it, if there is one.
     final_phase: str
     has_only_one_pod: bool
+    is_suspended: bool
 
 
 @dataclass(frozen=True, slots=True)
@@ -114,6 +115,7 @@ def _job_view(raw: schema.Job) -> Job:
         any(each.reason == "DeadlineExceeded" for each in status.conditions or ()),
         "Succeeded" if is_complete else "Failed" if keeps_failed_pods else "",
         (raw.spec.backoff_limit, raw.spec.completions) == (0, 1),
+        raw.spec.suspend,
     )
 
 
@@ -258,6 +260,10 @@ class Jobs:
             if not self._looked_for[key]:
                 return Work(None)
         has_its_pod, ending = self._has_its_pod.get(name, True), self._endings.get(name)
+        # Its pod is deleted, and resuming the Job would make a second.
+        is_preempted = (
+            job.is_suspended and job.has_only_one_pod and has_run and not (ending or job.final_phase)
+        )
         return (
             Work(
                 True,
@@ -267,7 +273,7 @@ class Jobs:
                 has_run=has_run,
                 has_pod=bool(own),
                 is_delivered=self._is_delivered.get(name, False),
-                is_interrupted=has_its_pod is False,
+                is_interrupted=has_its_pod is False or is_preempted,
                 is_cut_off=any(each.is_cut_off for each in own),
                 pod_succeeded=ending.succeeded if ending and not own else None,
                 own_failure=ending.own_failure if ending else "",

@@ -241,6 +241,7 @@ class JobSpec(Part, frozen=True):
     template: JobTemplate = JobTemplate()
     backoff_limit: int = 6
     completions: int | None = None
+    suspend: bool = False
 
 
 class JobStatus(Status, frozen=True):

@@ -206,6 +206,7 @@ def is_ended_by_a_cancel(turn: Turn, record: Record | None) -> bool:
 
 
 def result_of(turn: Turn, node: Node, result: Result, note: str, now: datetime) -> TurnResult:
+    checks = filter(None, (turn.read().verify, *turn.after_return))
     return TurnResult(
         result,
         turn.revision,
@@ -223,7 +224,7 @@ def result_of(turn: Turn, node: Node, result: Result, note: str, now: datetime) 
         group=turn.group,
         borrowed_from=turn.borrowed_from,
         digest=NO_PATCH if turn.is_unproved and result is Result.DONE else turn.digest,
-        checks=tuple(each.cron_job for each in turn.after_return) if turn.canary else None,
+        checks=tuple(each.cron_job for each in checks) if turn.canary else None,
         steps_done=turn.steps_done,
         rebooted=turn.rebooted,
         failed_at=turn.failed_at if turn.failure else None,

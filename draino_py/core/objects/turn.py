@@ -215,7 +215,7 @@ class TurnResult(Stored, frozen=True):
     borrowed_from: str = ""
     # The `digest` of the turn, and how much of it has worked.
     digest: str = ""
-    # For a canary: the CronJobs of its `afterReturn`. None if that was not recorded.
+    # For a canary: the CronJobs of its `verify` and `afterReturn`. None if that was not recorded.
     checks: tuple[str, ...] | None = None
     steps_done: Count = 0
     rebooted: bool = False

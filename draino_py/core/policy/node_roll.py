@@ -138,10 +138,9 @@ class RollStage:
     def has_canaries(self) -> bool:
         return bool(self.count or self.soak)
 
-    @property
-    def check(self) -> str:
-        """The CronJob of its `afterReturn`."""
-        return str(self.spec.get("afterReturn", {}).get("cronJob", ""))
+    def cron_job(self, check: str) -> str:
+        """That of its `verify` or its `afterReturn`. Empty if it has none."""
+        return str(self.spec.get(check, {}).get("cronJob", ""))
 
 
 @dataclass(frozen=True, slots=True)

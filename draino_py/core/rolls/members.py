@@ -27,7 +27,7 @@ class StageMembers:
     selected: set[str] = field(default_factory=set)
     own: set[str] = field(default_factory=set)
     done: set[str] = field(default_factory=set)
-    # By UID, the canaries that have had the roll's present steps and its `afterReturn`, and have not failed.
+    # By UID, the canaries that have had the roll's present steps and checks, and have not failed.
     canaries: set[str] = field(default_factory=set)
     # Those of them that it does not select.
     borrowed: set[str] = field(default_factory=set)
@@ -86,7 +86,8 @@ class Members:
     def specs_for(self, node: Node, stage: StageMembers) -> tuple[dict[str, Any], dict[str, Any] | None]:
         """A canary from another stage keeps that stage's Jobs, and gets this stage's `afterReturn` too."""
         own = stage if stage in (stages := self.stages_for(node)) else stages[-1]
-        has_another = stage.stage.has_canaries and stage.stage.check not in ("", own.stage.check)
+        wanted, given = (each.stage.cron_job("afterReturn") for each in (stage, own))
+        has_another = stage.stage.has_canaries and wanted not in ("", given)
         return dict(own.stage.spec), dict(stage.stage.spec) if has_another else None
 
     def remove(self, uid: str) -> None:
@@ -117,7 +118,9 @@ class Members:
         if row.result is not Result.DONE:
             return []
         stage = self.stage_named(turn.stage, is_canary=bool(turn.canary))
-        is_checked = turn.checks is None or stage.stage.check in ("", *turn.checks)
+        is_checked = turn.checks is None or all(
+            stage.stage.cron_job(each) in ("", *turn.checks) for each in ("verify", "afterReturn")
+        )
         has_had_it_all = is_checked and turn.digest in ("", self.digest)
         has_proved = row.soak and has_had_it_all and (row.soak.is_over or not row.deleted_at)
         is_borrowed = stage not in self.stages_for(node) if node and has_proved else turn.borrowed_from

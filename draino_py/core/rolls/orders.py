@@ -8,6 +8,7 @@ from draino_py.core.lifecycle.handlers.release import superseded
 from draino_py.core.lifecycle.handlers.repair import let_out
 from draino_py.core.lifecycle.ladder import has_rebooted
 from draino_py.core.lifecycle.writes import Action, Write
+from draino_py.core.objects.record import Phase
 from draino_py.core.objects.turn import RollRequest, Turn
 from draino_py.core.rolls.candidates import new_turn
 from draino_py.core.rolls.members import Members, StageMembers
@@ -90,9 +91,11 @@ def edited(case: Case, members: Members) -> Write | None:
     assert case.record
     assert case.progress
     old, attempt, (spec, canary_spec) = case.progress.turn, case.record.running, _specs_of(case, members)
-    if case.progress.spec.digest != members.roll.spec.digest:
-        spec = {key: each for key, each in spec.items() if key not in ("until", "steps")}
-        spec |= {key: old.spec[key] for key in ("until", "steps") if key in old.spec}
+    kept = ["until", "steps"] if case.progress.spec.digest != members.roll.spec.digest else []
+    if case.record.phase is Phase.SETTLING:  # It is too late for another, so its result must not name one.
+        kept.append("verify")
+    spec = {key: each for key, each in spec.items() if key not in kept}
+    spec |= {key: old.spec[key] for key in kept if key in old.spec}
     turn = old.replace(spec=spec, canary_spec=canary_spec if old.canary else None)
     if not (
         old.templates and (case.progress.is_over or case.progress.may_end or (attempt and attempt.created))

@@ -466,6 +466,14 @@ def test_a_check_that_is_added_in_the_soak_gets_a_canary():
     assert apply(world, stages=[CANARY | SMOKE]) == ["b:old", "b:smoke"]
 
 
+@pytest.mark.parametrize("spec", [{}, {"pauseAfterReturn": "10m"}])
+def test_a_verify_that_is_added_after_the_canarys_return_gets_a_canary(spec):
+    world = fleet("abc")
+    assert apply(world, stages=[CANARY], **spec) == ["a:old"]
+    ran = apply(world, stages=[CANARY], verify={"cronJob": "verify"}, **spec) + play(world, 700)
+    assert ran == ["b:old", "b:verify"]
+
+
 def test_a_canary_that_reboots_before_its_next_steps_pod_starts_has_failed():
     world = in_its_step(["old", "new"])
     finish(world, world.jobs.ever[0], succeeded=True, heals=False)

@@ -289,3 +289,15 @@ def test_the_pause_of_an_invalid_roll_outlasts_its_correction(plane, cluster, dr
     roll_pool(cluster, steps=[PATCH], revision="next")
     await_state(cluster, "Paused")
     assert steps_on(cluster, node) == ["patch"]
+
+
+def test_a_step_whose_job_is_suspended_gets_no_second_pod(cluster, draino, repair_jobs):
+    [node] = add_pool(cluster, 1)
+    add_cron_job(cluster, "patch", "never")
+    started(cluster, draino)
+    roll_pool(cluster, steps=[PATCH])
+    await_step_started(cluster, node, "patch")
+    [job] = jobs(cluster)
+    cluster.api.patch(f"{JOBS}/{job['metadata']['name']}", {"spec": {"suspend": True}}, "merge")
+    await_roll(cluster, "Failed", "it was deleted after it had started")
+    wait_for(lambda: not jobs(cluster))
