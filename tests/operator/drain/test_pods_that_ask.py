@@ -146,8 +146,14 @@ def test_a_roll_finishes_every_other_node_names_the_pod_and_overrides_it_once_to
 
     await_phase(cluster, held, "scheduled", timeout=90)
     assert await_roll(cluster, "Progressing", f"{cluster.namespace}/for-ever")["done"] >= 15
-    row = plugin.json("report", "patching")["nodes"][0]
-    assert (row["node"], f"{cluster.namespace}/for-ever" in row["note"]) == (held, True)
+
+    def row_of_its_turn():
+        """The status that named the pod may be from before the cordon."""
+        row = plugin.json("report", "patching")["nodes"][0]
+        return row if row["startedAt"] and f"{cluster.namespace}/for-ever" in (row["note"] or "") else None
+
+    row = wait_for(row_of_its_turn)
+    assert row["node"] == held
     assert (repaired_nodes(cluster), pod_names(cluster)) == (others, ["for-ever", "web"])
     began = (each["startedAt"] for each in plugin.json("report", "patching")["nodes"][1:])
     assert max(began) <= row["startedAt"]
