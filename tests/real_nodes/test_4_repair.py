@@ -135,6 +135,11 @@ def test_a_roll_stops_at_the_first_node_whose_static_pod_does_not_come_back(clus
         for folder in folders:
             (folder / "etcd.json").unlink(missing_ok=True)
     wait_for(lambda: not cluster.pods(app="etcd"), "the static pods to go", 60)
+    # The manual's way to put a node back without its system pods.
+    cluster.annotate("real-1", "draino/hold", "true")
+    cluster.plane.kubectl("uncordon", "real-1")
+    wait_for(lambda: "draino/record" not in cluster.node("real-1")["metadata"].get("annotations", {}))
+    cluster.annotate("real-1", "draino/hold", None)
 
 
 @pytest.mark.installed_by("chart")
