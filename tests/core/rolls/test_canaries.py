@@ -189,15 +189,19 @@ def test_a_new_node_that_is_not_ready_holds_a_roll_that_replaces_its_canary():
     assert not world.nodes["b"].unschedulable
 
 
-def test_a_successor_that_never_gets_ready_and_is_deleted_stops_the_roll():
-    world = fleet("ab")
-    apply(world, steps=None, until="Replaced", stages=[CANARY])
-    world.delete("a")
+def a_broken_node_comes_and_goes(world):
     world.create("bad")
     world.set_condition("bad", "Ready", "False")
     play(world)
     world.delete("bad")
     play(world)
+
+
+def test_a_successor_that_never_gets_ready_and_is_deleted_stops_the_roll():
+    world = fleet("ab")
+    apply(world, steps=None, until="Replaced", stages=[CANARY])
+    world.delete("a")
+    a_broken_node_comes_and_goes(world)
     assert state(world) == "NodeFailed"
 
 
@@ -251,11 +255,7 @@ def test_a_cancelled_canary_is_replaced_though_another_stages_soaked_as_long():
 def test_a_broken_new_node_that_is_deleted_before_the_canary_stops_the_roll():
     world = fleet("ab")
     apply(world, steps=None, until="Replaced", stages=[CANARY], stopAfterFailures=3)
-    world.create("bad")
-    world.set_condition("bad", "Ready", "False")
-    play(world)
-    world.delete("bad")
-    play(world)
+    a_broken_node_comes_and_goes(world)
     assert state(world) == "NodeFailed"
     assert "stopped at bad: it is a new node" in world.rolls.waits_for("roll")
     world.rolls.retry_roll("roll")

@@ -29,7 +29,8 @@ def needs_it(case: Case, fleet: Fleet) -> Wait | None:
     """Every member counts, also one that another instance looks after, or none."""
     if not case.node.is_quorum_member:
         return None
-    others = [each for each in fleet.quorum_members() if each.name != case.node.name]
+    members = fleet.quorum_members()
+    others = [each for each in members if each.name != case.node.name]
     if busy := [each.name for each in others if _is_being_worked_on(each, case, fleet)]:
         return Wait(
             QUORUM, f"control-plane and etcd nodes go one at a time, and {some(busy)} is not back yet"
@@ -40,7 +41,7 @@ def needs_it(case: Case, fleet: Fleet) -> Wait | None:
             f"it is a control-plane or etcd node, and the quorum needs it while {some(down)} is not ready"
         )
         return Wait(QUORUM, detail)
-    present, size = size_of(fleet.quorum_members()), noted_size(fleet.quorum_members())
+    present, size = size_of(members), noted_size(members)
     if not case.node.is_down and present < size:
         detail = f"there were {size} control-plane and etcd nodes, and there are {present} now"
         return Wait(MEMBER_MISSING, f"{detail}; add the missing one, or accept that with `{FORGET_SIZE}`")

@@ -57,9 +57,8 @@ def finish_turn(case: Case, fleet: Fleet, action: Action, why: str) -> Decision:
     assert case.progress
     turn, note = case.progress.turn, f"it waited for {some(case.delay.pods)}" if case.delay else ""
     if turn.is_unproved:
-        note = "its step's pod was not seen to start before the reboot" + ", so another canary goes" * bool(
-            turn.canary
-        )
+        note = "its step's pod was not seen to start before the reboot"
+        note += ", so another canary goes" if turn.canary else ""
     result = _result(case, fleet, Result.DONE, note)
     soak = (
         soak_record(case.node, fleet).replace(stamps=case.record.stamps)
