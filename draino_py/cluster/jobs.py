@@ -230,6 +230,11 @@ class Jobs:
             if pod.made and not pod.has_started and (own is None or own.is_being_deleted):
                 yield pod.made
 
+    def is_pending(self, name: str) -> bool:
+        """Whether it is known that no pod of the Job has started."""
+        job = self._jobs.items.get(name)
+        return self.is_known and not (self._has_run.get(name) or (job and job.pods_ended))
+
     def work(self, node: Node, name: str, attempt: RepairAttempt) -> Work:
         if not self.is_known:
             self._has_run.pop(name, None)

@@ -18,6 +18,7 @@ START_SECONDS = "sandbox.draino/start-seconds"
 STOP_SECONDS = "sandbox.draino/stop-seconds"
 RUN_SECONDS = "sandbox.draino/run-seconds"
 EXIT_CODE = "sandbox.draino/exit-code"
+SURVIVES_REBOOTS = "sandbox.draino/survives-reboots"
 KILLED, LOST = 137, 255
 _REBOOT = "reboot"
 _RETRY_SECONDS = 0.2
@@ -113,7 +114,8 @@ class Kubelet:
         earlier = self._chores.pop(metadata["uid"], None)
         self._hit_by_reboots.pop(metadata["uid"], None)
         is_running = pod["status"]["phase"] == "Running" and not (deleted or "deletionTimestamp" in metadata)
-        if is_running and (_is_a_system_pod(metadata) or pod["spec"]["restartPolicy"] == "Never"):
+        is_hit = is_running and SURVIVES_REBOOTS not in metadata.get("annotations", {})
+        if is_hit and (_is_a_system_pod(metadata) or pod["spec"]["restartPolicy"] == "Never"):
             self._hit_by_reboots[metadata["uid"]] = pod
             if earlier and earlier.kind == _REBOOT:
                 self._chores[metadata["uid"]] = _Chore(pod, _REBOOT, 0, 0)

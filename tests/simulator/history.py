@@ -150,7 +150,8 @@ class History:
         turn = self.turn(step.roll, step.revision, uid)
         if turn is None or not turn.has_run:
             return True
-        return "onlyIf" in turn.spec and bool(turn.finished_at) and turn.spec["steps"][0]["name"] == step.name
+        is_over = bool(turn.finished_at or turn.is_excused)
+        return "onlyIf" in turn.spec and is_over and turn.spec["steps"][0]["name"] == step.name
 
     def is_proven(self, step, uid):
         """Whether a node has soaked these steps. With `onlyIf`, it must have had them since this asked."""
@@ -215,6 +216,7 @@ class History:
             or (old and is_sick(old))
             or (is_rebooted and not is_expected)
             or (asks and is_standing)
+            or (node.is_quorum_member and node.versions.kernel.endswith("fails-checks"))  # It has no etcd.
         ):
             self.troubled_at[uid] = now
         if outage := self.outages.get(uid):

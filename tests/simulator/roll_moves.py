@@ -1,6 +1,7 @@
 """What people, tenants and the cloud do around a roll. See moves.py."""
 
 from tests.simulator import effects, pods, specs
+from tests.simulator.history import is_sick
 from tests.simulator.moves import move, pick
 from tests.simulator.settings import ASKS, NAMES
 
@@ -108,10 +109,12 @@ def someone_cancels(world, dice):
     name, (roll, _) = pick(world, dice), pick_roll(world, dice)
     if name not in world.nodes:
         return None
-    jobs = len(world.jobs.ever)
+    jobs, has_a_fault = len(world.jobs.ever), is_sick(world.nodes[name])
     if world.rolls.cancel(name, roll) and world.is_calm:
         world.run()
-        world.tell("cancel_had_its_effect", [job for job in world.jobs.ever[jobs:] if job.name == name])
+        made = [job for job in world.jobs.ever[jobs:] if job.name == name]
+        # A broken node goes to its policy, whose steps are then due.
+        world.tell("cancel_had_its_effect", [job for job in made if job.attempt.planned or not has_a_fault])
     return name, roll
 
 

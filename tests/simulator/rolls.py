@@ -217,7 +217,7 @@ class Rolls:
 
     def _give_up_on_lost_nodes(self, run):
         if annotations := commands.give_up_on_lost_nodes(run, BY):
-            for row in commands.lost_nodes(run):
+            for row in run.rows.values() if run.spec.failure else commands.lost_nodes(run):
                 self.world.tell("retry", run.spec.roll, row.uid)
             self.resources[run.spec.roll] = replace(self.resources[run.spec.roll], annotations=annotations)
             self._edits += 1

@@ -132,8 +132,10 @@ class SixRules:
         soaking = [each for each in canaries if each.uid != job.uid and not each.has_soaked(self.world.now)]
         # A control-plane node that was left cordoned soaks too, and then leaves its place to a worker.
         members = {each.uid for each in self.world.nodes.values() if each.is_quorum_member}
+        # One that broke after its soak and was deleted leaves its place too.
+        stayed = {each.uid for each in self.world.nodes.values()} - members
         counted = [
-            each for each in canaries if each in soaking or not ("onlyIf" in spec or each.uid in members)
+            each for each in canaries if each in soaking or ("onlyIf" not in spec and each.uid in stayed)
         ]
         self.require(
             not soaking or len(counted) < specs.canaries(spec),

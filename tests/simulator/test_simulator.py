@@ -43,6 +43,9 @@ FOUND_A_FAULT = {
     "a step is repeated after the roll and its run are deleted": (3287,),
     "a failed turn waits for a drain that never comes": (548, 1399, 1567),
     "a canary whose pod asks for time is cordoned and uncordoned for ever": (466, 480, 595, 1179, 1323),
+    "a first step that could not start comes before a later request": (301364, 302634),
+    "a copy of a member's record keeps the quorum's size noted": (300002,),
+    "a canary does not soak again after its run was deleted": (302704,),
 }
 MAKE_RARE_MOVES = (71, 1753, 1764, 2254)
 SEEDS = sorted({*range(20), *MAKE_RARE_MOVES, *chain(*FOUND_A_FAULT.values())})

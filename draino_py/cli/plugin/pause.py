@@ -13,8 +13,9 @@ from draino_py.cluster.client.errors import ApiError
 from draino_py.cluster.leases import annotate_lease
 from draino_py.cluster.pause import create_pause, delete_pause, pause_switch
 from draino_py.cluster.policies import set_policy_pause
-from draino_py.cluster.rolls import patch_roll, read_roll
+from draino_py.cluster.rolls import patch_roll, read_roll, write_roll_status
 from draino_py.core.lifecycle import lease_notes
+from draino_py.core.objects.node_roll import NodeRoll
 from draino_py.core.policy.settings import pause_name
 from draino_py.core.rolls.resources import roll_of
 from draino_py.core.text import plain, quoted, some
@@ -73,17 +74,35 @@ async def _switch_roll(session: Session, name: str, *, paused: bool) -> str:
         return f"The roll {name} is resumed.{still}"
     # The time tells this pause from any other.
     words = plain(f"since {format_exact_time(now())} {await _who_and_why(session)}", 300)
-    roll = await patch_roll(session.api, roll, {}, {PAUSE_ANNOTATION: words, RESUMED_ANNOTATION: None})
-    deadline = time.monotonic() + LEADER_PATIENCE_SECONDS
+    deadline, notes = (
+        time.monotonic() + LEADER_PATIENCE_SECONDS,
+        {PAUSE_ANNOTATION: words, RESUMED_ANNOTATION: None},
+    )
+    roll = await patch_roll(session.api, roll, {}, notes)
     while roll.status.pause != words:
+        if roll.annotations.get(RESUMED_ANNOTATION) == words:
+            raise Failure(f"someone resumed the roll {name} as soon as it was paused; try again")
+        if PAUSE_ANNOTATION not in roll.annotations:  # It was replaced meanwhile.
+            roll = await patch_roll(session.api, roll, {}, notes)
         if time.monotonic() > deadline:
             raise Failure(
-                f"roll {name} is paused, but no leader has confirmed it; try `kubectl draino doctor`"
+                f"roll {name} is paused, but no leader has confirmed it, and until one has, "
+                f"{await _what_ends_the_pause(session, roll, words)} the roll ends the pause; "
+                "try `kubectl draino doctor`"
             )
         await asyncio.sleep(POLL_SECONDS)
         roll = await read_roll(session.api, name)
     lasts = "" if roll.status.run else " It has had no run yet, so deleting it ends the pause."
     return f"The roll {name} is paused. The leader has seen it; a step that has started runs on.{lasts}"
+
+
+async def _what_ends_the_pause(session: Session, roll: NodeRoll, words: str) -> str:
+    """Puts it in the status, as the leader would have. A replacement keeps that."""
+    try:
+        await write_roll_status(session.api, roll, roll.status.replace(pause=words))
+    except ApiError:
+        return "replacing or deleting"
+    return "deleting"
 
 
 async def _who_and_why(session: Session) -> str:

@@ -48,6 +48,8 @@ class Work:
     is_refused: bool = False
     # No request to make it can still land, and none has.
     is_settled: bool = False
+    # An earlier leader may have made it so long ago that it has run and been collected.
+    may_have_expired: bool = False
 
     @property
     def is_lost(self) -> bool:

@@ -26,7 +26,7 @@ def _quorum_size(fleet: Fleet, cases: Mapping[str, Case]) -> Iterator[Write]:
     """Noted while a member is down or out, as it may then be deleted. A plain install notes nothing."""
     members = fleet.quorum_members()
     size, present = quorum.noted_size(members), quorum.size_of(members)
-    absent = [each for each in members if each.is_down or (each.record and each.unschedulable)]
+    absent = [each for each in members if each.is_down or (each.own_record and each.unschedulable)]
     absent += [each for each in quorum.without_etcd(members, fleet) if each not in absent]
     works = fleet.has_rolls or any(each.repair_steps or each.hands_over for each in fleet.config.policies)
     for member in absent:

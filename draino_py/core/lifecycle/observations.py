@@ -5,9 +5,10 @@ from datetime import datetime, timedelta
 
 import msgspec
 
-from draino_py.core.lifecycle.health import may_be_forgotten
+from draino_py.core.lifecycle.health import fires_at, may_be_forgotten
+from draino_py.core.lifecycle.turns import is_about_downtime
 from draino_py.core.objects.node import RESET_REASONS, VANISHED, Condition, Node
-from draino_py.core.objects.record import Record
+from draino_py.core.objects.record import Order, Phase, Record
 from draino_py.core.objects.stored import Stored, Time, read_stored
 from draino_py.core.policy.settings import Policy
 from draino_py.core.policy.triggers import Trigger
@@ -31,6 +32,8 @@ def observed(node: Node, old: Node | None, policy: Policy, now: datetime) -> Nod
         seen = (trigger for trigger in policy.triggers if old and old.condition(trigger.type))
         for trigger in (*faults, *seen):
             conditions.setdefault(trigger.type, Condition(trigger.type, VANISHED))
+    if old:
+        conditions |= _unrecorded_faults(node, old, conditions, policy, now)
     result, noted = [], {} if record else _noted_faults(node)
     for condition in conditions.values():
         earlier = old.condition(condition.type) if old else None
@@ -43,6 +46,24 @@ def observed(node: Node, old: Node | None, policy: Policy, now: datetime) -> Nod
             dated = _remembered(dated, earlier, node, policy)
         result.append(_matched(dated, earlier, policy, node.own_record) if policy.name else dated)
     return node if tuple(result) == node.conditions else replace(node, conditions=tuple(result))
+
+
+def _unrecorded_faults(
+    node: Node, old: Node, shown: dict[str, Condition], policy: Policy, now: datetime
+) -> dict[str, Condition]:
+    """A plan sees only the latest state, so a brief fault stays in view until it has failed the turn."""
+    record, turn = node.own_record, node.turn
+    if not (record and turn and record.order is Order.TURN) or turn.failure:
+        return {}
+    kept = {}
+    for rule in policy.triggers if record.phase is not Phase.PREPARING else ():
+        counts = turn.started or (record.running and rule.fault not in record.faults)
+        fault, new = old.condition(rule.type), shown.get(rule.type)
+        if not (counts and fault) or is_about_downtime(rule) or (new and new.status == fault.status):
+            continue
+        if (fired := fires_at(rule, old)) and fired <= min(new.transition or now if new else now, now):
+            kept[rule.type] = fault
+    return kept
 
 
 class _Fault(Stored, frozen=True):

@@ -19,6 +19,7 @@ from draino_py.core.values.durations import format_duration
 BEFORE_DRAIN, AFTER_RETURN = "before-drain", "after-return"
 # How long a node may stay down while no step with a timeout of its own is running.
 REBOOT_TIMEOUT = timedelta(minutes=30)
+DOWN_IN_ITS_CHECK = "it is a canary, and it went down during its check"
 STILL_ASKS = Reason("still-asks", "After its turn it still shows its roll's `onlyIf`", CANCEL, routine=True)
 
 
@@ -132,7 +133,7 @@ def updated(record: Record, node: Node, policy: Policy, now: datetime) -> Record
         turn = turn.replace(started=True).failed(_why_it_timed_out(progress, node, record), now)
     is_in_a_step = record.running and record.running is record.planned_step
     if turn.failure or record.order is not Order.TURN or (is_in_a_step and last and last.reboots):
-        turn = turn.replace(worked_in=None)
+        turn = turn.replace(worked_in=None, checked_as=None)
     elif (
         turn.canary
         and not is_in_a_step
@@ -146,19 +147,18 @@ def updated(record: Record, node: Node, policy: Policy, now: datetime) -> Record
 
 def _as_a_steady_canary(turn: Turn, node: Node, record: Record, now: datetime) -> Turn:
     """Fails a canary that reboots outside a step, or goes down from its check on."""
-    if node.is_down and record.running and record.running.kind is Kind.CHECK:
-        return turn.failed("it is a canary, and it went down during its check", now).replace(worked_in=None)
-    if (
-        record.phase is Phase.SETTLING
-        and turn.returned_as
-        and turn.returned_as.ready_at != node.uptime.ready_at
+    is_in_its_check = bool(record.running and record.running.kind is Kind.CHECK)
+    if turn.worked_in and node.boot_id not in ("", turn.worked_in):
+        why = "it is a canary, and it rebooted after a step"
+    elif (node.is_down and is_in_its_check) or (
+        turn.checked_as and turn.checked_as.ready_at != node.uptime.ready_at
     ):
-        return turn.failed("it stopped being ready after its return", now).replace(worked_in=None)
-    if not turn.worked_in:
-        return turn.replace(worked_in=node.boot_id)
-    if node.boot_id in ("", turn.worked_in):
-        return turn
-    return turn.failed("it is a canary, and it rebooted after a step", now).replace(worked_in=None)
+        is_back = record.phase is Phase.SETTLING
+        why = "it stopped being ready after its return" if is_back else DOWN_IN_ITS_CHECK
+    else:
+        checked_as = turn.checked_as or (node.uptime if is_in_its_check else None)
+        return turn.replace(worked_in=turn.worked_in or node.boot_id, checked_as=checked_as)
+    return turn.failed(why, now).replace(worked_in=None, checked_as=None)
 
 
 def _why_it_timed_out(progress: Progress, node: Node, record: Record) -> str:
@@ -190,10 +190,10 @@ def without_downtime_triggers(node: Node, record: Record | None, policy: Policy)
     # A cancel does not prove that nobody is working on the machine.
     if not (is_in_a_step or (progress.is_left_to_others and not record.turn.failure)):
         return policy
-    return replace(policy, triggers=tuple(each for each in policy.triggers if not _is_about_downtime(each)))
+    return replace(policy, triggers=tuple(each for each in policy.triggers if not is_about_downtime(each)))
 
 
-def _is_about_downtime(trigger: Trigger) -> bool:
+def is_about_downtime(trigger: Trigger) -> bool:
     is_its_taint = trigger.type.startswith(
         ("taint:node.kubernetes.io/unreach", "taint:node.kubernetes.io/not-r")
     )

@@ -1,13 +1,13 @@
 """The runs of one instance, kept in step with the nodes and with what is stored, for one leader's term."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Mapping
 from datetime import datetime
 
 from draino_py.core.lifecycle.case import Case, examine
 from draino_py.core.lifecycle.node_index import NodeIndex
 from draino_py.core.objects.node import Node
-from draino_py.core.objects.run import RunNode, RunSpec, unpack
+from draino_py.core.objects.run import RunNode, RunSpec, Soak, unpack
 from draino_py.core.objects.turn import Result
 from draino_py.core.policy.node_roll import Roll
 from draino_py.core.policy.settings import Config
@@ -269,14 +269,26 @@ class RollCache:
                 self._follow(run, node)
         for uid in sorted(run.awaited):
             self._find_a_successor(run, run.rows[uid])
-        resource = self.resources.objects.get(run.spec.roll)
-        if resource and (retried_at := parse_time(resource.annotations.get(RETRIED_ANNOTATION))):
-            by = resource.annotations.get(RETRIED_BY_ANNOTATION, "")
-            for row in [run.rows[uid] for uid in run.failed | run.awaited]:
-                if row.deleted_at and row.deleted_at <= retried_at:
-                    self.put(run, row.uid, results.given_up(row, by, self.now), None)
-            if run.spec.failed_at and run.spec.failed_at <= retried_at:
-                run.amend(failure="")
+        if resource := self.resources.objects.get(run.spec.roll):
+            self._follow_a_retry(run, resource.annotations)
+
+    def _follow_a_retry(self, run: Run, notes: Mapping[str, str]) -> None:
+        """It names the latest loss that the person knew of, so none that comes later is excused."""
+        lost = [row for uid in run.failed | run.awaited if (row := run.rows[uid]).deleted_at]
+        retried_at = parse_time(notes.get(RETRIED_ANNOTATION))
+        if not retried_at or retried_at not in (run.spec.failed_at, *(row.deleted_at for row in lost)):
+            return
+        for row in (each for each in lost if each.deleted_at and each.deleted_at <= retried_at):
+            self.put(
+                run, row.uid, results.given_up(row, notes.get(RETRIED_BY_ANNOTATION, ""), self.now), None
+            )
+        if run.spec.failure and run.spec.failed_at and run.spec.failed_at <= retried_at:
+            run.amend(failure="")
+            # The deleted run alone knew how the soak went.
+            for row in [] if _is_past_its_canaries(run) else [*run.rows.values()]:
+                if row.soak:
+                    node = self.node(row.name, row.uid)
+                    self.put(run, row.uid, row.replace(soak=node and Soak(self.now, node.uptime)), node)
 
     def _find_a_successor(self, run: Run, lost: RunNode) -> None:
         if not (run.members and lost.turn) or lost.workloads:

@@ -11,6 +11,7 @@ from functools import partial
 from draino_py.cluster.client.api import REQUEST_SECONDS, SLACK_SECONDS, Api
 from draino_py.cluster.client.backoff import Backoff
 from draino_py.cluster.client.errors import ApiError, Conflict, Forbidden, NotFound, Unavailable
+from draino_py.cluster.job_templates import JOBS_STAY
 from draino_py.cluster.jobs import Jobs, Made
 from draino_py.cluster.nodes import reread_node
 from draino_py.cluster.repairs import Remediations
@@ -38,7 +39,10 @@ class Works:
         self._errors: dict[str, ApiError] = {}
         # The attempts for which no request to make their Job can still land.
         self._settled: set[str] = set()
-        self._plan = Plan()
+        self._plan, self._leads_since = Plan(), now()
+
+    def begin_term(self) -> None:
+        self._leads_since = now()
 
     def _source(self, maker: tuple[str, str, str]) -> Source:
         if maker not in self._sources:
@@ -63,10 +67,17 @@ class Works:
             for source in self._sources.values()
             for made in source.made()
             if made.mark not in marks and made.instance in (None, instance_mark(owner))
-            # A record that we cannot read, or another instance's, may list it.
-            if not (node := self._cache.index.nodes.get(made.node))
-            or not (isinstance(node.record, UnreadableRecord) or node.owner not in (None, owner))
+            if not self._may_be_listed(made, source)
         ]
+
+    def _may_be_listed(self, made: Made, source: Source) -> bool:
+        """By another instance's record, or one that we cannot read. Nothing may start for the latter."""
+        if not (node := self._cache.index.nodes.get(made.node)):
+            return False
+        if node.owner not in (None, self._cache.config.owner):
+            return True
+        is_pending = isinstance(source, Jobs) and source.is_pending(made.mark)
+        return isinstance(node.record, UnreadableRecord) and not is_pending
 
     def state(self) -> tuple[dict[tuple[str, datetime], Work], dict[str, str]]:
         """The `works` and the `strays` of the cluster's state."""
@@ -77,7 +88,12 @@ class Works:
                 error = self._errors.get(mark)
                 is_refused = error is not None and not isinstance(error, Unavailable)
                 work = replace(
-                    work, obstacle=str(error or ""), is_refused=is_refused, is_settled=mark in self._settled
+                    work,
+                    obstacle=str(error or ""),
+                    is_refused=is_refused,
+                    is_settled=mark in self._settled,
+                    may_have_expired=isinstance(source, Jobs)
+                    and attempt.deadline + JOBS_STAY < self._leads_since,
                 )
             elif attempt.withdrawal and work.exists:
                 work = replace(work, message=str(self._errors.get(mark, "")))

@@ -56,6 +56,7 @@ class Reconciler:
 
     async def lead(self) -> None:
         self.node_watch.list_again()
+        self.works.begin_term()
         try:
             async with asyncio.TaskGroup() as tasks:
                 task_set = TaskSet(tasks)

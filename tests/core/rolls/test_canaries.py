@@ -5,6 +5,7 @@ from datetime import timedelta
 
 import pytest
 
+from draino_py.core.objects.node import Request
 from draino_py.core.policy.repair import RepairStep
 from tests.core.builders import BROKEN
 from tests.core.rolls.patching import CANARY, PAST_THE_SOAK, apply, fleet, play, state, steps
@@ -491,3 +492,63 @@ def test_only_if_cannot_be_added_while_a_canary_soaks():
     apply(world, stages=[CANARY])
     assert apply(world, stages=[CANARY], onlyIf=[{"condition": ASKS}]) + play(world, PAST_THE_SOAK) == []
     assert state(world) == "Superseded"
+
+
+def unplanned(world, type_, *statuses):
+    """The leader takes in all of these changes before it plans again."""
+    for status in statuses:
+        world.now += timedelta(milliseconds=100)
+        world.set_condition("a", type_, status)
+        world.leader.cache.observe(world.nodes["a"], world.now)
+
+
+@pytest.mark.parametrize(
+    ("is_in_its_check", "blip", "why"),
+    [
+        (False, (BROKEN, "True", "False"), f"it has had {BROKEN}=True"),
+        (True, (BROKEN, "True", "False"), f"it has had {BROKEN}=True"),
+        (True, ("Ready", "False", "True"), "it went down during its check"),
+    ],
+)
+def test_a_canary_fails_for_trouble_that_is_over_by_the_next_plan(is_in_its_check, blip, why):
+    world = in_its_step(["old"], verify={"cronJob": "verify"})
+    if is_in_its_check:
+        finish(world, world.jobs.ever[0], succeeded=True, heals=False)
+        world.reconcile()
+        world.settle(timedelta(seconds=1))
+    unplanned(world, *blip)
+    assert "b:old" not in play(world) + play(world, PAST_THE_SOAK)
+    assert why in world.rolls.waits_for("roll")
+    world.rolls.retry("a")
+    assert "b:old" in play(world) + play(world, PAST_THE_SOAK)
+
+
+def test_a_canary_soaks_again_when_its_run_was_deleted_before_any_other_node_had_the_steps():
+    world = fleet("abc")
+    assert apply(world, stages=[CANARY]) == ["a:old"]
+    world.rolls.delete_run("roll")
+    assert play(world) + play(world, PAST_THE_SOAK) == []
+    world.rolls.retry_roll("roll")
+    assert play(world) == []
+    assert play(world, PAST_THE_SOAK) == ["b:old", "c:old"]
+
+
+def test_a_retry_that_is_dated_ahead_excuses_no_canary():
+    world = in_its_step(["old"])
+    ahead = {"draino/retried-at": "2099-01-01T00:00:00Z"}
+    world.rolls.resources["roll"] = replace(world.rolls.resources["roll"], annotations=ahead)
+    world.rolls.apply("roll", world.last_specs["roll"])
+    world.delete("a")
+    world.settle(timedelta(seconds=1))
+    assert state(world) == "NodeFailed"
+
+
+def test_a_request_comes_before_a_first_step_that_could_not_start():
+    world = fleet("ab")
+    world.jobs.refusal = "over a quota"
+    apply(world, nodeNames=["a"])
+    world.edit("a", request=Request(world.now, "by someone"))
+    world.run()
+    world.jobs.refusal = ""
+    assert play(world, 60) == []
+    assert world.waits_for(world.nodes["a"]) == "request"

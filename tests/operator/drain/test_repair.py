@@ -2,6 +2,7 @@
 
 import pytest
 
+from draino_py.sandbox import builders
 from draino_py.sandbox.waiting import wait_for
 from tests.cli.plugin.running import started
 from tests.story import (
@@ -223,8 +224,10 @@ def test_an_uncordon_by_hand_deletes_the_running_job(cluster, draino, repairs, n
 
 
 def test_a_reboot_job_that_still_runs_is_deleted_once_the_node_has_rebooted(cluster, draino, repairs, node):
-    add_cron_job(cluster, "reboot", "never")
-    repairs("metal", **steps(REBOOT))
+    # A Job whose pod has ended stays, for its log.
+    survives = {"sandbox.draino/survives-reboots": "true"}
+    cluster.create(builders.cron_job("lingering", "draino-repair", annotations=survives))
+    repairs("metal", **steps(REBOOT | {"cronJob": "lingering"}))
     draino("--policies", BROKEN)
     await_step_started(cluster, node, "reboot")
     heal(cluster, node)

@@ -301,3 +301,48 @@ def test_a_step_whose_job_is_suspended_gets_no_second_pod(cluster, draino, repai
     cluster.api.patch(f"{JOBS}/{job['metadata']['name']}", {"spec": {"suspend": True}}, "merge")
     await_roll(cluster, "Failed", "it was deleted after it had started")
     wait_for(lambda: not jobs(cluster))
+
+
+def test_a_pending_step_is_withdrawn_from_a_node_whose_record_is_damaged(cluster, draino, repair_jobs):
+    [node] = add_pool(cluster, 1)
+    never_starts = {"sandbox.draino/start-seconds": "never"}
+    cluster.create(builders.cron_job("patch", "draino-repair", annotations=never_starts))
+    started(cluster, draino)
+    roll_pool(cluster, steps=[PATCH])
+    wait_for(lambda: cluster.api.get(REPAIR_PODS)["items"])
+    cluster.annotate(node, "draino/record", "x")
+    wait_for(lambda: not jobs(cluster))
+
+
+@pytest.mark.long
+def test_a_pause_that_no_leader_has_seen_outlasts_a_replacement(plane, cluster, draino, plugin, repair_jobs):
+    [node] = add_pool(cluster, 1)
+    add_cron_job(cluster, "patch")
+    roll = json.dumps(node_roll(steps=[PATCH], nodeNames=[node]))
+    plane.kubectl("create", "-f-", input=roll)
+    assert "no leader has confirmed it" in plugin.error("pause", "noderoll/patching")
+    plane.kubectl("replace", "-f-", input=roll)
+    started(cluster, draino)
+    await_state(cluster, "Paused")
+    let_roll_act(cluster)
+    assert not cordoned(cluster, node)
+
+
+def test_a_step_whose_job_may_have_expired_unseen_is_not_run_again(cluster, draino, repair_jobs):
+    [node] = add_pool(cluster, 1)
+    add_cron_job(cluster, "patch", "never")
+    process = started(cluster, draino)
+    roll_pool(cluster, steps=[PATCH])
+    await_step_started(cluster, node, "patch")
+    process.stop()
+    stored = json.loads(cluster.api.get(f"/api/v1/nodes/{node}")["metadata"]["annotations"]["draino/record"])
+    long_ago = f"{ago(days=2):%Y-%m-%dT%H:%M}"
+    stored["attempts"][-1] |= {
+        "created": False,
+        "startedAt": f"{long_ago}:00Z",
+        "deadline": f"{long_ago}:59Z",
+    }
+    cluster.annotate(node, "draino/record", json.dumps(stored))
+    started(cluster, draino)
+    await_roll(cluster, "Failed", "it was deleted after it had started")
+    wait_for(lambda: not jobs(cluster))

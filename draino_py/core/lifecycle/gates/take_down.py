@@ -80,6 +80,7 @@ RULES: tuple[Rule, ...] = (
     *stops.STOPS,
     turns.roll_says_no,
     turns.may_be_broken,
+    turns.asked_for_first,
     stops.not_triggered_yet,
     stops.too_many_unhealthy,
     stops.opted_out,

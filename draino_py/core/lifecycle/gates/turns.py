@@ -80,6 +80,13 @@ def may_be_broken(case: Case, fleet: Fleet) -> Wait | None:
     return next((each.wait for each in case.causes if each.order is Order.FAULT), None)
 
 
+def asked_for_first(case: Case, fleet: Fleet) -> Wait | None:
+    """A first step that is on the record gives way to a request, until its pod has started."""
+    if not case.turn or case.turn.turn.started:
+        return None
+    return next((each.wait for each in case.causes if each.order is Order.REQUEST), None)
+
+
 def turn_cannot_work(case: Case, fleet: Fleet) -> Wait | None:
     if not case.turn:
         return None

@@ -38,7 +38,7 @@ def release(case: Case, fleet: Fleet, action: Action, why: str) -> Decision:
     if turn.after_return or spec.pause_after_return or (turn.workloads and spec.wait_for_workloads):
         back = record.replace(phase=Phase.SETTLING, order=Order.TURN, cordoned_by=None, handed_over_at=None)
         turn = turn.replace(returned_at=fleet.now, settled_at=None, retried=fleet.permit(turn).retried)
-        turn = turn.replace(returned_as=case.node.uptime if turn.canary else None)
+        turn = turn.replace(checked_as=case.node.uptime if turn.canary else None)
         return writes(case, action, back.replace(turn=turn), why)
     return finish_turn(case, fleet, action, f"{why}, and its turn is done")
 

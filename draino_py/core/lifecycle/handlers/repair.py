@@ -236,7 +236,11 @@ def _create(case: Case, fleet: Fleet, record: Record, attempt: RepairAttempt, wo
     """The gate is asked again until the Job is there, and the timeout counts only from then."""
     is_rebooted = attempt.reboots and ladder.has_rebooted(case.node, attempt)
     # Unless we saw it refused, the reboot may be the doing of its Job, though that is gone.
-    if work.exists or (is_rebooted and not work.is_refused):
+    if (
+        work.exists
+        or (is_rebooted and not work.is_refused)
+        or (work.may_have_expired and work.exists is False)
+    ):
         deadline = max(attempt.deadline, min(work.created_at, fleet.now) + attempt.timeout)
         return writes(
             case, Action.AMEND, record.with_attempt(attempt.replace(created=True, deadline=deadline))
