@@ -216,6 +216,8 @@ class History:
             or (old and is_sick(old))
             or (is_rebooted and not is_expected)
             or (asks and is_standing)
+            # A person has taken it back in mid-step.
+            or (node.hold and not node.unschedulable and node.own_record and node.record.running)
             or (node.is_quorum_member and node.versions.kernel.endswith("fails-checks"))  # It has no etcd.
         ):
             self.troubled_at[uid] = now

@@ -46,6 +46,8 @@ FOUND_A_FAULT = {
     "a first step that could not start comes before a later request": (301364, 302634),
     "a copy of a member's record keeps the quorum's size noted": (300002,),
     "a canary does not soak again after its run was deleted": (302704,),
+    "a reboot fails its step while the watch on Jobs is silent": (272,),
+    "the table lacks moves of a node that owes its check": (468, 652),
 }
 MAKE_RARE_MOVES = (71, 1753, 1764, 2254)
 SEEDS = sorted({*range(20), *MAKE_RARE_MOVES, *chain(*FOUND_A_FAULT.values())})

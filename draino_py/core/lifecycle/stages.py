@@ -83,7 +83,7 @@ MOVES = (
     Move((_S.HELD, _S.HEALTHY, _S.UNCORDONED, *BACK), QUEUED, Action.CORDON, "cordon", is_usual=True),
     Move(
         (_S.HELD, _S.HEALTHY, _S.PREPARING, *BACK),
-        QUEUED,
+        (*QUEUED, _S.RECOVERING),
         Action.SCHEDULE,
         "queue a node that someone else cordoned",
     ),
@@ -136,7 +136,7 @@ MOVES = (
     Move((_S.UNCORDONED,), OUT, None, "someone cordons it again"),
     Move(
         (_S.UNCORDONED,),
-        (*AT_WORK, *AT_REST),
+        OUT,
         Action.CORDON,
         "undo an uncordon that came before the check",
     ),

@@ -235,6 +235,9 @@ def _why_paused(case: Case, fleet: Fleet) -> Wait | None:
 def _create(case: Case, fleet: Fleet, record: Record, attempt: RepairAttempt, work: Work) -> Decision:
     """The gate is asked again until the Job is there, and the timeout counts only from then."""
     is_rebooted = attempt.reboots and ladder.has_rebooted(case.node, attempt)
+    if is_rebooted and attempt.planned and not (work.exists or work.is_refused or work.is_settled):
+        # The watch may be silent, and a roll's step whose Job seems gone would fail.
+        return Decision(wait=Wait(CHECKING, f"{attempt.title} is being looked up"))
     # Unless we saw it refused, the reboot may be the doing of its Job, though that is gone.
     if (
         work.exists
