@@ -1,11 +1,13 @@
 """DrainPolicy resources."""
 
+from collections.abc import Mapping
+
 from draino_py.cluster import schema
 from draino_py.cluster.client.api import Api, resource_path
 from draino_py.cluster.client.informer import Informer
 from draino_py.cluster.client.responses import Json
 from draino_py.core.policy.drain_policy import API_VERSION, DrainPolicy
-from draino_py.core.values.keys import PAUSE_ANNOTATION
+from draino_py.core.policy.pauses import pause_in
 from draino_py.core.values.times import LATEST
 
 
@@ -15,7 +17,10 @@ def _path(name: str = "") -> str:
 
 def _view(raw: schema.Loose) -> DrainPolicy:
     metadata = raw.metadata
-    created, pause = metadata.creation_timestamp or LATEST, metadata.annotations.get(PAUSE_ANNOTATION)
+    created, pause = (
+        metadata.creation_timestamp or LATEST,
+        pause_in(metadata.annotations, raw.status.get("pause")),
+    )
     return DrainPolicy(metadata.name, raw.spec, metadata.uid, metadata.generation, created, pause, raw.status)
 
 
@@ -27,5 +32,5 @@ async def write_policy_status(api: Api, policy: DrainPolicy, status: Json) -> No
     await api.patch(f"{_path(policy.name)}/status", {"metadata": {"uid": policy.uid}, "status": status})
 
 
-async def set_policy_pause(api: Api, name: str, words: str | None) -> None:
-    await api.patch(_path(name), {"metadata": {"annotations": {PAUSE_ANNOTATION: words}}})
+async def annotate_policy(api: Api, name: str, annotations: Mapping[str, str | None]) -> None:
+    await api.patch(_path(name), {"metadata": {"annotations": annotations}})

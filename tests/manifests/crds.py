@@ -255,6 +255,9 @@ def policy_status():
             "selected": described("The nodes whose policy this is.", INTEGER),
             "unhealthy": described("Those that have a fault.", INTEGER),
             "outOfService": described("Those that are taken out.", INTEGER),
+            "pause": described(
+                "The words of that pause, so that it outlasts a replacement.", {"type": "string"}
+            ),
             "paused": described(
                 "Whether the operator obeys the annotation draino/pause.", {"type": "boolean"}
             ),

@@ -12,15 +12,15 @@ from draino_py.cluster.access import who_am_i
 from draino_py.cluster.client.errors import ApiError
 from draino_py.cluster.leases import annotate_lease
 from draino_py.cluster.pause import create_pause, delete_pause, pause_switch
-from draino_py.cluster.policies import set_policy_pause
+from draino_py.cluster.policies import annotate_policy
 from draino_py.cluster.rolls import patch_roll, read_roll, write_roll_status
 from draino_py.core.lifecycle import lease_notes
 from draino_py.core.objects.node_roll import NodeRoll
+from draino_py.core.policy.pauses import pause_words, pausing, resuming
 from draino_py.core.policy.settings import pause_name
-from draino_py.core.rolls.resources import roll_of
-from draino_py.core.text import plain, quoted, some
+from draino_py.core.rolls.resources import pause_of, roll_of
+from draino_py.core.text import quoted, some
 from draino_py.core.values.keys import PAUSE_ANNOTATION, RESUMED_ANNOTATION
-from draino_py.core.values.times import format_exact_time
 from draino_py.operator.runtime.wakeup import now
 
 LEADER_PATIENCE_SECONDS = 30
@@ -68,16 +68,11 @@ async def _switch_roll(session: Session, name: str, *, paused: bool) -> str:
     """An annotation, which a GitOps tool does not own and so leaves alone."""
     roll = await session.roll(name)
     if not paused:
-        ended = plain(roll.annotations.get(PAUSE_ANNOTATION, roll.status.pause), 300)
-        roll = await patch_roll(session.api, roll, {}, {PAUSE_ANNOTATION: None, RESUMED_ANNOTATION: ended})
+        roll = await patch_roll(session.api, roll, {}, resuming(pause_of(roll)))
         still = " It still has `paused: true` in its spec." if roll_of(roll).paused else ""
         return f"The roll {name} is resumed.{still}"
-    # The time tells this pause from any other.
-    words = plain(f"since {format_exact_time(now())} {await _who_and_why(session)}", 300)
-    deadline, notes = (
-        time.monotonic() + LEADER_PATIENCE_SECONDS,
-        {PAUSE_ANNOTATION: words, RESUMED_ANNOTATION: None},
-    )
+    words = pause_words(await _who_and_why(session), now())
+    deadline, notes = time.monotonic() + LEADER_PATIENCE_SECONDS, pausing(words)
     roll = await patch_roll(session.api, roll, {}, notes)
     while roll.status.pause != words:
         if roll.annotations.get(RESUMED_ANNOTATION) == words:
@@ -111,9 +106,12 @@ async def _who_and_why(session: Session) -> str:
 
 
 async def _switch_policy(session: Session, name: str, *, paused: bool) -> str:
-    if name not in (names := sorted(each.name for each in await session.policies())):
-        raise Failure(f"there is no DrainPolicy {quoted(name)}; the cluster has {some(names) or 'none'}")
-    await set_policy_pause(session.api, name, await _who_and_why(session) if paused else None)
+    if name not in (pauses := {each.name: each.pause for each in await session.policies()}):
+        raise Failure(
+            f"there is no DrainPolicy {quoted(name)}; the cluster has {some(sorted(pauses)) or 'none'}"
+        )
+    notes = pausing(pause_words(await _who_and_why(session), now())) if paused else resuming(pauses[name])
+    await annotate_policy(session.api, name, notes)
     done, deadline = (
         f"policy {name} is {'paused' if paused else 'resumed'}",
         time.monotonic() + LEADER_PATIENCE_SECONDS,

@@ -97,7 +97,8 @@ class Planner:
         node, record, fleet = case.node, case.record, self.fleet
         write = decision.write
         if write and write.action not in ASIDES and (refusal := fleet.refusal(node, write.action)):
-            decision, write = Decision(wait=refusal, tasks=decision.tasks & Task.AWAIT_EMPTY), None
+            kept = decision.tasks & (Task.AWAIT_EMPTY | Task.WITHDRAW)
+            decision, write = Decision(wait=refusal, tasks=kept), None
         elif write and not decision.wait:
             decision = replace(decision, wait=fleet.refusal(node, write.action))
         elif write is None and record:

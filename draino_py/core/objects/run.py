@@ -52,6 +52,8 @@ class RunNode(Stored, frozen=True):
     # Its latest turn. With `begun`, that turn is under way and may already be changing the machine.
     turn: TurnResult | None = None
     begun: bool = False
+    # With `begun`: a step's Job has been made.
+    is_changed: bool = False
     # The end of the last turn whose result was copied from the node.
     copied: Time | None = None
     # It has failed, and no person has answered that yet.

@@ -5,18 +5,21 @@ from collections.abc import Hashable, Iterable, Mapping
 from datetime import datetime
 
 from draino_py.core.lifecycle.case import Case, examine
+from draino_py.core.lifecycle.health import describe_faults
 from draino_py.core.lifecycle.node_index import NodeIndex
+from draino_py.core.lifecycle.turns import is_about_downtime
 from draino_py.core.objects.node import Node
 from draino_py.core.objects.run import RunNode, RunSpec, Soak, unpack
 from draino_py.core.objects.turn import Result
 from draino_py.core.policy.node_roll import Roll
+from draino_py.core.policy.pauses import pause_in
 from draino_py.core.policy.settings import Config
 from draino_py.core.rolls import admission, results
 from draino_py.core.rolls.members import Members
 from draino_py.core.rolls.resources import Resources
 from draino_py.core.rolls.run import Run
-from draino_py.core.values.keys import RESUMED_ANNOTATION, RETRIED_ANNOTATION, RETRIED_BY_ANNOTATION
-from draino_py.core.values.times import format_exact_time, parse_time
+from draino_py.core.values.keys import RETRIED_ANNOTATION, RETRIED_BY_ANNOTATION
+from draino_py.core.values.times import EARLIEST, format_exact_time, parse_time
 
 # Beyond this many, a node that joined and was deleted is not listed, as an autoscaler keeps making them.
 MOST_JOINED = 1000
@@ -124,6 +127,8 @@ class RollCache:
         for each in filter(None, (earlier, run)):
             self._attach(each)
         self.follow_all(run)
+        if not spec.completed_at:
+            self._soak_again(run)
         self._follow_the_rest(run)
         return run
 
@@ -135,8 +140,8 @@ class RollCache:
         )
         is_latest = run is self.latest(spec.roll)
         if roll and is_latest:
-            is_resumed = spec.pause == self.resources.objects[roll.name].annotations.get(RESUMED_ANNOTATION)
-            run.amend(pause=roll.pause if roll.pause is not None or is_resumed else spec.pause)
+            kept = pause_in(self.resources.objects[roll.name].annotations, spec.pause)
+            run.amend(pause=kept if roll.pause is None else roll.pause)
         if not (roll and is_present and is_latest):
             run.members = None
             return False
@@ -205,8 +210,8 @@ class RollCache:
             row = results.with_result(row, result, run.members)
         if row and turn and (case := self._case(node)).progress:
             row = results.with_turn(row, case, now)
-        elif row and row.begun and not turn:  # A fault or a request has taken over before the first step.
-            row = row.replace(begun=False, needs_successor=False)
+        elif row and row.begun and not turn:
+            row = results.without_its_turn(row, node, now)
         for request in requests:
             assert row
             row = results.with_request(row, request, node, now)
@@ -218,6 +223,8 @@ class RollCache:
             row = results.with_soak(row, self._case(node), run.members, now)
         if row and roll and not turn and (is_open or row.result is Result.WAITING):
             row = admission.reviewed(row, roll, node, run.spec, self.config.node_filter.matches(node.labels))
+        if row and row.result is Result.JOINED and is_open and self.index.is_of_interest(node):
+            row = _with_its_faults(row, self._case(node), run, now)
         if row and roll and row.result is Result.JOINED and node.leaving and not roll.spec.until.returns:
             row = row if _is_broken(self._case(node)) else row.replace(was_scaled_down=True)
         if row and roll and row.result is Result.DONE and not row.asked_at:
@@ -234,7 +241,8 @@ class RollCache:
         row = run.rows.get(uid)
         if row and row.result is Result.JOINED and not run.spec.completed_at:
             if last_seen and _is_broken(last_seen) and _may_be_a_canary(row, last_seen.node, run):
-                row = results.as_a_failed_canary(row, run.spec, self.now)
+                row = results.as_a_failed_canary(row, run.spec, "was deleted while it was broken", self.now)
+                row = row.replace(deleted_at=self.now)
             elif len(run.joined) > MOST_JOINED:
                 row = None
         elif row and run.spec.standing and row.result is Result.WAITING and not (row.turn or row.log):
@@ -284,11 +292,16 @@ class RollCache:
             )
         if run.spec.failure and run.spec.failed_at and run.spec.failed_at <= retried_at:
             run.amend(failure="")
-            # The deleted run alone knew how the soak went.
-            for row in [] if _is_past_its_canaries(run) else [*run.rows.values()]:
-                if row.soak:
-                    node = self.node(row.name, row.uid)
-                    self.put(run, row.uid, row.replace(soak=node and Soak(self.now, node.uptime)), node)
+            self._soak_again(run)
+
+    def _soak_again(self, run: Run) -> None:
+        """For a run that was rebuilt from its nodes. Only the deleted one knew how each soak went."""
+        turns = (row.turn for row in run.rows.values() if row.turn and not row.is_canary)
+        trusted_until = max(filter(None, (each.started_at for each in turns)), default=EARLIEST)
+        for row in [each for each in run.rows.values() if each.soak and each.soak.uptime]:
+            if row.turn and (row.turn.ended_at or self.now) > trusted_until:
+                node = self.node(row.name, row.uid)
+                self.put(run, row.uid, row.replace(soak=node and Soak(self.now, node.uptime)), node)
 
     def _find_a_successor(self, run: Run, lost: RunNode) -> None:
         if not (run.members and lost.turn) or lost.workloads:
@@ -320,6 +333,18 @@ def _has_joined_since(row: RunNode, node: Node, moment: datetime) -> bool:
 
 def _is_broken(case: Case) -> bool:
     return case.node.is_down or bool(case.diagnosis.faults)
+
+
+def _with_its_faults(row: RunNode, case: Case, run: Run, now: datetime) -> RunNode:
+    """Any new node may have the patch. It is only natural for one to be down at first."""
+    faults = tuple(each for each in case.diagnosis.faults if not is_about_downtime(each))
+    if (
+        faults
+        and now >= case.node.created + case.policy.min_node_age
+        and _may_be_a_canary(row, case.node, run)
+    ):
+        return results.as_a_failed_canary(row, run.spec, f"had {describe_faults(case.node, faults)}", now)
+    return row
 
 
 def _may_be_a_canary(row: RunNode, node: Node, run: Run) -> bool:

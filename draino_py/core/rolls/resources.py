@@ -6,12 +6,11 @@ from dataclasses import dataclass, field, replace
 from draino_py.core.objects.node_roll import Begun, NodeRoll
 from draino_py.core.objects.run import JobSelector, NodeRollRun
 from draino_py.core.policy.node_roll import MOST_ROLLS, Roll, read_roll
+from draino_py.core.policy.pauses import pause_in
 from draino_py.core.text import plain
 from draino_py.core.values.keys import (
     INSTANCE_LABEL,
-    PAUSE_ANNOTATION,
     REQUESTED_BY_ANNOTATION,
-    RESUMED_ANNOTATION,
     instance_mark,
 )
 
@@ -57,10 +56,7 @@ def roll_of(resource: NodeRoll) -> Roll:
 
 
 def pause_of(resource: NodeRoll) -> str | None:
-    """The words of `kubectl draino pause`. Replacing the roll drops its annotations, and keeps its status."""
-    notes, kept = resource.annotations, resource.status.pause
-    pause = notes.get(PAUSE_ANNOTATION, kept if kept and kept != notes.get(RESUMED_ANNOTATION) else None)
-    return None if pause is None else plain(pause, 300)
+    return pause_in(resource.annotations, resource.status.pause)
 
 
 def requested_by(resource: NodeRoll) -> str:

@@ -34,7 +34,12 @@ def with_result(row: RunNode, result: TurnResult, members: Members | None) -> Ru
     if result.canary is None and members:
         result = result.replace(canary=members.stage_named(result.stage, is_canary=True).stage.has_canaries)
     row = row.replace(
-        turn=result.replace(earlier={}), copied=ended_at, begun=False, needs_successor=False, workloads=()
+        turn=result.replace(earlier={}),
+        copied=ended_at,
+        begun=False,
+        is_changed=False,
+        needs_successor=False,
+        workloads=(),
     )
     match result.result:
         case Result.DONE:
@@ -73,6 +78,11 @@ def with_turn(row: RunNode, case: Case, now: datetime) -> RunNode:
         snapshot = result_of(turn, case.node, Result.WAITING, "", now).replace(ended_at=None)
         row = row.replace(turn=snapshot, begun=True, needs_successor=not progress.spec.until.returns)
         row = row.replace(lacks_a_step=row.needs_successor)
+    is_in_a_step = case.record.running and case.record.running is case.record.planned_step
+    if (
+        is_changed := bool(turn.started or (is_in_a_step and case.record.attempts[-1].created))
+    ) != row.is_changed:
+        row = row.replace(is_changed=is_changed)
     if row.needs_successor and progress.spec.wait_for_workloads:
         row = row.replace(workloads=turn.workloads)
     if row.needs_successor and (turn.failure or not progress.steps):
@@ -80,6 +90,13 @@ def with_turn(row: RunNode, case: Case, now: datetime) -> RunNode:
     if turn.failure and turn.failed_at and turn.failed_at != row.failed_at:
         row = failed(row, turn.failure, turn.failed_at)
     return row
+
+
+def without_its_turn(row: RunNode, node: Node, now: datetime) -> RunNode:
+    """A fault or a request has taken over before the first step, or someone has removed the record."""
+    is_lost = row.is_changed and not (node.own_record or row.stops)
+    row = row.replace(begun=False, needs_successor=False, is_changed=False)
+    return failed(row, "its record was removed after its first step had begun", now) if is_lost else row
 
 
 def with_request(row: RunNode, request: RollRequest, node: Node, now: datetime) -> RunNode:
@@ -188,11 +205,10 @@ def deleted(
     return row.replace(result=Result.DELETED, note="it was deleted before any step", begun=False)
 
 
-def as_a_failed_canary(row: RunNode, run: RunSpec, now: datetime) -> RunNode:
-    """For a new node that was deleted before it could take a canary's place."""
+def as_a_failed_canary(row: RunNode, run: RunSpec, what: str, now: datetime) -> RunNode:
+    """For a new node that has not taken a canary's place."""
     turn = TurnResult(Result.FAILED, run.revision, run.started_at, canary=True)
-    why = "it is a new node, and it was deleted while it was broken"
-    return failed(row.replace(turn=turn, deleted_at=now), why, now)
+    return failed(row.replace(turn=turn), plain(f"it is a new node, and it {what}", 500), now)
 
 
 def _had_a_step(case: Case) -> bool:

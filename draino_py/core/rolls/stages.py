@@ -53,6 +53,9 @@ def next_nodes(usage: Usage) -> Next:
             found.wait = wait
             return found
         for source in _sources_of(stage, usage):
+            if source is not stage and (wait := why_soaking(usage.run.soaking, usage)):
+                found.wait = wait
+                return found
             for group in _groups(source, usage) if free_places(stage, usage, counts_idle=False) else ():
                 queues = (ready(names, stage) for names in source.queues[group].values())
                 found.queues = [chain([first], each) for each in queues if (first := next(each, None))]

@@ -14,6 +14,7 @@ from draino_py.core.objects.node_roll import NodeNote, NodeRoll, RollCondition, 
 from draino_py.core.objects.run import run_prefix
 from draino_py.core.objects.turn import Result
 from draino_py.core.policy.node_roll import Roll
+from draino_py.core.policy.pauses import pause_in
 from draino_py.core.rolls import succession
 from draino_py.core.rolls.cache import RollCache
 from draino_py.core.rolls.limits import MAX_UNAVAILABLE, STAGE, why_stopped
@@ -23,7 +24,6 @@ from draino_py.core.rolls.resources import INVALID, NO_RUNS, REPAIR_NOT_READY, R
 from draino_py.core.rolls.stages import EMPTY_STAGE
 from draino_py.core.rolls.usage import Usage
 from draino_py.core.text import count, plain, some
-from draino_py.core.values.keys import RESUMED_ANNOTATION
 
 MOST_NODES_LISTED = 100
 
@@ -213,11 +213,10 @@ def _with_conditions(
         since = old.last_transition_time if old and old.status == value else now.replace(microsecond=0)
         words = plain(message, 1000) if type_ in (*true, "Ready") else ""
         conditions.append(RollCondition(type_, value, reason, words, resource.generation, since))
-    is_resumed = status.pause == resource.annotations.get(RESUMED_ANNOTATION)
     waits_for = plain(message, 1000) if course is Course.FAILED else status.waits_for
     return status.replace(
         observed_generation=resource.generation,
-        pause=pause_of(resource) or ("" if is_resumed else status.pause),
+        pause=pause_of(resource) or pause_in(resource.annotations, status.pause) or "",
         conditions=tuple(conditions),
         waits_for=waits_for,
     )

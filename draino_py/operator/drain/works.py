@@ -125,7 +125,7 @@ class Works:
             if attempt.result is Ending.TIMED_OUT and isinstance(source, Remediations):
                 if source.work(node, mark, attempt).exists:
                     tasks["give up", mark] = partial(self._give_up, source, node, mark)
-            elif Task.WITHDRAW in asked and attempt.withdrawal and isinstance(source, Jobs):
+            elif Task.WITHDRAW in asked and not attempt.result and isinstance(source, Jobs):
                 tasks["withdraw", mark] = partial(self._until_done, mark, partial(source.withdraw, mark))
             elif attempt.created or attempt.result:
                 continue

@@ -84,6 +84,7 @@ class StatusWriter:
             "unhealthy": counts.unhealthy,
             "outOfService": counts.out_of_service,
             "paused": policy.pause is not None,
+            "pause": policy.pause or "",
             "conditions": [
                 _condition(type_, problem, resource, was.get(type_, {}))
                 for type_, problem in problems.items()

@@ -9,24 +9,26 @@ from draino_py.cli.plugin.policy_files import read_files
 from draino_py.core.errors import UsageError
 from draino_py.core.policy.settings import Policy
 from tests.cli.plugin.running import started
-from tests.story import BROKEN, await_phase, in_hand, policy, set_reason
+from tests.story import BROKEN, await_phase, catch_up, in_hand, policy, set_reason
 
 DISK = {"triggers": [{"name": "disk", "condition": "Disk", "reason": "Full"}]}
 TEXT = yaml.safe_dump(policy("web", **DISK))
 
 
-def test_one_pool_is_paused_and_each_node_shows_its_policy(cluster, draino, policies, plugin):
+def test_one_pool_is_paused_and_each_node_shows_its_policy(plane, cluster, draino, policies, plugin):
     web, db = (cluster.add_node(name, labels={"pool": name}) for name in ("web", "db"))
     policies("web", maxCordoned=1, **DISK)
     policies("db", **DISK)
     started(cluster, draino, "--policies")
     assert "the cluster has db, web" in plugin.error("pause", "--policy=wbe")
     assert "The leader has seen it" in plugin("pause", "--policy=web", "--reason=sale").stdout
+    plane.kubectl("replace", "-f-", input=yaml.safe_dump(policy("web", maxCordoned=1, **DISK)))
+    catch_up(cluster)
     for node in (web, db):
         set_reason(cluster, node, "Disk", "True", "Full")
     await_phase(cluster, db, "drained")
 
-    row = plugin.await_wait(web, "policy web is paused: by admin: sale")
+    row = plugin.await_wait(web, "by admin: sale")
     assert (row["policy"], row["triggers"]) == ("web", ["disk"])
     shown = plugin("status").stdout
     assert "db (disk)" in shown

@@ -457,7 +457,8 @@ def test_a_canary_from_another_stage_gets_the_checks_of_both():
     world = fleet("abc", staging="a")
     spec = {"stages": [staging() | SMOKE], "afterReturn": {"cronJob": "healthy"}}
     assert apply(world, **spec) == ["a:old", "a:smoke"]
-    assert apply(world, steps=steps("new"), **spec) == ["b:new", "b:healthy", "b:smoke"]
+    assert apply(world, steps=steps("new"), **spec) == []
+    assert play(world, PAST_THE_SOAK) == ["b:new", "b:healthy", "b:smoke"]
     assert play(world, PAST_THE_SOAK) == ["c:new", "c:healthy"]
 
 
@@ -552,3 +553,64 @@ def test_a_request_comes_before_a_first_step_that_could_not_start():
     world.jobs.refusal = ""
     assert play(world, 60) == []
     assert world.waits_for(world.nodes["a"]) == "request"
+
+
+def test_a_canary_soaks_again_when_its_roll_and_its_run_are_deleted_together():
+    world = fleet("abc")
+    assert apply(world, stages=[CANARY]) == ["a:old"]
+    world.rolls.delete_run("roll")
+    world.rolls.delete("roll")
+    play(world, PAST_THE_SOAK)
+    assert apply(world, stages=[CANARY]) == []
+    assert play(world, PAST_THE_SOAK) == ["b:old", "c:old"]
+
+
+@pytest.mark.parametrize("is_in_its_check", [False, True])
+def test_a_node_whose_record_is_removed_after_its_step_began_has_failed(is_in_its_check):
+    world = in_its_step(["old"], verify={"cronJob": "verify"})
+    if is_in_its_check:
+        finish(world, world.jobs.ever[0], succeeded=True, heals=False)
+        world.reconcile()
+        world.settle(timedelta(seconds=1))
+    world.edit("a", record=None)
+    world.settle(timedelta(seconds=1))
+    assert "its record was removed" in world.rolls.waits_for("roll")
+    assert [each.attempt.source for each in world.jobs.ever].count("old") == 1
+
+
+def test_no_later_stage_lends_a_canary_while_another_soaks():
+    world = fleet("abc", staging="a")
+    assert apply(world, stages=[staging()]) == ["a:old"]
+    assert apply(world, stages=[staging() | SMOKE]) == []
+    assert play(world, PAST_THE_SOAK) == ["b:old", "b:smoke"]
+
+
+@pytest.mark.parametrize("is_the_successor", [True, False])
+def test_a_fault_of_any_new_node_stops_a_roll_that_replaces_its_canary(is_the_successor):
+    world = fleet("ab")
+    apply(world, steps=None, until="Replaced", stages=[CANARY])
+    for name in ("new", "other"):
+        world.create(name)
+        world.set_condition(name, "Ready", "True")
+    for status in ("True", "False"):
+        world.set_condition("new" if is_the_successor else "other", BROKEN, status)
+        world.run()
+    world.delete("a")
+    play(world, PAST_THE_SOAK)
+    assert "it is a new node, and it had KernelDeadlock=True" in world.rolls.waits_for("roll")
+    assert not world.nodes["b"].unschedulable
+
+
+def test_a_pause_withdraws_a_pending_step_though_writes_to_its_node_are_refused():
+    world = fleet("ab")
+    spec = {"nodeSelector": {}, "until": "Repaired", "steps": steps("old")}
+    world.rolls.apply("roll", spec)
+    world.settle(timedelta(seconds=1))
+    assert len(world.jobs.present) == 1
+    world.refused = "a"
+    world.rolls.apply("roll", spec | {"paused": True})
+    world.run()
+    assert not world.jobs.present
+    world.refused = None
+    assert apply(world) + play(world, 60) == ["a:old", "a:old", "b:old"], "the first never started"
+    assert state(world) == "Done"

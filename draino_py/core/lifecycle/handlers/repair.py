@@ -149,6 +149,24 @@ def _why_no_longer(case: Case, fleet: Fleet, attempt: RepairAttempt) -> Wait | N
 
 def at_work(case: Case, fleet: Fleet) -> Decision:
     """A step or a check is on the record. That comes first, so that no crash makes its Job twice."""
+    assert case.record
+    decision, attempt = _follow(case, fleet), case.record.attempts[-1]
+    if fleet.entry(case.node).refusals and (work := fleet.work(case.node, attempt)).exists:
+        # The withdrawal cannot be recorded, and the pod must not start meanwhile.
+        is_withdrawn = not work.has_run and _why_withdrawn(case, fleet, attempt)
+        return replace(decision, tasks=decision.tasks | Task.WITHDRAW) if is_withdrawn else decision
+    return decision
+
+
+def _why_withdrawn(case: Case, fleet: Fleet, attempt: RepairAttempt) -> Wait | None:
+    """Its pod could start at any time, so the gate must still be open."""
+    wait = _why_no_longer(case, fleet, attempt)
+    # On the node, the step's own pod would count as one that is left.
+    undecided = take_down.EMPTYING if attempt.on_node else (CHECKING, CHECK_FAILED, take_down.VOLUMES)
+    return wait if wait and wait.reason not in undecided else None
+
+
+def _follow(case: Case, fleet: Fleet) -> Decision:
     record, node, now = case.record, case.node, fleet.now
     assert record
     attempt = record.attempts[-1]
@@ -163,13 +181,10 @@ def at_work(case: Case, fleet: Fleet) -> Decision:
         return _withdraw(case, record, work, why)
     under_way = put_back.under_way(attempt)
     if not work.has_run:
-        # Its pod could start at any time, so the gate must still be open.
-        wait = _why_no_longer(case, fleet, attempt)
-        # On the node, the step's own pod would count as one that is left.
-        undecided = take_down.EMPTYING if attempt.on_node else (CHECKING, CHECK_FAILED, take_down.VOLUMES)
-        if wait and wait.reason not in undecided:
+        if wait := _why_withdrawn(case, fleet, attempt):
             return _withdraw(case, record, work, wait.detail)
-        tasks = _watches(case, wait) if attempt.kind is Kind.STEP and not attempt.on_node else Task.NONE
+        is_elsewhere = attempt.kind is Kind.STEP and not attempt.on_node
+        tasks = _watches(case, _why_no_longer(case, fleet, attempt)) if is_elsewhere else Task.NONE
         if obstacle := ladder.obstacle_to(work, now):
             if attempt.reboots and ladder.has_rebooted(node, attempt):  # Its Job has the old BOOT_ID.
                 return _withdraw(case, record, work, f"the node has rebooted meanwhile, and {obstacle}")

@@ -7,7 +7,7 @@ metadata:
     helm.sh/resource-policy: keep
     argocd.argoproj.io/sync-options: Prune=false,Delete=false
     kustomize.toolkit.fluxcd.io/prune: disabled
-    draino.dev/schema: ffa2e6890a02f6f8
+    draino.dev/schema: 4812694b772591af
 spec:
   group: draino.dev
   scope: Cluster
@@ -648,6 +648,9 @@ spec:
               outOfService:
                 description: Those that are taken out.
                 type: integer
+              pause:
+                description: The words of that pause, so that it outlasts a replacement.
+                type: string
               paused:
                 description: Whether the operator obeys the annotation draino/pause.
                 type: boolean

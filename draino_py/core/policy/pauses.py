@@ -1,0 +1,31 @@
+"""The pause of a roll or a policy. Replacing either drops its annotations, and keeps its status."""
+
+from collections.abc import Mapping
+from datetime import datetime
+
+from draino_py.core.text import plain
+from draino_py.core.values.keys import PAUSE_ANNOTATION, RESUMED_ANNOTATION
+from draino_py.core.values.times import format_exact_time
+
+SINCE = "since "
+LONGEST = 300
+
+
+def pause_words(by: str, now: datetime) -> str:
+    """The time tells this pause from any other."""
+    return plain(f"{SINCE}{format_exact_time(now)} {by}", LONGEST)
+
+
+def pause_in(annotations: Mapping[str, str], kept: str | None) -> str | None:
+    """`kept` is what the leader has stored. A pause that was written by hand goes with its annotation."""
+    lasts = kept and kept.startswith(SINCE) and kept != annotations.get(RESUMED_ANNOTATION)
+    pause = annotations.get(PAUSE_ANNOTATION, kept if lasts else None)
+    return None if pause is None else plain(pause, LONGEST)
+
+
+def pausing(words: str) -> dict[str, str | None]:
+    return {PAUSE_ANNOTATION: words, RESUMED_ANNOTATION: None}
+
+
+def resuming(pause: str | None) -> dict[str, str | None]:
+    return {PAUSE_ANNOTATION: None, RESUMED_ANNOTATION: pause or ""}
