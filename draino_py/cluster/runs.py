@@ -33,6 +33,13 @@ def all_runs(api: Api, *, whole_of: str = "") -> Informer[NodeRollRun]:
     return Informer(api, _path(), schema.Loose, partial(_view, whole_of))
 
 
+async def read_run(api: Api, name: str) -> NodeRollRun:
+    """By a listing, which is all that the plugin's users need be allowed."""
+    query = {"fieldSelector": f"metadata.name={name}"}
+    found = await Informer(api, _path(), schema.Loose, partial(_view, ""), query).fetch()
+    return found[0] if found else NodeRollRun(name, None, "")
+
+
 async def write_run(api: Api, run: NodeRollRun) -> None:
     """Raises Conflict if someone else has created or changed it."""
     metadata = {"name": run.name} | ({"resourceVersion": run.version} if run.version else {})

@@ -14,6 +14,7 @@ from draino_py.cluster.leases import annotate_lease
 from draino_py.cluster.pause import create_pause, delete_pause, pause_switch
 from draino_py.cluster.policies import annotate_policy
 from draino_py.cluster.rolls import patch_roll, read_roll, write_roll_status
+from draino_py.cluster.runs import read_run
 from draino_py.core.lifecycle import lease_notes
 from draino_py.core.objects.node_roll import NodeRoll
 from draino_py.core.policy.pauses import pause_words, pausing, resuming
@@ -26,6 +27,8 @@ from draino_py.operator.runtime.wakeup import now
 LEADER_PATIENCE_SECONDS = 30
 LONGEST_LEASE_SECONDS = 300
 POLL_SECONDS = 0.2
+# A large run is written about this often.
+RUN_PATIENCE_SECONDS = 15
 
 # Takes whether a leader must confirm it, and returns what to say.
 Switch = Callable[[Session, bool], Awaitable[str]]
@@ -87,8 +90,26 @@ async def _switch_roll(session: Session, name: str, *, paused: bool) -> str:
             )
         await asyncio.sleep(POLL_SECONDS)
         roll = await read_roll(session.api, name)
-    lasts = "" if roll.status.run else " It has had no run yet, so deleting it ends the pause."
+    lasts = (
+        ""
+        if await _is_in_its_run(session, roll)
+        else " The roll has no run that has stored this, so deleting it ends the pause."
+    )
     return f"The roll {name} is paused. The leader has seen it; a step that has started runs on.{lasts}"
+
+
+async def _is_in_its_run(session: Session, roll: NodeRoll) -> bool:
+    deadline = time.monotonic() + RUN_PATIENCE_SECONDS
+    while roll.status.run and time.monotonic() < deadline:
+        try:
+            if (
+                spec := (await read_run(session.api, roll.status.run)).spec
+            ) and spec.pause == roll.status.pause:
+                return True
+        except ApiError:
+            return False
+        await asyncio.sleep(POLL_SECONDS)
+    return False
 
 
 async def _what_ends_the_pause(session: Session, roll: NodeRoll, words: str) -> str:

@@ -29,6 +29,7 @@ from tests.story import (
     let_finish,
     let_roll_act,
     pod_events,
+    pod_path,
     reboot,
     roll_pool,
     steps_on,
@@ -68,6 +69,24 @@ def test_the_next_member_waits_until_the_last_ones_etcd_is_ready(cluster, draino
     assert (cordoned(cluster, first), given(cluster, "reboot")) == (True, [first])
     annotate_pod(cluster, f"etcd-{first}", STARTS)
     wait_for(lambda: given(cluster, "reboot") == [first, second])
+
+
+def test_a_pod_that_breaks_during_the_check_keeps_its_node_out(cluster, draino, plugin, repair_jobs):
+    [node] = add_pool(cluster, 1)
+    add_pod(
+        cluster, "proxy", node, annotations={"kubernetes.io/config.mirror": "1"}, owner=cluster.node(node)
+    )
+    add_cron_job(cluster, "patch")
+    add_cron_job(cluster, "verify", "never")
+    started(cluster, draino)
+    roll_pool(cluster, steps=[PATCH], verify={"cronJob": "verify"})
+    await_step_started(cluster, node, "verify")
+    unready = {"status": {"conditions": [{"type": "Ready", "status": "False"}]}}
+    cluster.api.patch(f"{pod_path(cluster, 'proxy')}/status", unready)
+    let_finish(cluster, "verify")
+    await_finished_jobs(cluster, 2)
+    await_roll(cluster, "Progressing", f"the static pod {cluster.namespace}/proxy to be ready again")
+    assert cordoned(cluster, node)
 
 
 def test_a_pod_that_does_not_come_back_in_time_stops_the_roll_until_it_is_mended(

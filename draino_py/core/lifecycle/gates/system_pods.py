@@ -5,6 +5,7 @@ from datetime import datetime
 from draino_py.core.lifecycle.case import Case
 from draino_py.core.lifecycle.fleet import Fleet
 from draino_py.core.lifecycle.waits import Reason, Wait, unchecked
+from draino_py.core.objects.attempts import Kind
 from draino_py.core.objects.record import Order, Record
 from draino_py.core.objects.system_pods import SystemPod, merged
 from draino_py.core.text import plain, some
@@ -27,13 +28,18 @@ def noted(record: Record, case: Case, ready: tuple[SystemPod, ...]) -> Record:
 
 def may_be_coming_back(case: Case) -> bool:
     """Whether the node is up, and no step is left to run."""
-    if not case.record or case.record.running or case.node.is_down:
+    if (
+        not case.record
+        or case.node.is_down
+        or (case.record.running and case.record.running.kind is Kind.STEP)
+    ):
         return False
     return all(each.order is Order.REQUEST for each in case.causes)
 
 
 def are_back(case: Case, fleet: Fleet) -> bool:
-    is_owed = case.record and case.record.owes_system_pods
+    """They are looked at before the check and after it, as one may break meanwhile."""
+    is_owed = case.record and case.record.owes_system_pods and not (case.check or case.record.running)
     return bool(is_owed) and may_be_coming_back(case) and not not_back(case, fleet)
 
 
