@@ -27,7 +27,11 @@ def budget_view(raw: schema.Budget) -> Budget:
 
 
 def all_budgets(api: Api) -> Informer[Budget]:
-    return Informer(api, resource_path("policy/v1", "poddisruptionbudgets"), schema.Budget, budget_view)
+    """By namespace and name."""
+    path = resource_path("policy/v1", "poddisruptionbudgets")
+    return Informer(
+        api, path, schema.Budget, budget_view, key=lambda raw: f"{raw.metadata.namespace}/{raw.metadata.name}"
+    )
 
 
 async def unready_pods(api: Api, budget: Budget) -> list[str]:

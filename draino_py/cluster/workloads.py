@@ -1,8 +1,9 @@
 """What controllers want: the replicas of the workloads that a turn evicts, and a DaemonSet's nodes."""
 
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from typing import NamedTuple
 
 import msgspec
 
@@ -12,15 +13,25 @@ from draino_py.cluster.client.errors import ApiError, NotFound
 from draino_py.cluster.client.informer import Informer
 from draino_py.cluster.pod_needs import needs_view
 from draino_py.cluster.pods import UNFINISHED, controller_of, controller_path
+from draino_py.core.drain.asks import workload_of
+from draino_py.core.drain.last_replicas import Replicas
 from draino_py.core.objects.node import Node
+from draino_py.core.objects.pod import Controller, Pod
 from draino_py.core.objects.system_pods import SystemPod
 from draino_py.core.objects.turn import Workload
 from draino_py.core.placement.node_filters import selects_node, tolerates
 from draino_py.core.text import short_digest
 
 REVISION = "deployment.kubernetes.io/revision"
-# The short UID of a pod's controller, the pod's name, and whether it is ready.
-Replica = tuple[str, str, bool]
+
+
+class Replica(NamedTuple):
+    # The short UID of its controller.
+    owner: str
+    name: str
+    uid: str
+    is_ready: bool
+    is_terminating: bool
 
 
 def replicas_of(api: Api, workloads: Sequence[Workload]) -> Iterator[Informer[Replica]]:
@@ -28,10 +39,11 @@ def replicas_of(api: Api, workloads: Sequence[Workload]) -> Iterator[Informer[Re
     uids = {each.uid for each in workloads}
 
     def view(raw: schema.Pod) -> Replica | None:
-        owner = controller_of(raw)
-        if owner is None or owner.uid[:8] not in uids or raw.metadata.deletion_timestamp:
+        if (owner := controller_of(raw)) is None or owner.uid[:8] not in uids:
             return None
-        return owner.uid[:8], raw.metadata.name, raw.status.condition("Ready").status == "True"
+        is_terminating = bool(raw.metadata.deletion_timestamp)
+        is_ready = raw.status.condition("Ready").status == "True" and not is_terminating
+        return Replica(owner.uid[:8], raw.metadata.name, raw.metadata.uid, is_ready, is_terminating)
 
     for namespace, key in sorted({(each.namespace, each.key) for each in workloads}):
         values = sorted({each.value for each in workloads if (each.namespace, each.key) == (namespace, key)})
@@ -44,7 +56,7 @@ def replicas_of(api: Api, workloads: Sequence[Workload]) -> Iterator[Informer[Re
 async def counted(api: Api, workloads: Sequence[Workload]) -> tuple[Workload, ...]:
     """The workloads, with how they are now."""
     listings = await together(each.fetch() for each in replicas_of(api, workloads))
-    ready = Counter(uid for listing in listings for uid, _, is_ready in listing if is_ready)
+    ready = Counter(each.owner for listing in listings for each in listing if each.is_ready)
 
     async def count(workload: Workload) -> Workload:
         template = ""
@@ -54,6 +66,24 @@ async def counted(api: Api, workloads: Sequence[Workload]) -> tuple[Workload, ..
         return workload.replace(ready=ready[workload.uid], template=template)
 
     return tuple(await together(map(count, workloads)))
+
+
+async def replicas_now(api: Api, pods: Iterable[Pod]) -> dict[Controller, Replicas]:
+    """Of these pods' workloads."""
+    workloads = {pod.controller: workload_of(pod, pod.controller) for pod in pods if pod.controller}
+    by_owner = defaultdict[str, list[Replica]](list)
+    for listing in await together(each.fetch() for each in replicas_of(api, list(workloads.values()))):
+        for each in listing:
+            by_owner[each.owner].append(each)
+
+    async def count(workload: Workload) -> Replicas:
+        found = by_owner[workload.uid]
+        # Only the controller can tell a lone replica from one whose fellow has yet to be made.
+        is_unclear = sum(not each.is_terminating for each in found) <= 1
+        wanted = await wanted_replicas(api, workload) if is_unclear else None
+        return Replicas(frozenset(each.uid for each in found if each.is_ready), wanted or len(found))
+
+    return dict(zip(workloads, await together(map(count, workloads.values())), strict=True))
 
 
 async def wanted_replicas(api: Api, workload: Workload) -> int | None:

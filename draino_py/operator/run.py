@@ -12,6 +12,7 @@ from draino_py.core.lifecycle.dry_run import DryRun
 from draino_py.core.policy.permissions import required_permissions, role_folders
 from draino_py.core.policy.settings import Config
 from draino_py.operator.drain.drainer import Drainer
+from draino_py.operator.drain.pod_looks import PodLooks
 from draino_py.operator.drain.works import Works
 from draino_py.operator.nodes.handlers import NodeHandlers
 from draino_py.operator.nodes.node_tasks import NodeTasks
@@ -29,6 +30,7 @@ from draino_py.operator.reporting.metrics import Metrics
 from draino_py.operator.reporting.pod_events import PodEvents
 from draino_py.operator.reporting.webhook import Webhook
 from draino_py.operator.rolls.leader import Rolls
+from draino_py.operator.rolls.loads import Loads
 from draino_py.operator.rolls.prometheus import AlertWatch
 from draino_py.operator.rolls.run_writer import RunWriter
 from draino_py.operator.rolls.status import RollStatusWriter
@@ -78,8 +80,11 @@ class Operator:
             RunWriter(api, wakeup),
             AlertWatch(settings.prometheus, wakeup),
         )
+        drainer = Drainer(api, self.metrics.count_eviction)
+        loads = Loads(api, drainer.budgets, wakeup)
+        looks = PodLooks(api, wakeup, loads.see)
         self._watches: Watches = Watches(
-            api, cache, settings.election.namespace, policies, status, placeholders, wakeup
+            api, cache, settings.election.namespace, policies, status, placeholders, looks, wakeup
         )
         self._history = History(api, cache, wakeup, is_on=config.keeps_history and not dry_run)
         cache.on_deleted = lambda node: self._history.node_deleted(node) if elector.is_leading() else None
@@ -96,7 +101,6 @@ class Operator:
             EventReporter(connection.events, *rehearsed, " (dry run)"),
             wakeup,
         )
-        drainer = Drainer(api, self.metrics.count_eviction)
         self._tasks = NodeTasks(cache, drainer, self._reporter, pod_events, placeholders, wakeup, elector)
         handlers = NodeHandlers(cache, wakeup)
         self._node_watch = NodeWatch(connection.credentials, cache, handlers, connection.outage, wakeup)
@@ -109,6 +113,7 @@ class Operator:
             Writer(api, cache),
             self._tasks,
             Works(api, cache, wakeup),
+            loads,
             rehearsal,
             elector,
             self._reporter,

@@ -12,6 +12,7 @@ from draino_py.sandbox.control_plane import ControlPlane
 from tests.bench import (
     cordons,
     drains,
+    estate_roll,
     everything,
     figures,
     fleet_roll,
@@ -28,7 +29,13 @@ from tests.bench.sizes import SIZES
 from tests.story import ROOT
 
 # At the first size, and then at each of the two that are compared.
-SMALL_WITH_CONTROLLERS = (drains.drain, drains.budget, watching.requests)
+SMALL_WITH_CONTROLLERS = (
+    drains.drain,
+    drains.budget,
+    watching.requests,
+    estate_roll.estate,
+    estate_roll.large_estate,
+)
 SMALL = (heavy.heavy, footprint.small_drain, watching.plugin_start, fleet_roll.waiting_plan)
 WITH_NODES = (watching.startup, watching.status, cordons.latency, cordons.storm, everything.everything)
 WITH_CONTROLLERS = (recovery.recovery, rolls.roll)
@@ -95,7 +102,9 @@ def stages(size):
 
 def unmeasured(results):
     size = SIZES["full"]
-    measured = {each.key for each in results if each.nodes in (size.first_nodes, size.fleets[-1])}
+    measured = {
+        each.key for each in results if each.nodes in (size.first_nodes, size.fleets[-1], *size.estates)
+    }
     return [key for key in report.PUBLISHED if key not in measured]
 
 
@@ -110,11 +119,16 @@ def run(size, chosen, path, source):
                 with ControlPlane(**PLANE) as plane:
                     rig = Rig(plane, size, small_drains)
                     prepare(rig, nodes, measures)
-                    origin = {"hardware": figures.hardware(plane.version), "source": source, "nodes": nodes}
+                    origin = {"hardware": figures.hardware(plane.version), "source": source}
                     say(name)
                     with rig.heartbeats():
                         for figure in measure(rig):
-                            figures.merge(path, replace(figure, measure=measure.__name__, **origin))
+                            figures.merge(
+                                path,
+                                replace(
+                                    figure, measure=measure.__name__, nodes=figure.nodes or nodes, **origin
+                                ),
+                            )
                     small_drains = rig.small_drains
             except Exception:
                 say(f"{name} failed:\n{traceback.format_exc()}")

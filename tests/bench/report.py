@@ -27,6 +27,11 @@ PUBLISHED = (
     "drain-floor",
     "recovery",
     "roll-floor",
+    *(
+        f"estate-{nodes}-{each}"
+        for nodes in (30, 300)
+        for each in ("floor", "script", "cordoned", "evictions", "outage", "their-outage", "error")
+    ),
     "capacity-time",
     "capacity-later",
     "capacity-memory",

@@ -17,6 +17,7 @@ from tests.bench import bulk, observe, specimens
 from tests.manifests.roles import allow_instance
 from tests.story import (
     BROKEN,
+    DEFAULTS,
     LEASES,
     MANIFESTS,
     ROOT,
@@ -75,10 +76,9 @@ class Rig:
         """Takes the bulk of the pods off these nodes."""
         bulk.erase_pods_on(self.plane, numbers, self.nodes)
 
-    def operator(self, *flags, ticker=False, kubeconfig=None):
+    def operator(self, *flags, ticker=False, kubeconfig=None, env=DEFAULTS):
         allow_instance(self.plane, flags)
         command = _program("ticker", "draino_py.cli.draino") if ticker else None
-        env = {"DRAINO_DRAIN_BUFFER": "0s", "DRAINO_MAX_CORDONED": "100%"}
         return self._running([*flags, BROKEN], kubeconfig or self.kubeconfig, command, env)
 
     @contextmanager

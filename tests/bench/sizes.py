@@ -23,6 +23,7 @@ class Size:
     # How many nodes are drained at once, or have a huge annotation, and how many are rolled under budgets.
     heavy_nodes: int
     rolled_nodes: int
+    estates: tuple[int, int]
 
 
 SIZES = {
@@ -38,6 +39,7 @@ SIZES = {
         silent_seconds=59,
         heavy_nodes=200,
         rolled_nodes=20,
+        estates=(30, 300),
     ),
     "quick": Size(
         1,
@@ -51,5 +53,6 @@ SIZES = {
         silent_seconds=2,
         heavy_nodes=20,
         rolled_nodes=3,
+        estates=(12, 24),
     ),
 }

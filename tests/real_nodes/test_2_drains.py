@@ -9,6 +9,7 @@ from draino_py.sandbox.waiting import wait_for
 from tests.real_nodes.installs import GRACE_SECONDS, await_operator
 from tests.real_nodes.workloads import Client, add_service, await_in_service, break_node, shell
 from tests.story import (
+    ROLLS,
     add_pod,
     await_event,
     await_phase,
@@ -17,6 +18,7 @@ from tests.story import (
     heal,
     holder,
     moment,
+    node_roll,
     pod,
     pod_path,
     record,
@@ -61,6 +63,27 @@ def test_requests_do_fail_when_the_pods_are_force_deleted_instead(cluster, machi
             cluster.uncordon(node)
         await_running(cluster, "web", 3)
     assert client.failures
+
+
+@pytest.mark.installed_by("manifests")
+def test_no_request_fails_in_a_roll_over_a_service_with_both_replicas_on_one_node(cluster, machines):
+    node = min(set(machines) - {await_operator(cluster)["spec"]["nodeName"]})
+    others = set(machines) - {node}
+    for each in others:
+        cluster.cordon(each)
+    add_service(cluster, 2)
+    for each in others:
+        cluster.uncordon(each)
+    await_in_service(cluster)
+    assert len(cluster.pods(node)) == 2
+    with Client(cluster) as client:
+        cluster.create(node_roll(nodeNames=[node], until="Cancelled"))
+        try:
+            await_phase(cluster, node, "drained", 90)
+        finally:
+            cluster.api.delete(ROLLS)
+        await_running(cluster, "web", 2)
+    assert client.failures == []
 
 
 @pytest.mark.installed_by("chart")

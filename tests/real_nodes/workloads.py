@@ -38,7 +38,8 @@ def add_service(cluster, replicas, start_seconds=5, **budget):
     cluster.create(builders.deployment("web", replicas, topologySpreadConstraints=[spread], **server))
     spec = {"selector": {"app": "web"}, "ports": [{"port": PORT}]}
     cluster.create({"apiVersion": "v1", "kind": "Service", "metadata": {"name": "web"}, "spec": spec})
-    add_budget(cluster, "web", "web", **budget)
+    if budget:
+        add_budget(cluster, "web", "web", **budget)
     await_running(cluster, "web", replicas)
     wait_for(lambda: len(ready_addresses(cluster)) == replicas, "the endpoints")
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from draino_py.core.lifecycle.stages import MOVES, Stage
 from draino_py.core.lifecycle.writes import BESIDE_THE_RECORD, Action
 from draino_py.core.objects.attempts import Ending, Kind
-from draino_py.core.objects.record import Phase
+from draino_py.core.objects.record import Order, Phase
 from draino_py.core.values.keys import DRAIN_CONDITION, RETRY_ANNOTATION
 from tests.simulator.gates import may_be_urgent, offences
 from tests.simulator.specs import step_of
@@ -103,6 +103,8 @@ class Guarantees:
     def _check_start(self, landed):
         record, policy = landed.after.record, landed.request.policy
         self._started.add(drain_key(record))
+        if record.order is Order.TURN and "drain_buffer" not in policy.chosen:
+            return
         on_lease = landed.request.start_on_lease
         assert on_lease and on_lease >= record.started_at, "a start is sent before it is on the Lease"
         if not may_be_urgent(landed.before, policy, record.started_at):

@@ -70,6 +70,7 @@ class Limits:
         node, outage = write.node, self.history.outages.get(write.node.uid)
         if write.action is Action.START and outage:
             self._check_pods(node, outage)
+            self._check_the_store(node, outage)
         if write.action is Action.REPAIR and write.record.running.kind is Kind.STEP and node.request:
             step = specs.step_of(write.record.running.source)
             is_first = (
@@ -91,6 +92,19 @@ class Limits:
             self.require(
                 not all(specs.step_of(job.attempt.source) for job in jobs),
                 "a node that broke in its turn is quarantined, with its policy's steps untried",
+            )
+
+    def _check_the_store(self, node, outage):
+        """One turn at a time may have a replica of it down."""
+        world = self.world
+        if node.name not in world.pods.store or not outage.is_only_for_a_roll or node.record.started_at:
+            return
+        for other in (each for each in world.known_nodes() if each.name in world.pods.store and each.turn):
+            has_it_down = other.name in world.pods.short_of_the_store() and other.record.phase == "drained"
+            is_in_its_turn = world.is_there(other) and not (other.turn.failure or other.turn.cancelled)
+            self.require(
+                other.uid == node.uid or not (has_it_down and is_in_its_turn),
+                "a drain starts while another turn has used up its budget",
             )
 
     def _check_pods(self, node, outage):

@@ -3,8 +3,9 @@
 from dataclasses import dataclass, replace
 
 from draino_py.core.drain.asks import look_at
+from draino_py.core.drain.loads import Load
 from draino_py.core.drain.pod_rules import SAFE_TO_EVICT_ANNOTATION
-from draino_py.core.objects.pod import Controller
+from draino_py.core.objects.pod import Budget, Controller
 from draino_py.core.objects.system_pods import SystemPod, SystemPodsNow
 from draino_py.core.values.keys import HOLD_ANNOTATION, NOTICE_ANNOTATION
 from tests.core.builders import pod
@@ -43,6 +44,8 @@ class Pods:
         self.of_jobs: set[str] = set()
         self.first_asked_at = {}
         self.closed_budgets: set[str] = set()
+        # The nodes that each have a replica of one store, under a budget of one.
+        self.store: tuple[str, ...] = ()
         # The nodes whose evicted workloads are not ready, and those whose pods the leader has looked at.
         self.unready: set[str] = set()
         self.looked: set[str] = set()
@@ -85,6 +88,22 @@ class Pods:
         )
         return (SystemPod("kube-system", "etcd", containers=node.boot_id),) if is_ready else ()
 
+    def load(self, name):
+        if not self.store:
+            return Load()
+        own = {f"ns/{name}": 1} if name in self.closed_budgets else {}
+        return Load(1, own | ({"ns/store": 1} if name in self.store else {}))
+
+    def short_of_the_store(self):
+        """Its replicas cannot move, so each is down from its eviction until its node is back."""
+        nodes = filter(None, map(self.world.nodes.get, self.store))
+        return [each.name for each in nodes if each.uid not in self.world.occupied]
+
+    def budgets(self):
+        down, size = len(self.short_of_the_store()), len(self.store)
+        store = Budget("ns", "store", "", None, int(not down), size, size - 1, size - down)
+        return {"ns/store": store} | {f"ns/{name}": Budget("ns", name) for name in self.closed_budgets}
+
     def state(self):
         return {
             "look": self.look,
@@ -92,7 +111,8 @@ class Pods:
                 name: SystemPodsNow({str(each): each for each in self.ready_system_pods(node)})
                 for name, node in self.world.nodes.items()
             },
-            "budgets": {f"ns/{name}": False for name in self.closed_budgets},
+            "budgets": self.budgets(),
+            "load": self.load,
             "unready": {name: ["ns/pod"] * (name in self.unready) for name in self.world.nodes}
             | {uid: ["ns/pod"] * (name in self.unready) for uid, name in self.world.deleted.items()},
             "control_plane_pods": lambda name: (

@@ -82,3 +82,11 @@ def for_rolls(config):
         return replace(policy, skip_drain=False, skip_uncordon=False, drain_windows=())
 
     return replace(config, policy=eased(config.policy), pools=tuple(map(eased, config.pools)))
+
+
+def with_a_chosen_buffer(config):
+    """So that it applies to rolls too."""
+    policy, *pools = (
+        replace(each, chosen=frozenset(["drain_buffer"])) for each in (config.policy, *config.pools)
+    )
+    return replace(config, policy=policy, pools=tuple(pools))

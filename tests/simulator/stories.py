@@ -8,7 +8,7 @@ from tests.simulator.gates import Gates
 from tests.simulator.guarantees import Guarantees
 from tests.simulator.history import History
 from tests.simulator.limits import Limits
-from tests.simulator.settings import NAMES, draw_config, for_rolls
+from tests.simulator.settings import NAMES, draw_config, for_rolls, with_a_chosen_buffer
 from tests.simulator.six_rules import SixRules
 from tests.simulator.world import World
 
@@ -76,6 +76,7 @@ def watched(config, field_managers=True):
 
 def config_of(story):
     config = draw_config(Random(f"settings {story.seed}"))
+    config = config if Random(f"buffer {story.seed}").random() < 0.25 else with_a_chosen_buffer(config)
     return for_rolls(config) if story.is_of_rolls else config
 
 
@@ -100,6 +101,7 @@ def play(story, lines=None, findings=None):
     world.detector_asks_again, world.driver_uncordons = dice.random() < 0.25, dice.random() < 0.12
     world.cloud_replaces = dice.random() < 0.6
     world.jobs.remediator_uncordons = dice.random() < 0.5
+    world.pods.store = ("a", "d", "e") if Random(f"store {story.seed}").random() < 0.25 else ()
     guarantees, narrator = world.watchers[0], Narrator()
     if lines is not None:
         narrator.lines = lines

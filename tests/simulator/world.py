@@ -305,7 +305,7 @@ class World:
             schedule.begin(write)
             saw = leader.saw_schedulable.get(write.node.uid, 0)
             policy = self.config.policy_for(write.node.labels)
-            needs_the_lease = write.action is Action.START or write.begins_a_repair
+            needs_the_lease = write.is_a_spaced_start or write.begins_a_repair
             self.requests.append(Request(write, leader, saw, not needs_the_lease, policy, self.now))
         self.wake_at = min(filter(None, (self.plan.wake_at, self.jobs.planned())), default=None)
         for name, entry in schedule.entries.items():
@@ -416,7 +416,7 @@ class World:
         else:
             landed = answered or (lost and has_landed(write, node))
             self._show(sender, node, cache.confirm)
-        if landed and write.action is Action.START:
+        if landed and write.is_a_spaced_start:
             cache.schedule.note_start(self.now, self.now, write.record.policy)
         cache.schedule.end(write, landed=landed)
         self.reconcile()
@@ -459,7 +459,7 @@ class World:
         if request in self.requests:
             self.answer(request)
 
-    def _next_event(self):
+    def next_event(self):
         return min(filter(None, (self.wake_at, *(due for due, _ in self._timers))), default=None)
 
     def settle(self, within=None, work=lambda: False):
@@ -471,7 +471,7 @@ class World:
                 self.end_drain(*self.draining[0], succeeded=True)
             elif work():
                 self.reconcile()
-            elif (due := self._next_event()) and not (end and due > end):
+            elif (due := self.next_event()) and not (end and due > end):
                 self.pass_time((due - self.now).total_seconds())
             else:
                 return

@@ -206,6 +206,7 @@ async def _cluster_state(session: Session, cache: NodeCache) -> ClusterState:
     pauses = await pause_switch(api, session.namespace, pause_name(config.owner)).fetch()
     return ClusterState(
         pause=next(iter(pauses), None),
+        load=lambda node: None,  # So it is the leader that says which node a roll takes next.
         pending_pods=len(await unschedulable_pods(api).fetch()) if config.counts_pending_pods else None,
     )
 

@@ -7,6 +7,7 @@ from collections import Counter
 from datetime import datetime, timedelta
 
 from draino_py.cli.plugin.asking import view_of
+from draino_py.cli.plugin.output import relative
 from draino_py.cli.plugin.session import Failure, Session
 from draino_py.core.rolls import report as rows_of
 from draino_py.core.rolls.report import Row
@@ -15,6 +16,7 @@ from draino_py.core.rolls.succession import begin_earlier_revisions
 from draino_py.core.text import plain, quoted
 from draino_py.core.values.durations import format_duration
 from draino_py.core.values.times import format_time
+from draino_py.operator.runtime.wakeup import now
 
 # Where a spreadsheet would begin a formula. Some trim a cell, and many split it at a semicolon.
 _FORMULA = re.compile(r'(?:^|;)(?=[\s"]*[-=+@\uff0b\uff0d\uff1d\uff20])')
@@ -54,6 +56,8 @@ async def report(session: Session) -> None:
         f"{n} {each.replace('current', 'under way')}" for each, n in counts.items()
     )
     summary += "." if resource else ". The roll is deleted."
+    ends = resource.status.expected_end if resource and resource.status.revision == revision else None
+    summary += f" It should end at {format_time(ends)} ({relative(ends, now())})." if ends else ""
     cells = (
         (
             row["node"],
@@ -68,7 +72,9 @@ async def report(session: Session) -> None:
     )
     header = ("NODE", "RESULT", "STAGE", "KERNEL", "KUBELET", "WAITED", "NOTE")
     lines = [] if output.as_json else [*output.table(header, cells), "", summary]
-    output.show({"roll": name, "revision": revision, "counts": counts, "nodes": rows}, lines)
+    output.show(
+        {"roll": name, "revision": revision, "counts": counts, "expectedEnd": ends, "nodes": rows}, lines
+    )
 
 
 def _log(row: Row, apart_from: str | None = None) -> str:

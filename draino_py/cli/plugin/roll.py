@@ -8,14 +8,18 @@ from shlex import quote
 
 from draino_py.cli.plugin.planning import Row, wait_row
 from draino_py.cli.plugin.session import Failure, Session
+from draino_py.cluster.budgets import all_budgets
 from draino_py.cluster.client.errors import Conflict, NotFound
+from draino_py.cluster.pods import pods_by_node
 from draino_py.cluster.rolls import command_roll, create_roll, patch_roll, read_roll
+from draino_py.core.drain.loads import Load, loads_of
 from draino_py.core.lifecycle.cluster_state import ClusterState
 from draino_py.core.lifecycle.forecast import cache_of
 from draino_py.core.lifecycle.waits import REASONS, Wait
 from draino_py.core.objects.node import Node
 from draino_py.core.objects.node_roll import NodeRoll, RollStatus
 from draino_py.core.objects.old_roll import BY_NAME
+from draino_py.core.objects.pod import Budget
 from draino_py.core.policy.node_roll import COMMAND_PREFIX, Until, command_roll_name
 from draino_py.core.policy.settings import Config
 from draino_py.core.rolls.lookahead import as_if_applied, in_turn
@@ -74,13 +78,14 @@ async def _start(
     if (runs := await session.runs()) is None:
         raise Failure(NO_RUNS)
     tried = replace(old, spec=body["spec"]) if old else NodeRoll(name, body["spec"])
-    usage = as_if_applied(
-        tried, cache_of(nodes, config, {}, now()), Resources(runs=runs), ClusterState(), now()
-    )
+    loads, budgets = dict[str, Load](), dict[str, Budget]()
+    state = ClusterState(load=loads.get, budgets=budgets)
+    usage = as_if_applied(tried, cache_of(nodes, config, {}, now()), Resources(runs=runs), state, now())
     roll, members, by_name = usage.roll, usage.members, usage.fleet.index.nodes
-    left = [
-        by_name[each] for each in (*sorted(usage.turns()), *(each.node for each in in_turn(members, by_name)))
-    ]
+    if values["only_prints"]:
+        budgets |= {str(each): each for each in await all_budgets(session.api).fetch()}
+        loads |= loads_of(await pods_by_node(session.api, ()), members.waiting, budgets)
+    left = [by_name[each] for each in (*sorted(usage.turns()), *(each.node for each in in_turn(usage)))]
     for node in left:
         _check(node, name, roll.spec.until, config, rolls)
     size = len(members.counted)
@@ -196,6 +201,7 @@ def roll_row(resource: NodeRoll, status: RollStatus) -> Row:
         "stage": status.stage or None,
         "selector": selector_of(resource),
         "startedAt": status.started_at,
+        "expectedEnd": resource.status.expected_end,  # Only the leader knows what the waiting nodes carry.
         "by": requested_by(resource).removeprefix("by "),
         "until": (roll.spec.until or "").lower(),
         "maxUnavailable": str(roll.max_unavailable),

@@ -12,6 +12,7 @@ from draino_py.cluster.pause import pause_switch
 from draino_py.cluster.pods import pods_by_node
 from draino_py.cluster.repairs import missing_for_roll
 from draino_py.core.drain.asks import Look
+from draino_py.core.drain.loads import Load, loads_of
 from draino_py.core.lifecycle.cluster_state import ClusterState
 from draino_py.core.lifecycle.forecast import cache_of
 from draino_py.core.lifecycle.lease_notes import HAS_PROMETHEUS
@@ -37,12 +38,15 @@ async def plan_roll(session: Session, tried: NodeRoll, config: Config, nodes: Se
     resource = replace(resource, generation=resource.generation + (old is None or old.spec != tried.spec))
     pauses = await pause_switch(session.api, session.namespace, pause_name(config.owner)).fetch()
     looks: dict[str, Look] = {}
-    state = ClusterState(pause=next(iter(pauses), None), look=looks.get)
+    loads: dict[str, Load] = {}
+    budgets = {str(each): each for each in await all_budgets(session.api).fetch()}
+    state = ClusterState(pause=next(iter(pauses), None), look=looks.get, load=loads.get, budgets=budgets)
     usage = lookahead.as_if_applied(resource, cache_of(nodes, config, {}, moment), stored, state, moment)
     roll, members = usage.roll, usage.members
-    places = list(lookahead.in_turn(members, usage.fleet.index.nodes))
+    on_node = await pods_by_node(session.api, config.protected_keys) if members.waiting else {}
+    loads |= loads_of(on_node, members.waiting, budgets)
+    places = list(lookahead.in_turn(usage))
     cases = [proposal(usage, each.node, each.stage) for each in places]
-    on_node = await pods_by_node(session.api, config.protected_keys) if cases else {}
     looks |= lookahead.looks_at(on_node, cases)
     blockers = [
         *await _of_the_installation(session, roll, config, has_crd=stored.runs is not None),
@@ -53,7 +57,7 @@ async def plan_roll(session: Session, tried: NodeRoll, config: Config, nodes: Se
         ),
         *_of_the_stages(members),
         *([f"the label filter leaves out {some(sorted(members.excluded), 5)}"] if members.excluded else []),
-        *lookahead.obstacles(cases, usage, on_node, BudgetIndex(await all_budgets(session.api).fetch())),
+        *lookahead.obstacles(cases, usage, on_node, BudgetIndex(budgets.values())),
     ]
     estimate = lookahead.estimate(list(zip(places, cases, strict=True)), usage)
     return {

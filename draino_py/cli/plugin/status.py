@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Iterable, Iterator
+from datetime import datetime
 
 from draino_py.cli.plugin.output import Output, relative
 from draino_py.cli.plugin.planning import (
@@ -66,7 +67,7 @@ async def _show(session: Session, nodes: Iterable[Node], shown: object) -> objec
         "nodes": rows,
     }
     gist = {**data, "nodes": [(row["name"], row["state"], waits_for(row | {"drain": None})) for row in rows]}
-    gist["rolls"] = [{**row, "startedAt": None} for row in rolls]
+    gist["rolls"] = [{**row, "startedAt": None, "expectedEnd": None} for row in rolls]
     if gist == shown and not output.is_terminal:
         return gist
     leader = instance.leader or "none, so nothing happens; try `kubectl draino doctor`"
@@ -94,7 +95,7 @@ async def _show(session: Session, nodes: Iterable[Node], shown: object) -> objec
             *output.fields(heading),
             "",
             *_policies_table(output, found),
-            *_rolls_table(output, rolls),
+            *_rolls_table(output, rolls, now),
             *limits_table(output, found),
             "",
             *(table if rows else quiet),
@@ -133,7 +134,7 @@ def _policies_table(output: Output, found: Forecast) -> list[str]:
     return [*output.table(("POLICY", "NODES", "UNHEALTHY", "OUT", "NOTE"), rows), ""] if rows else []
 
 
-def _rolls_table(output: Output, rolls: list[Row]) -> list[str]:
+def _rolls_table(output: Output, rolls: list[Row], now: datetime) -> list[str]:
     rows = [
         (
             row["name"],
@@ -142,12 +143,13 @@ def _rolls_table(output: Output, rolls: list[Row]) -> list[str]:
             f"{row['done']}, and {row['gone']} deleted" if row["gone"] else row["done"],
             some(row["current"], 3),
             row["left"],
+            relative(row["expectedEnd"], now),
             row["problem"] or (row["waitsFor"] and row["waitsFor"]["detail"]),
         )
         for row in rolls
     ]
     return (
-        [*output.table(("ROLL", "STAGE", "UNTIL", "DONE", "CURRENT", "LEFT", "WAITS FOR"), rows), ""]
+        [*output.table(("ROLL", "STAGE", "UNTIL", "DONE", "CURRENT", "LEFT", "ENDS", "WAITS FOR"), rows), ""]
         if rows
         else []
     )

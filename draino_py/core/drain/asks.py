@@ -21,7 +21,7 @@ from draino_py.core.drain.pod_rules import (
 )
 from draino_py.core.drain.system_pods import ready_system_pods, static_pods
 from draino_py.core.errors import UsageError
-from draino_py.core.objects.pod import Pod
+from draino_py.core.objects.pod import Controller, Pod
 from draino_py.core.objects.system_pods import SystemPod
 from draino_py.core.objects.turn import Workload
 from draino_py.core.policy.settings import PodPolicy
@@ -97,16 +97,20 @@ def look_at(pods: Iterable[Pod], rules: PodPolicy) -> Look:
         if isinstance(left := judge(pod, rules, None), Left):
             staying.append((str(pod), left.reason))
         elif (owner := pod.controller) and pod.ready and (owner.group, owner.kind) != ("batch", "Job"):
-            kind, name = plain(owner.kind, 63), plain(owner.name, 253)
-            workloads[owner.uid] = Workload(
-                pod.namespace, owner.uid[:8], *_label_of(pod), kind, name, is_builtin=owner.group == "apps"
-            )
+            workloads[owner.uid] = workload_of(pod, owner)
     return Look(
         asks_of(pods, rules),
         tuple(staying),
         tuple(workloads.values())[:MOST_WORKLOADS],
         system_pods=ready_system_pods(pods),
         static_pods=static_pods(pods),
+    )
+
+
+def workload_of(pod: Pod, owner: Controller) -> Workload:
+    kind, name = plain(owner.kind, 63), plain(owner.name, 253)
+    return Workload(
+        pod.namespace, owner.uid[:8], *_label_of(pod), kind, name, is_builtin=owner.group == "apps"
     )
 
 

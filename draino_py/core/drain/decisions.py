@@ -4,7 +4,7 @@ The caller shows it the node's pods and the budgets as they are now, makes the r
 for, and reports each answer.
 """
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from enum import IntEnum
@@ -17,6 +17,7 @@ from draino_py.core.drain.attempts import GOING, Answer, Attempt, Result
 from draino_py.core.drain.comebacks import Comebacks
 from draino_py.core.drain.delays import Hold, hold_of
 from draino_py.core.drain.evictions import BY_BUDGET, Evictions
+from draino_py.core.drain.last_replicas import BRIEFLY, Going, LastReplicas, Replicas, Verdict
 from draino_py.core.drain.pod_rules import (
     LONGEST_GRACE_SECONDS,
     Left,
@@ -32,7 +33,7 @@ from draino_py.core.objects.outcome import MOST_PODS_STORED, Blocker, LeftPod, O
 from draino_py.core.objects.pod import Budget, BudgetIndex, Controller, Pod
 from draino_py.core.objects.turn import Delay
 from draino_py.core.policy.settings import PodPolicy
-from draino_py.core.values.times import EARLIEST, format_exact_time
+from draino_py.core.values.times import EARLIEST, format_exact_time, format_time
 
 SYSTEM_CRITICAL_PRIORITY = 2_000_000_000
 # How long every pod of the first wave must be refused before the critical pods join it.
@@ -90,11 +91,11 @@ DEFAULT_OPTIONS = DrainOptions()
 
 @dataclass(frozen=True, slots=True)
 class Surge:
-    """A pod that a budget refuses, whose Deployment should be looked at."""
+    """A pod whose Deployment should be looked at: a budget refuses it, or it is the only replica."""
 
     pod: Pod
     replica_set: Controller
-    budget: Budget
+    budget: Budget | None = None
 
 
 @dataclass(slots=True)
@@ -109,6 +110,8 @@ class _NodePods:
     finished: list[Pod] = field(default_factory=list)
     unconfirmed: list[Pod] = field(default_factory=list)
     undecided: dict[str, Controller] = field(default_factory=dict)
+    # The UIDs of the pods that wait for another replica to be ready.
+    last_replicas: set[str] = field(default_factory=set)
     waves: dict[Wave, list[Pod]] = field(default_factory=dict)
 
     @property
@@ -125,6 +128,8 @@ class Moves:
     evict: list[Pod] = field(default_factory=list)
     look_up: list[Controller] = field(default_factory=list)
     surge: list[Surge] = field(default_factory=list)
+    # The pods whose workloads' replicas should be listed.
+    count: list[Pod] = field(default_factory=list)
     # The budgets whose unready pods should be listed.
     examine: list[Budget] = field(default_factory=list)
     wake_at: datetime | None = None
@@ -141,10 +146,13 @@ class Moves:
 
 
 class Drain:
-    def __init__(self, policy: PodPolicy, options: DrainOptions = DEFAULT_OPTIONS) -> None:
+    def __init__(
+        self, policy: PodPolicy, options: DrainOptions = DEFAULT_OPTIONS, going: Going | None = None
+    ) -> None:
         self.policy, self.options = policy, options
-        # The caller keeps it current.
-        self.machine = Machine.READY
+        # The caller keeps these two current.
+        self.machine, self.keeps_a_replica = Machine.READY, False
+        self._replicas, self._is_counting = LastReplicas(going or Going()), False
         self.asks: tuple[Ask, ...] = ()
         self._evictions = Evictions()
         self._evicted: dict[str, str] = {}
@@ -171,7 +179,7 @@ class Drain:
 
     def resume(self) -> None:
         """After a break in which no request could be made, the pods get their full time again."""
-        self._wave_under_way = None
+        self._wave_under_way, self._is_counting = None, False
         for attempt in (*self._evictions.attempts.values(), *self._inquiries.values()):
             attempt.in_flight = False
 
@@ -181,6 +189,11 @@ class Drain:
             self._evicted[_short(pod)] = str(pod)
         elif answer.result not in (*GOING, Result.ERROR):
             self._comebacks.spared(pod)
+            self._replicas.going.discard(pod)
+
+    def counted(self, found: Mapping[Controller, Replicas], now: datetime) -> None:
+        self._replicas.listed(found, now)
+        self._is_counting = False
 
     def looked_up(self, controller: Controller, exists: bool | Answer, now: datetime) -> None:
         if isinstance(exists, Answer):
@@ -198,7 +211,7 @@ class Drain:
             self.surged(surge, deployment)
             return False
         note = ""
-        if deployment and surge.budget.never_allows:
+        if deployment and (surge.budget is None or surge.budget.never_allows):
             if not (obstacle := surge_obstacle(deployment, surge.pod)):
                 return True
             note = f"the Deployment {deployment} was not surged, as {obstacle}"
@@ -235,6 +248,8 @@ class Drain:
         if on_node.hold:
             ready = on_node.finished = []
             moves.wake_by(on_node.hold.changes_at)
+        if self.keeps_a_replica:
+            ready = self._without_last_replicas(ready, on_node, moves, now)
         if deadline := self._deadline(on_node):
             if deadline > now:
                 moves.wake_by(deadline)
@@ -244,6 +259,7 @@ class Drain:
         for pod in moves.evict:
             if not pod.finished:
                 self._comebacks.evicting(pod)
+                self._replicas.going.add(pod, now)
         moves.wake_by(self._evictions.next_retry(ready, now))
         self._inquire(ready, on_node, moves, now)
         # The watch may show a pod gone before the answer to its eviction is in.
@@ -432,6 +448,55 @@ class Drain:
             return not any(budget.desired_healthy for budget in on_node.budgets.covering(pod))
         return not self._is_going(pod)
 
+    def _without_last_replicas(
+        self, pods: list[Pod], on_node: _NodePods, moves: Moves, now: datetime
+    ) -> list[Pod]:
+        """Each pod that may go counts as gone for the next. The wait is no part of the drain's deadline."""
+        free, chosen, unknown = list[Pod](), set[str](), list[Pod]()
+        for pod in pods:
+            if self._stays_anyway(pod, on_node, now):
+                free.append(pod)
+                continue
+            verdict = self._replicas.verdict(pod, chosen, self.policy.deadline, now)
+            if verdict is not Verdict.GO and pod.controller in self._surged:
+                verdict = Verdict.LAST
+            elif verdict is Verdict.LONE:
+                verdict = Verdict.LAST if self._awaits_a_surge(pod, on_node, moves, now) else Verdict.GO
+            if verdict is Verdict.GO:
+                free.append(pod)
+                chosen.add(pod.uid)
+                continue
+            if verdict is Verdict.LAST or self._evictions.answer(pod) is None:
+                self._replicas.hold(pod, now)
+                on_node.last_replicas.add(pod.uid)
+                self._wave_began = now
+            unknown += [pod] if verdict is Verdict.UNKNOWN else []
+            moves.wake_by(now + BRIEFLY)
+        if unknown and not self._is_counting:
+            moves.count, self._is_counting = unknown, True
+        return free
+
+    def _stays_anyway(self, pod: Pod, on_node: _NodePods, now: datetime) -> bool:
+        """No request is due for it, or a budget would refuse one. Its replicas then need no listing."""
+        covering, attempt = on_node.budgets.covering(pod), self._evictions.attempts.get(pod.uid, Attempt())
+        if attempt.in_flight or len(covering) > 1 or any(each.refuses(pod) for each in covering):
+            return True
+        return bool(attempt.retry_at and now < attempt.retry_at) and not attempt.was(*BY_BUDGET)
+
+    def _awaits_a_surge(self, pod: Pod, on_node: _NodePods, moves: Moves, now: datetime) -> bool:
+        """For a lone replica that no budget protects. If it cannot be surged, it is evicted."""
+        owner = pod.controller
+        if not (self.policy.surge_deployments and owner and owner.is_builtin("ReplicaSet")):
+            return False
+        inquiry = self._inquiries.setdefault(owner, Attempt())
+        if inquiry.was(Result.BUDGET, Result.REFUSED) or any(
+            each.desired_healthy for each in on_node.budgets.covering(pod)
+        ):
+            return False
+        if moves.claim(inquiry, now):
+            moves.surge.append(Surge(pod, owner))
+        return True
+
     def _is_going(self, pod: Pod) -> bool:
         if pod.deletion_due and pod.deletion_grace_seconds <= max(grace_seconds(pod, self.policy), 1):
             return True
@@ -473,6 +538,10 @@ class Drain:
         if pod.controller and (deployment := self._surged.get(pod.controller)):
             detail = f"the Deployment {deployment} was surged, but the replacement did not become available"
             return Obstacle(str(pod), Blocker.SURGE, detail, str(deployment))
+        if pod.uid in on_node.last_replicas:
+            ends = format_time(self._replicas.ends(pod, self.policy.deadline))
+            detail = f"it is its workload's last ready replica, and waits for another until {ends}"
+            return Obstacle(str(pod), Blocker.LAST_REPLICA, detail)
         budgets = on_node.budgets.covering(pod)
         match answer := self._evictions.answer(pod):
             case None:

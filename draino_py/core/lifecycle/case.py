@@ -88,6 +88,11 @@ class Case:
         return any(each.urgent for each in self.causes)
 
     @property
+    def is_spaced(self) -> bool:
+        """Whether its drain waits for the buffer, and counts for it. A roll has limits of its own."""
+        return not self.turn or "drain_buffer" in self.policy.chosen
+
+    @property
     def step(self) -> RepairStep | None:
         return self.causes[0].step if self.causes else None
 
@@ -192,7 +197,12 @@ def settings_for(
     if empties and "evict_statefulset_pods" not in policy.chosen:
         pods = replace(pods, evict_statefulset_pods=True)
     if any(each.order is not Order.FAULT for each in live) and not found.faults:
-        pods = replace(pods, gives_own_grace="max_grace_period" not in policy.chosen, max_pod_delay=None)
+        pods = replace(
+            pods,
+            gives_own_grace="max_grace_period" not in policy.chosen,
+            max_pod_delay=None,
+            keeps_a_replica=True,
+        )
     if turn:
         pods = replace(pods, max_pod_delay=turn.spec.max_pod_delay, waits_for_all=True)
         spellings = {**policy.spellings, "max_pod_delay": f"roll {turn.turn.roll}'s maxPodDelay"}

@@ -5,7 +5,10 @@ from dataclasses import dataclass, field
 from datetime import datetime
 
 from draino_py.core.drain.asks import Look
+from draino_py.core.drain.loads import EMPTY, Load
 from draino_py.core.lifecycle.ladder import Work
+from draino_py.core.objects.outcome import Outcome
+from draino_py.core.objects.pod import Budget
 from draino_py.core.objects.record import Record
 from draino_py.core.objects.system_pods import SystemPodsNow
 from draino_py.core.objects.turn import Workload
@@ -52,8 +55,11 @@ class ClusterState:
     # For a member of the quorum: whether its etcd and its API server are ready, or why that is not known.
     control_plane_pods: Callable[[str], Mapping[str, bool] | str | None] = lambda node: {}
     system_pods: Mapping[str, SystemPodsNow] = field(default_factory=dict)
-    # By namespace and name, whether each budget allows an eviction now.
-    budgets: Mapping[str, bool] | None = None
+    # While a roll is under way: the budgets by namespace and name, and what its next nodes carry.
+    budgets: Mapping[str, Budget] | None = None
+    load: Callable[[str], Load | None] = lambda node: EMPTY
+    # For a node that is draining: the outcome, if its drain ended now.
+    drain_so_far: Callable[[str], Outcome | None] = lambda node: None
     alerts: Alerts | None = None
     # By node, for those that the last plan asked about.
     capacity: Mapping[str, Capacity] = field(default_factory=dict)

@@ -204,7 +204,7 @@ class Fleet:
             return  # It is in service, whatever its record says.
         if entry.has_slot:
             self._take_out(node)
-        if record := entry.starting:
+        if (record := entry.starting) and record.spaced_at:
             self._last_starts[record.policy] = self.now
         if (record := entry.starting or entry.record) and record.started_at:
             is_draining = bool(entry.starting) or (record.phase is Phase.DRAINING and not entry.is_refused)
@@ -242,7 +242,8 @@ class Fleet:
             self.reserving |= {(policy, case.is_planned)} if write.action is Action.RESERVE else set()
         # A node that cannot be queued takes no start from the others.
         if starts_at and Action.SCHEDULE not in self.entry(node).refusals:
-            self._last_starts[policy] = max(starts_at, self._last_starts.get(policy, starts_at))
+            if case.is_spaced:
+                self._last_starts[policy] = max(starts_at, self._last_starts.get(policy, starts_at))
             if starts_at == self.now and not slot:
                 self._start_drain(node, is_draining=True, is_emptying=True)
                 self._checking |= {policy} if room else set()
@@ -320,7 +321,7 @@ class Fleet:
         return Wait(REFUSED, f"the API server refused a write: {refusal.message}", refusal.until)
 
     def next_start(self, case: Case) -> datetime:
-        last = None if case.urgent else self._last_starts.get(case.policy.name)
+        last = None if case.urgent or not case.is_spaced else self._last_starts.get(case.policy.name)
         return max(self.now, min(last + case.policy.drain_buffer, LATEST)) if last else self.now
 
     def is_first(self, case: Case) -> bool:

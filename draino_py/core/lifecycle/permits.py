@@ -25,6 +25,10 @@ class Permit:
     # Why one more cordon would exceed a roll's own limits.
     limit: Callable[[Case], Wait | None] = lambda case: None
     alert: Wait | None = None
+    # Why a new turn of this node would not end inside its window.
+    too_late: Callable[[Case], Wait | None] = lambda case: None
+    # Whether it knows too little of its waiting nodes to say which goes next.
+    is_choosing: Callable[[], bool] = lambda: False
     # The roll's `draino/retried-workloads`. None if the roll is not known.
     retried: str | None = None
     is_deleted: bool = False

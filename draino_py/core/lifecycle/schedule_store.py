@@ -107,7 +107,7 @@ class ScheduleStore:
         entry.seen_schedulable |= not node.unschedulable
         if old is None or old.started_at != record.started_at:
             entry.outcome = None
-            self.note_start(record.started_at, now, record.policy)
+            self.note_start(record.spaced_at, now, record.policy)
         if (record.repair_began and not (old and old.repair_began)) or (record.open_breakers and not old):
             self.ledger = self.ledger.with_records([record])
         if record.phase is not Phase.DRAINING:
@@ -151,8 +151,8 @@ class ScheduleStore:
         """Each policy's latest start, counting those that are being written."""
         claims = dict(self.last_starts)
         for entry in self.entries.values():
-            if (record := entry.starting) and record.started_at:
-                claims[record.policy] = max(record.started_at, claims.get(record.policy, record.started_at))
+            if (record := entry.starting) and (start := record.spaced_at):
+                claims[record.policy] = max(start, claims.get(record.policy, start))
         return claims
 
     def claimed_ledger(self) -> Ledger:
@@ -211,7 +211,7 @@ class ScheduleStore:
         if (write := self.entries[name].writing) and write.begins_a_repair and write.record:
             self.ledger = self.ledger.with_records([write.record])
         if (record := self.entries.pop(name).starting) and record.started_at:
-            self.note_start(record.started_at, record.started_at, record.policy)
+            self.note_start(record.spaced_at, record.started_at, record.policy)
 
     def _entry(self, node: Node) -> Entry:
         return self.entries.setdefault(node.name, Entry(node.uid))

@@ -94,6 +94,10 @@ class Write:
     is_planned: bool = False
 
     @property
+    def is_a_spaced_start(self) -> bool:
+        return self.action is Action.START and bool(self.record and self.record.spaced_at)
+
+    @property
     def begins_a_repair(self) -> bool:
         """Whether the repair breaker counts it."""
         old = self.node.own_record

@@ -50,6 +50,7 @@ class RollStatus(Stored, frozen=True, omit_defaults=False):
     run: str = ""
     started_at: Time | None = None
     completed_at: Time | None = None
+    expected_end: Time | None = None
     stage: str = ""
     pause: str = ""
     progress: str = ""

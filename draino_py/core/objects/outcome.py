@@ -22,6 +22,7 @@ class Blocker(StrEnum):
     TERMINATING = "terminating"
     BLOCKING_POD = "blocking-pod"
     SURGE = "surge"
+    LAST_REPLICA = "last-replica"
     API_SERVER = "api-server"
 
 

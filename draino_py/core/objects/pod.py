@@ -108,6 +108,11 @@ class Budget:
         )
 
     @property
+    def most_disruptions(self) -> int:
+        """With every pod healthy."""
+        return max(self.expected_pods - self.desired_healthy, self.disruptions_allowed, 0)
+
+    @property
     def never_allows(self) -> bool:
         """Even with every pod healthy."""
         return 0 < self.expected_pods <= self.desired_healthy

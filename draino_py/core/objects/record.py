@@ -100,6 +100,8 @@ class Record(Stored, frozen=True, kw_only=True):
     queued_at: Time
     expected_at: Time
     started_at: Time | None = None
+    # Its drain is a roll's that no buffer applies to, so it delays no other drain either.
+    is_unspaced: bool = False
     ended_at: Time | None = None
     failures: Count = 0
     # Why the drain failed or was skipped.
@@ -141,6 +143,11 @@ class Record(Stored, frozen=True, kw_only=True):
     @property
     def is_in_service(self) -> bool:
         return self.phase in (Phase.PREPARING, Phase.SETTLING, Phase.SOAKING)
+
+    @property
+    def spaced_at(self) -> datetime | None:
+        """Its start, if that counts for the buffer."""
+        return None if self.is_unspaced else self.started_at
 
     @property
     def faults(self) -> tuple[Trigger, ...]:

@@ -130,6 +130,9 @@ class Turn(Stored, frozen=True):
     cancelled: bool = False
     blocked: Blocked | None = None
     workloads: tuple[Workload, ...] = ()
+    # By namespace and name, how many disruptions of each budget its drain uses.
+    budgets: dict[str, Count] = msgspec.field(default_factory=dict)
+    is_serial: bool = False
     # When it was uncordoned, and when its workloads were ready after that.
     returned_at: Time | None = None
     settled_at: Time | None = None
@@ -221,6 +224,8 @@ class TurnResult(Stored, frozen=True):
     rebooted: bool = False
     failed_at: Time | None = None
     uptime: Uptime | None = None
+    # Whether a budget of its pods allows one disruption at most. Such turns tend to take longer.
+    is_serial: bool = False
     # For a turn that ended before its first step: why, and what the next turn must wait for.
     reason: str = ""
     delay: Delay | None = None

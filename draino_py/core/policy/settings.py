@@ -70,10 +70,13 @@ class PodPolicy:
         "10m", "The longest that a fault's drain waits for pods that ask for time."
     )
     surge_deployments: bool = switch(
-        "Move a lone replica by a rollout, if its budget can never allow an eviction."
+        "Move a lone replica by a rollout, if its budget can never allow an eviction. "
+        "Planned work does so for any lone replica."
     )
     # For planned work: `max_grace_period` cuts no pod's grace period short.
     gives_own_grace: bool = False
+    # For planned work: a workload's last ready replica waits for another.
+    keeps_a_replica: bool = False
     # For a roll: a pod that would stay may ask for time too, and `safe-to-evict: "false"` is a hold.
     waits_for_all: bool = False
     # Where the pods of repair Jobs are. A drain lets those finish.
@@ -134,7 +137,9 @@ class Policy:
 
     triggers: tuple[Trigger, ...]
     pods: PodPolicy = PodPolicy()
-    drain_buffer: timedelta = duration("10m", "Least time between the starts of two drains.")
+    drain_buffer: timedelta = duration(
+        "10m", "Least time between the starts of two drains. It applies to a roll only if you set it."
+    )
     skip_drain: bool = switch("Cordon, and evict nothing.")
     min_node_age: timedelta = duration("0s", "Leave younger nodes alone.")
     drain_delay: timedelta = duration("0s", "Least time from a node's cordon to its drain.")

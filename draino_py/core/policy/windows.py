@@ -101,6 +101,19 @@ def next_open(windows: tuple[Window, ...], moment: datetime) -> datetime:
     return next_open_together([windows], moment) or moment + _HORIZON_DAYS * _DAY
 
 
+def next_close(windows: tuple[Window, ...], moment: datetime) -> datetime | None:
+    """The first time from `moment` on that is outside every window. None if they never close."""
+    if not windows:
+        return None
+    midnight = datetime.combine(first := moment.astimezone(UTC).date(), time(), UTC)
+    minute = (moment - midnight) // _MINUTE
+    closed = ~_open_together(frozenset([windows]), first) >> minute
+    wait = (closed & -closed).bit_length() - 1
+    if minute + wait >= _HORIZON_DAYS * _DAY_MINUTES:
+        return None
+    return midnight + (minute + wait) * _MINUTE if wait else moment
+
+
 def next_open_together(schedules: Iterable[tuple[Window, ...]], moment: datetime) -> datetime | None:
     """The first time from `moment` on that each of them has a window open. None if they never overlap."""
     midnight = datetime.combine(first := moment.astimezone(UTC).date(), time(), UTC)

@@ -74,11 +74,12 @@ def why_skipped(case: Case, usage: Usage) -> Wait | None:
     return why_not_take_out(case, fleet, Before.PICK) or unknown
 
 
-def closed_budgets(row: RunNode) -> tuple[str, ...]:
-    """Those that made its last drain fail."""
-    return row.turn.blocked.budgets if row.retry_at and row.turn and row.turn.blocked else ()
-
-
 def _have_its_budgets_opened(row: RunNode, usage: Usage) -> bool:
-    names, budgets = closed_budgets(row), usage.fleet.state.budgets
-    return bool(names) and budgets is not None and all(budgets.get(each, True) for each in names)
+    """Those that made its last drain fail."""
+    names, budgets = (
+        row.turn.blocked.budgets if row.turn and row.turn.blocked else (),
+        usage.fleet.state.budgets,
+    )
+    if not names or budgets is None:
+        return False
+    return all(budgets[each].disruptions_allowed for each in names if each in budgets)

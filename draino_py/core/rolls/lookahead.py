@@ -1,13 +1,14 @@
 """For `kubectl draino plan`: the order of a roll's nodes, how long it may take, and what would block it."""
 
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from heapq import heappop, heappush
-from itertools import groupby
+from itertools import groupby, islice
 
 from draino_py.core.drain.asks import Look, look_at
+from draino_py.core.drain.loads import EMPTY, Load
 from draino_py.core.drain.pod_rules import judge
 from draino_py.core.errors import Refused
 from draino_py.core.lifecycle.cache import NodeCache
@@ -15,16 +16,17 @@ from draino_py.core.lifecycle.case import Case
 from draino_py.core.lifecycle.cluster_state import ClusterState
 from draino_py.core.lifecycle.fleet import Fleet
 from draino_py.core.lifecycle.gates import pods, stops, take_out, turns
-from draino_py.core.objects.node import Node
+from draino_py.core.lifecycle.gates.budgets import Claims, is_serial
 from draino_py.core.objects.node_roll import NodeRoll
 from draino_py.core.objects.pod import BudgetIndex, Pod
 from draino_py.core.policy.node_roll import RollStage
 from draino_py.core.policy.windows import Window, next_open
-from draino_py.core.rolls import succession
+from draino_py.core.rolls import choice, succession
 from draino_py.core.rolls.cache import RollCache
 from draino_py.core.rolls.candidates import why_skipped
 from draino_py.core.rolls.limits import why_over_a_limit, why_stopped
-from draino_py.core.rolls.members import Members, StageMembers
+from draino_py.core.rolls.members import StageMembers
+from draino_py.core.rolls.pace import slots
 from draino_py.core.rolls.resources import Resources, roll_of
 from draino_py.core.rolls.usage import Usage
 from draino_py.core.text import some
@@ -63,19 +65,47 @@ def as_if_applied(
     return Usage(run, run.members, resource, Fleet(nodes, state, now))
 
 
-def in_turn(members: Members, nodes: Mapping[str, Node]) -> Iterator[Place]:
-    """The waiting nodes, in the order that they go if none is skipped."""
-    placed: set[str] = set()
+def in_turn(usage: Usage) -> Iterator[Place]:
+    """The waiting nodes, in the order that they go if none is skipped and all turns are equally long."""
+    members, nodes, placed = usage.members, usage.fleet.index.nodes, set[str]()
     for stage in members.stages.values():
         places = stage.stage.count - len(stage.canaries) if stage.stage.count else len(members.waiting)
         for group, queues in sorted(stage.queues.items()):
-            names = [name for queue in queues.values() for name in queue if name not in placed]
-            for name in sorted(names, key=lambda each: (nodes[each].is_quorum_member, each))[
-                : max(places, 0)
-            ]:
+            names = sorted(name for queue in queues.values() for name in queue if name not in placed)
+            in_order = (
+                name
+                for is_member in (False, True)
+                for name in _chosen(
+                    [each for each in names if nodes[each].is_quorum_member is is_member], stage, usage
+                )
+            )
+            for name in islice(in_order, max(places, 0)):
                 placed.add(name)
                 places -= 1
                 yield Place(name, stage, group)
+
+
+def _chosen(names: list[str], stage: StageMembers, usage: Usage) -> Iterator[str]:
+    """Beyond its horizon the roll chooses only when it gets there, so the rest is given by name."""
+    state, out = usage.fleet.state, deque[tuple[str, Load]]()
+    budgets, most = state.budgets or {}, slots(usage, stage, names[0]) if names else 0
+    for _ in range(min(len(names), choice.HORIZON)):
+        loads = {name: state.load(name) or EMPTY for name in names[: choice.HORIZON]}
+        if len(out) >= most:
+            out.popleft()
+        while True:
+            # A turn needs a budget that allows one disruption until it is back, and any other only briefly.
+            claims = Claims(
+                budgets, {name: load.budgets for name, load in out if is_serial(load, budgets)}, {}
+            )
+            ranks = choice.ranks(loads, budgets, claims, is_canary=stage.stage.has_canaries)
+            if not ranks[name := min(ranks, key=ranks.__getitem__)][0]:
+                break
+            out.popleft()
+        out.append((name, loads[name]))
+        names.remove(name)
+        yield name
+    yield from names
 
 
 def estimate(places: Sequence[tuple[Place, Case]], usage: Usage) -> Estimate:
@@ -89,16 +119,9 @@ def estimate(places: Sequence[tuple[Place, Case]], usage: Usage) -> Estimate:
         clock += last_stage.soak if last_stage and last_stage.name != stage else timedelta()
         for place, case in batch:
             policy, windows = case.policy, usage.roll.spec.windows or case.policy.drain_windows
-            limits = [
-                limit.allowed
-                for scope in fleet.scopes(case.node)
-                for limit in scope.cordon_limits(scope.taken_out, case.node)
-            ]
-            while len(ends) >= max(
-                min([usage.allowed(place.stage), *limits]) if not case.node.is_quorum_member else 1, 1
-            ):
+            while len(ends) >= slots(usage, place.stage, place.node):
                 clock = max(clock, heappop(ends))
-            due = max(clock, last_start + policy.drain_buffer) if last_start else clock
+            due = max(clock, last_start + policy.drain_buffer) if last_start and case.is_spaced else clock
             clock = next_open(windows, due)
             openings += last_start is None or _closes_between(windows, last_start, clock)
             last_start, has_windows = clock, has_windows or bool(windows)

@@ -9,7 +9,7 @@ from typing import Any
 from draino_py.core.lifecycle.case import Case
 from draino_py.core.objects.node import Node
 from draino_py.core.objects.run import RunNode
-from draino_py.core.objects.turn import Result, digest_of
+from draino_py.core.objects.turn import Result, TurnResult, digest_of
 from draino_py.core.policy.node_roll import Roll, RollStage
 from draino_py.core.values.times import EARLIEST
 
@@ -58,7 +58,10 @@ class Members:
         self.asking: dict[str, datetime] = {}
         # By a waiting node's name and a stage: the turn that it would get.
         self.proposals: dict[str, dict[str, Case]] = {}
-        self.last_ended = EARLIEST
+        self.last_started = self.last_ended = EARLIEST
+        # By UID, the turns that are done, and what last followed from them.
+        self.timed: dict[str, TurnResult] = {}
+        self.expected: tuple[Hashable, datetime | None] = None, None
         # By UID: where each node was put.
         self._sets: dict[str, list[tuple[set[str], str]]] = {}
         self._queued: dict[str, tuple[Node, Hashable]] = {}
@@ -115,8 +118,11 @@ class Members:
         if not (row and (turn := row.turn)):
             return []
         self.last_ended = max(self.last_ended, turn.ended_at or EARLIEST)
+        self.last_started = max(self.last_started, turn.started_at or EARLIEST)
         if row.result is not Result.DONE:
             return []
+        if turn.started_at and turn.ended_at:
+            self.timed[row.uid] = turn
         stage = self.stage_named(turn.stage, is_canary=bool(turn.canary))
         is_checked = turn.checks is None or all(
             stage.stage.cron_job(each) in ("", *turn.checks) for each in ("verify", "afterReturn")

@@ -21,6 +21,7 @@ from draino_py.core.rolls.limits import (
     why_over_a_limit,
     why_stopped,
 )
+from draino_py.core.rolls.pace import why_too_late
 from draino_py.core.rolls.resources import NO_RUNS
 from draino_py.core.rolls.run import Run
 from draino_py.core.rolls.stages import next_nodes, why_soaking
@@ -87,6 +88,8 @@ class Permits:
                 recorded=run if usage.resource.status.run == run.name else (),
                 limit=partial(self._why_no_more, usage),
                 alert=why_alerted(usage),
+                too_late=partial(why_too_late, usage),
+                is_choosing=lambda: usage.is_choosing,
                 retried=self._retried(run.spec.roll),
                 is_slot_wanted=self._is_slot_wanted,
             )

@@ -21,7 +21,6 @@ from draino_py.core.objects.old_roll import OldRoll
 from draino_py.core.policy.node_roll import Roll
 from draino_py.core.rolls import orders, status, succession
 from draino_py.core.rolls.cache import RollCache
-from draino_py.core.rolls.candidates import closed_budgets
 from draino_py.core.rolls.permits import Permits
 from draino_py.core.rolls.resources import Resources
 from draino_py.core.rolls.results import soak_ends
@@ -43,8 +42,9 @@ class RollPlan:
     old_rolls: dict[str, OldRoll] = field(default_factory=dict)
     # Set while a roll needs to know of alerts: only an answer from after this time will do.
     alerts_since: datetime | None = None
-    # Whether a node waits for a budget to open.
+    # Whether a roll has nodes to choose among, and those whose pods must be counted for that.
     needs_budgets: bool = False
+    to_count: list[str] = field(default_factory=list)
     # The names of the rolls that have a Job which cannot be made.
     with_refused_jobs: set[str] = field(default_factory=set)
     # Whether a roll that is under way makes Jobs.
@@ -239,7 +239,8 @@ class RollPlanner:
             attempt = case.record.running if case.record else None
             if attempt and not attempt.created and self.fleet.work(case.node, attempt).obstacle:
                 plan.with_refused_jobs.add(usage.roll.name)
-        plan.needs_budgets |= any(closed_budgets(usage.row(name)) for name in members.skipped)
+        plan.needs_budgets |= bool(members.waiting or usage.turns())
+        plan.to_count += usage.uncounted if usage.needs_loads else ()
 
     def _keep_canaries(self) -> None:
         """A successor, a retried canary and one of 0.2.0 have no record yet that keeps others away."""

@@ -1,12 +1,14 @@
 """Which of a run's nodes are next: by stage, then by group, and past any node that must wait by itself."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from itertools import chain
+from itertools import chain, filterfalse
 
 from draino_py.core.lifecycle.case import Case
+from draino_py.core.lifecycle.gates.budgets import claims_of
 from draino_py.core.lifecycle.handlers.turn import SOAK
 from draino_py.core.lifecycle.waits import Reason, Wait
+from draino_py.core.rolls import choice
 from draino_py.core.rolls.candidates import proposal, why_skipped
 from draino_py.core.rolls.limits import EDIT_ROLL, STAGE, out_in_other_groups
 from draino_py.core.rolls.members import StageMembers
@@ -36,7 +38,7 @@ def next_nodes(usage: Usage) -> Next:
     """A node that is cordoned only so that it runs empty counts as skipped."""
     found, turns = Next(), usage.turns()
 
-    def ready(names: list[str], stage: StageMembers) -> Iterator[Case]:
+    def ready(names: Iterable[str], stage: StageMembers) -> Iterator[Case]:
         for name in (each for each in names if each not in turns):
             case = proposal(usage, name, stage)
             if wait := why_skipped(case, usage):
@@ -57,7 +59,7 @@ def next_nodes(usage: Usage) -> Next:
                 found.wait = wait
                 return found
             for group in _groups(source, usage) if free_places(stage, usage, counts_idle=False) else ():
-                queues = (ready(names, stage) for names in source.queues[group].values())
+                queues = (ready(names, stage) for names in _ranked(source, group, stage, usage))
                 found.queues = [chain([first], each) for each in queues if (first := next(each, None))]
                 if found.queues:
                     return found
@@ -70,6 +72,25 @@ def next_nodes(usage: Usage) -> Next:
             return found
     found.stage = None
     return found
+
+
+def _ranked(source: StageMembers, group: str, stage: StageMembers, usage: Usage) -> list[Iterable[str]]:
+    """The group's queues, each in the order that its nodes go. With no slot free, any order will do."""
+    queues, fleet, turns = list(source.queues[group].values()), usage.fleet, usage.turns()
+    if len(usage.unavailable("")) - len(usage.idle) >= usage.allowed(stage):
+        usage.ranks, usage.uncounted = {}, []
+        return list(queues)
+    loads = {name: fleet.state.load(name) for name in choice.horizon(queues) if name not in turns}
+    claims, budgets = claims_of(fleet, counts_queued=True), fleet.state.budgets or {}
+    ranks = usage.ranks = choice.ranks(loads, budgets, claims, is_canary=stage.stage.has_canaries)
+    usage.uncounted = [name for name, load in loads.items() if load is None]
+    return [
+        chain(
+            sorted(filter(ranks.__contains__, names[: choice.HORIZON]), key=ranks.__getitem__),
+            filterfalse(ranks.__contains__, names),
+        )
+        for names in queues
+    ]
 
 
 def _later(stage: StageMembers, usage: Usage) -> list[StageMembers]:

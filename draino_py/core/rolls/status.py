@@ -19,6 +19,7 @@ from draino_py.core.rolls import succession
 from draino_py.core.rolls.cache import RollCache
 from draino_py.core.rolls.limits import MAX_UNAVAILABLE, STAGE, why_stopped
 from draino_py.core.rolls.members import StageMembers
+from draino_py.core.rolls.pace import expected_end
 from draino_py.core.rolls.permits import RUN_NOT_READY as UNSTORED
 from draino_py.core.rolls.resources import INVALID, NO_RUNS, REPAIR_NOT_READY, RUN_NOT_READY, pause_of
 from draino_py.core.rolls.stages import EMPTY_STAGE
@@ -47,7 +48,7 @@ DRY_RUN, SUPERSEDED = "DryRun", "Superseded"
 
 
 def unusable(resource: NodeRoll, reason: str, problem: str, now: datetime) -> RollStatus:
-    status = resource.status.replace(completed_at=None)
+    status = resource.status.replace(completed_at=None, expected_end=None)
     return _with_conditions(status, resource, Course.FAILED, reason, problem, now)
 
 
@@ -118,6 +119,7 @@ def status_of(
         revision=run.spec.revision,
         run=run.name if run.stored else resource.status.run,
         started_at=run.spec.started_at,
+        expected_end=expected_end(usage),
         stage=stage.stage.name if stage else "",
         pause=run.spec.pause or "",
         progress=f"{done}/{total}",

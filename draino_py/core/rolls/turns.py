@@ -4,10 +4,12 @@ from collections.abc import Iterator
 from dataclasses import replace
 from heapq import heapify, heappop, heappush
 
+from draino_py.core.drain.loads import EMPTY
 from draino_py.core.lifecycle.case import Case
 from draino_py.core.lifecycle.causes import ROLL
 from draino_py.core.lifecycle.gates import pods
-from draino_py.core.lifecycle.gates.turns import may_run_empty
+from draino_py.core.lifecycle.gates.budgets import BUDGET_IN_USE
+from draino_py.core.lifecycle.gates.turns import CHOOSING, may_run_empty
 from draino_py.core.lifecycle.handlers.cordon import held
 from draino_py.core.lifecycle.handlers.drain import started_delay
 from draino_py.core.lifecycle.plan import Decision, Task
@@ -15,6 +17,7 @@ from draino_py.core.lifecycle.planner import Planner
 from draino_py.core.lifecycle.waits import CHECK_FAILED, CHECKING, REFUSED, RETRY, Reason, Wait
 from draino_py.core.objects.turn import Clock
 from draino_py.core.rolls.candidates import proposal, why_skipped
+from draino_py.core.rolls.choice import UNKNOWN, Rank
 from draino_py.core.rolls.members import StageMembers
 from draino_py.core.rolls.stages import Next, free_places
 from draino_py.core.rolls.usage import Usage
@@ -53,14 +56,20 @@ def give_turns(usage: Usage, found: Next, no: Wait | None, planner: Planner) -> 
 
 
 def _give(queues: list[Iterator[Case]], stage: StageMembers, usage: Usage, planner: Planner) -> Wait | None:
-    heads = [head for each in queues if (head := _head(each))]
+    heads = [head for each in queues if (head := _head(each, usage))]
     heapify(heads)
-    first, looking = None, 0
+    first, looking, spoken_for = None, 0, set[str]()
     while heads and free_places(stage, usage) > looking:
         *_, case, queue = heappop(heads)
         decision = _with_its_waits(held(case, usage.fleet), case, usage)
+        budgets = (usage.fleet.state.load(case.node.name) or EMPTY).budgets
+        if not (
+            decision.wait or spoken_for.isdisjoint(budgets)
+        ):  # Or the quicker look would decide the order.
+            decision = Decision(wait=Wait(CHECKING, "a node ahead of it is being looked at"), tasks=Task.LOOK)
         decision = replace(decision, tasks=decision.tasks | _looks(case, None, usage))
-        is_own = decision.wait is None or decision.wait.reason in (CHECKING, CHECK_FAILED, REFUSED)
+        usage.needs_loads |= decision.wait is None or decision.wait.reason in (CHECKING, BUDGET_IN_USE)
+        is_own = _holds_it_alone(decision.wait, case, usage)
         if Task.LOOK in decision.tasks or first is None or not decision.wait:
             decision = planner.propose(case, decision)
         if wait := decision.wait:
@@ -68,16 +77,24 @@ def _give(queues: list[Iterator[Case]], stage: StageMembers, usage: Usage, plann
                 wait if wait.reason.is_routine else replace(wait, detail=f"{case.node.name}: {wait.detail}")
             )
             looking += wait.reason is CHECKING
+            spoken_for |= budgets.keys() if wait.reason is CHECKING else set()
         # Any other wait holds the rest of its queue as well.
         has_a_slot = len(usage.unavailable("")) + looking <= usage.allowed(stage) - bool(looking)
-        if is_own and (has_a_slot or not looking) and (head := _head(queue)):
+        if is_own and (has_a_slot or not looking) and (head := _head(queue, usage)):
             heappush(heads, head)
     return first
 
 
-def _head(queue: Iterator[Case]) -> tuple[bool, str, Case, Iterator[Case]] | None:
-    case = next(queue, None)
-    return (case.node.is_quorum_member, case.node.name, case, queue) if case else None
+def _holds_it_alone(wait: Wait | None, case: Case, usage: Usage) -> bool:
+    if wait and wait.reason is BUDGET_IN_USE:  # Those that were in use before this plan are ranked last.
+        return case.node.name in usage.ranks and not usage.ranks[case.node.name][0]
+    return wait is None or (wait is not CHOOSING and wait.reason in (CHECKING, CHECK_FAILED, REFUSED))
+
+
+def _head(queue: Iterator[Case], usage: Usage) -> tuple[bool, Rank, str, Case, Iterator[Case]] | None:
+    if (case := next(queue, None)) is None:
+        return None
+    return case.node.is_quorum_member, usage.ranks.get(case.node.name, UNKNOWN), case.node.name, case, queue
 
 
 def _with_its_waits(decision: Decision, case: Case, usage: Usage) -> Decision:

@@ -9,6 +9,7 @@ from draino_py.core.objects.record import Order
 from draino_py.core.objects.run import RunNode
 from draino_py.core.objects.turn import Turn, TurnResult
 from draino_py.core.policy.node_roll import Roll
+from draino_py.core.rolls.choice import Rank
 from draino_py.core.rolls.members import Members, StageMembers
 from draino_py.core.rolls.run import Run
 
@@ -23,6 +24,16 @@ class Usage:
     idle: set[str] = field(default_factory=set)
     # What this plan has learnt of waiting nodes. It goes into the run afterwards, as the queues would move.
     learnt: list[RunNode] = field(default_factory=list)
+    # The ranks of the nodes that this plan chooses among, and those of them whose pods are not yet counted.
+    ranks: dict[str, Rank] = field(default_factory=dict)
+    uncounted: list[str] = field(default_factory=list)
+    # Whether nothing but its choice keeps a node from going, so that counting them is worth the requests.
+    needs_loads: bool = False
+
+    @property
+    def is_choosing(self) -> bool:
+        """The last few of a large roll are counted while it goes on."""
+        return 2 * len(self.uncounted) > len(self.ranks)
 
     @property
     def roll(self) -> Roll:

@@ -13,11 +13,13 @@ from draino_py.cluster.client.errors import ApiError
 from draino_py.cluster.client.informer import Informer
 from draino_py.cluster.deployments import deployment_of, restart
 from draino_py.cluster.pods import controller_exists, evict, failure_answer, pods_on
+from draino_py.cluster.workloads import replicas_now
 from draino_py.core.drain import obstacles
 from draino_py.core.drain.asks import ignored_asks
 from draino_py.core.drain.attempts import GOING, Answer, Result
 from draino_py.core.drain.decisions import Drain, Moves, Surge
 from draino_py.core.drain.evictions import BY_BUDGET
+from draino_py.core.drain.last_replicas import Going
 from draino_py.core.drain.pod_rules import grace_seconds
 from draino_py.core.objects.outcome import Outcome
 from draino_py.core.objects.pod import Budget, Controller, Pod
@@ -57,7 +59,7 @@ class Drainer:
 
     def __init__(self, api: Api, count_eviction: Callable[[Result], None]) -> None:
         self.api, self.count_eviction = api, count_eviction
-        self.budgets = all_budgets(api)
+        self.budgets, self.going = all_budgets(api), Going()
 
     def reconsider(self) -> None:
         """Makes every running drain decide again."""
@@ -121,6 +123,7 @@ class _Run:
                     *map(self._look_up, moves.look_up),
                     *map(self._surge, moves.surge),
                     *map(self._examine, moves.examine),
+                    *([self._count(moves.count)] if moves.count else []),
                 ]
                 for task in map(tasks.create_task, requests):
                     running.add(task)
@@ -190,6 +193,16 @@ class _Run:
             self._note_refusal(
                 f"the {controller.kind} {controller.namespace}/{controller.name} cannot be read", exists
             )
+        self._wakeup.wake()
+
+    async def _count(self, pods: list[Pod]) -> None:
+        try:
+            found = await replicas_now(self._api, pods)
+        except ApiError as error:  # The pods wait, for as long as a last replica would.
+            self._warn("replicas", f"the replicas of {pods[0]} cannot be listed: {error}")
+            found = {}
+            await asyncio.sleep(max(error.retry_after, 1))
+        self._drain.counted(found, now())
         self._wakeup.wake()
 
     async def _examine(self, budget: Budget) -> None:

@@ -1,6 +1,7 @@
 """Looks at the pods of the few nodes that a plan asks about, so that no view of all pods is needed."""
 
 import asyncio
+from collections.abc import Callable, Iterable
 from functools import partial
 
 from draino_py.cluster.client.api import Api
@@ -10,6 +11,7 @@ from draino_py.cluster.client.informer import LASTING_FAILURES
 from draino_py.cluster.pods import pods_on
 from draino_py.core.drain.asks import Look, look_at
 from draino_py.core.lifecycle.plan import Plan, Task
+from draino_py.core.objects.pod import Pod
 from draino_py.core.policy.settings import PodPolicy
 from draino_py.operator.runtime.tasks import TaskFactory
 from draino_py.operator.runtime.wakeup import Wakeup
@@ -20,8 +22,8 @@ RELIST_SECONDS = 30
 
 
 class PodLooks:
-    def __init__(self, api: Api, replan: Wakeup) -> None:
-        self._api, self._replan, self._watched = api, replan, 0
+    def __init__(self, api: Api, replan: Wakeup, see: Callable[[str, Iterable[Pod]], None]) -> None:
+        self._api, self._replan, self._see, self._watched = api, replan, see, 0
         # By the node's name.
         self.looks: dict[str, Look] = {}
 
@@ -51,6 +53,7 @@ class PodLooks:
                         self._report(node, Look(failure=str(error)))
                     await backoff.wait(error)
                     continue
+                self._see(node, pods.items.values())
                 self._report(node, look := look_at(pods.items.values(), rules))
                 # With nothing in the way the drain starts now, and watches for itself.
                 if (look.asks or (look.staying and rules.waits_for_all)) and self._watched < MOST_WATCHED:

@@ -150,9 +150,9 @@ class Returns:
     async def _short(self, workloads: tuple[Workload, ...], replicas: list[Replica]) -> list[str]:
         """Describes those that have fewer ready replicas than before, and than they want."""
         ready, unready = Counter[str](), defaultdict[str, list[str]](list)
-        for uid, name, is_ready in replicas:
-            ready[uid] += is_ready
-            unready[uid] += [] if is_ready else [name]
+        for replica in replicas:
+            ready[replica.owner] += replica.is_ready
+            unready[replica.owner] += [] if replica.is_ready or replica.is_terminating else [replica.name]
         fewer = [each for each in workloads if each.ready is None or ready[each.uid] < each.ready]
         short = []
         for each, wanted in zip(

@@ -14,9 +14,10 @@ from draino_py.core.drain.asks import Look
 from draino_py.core.drain.decisions import Drain, DrainOptions, Machine
 from draino_py.core.lifecycle.cache import NodeCache
 from draino_py.core.lifecycle.case import Case
+from draino_py.core.lifecycle.gates.turns import has_an_equal
 from draino_py.core.lifecycle.plan import Plan, Task
 from draino_py.core.objects.node import Node
-from draino_py.core.objects.outcome import Leftovers, Progress
+from draino_py.core.objects.outcome import Leftovers, Outcome, Progress
 from draino_py.core.objects.record import Phase, Record
 from draino_py.core.policy.settings import PodPolicy
 from draino_py.operator.drain.drainer import Drainer, DrainHooks
@@ -71,18 +72,12 @@ class NodeTasks:
         """At the start of a term. Another leader may have gone on with the drains of our last one."""
         self._inherited, self._drains, self._started_here = inherited, {}, set()
 
-    def open_budgets(self) -> dict[str, bool] | None:
-        """Only while a plan waits for a budget, as every change of one then brings a new plan."""
-        budgets = self._drainer.budgets
-        if not (budgets.synced and self._wakeup.wake in budgets.listeners):
-            return None
-        return {str(each): each.disruptions_allowed > 0 for each in budgets.items.values()}
+    def so_far(self, node: str) -> Outcome | None:
+        entry = self._cache.schedule.entries.get(node)
+        drain = self._drains.get(_key(entry.record)) if entry and entry.record else None
+        return structs.replace(drain.outcome(now()), evicted_pods=drain.evicted_pods()) if drain else None
 
-    def wanted(self, plan: Plan, *, needs_budgets: bool) -> dict[object, TaskFactory]:
-        listeners = self._drainer.budgets.listeners
-        if needs_budgets and self._wakeup.wake not in listeners:
-            self._wakeup.wake()
-        (listeners.add if needs_budgets else listeners.discard)(self._wakeup.wake)
+    def wanted(self, plan: Plan) -> dict[object, TaskFactory]:
         starting = {
             _key(record) for entry in self._cache.schedule.entries.values() if (record := entry.starting)
         }
@@ -96,7 +91,7 @@ class NodeTasks:
         }
         self._pod_events.planned(plan)
         tasks |= self._notices.tasks(plan)
-        if draining or starting or needs_budgets:
+        if draining or starting:
             tasks["budgets"] = self._drainer.budgets.run
         drained = [
             each
@@ -120,8 +115,10 @@ class NodeTasks:
         machine = Machine.NOT_READY if node.is_down else Machine.READY
         if node.is_dead:
             machine = Machine.TO_BE_FENCED if case.step and case.step.fences else Machine.DEAD
-        if (drain.machine, drain.policy) != (machine, rules):
-            drain.machine, drain.policy = machine, rules
+        # With nowhere to go, no replacement would ever be ready.
+        keeps_a_replica = rules.keeps_a_replica and not node.is_down and has_an_equal(node, self._cache.index)
+        if (drain.machine, drain.policy, drain.keeps_a_replica) != (machine, rules, keeps_a_replica):
+            drain.machine, drain.policy, drain.keeps_a_replica = machine, rules, keeps_a_replica
             self._drainer.reconsider()
         return drain
 
@@ -141,7 +138,7 @@ class NodeTasks:
             names_pods=self._cache.config.keeps_history,
             refused_before=frozenset(record.turn.blocked.pods if record.turn and record.turn.blocked else ()),
         )
-        return Drain(rules, options)
+        return Drain(rules, options, self._drainer.going)
 
     async def _drain(self, case: Case, record: Record) -> None:
         node, drain = case.node, self._drains[_key(record)]

@@ -8,7 +8,7 @@ from functools import partial
 from draino_py.cluster.client.errors import ApiError, NotFound
 from draino_py.core.lifecycle.cache import NodeCache
 from draino_py.core.lifecycle.plan import Plan
-from draino_py.core.lifecycle.writes import Action, Write
+from draino_py.core.lifecycle.writes import Write
 from draino_py.operator.drain.works import Works
 from draino_py.operator.nodes.handlers import NodeHandlers
 from draino_py.operator.nodes.node_tasks import NodeTasks
@@ -19,6 +19,7 @@ from draino_py.operator.nodes.writer import Writer
 from draino_py.operator.reporting.events import EventReporter
 from draino_py.operator.reporting.history import History
 from draino_py.operator.rolls.leader import Rolls
+from draino_py.operator.rolls.loads import Loads
 from draino_py.operator.runtime.leader_election import LeaderElector
 from draino_py.operator.runtime.tasks import TaskFactory, TaskSet
 from draino_py.operator.runtime.wakeup import Wakeup, now
@@ -45,6 +46,7 @@ class Reconciler:
     writer: Writer
     node_tasks: NodeTasks
     works: Works
+    loads: Loads
     rehearsal: Rehearsal
     elector: LeaderElector
     reporter: EventReporter
@@ -92,7 +94,9 @@ class Reconciler:
             self.watches.cluster_state(self.node_tasks.looks()),
             works=works,
             strays=strays,
-            budgets=self.node_tasks.open_budgets(),
+            budgets=self.loads.budgets,
+            load=self.loads.by_node.get,
+            drain_so_far=self.node_tasks.so_far,
             is_reported=self.history.is_written,
         )
         current = self.rolls.plan(state, now(), MOST_WRITES_UNDER_WAY - self._under_way)
@@ -106,12 +110,12 @@ class Reconciler:
             tasks.create_task(self._carry_out(write)).add_done_callback(partial(self._end, write))
         self.history.planned()
         rolls = self.rolls.last_plan
-        wanted = self.node_tasks.wanted(current, needs_budgets=rolls.needs_budgets)
+        wanted = self.node_tasks.wanted(current) | self.loads.tasks(rolls)
         return current, wanted | self.works.tasks(current, rolls_have_jobs=rolls.has_jobs)
 
     async def _carry_out(self, write: Write) -> bool:
         """Whether it landed. The planner asks again for one that did not, if it is still right."""
-        if write.action is Action.START or write.begins_a_repair:
+        if write.is_a_spaced_start or write.begins_a_repair:
             await self.elector.publish()  # The buffer and the breaker must outlive the node and this process.
         try:
             if (node := await self.writer.write(write)) is None:
@@ -124,7 +128,7 @@ class Reconciler:
             self.reporter.refused(write, str(error))
             return False
         self.cache.confirm(node, now())
-        if write.action is Action.START and write.record:
+        if write.is_a_spaced_start and write.record:
             self.cache.schedule.note_start(now(), now(), write.record.policy)
         self.reporter.landed(write)
         return True

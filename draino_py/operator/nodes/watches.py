@@ -29,10 +29,11 @@ class Watches:
         policies: PolicyWatch,
         status: StatusWriter,
         placeholders: Placeholders,
+        looks: PodLooks,
         wakeup: Wakeup,
     ) -> None:
         self._placeholders, self._may_have_placeholders = placeholders, False
-        self._looks = PodLooks(api, wakeup)
+        self._looks = looks
         self._returns = Returns(api, wakeup)
         self._api, self._cache, self._wakeup, self._has_needed_capacity = api, cache, wakeup, False
         self._policies, self._status = policies if cache.config.reads_policies else None, status

@@ -66,7 +66,8 @@ class RollStatusWriter:
                     log.warning("Cannot write a roll's status", extra={"error": str(error)})
                     await backoff.wait(error)
                     changed.wake()
-                await asyncio.sleep(REST_SECONDS)
+                # A claim is followed at once by the run's name, for which the first turn waits.
+                await asyncio.sleep(REST_SECONDS if due[0].status.instance or not due[1].instance else 0)
 
     async def _adopt(self, old: OldRoll) -> None:
         limit = int(old.max_unavailable) if old.max_unavailable.isdecimal() else old.max_unavailable

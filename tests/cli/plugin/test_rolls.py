@@ -47,7 +47,8 @@ def test_nodes_reboot_in_turn_across_a_restart_and_a_second_run_repeats_none(clu
     nodes, other = cluster.add_nodes(3, labels=POOL), cluster.add_node("other")
     add_pod(cluster, "web", nodes[1])
     operator = started(cluster, draino)
-    assert plugin.json(*ROLL, "--dry-run")["nodes"] == nodes
+    assert plugin.json(*ROLL, "--dry-run")["nodes"] == [nodes[0], nodes[2], nodes[1]], "the emptiest go first"
+    add_pod(cluster, "db", nodes[2])
     assert "3 nodes, at most 3 at a time" in plugin(*ROLL, "--dry-run", "--max-unavailable=99").stdout
     assert turn(cluster, nodes[0]) is None
 
@@ -126,7 +127,7 @@ def test_a_failure_keeps_its_place_and_a_retry_lets_the_roll_go_on(cluster, drai
     nodes = cluster.add_nodes(2, labels=POOL)
     for name in ("reboot", "replace", "verify"):
         add_cron_job(cluster, name, exit_code=str(int(name == failing)))
-    add_pod(cluster, "web", nodes[0])
+    add_pod(cluster, "web", nodes[1])
     steps = [REBOOT, {"name": "replace", "cronJob": "replace"}]
     repairs("a", repair={"steps": steps}, verify={"cronJob": "verify"})
     started(cluster, draino, "--policies")
@@ -146,6 +147,7 @@ def test_a_failure_keeps_its_place_and_a_retry_lets_the_roll_go_on(cluster, drai
 def test_a_node_whose_drain_fails_gives_up_its_slot_and_a_retry_ends_its_back_off(cluster, draino, plugin):
     first, second = cluster.add_nodes(2, labels=POOL)
     add_pod(cluster, "web", first, annotations=NEVER_STOPS)
+    add_pod(cluster, "db", second)
     started(cluster, draino, "--max-grace-period=1s", "--eviction-headroom=1s")
     name = plugin.json(*ROLL, "--until=rebooted")["name"]
     reboot_when_drained(cluster, second)

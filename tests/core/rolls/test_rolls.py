@@ -81,8 +81,8 @@ def test_no_node_is_cordoned_outside_the_window_and_one_on_hold_is_passed():
     assert out(world) == "b"
 
 
-def test_a_node_is_cordoned_only_once_the_buffer_lets_its_drain_start():
-    world = rolling(limit=3, drain_buffer=timedelta(minutes=10))
+def test_a_node_is_cordoned_only_once_a_chosen_buffer_lets_its_drain_start():
+    world = rolling(limit=3, drain_buffer=timedelta(minutes=10), chosen=frozenset(["drain_buffer"]))
     assert out(world) == "a"
     world.pass_time((world.plan.wake_at - world.now).total_seconds())
     assert out(world) == "ab"

@@ -168,6 +168,7 @@ def test_a_roll_that_is_replaced_in_its_soak_goes_on_soaking(cluster, draino, re
 @pytest.mark.parametrize("revision", ["feb", "jan"], ids=["with-a-new-revision", "alone"])
 def test_new_steps_go_to_one_canary_though_three_nodes_were_draining(cluster, draino, repair_jobs, revision):
     first, *draining = add_pool(cluster, 4)
+    add_pod(cluster, "on-the-canary", first)
     for node in draining:
         add_pod(cluster, f"on-{node}", node, annotations=NEVER_STOPS)
     add_cron_job(cluster, "patch")
@@ -190,6 +191,7 @@ def test_new_steps_go_to_one_canary_though_three_nodes_were_draining(cluster, dr
 
 def test_an_edit_of_a_steps_cron_job_gets_a_canary_of_its_own(cluster, draino, repair_jobs):
     first, *others = add_pool(cluster, 4)
+    add_pod(cluster, "on-the-canary", first)
     for node in others:
         add_pod(cluster, f"on-{node}", node, annotations=NEVER_STOPS)
     add_cron_job(cluster, "patch")
@@ -279,6 +281,7 @@ def test_a_canary_does_not_soak_while_its_policy_is_invalid(cluster, draino, rep
 def test_an_edit_of_a_steps_template_gets_a_canary_of_its_own(plane, cluster, draino, repair_jobs):
     install_remediator(plane)
     first, *others = add_pool(cluster, 3)
+    add_pod(cluster, "on-the-canary", first)
     for node in others:
         add_pod(cluster, f"on-{node}", node, annotations=NEVER_STOPS)
     started(cluster, draino)

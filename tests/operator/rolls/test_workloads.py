@@ -11,6 +11,7 @@ from tests.story import (
     NEVER_STARTS,
     PATCH,
     add_cron_job,
+    add_pod,
     add_pool,
     annotate_pod,
     await_phase,
@@ -38,7 +39,8 @@ main()
 
 
 def add_fragile(cluster, body, node):
-    """Its pod runs on that node, and no replacement ever starts."""
+    """Its pod runs on that node, and no replacement ever starts. The next node is no emptier."""
+    add_pod(cluster, "weight", "node-2")
     cluster.label(node, "home", "yes")
     home = {"key": "home", "operator": "Exists"}
     preferred = [{"weight": 100, "preference": {"matchExpressions": [home]}}]
@@ -78,7 +80,7 @@ def test_a_workload_that_is_still_down_holds_the_roll_by_name(
     assert given(cluster, "patch") == [first]
     match ending:
         case "recovers":
-            annotate_pod(cluster, cluster.pods()[0]["metadata"]["name"], STARTS)
+            annotate_pod(cluster, cluster.pods(app="web")[0]["metadata"]["name"], STARTS)
         case "is retried":
             assert first in plugin("retry", "noderoll/patching").stdout
         case "outlasts maxPodDelay":
@@ -144,5 +146,5 @@ def test_a_roll_that_replaces_nodes_waits_for_their_workloads_too(cluster, drain
     await_roll(cluster, "Progressing", f"{first} is deleted, and the roll waits for the ReplicaSet")
     let_roll_act(cluster)
     assert not cordoned(cluster, second)
-    annotate_pod(cluster, cluster.pods()[0]["metadata"]["name"], STARTS)
+    annotate_pod(cluster, cluster.pods(app="web")[0]["metadata"]["name"], STARTS)
     await_phase(cluster, second, "drained")

@@ -5,7 +5,7 @@ from datetime import datetime
 from draino_py.core.lifecycle.case import Case
 from draino_py.core.lifecycle.causes import ROLL, Before
 from draino_py.core.lifecycle.fleet import Fleet, NodeSet, Scope
-from draino_py.core.lifecycle.gates import pods, quorum, stops, turns
+from draino_py.core.lifecycle.gates import budgets, pods, quorum, stops, turns
 from draino_py.core.lifecycle.gates.stops import Rule
 from draino_py.core.lifecycle.waits import (
     CHECK_FAILED,
@@ -126,7 +126,7 @@ def no_capacity(case: Case, fleet: Fleet) -> Wait | None:
 def behind_another_node(case: Case, fleet: Fleet) -> Wait | None:
     """Until the node before it has started, nothing says when this one could."""
     policy = case.policy
-    if policy.drain_buffer and policy.name in fleet.joining:
+    if case.is_spaced and policy.drain_buffer and policy.name in fleet.joining:
         return _buffer(case, max(fleet.next_start(case), fleet.now + policy.drain_buffer))
     if case.needs_room and policy.name in fleet.joining | fleet.planned_in_queue:
         return Wait(ROLL, "the node before it must first find room for its pods")
@@ -175,10 +175,12 @@ RULES: tuple[tuple[Rule, Before], ...] = (
     (quorum.needs_it, Before.TURN),
     (within_the_drain_delay, Before.QUEUE),
     (stops.outside_the_windows, _QUEUE),
+    (turns.would_outlast_the_window, Before.TURN),
     (pods.pods_unknown_since_they_asked, Before.QUEUE | Before.PICK),
     (pods.pods_would_stay, Before.QUEUE | Before.PICK),
     (pods.pods_are_not_ready_to_go, Before.PICK),
     (pods.pods_ask_for_time, Before.QUEUE | Before.EVICTING),
+    (budgets.in_use_by_a_drain, Before.QUEUE),
     (too_many_pending_pods, _QUEUE),
     (too_many_drains, _QUEUE),
     (no_capacity, Before.QUEUE),
@@ -191,6 +193,8 @@ RULES: tuple[tuple[Rule, Before], ...] = (
     (turns.an_alert_fires_after_a_delay, Before.START),
     (turns.stepless_and_not_in_its_run, Before.START),
     (quorum.stepless_and_size_not_noted, Before.START),
+    (turns.roll_is_choosing, Before.TURN),
+    (budgets.in_use_by_a_turn, Before.TURN),
     (pods.pods_unknown, Before.START | Before.TURN),
     (turns.replicas_unknown, Before.START),
     (capacity_unknown, Before.START),

@@ -1,10 +1,13 @@
 """The rules that only a turn has, and when a turn ends before its first step."""
 
+from collections.abc import Container
+
 from draino_py.core.lifecycle.case import Case
 from draino_py.core.lifecycle.causes import ROLL
 from draino_py.core.lifecycle.fleet import Fleet
 from draino_py.core.lifecycle.gates import pods, stops
 from draino_py.core.lifecycle.health import NOT_READY
+from draino_py.core.lifecycle.node_index import NodeIndex
 from draino_py.core.lifecycle.permits import ROLL_UNKNOWN
 from draino_py.core.lifecycle.waits import (
     CANCEL,
@@ -27,6 +30,7 @@ HALTED = Reason("roll-halted", "It is cordoned with steps left, and its roll doe
 LAST_NODE = Reason("last-node", "No other node could take its pods", CANCEL)
 NOT_YET = Reason("not-yet", "Its last turn ended before its first step, and it is tried again later", CANCEL)
 NO_DRAIN = Reason("skip-drain", "Its roll cannot drain it, as drains are off", RAISE_LIMIT)
+CHOOSING = Wait(CHECKING, "the pods of its roll's next nodes are being counted")
 UNTRIED = Wait(ROLL, "its next step has changed, and a canary must try it first")
 
 
@@ -49,6 +53,14 @@ def roll_says_no(case: Case, fleet: Fleet) -> Wait | None:
 
 def roll_is_at_its_limit(case: Case, fleet: Fleet) -> Wait | None:
     return fleet.permit(case.turn.turn).limit(case) if case.turn else None
+
+
+def would_outlast_the_window(case: Case, fleet: Fleet) -> Wait | None:
+    return fleet.permit(case.turn.turn).too_late(case) if case.turn and not case.record else None
+
+
+def roll_is_choosing(case: Case, fleet: Fleet) -> Wait | None:
+    return CHOOSING if case.turn and not case.record and fleet.permit(case.turn.turn).is_choosing() else None
 
 
 def an_alert_fires(case: Case, fleet: Fleet) -> Wait | None:
@@ -98,15 +110,17 @@ def turn_cannot_work(case: Case, fleet: Fleet) -> Wait | None:
 
 
 def no_other_node(case: Case, fleet: Fleet) -> Wait | None:
-    """A node with a further taint, such as the control plane's, or another OS cannot take its pods."""
-    taken_out, own = fleet.whole.taken_out.groups[None], _barring_taints(case.node)
-    others = (name for name in fleet.index.serving if name != case.node.name and name not in taken_out)
-    system = case.node.labels.get(OS_LABEL)
-    nodes = map(fleet.index.nodes.__getitem__, others)
-    if any(each.labels.get(OS_LABEL) == system and _barring_taints(each) <= own for each in nodes):
+    if has_an_equal(case.node, fleet.index, fleet.whole.taken_out.groups[None]):
         return None
     why = "no other node is ready, schedulable and untainted, so its pods would have nowhere to go"
     return Wait(LAST_NODE, why)
+
+
+def has_an_equal(node: Node, index: NodeIndex, taken_out: Container[str] = ()) -> bool:
+    """A node with a further taint, such as the control plane's, or another OS cannot take its pods."""
+    own, system = _barring_taints(node), node.labels.get(OS_LABEL)
+    others = (index.nodes[name] for name in index.serving if name != node.name and name not in taken_out)
+    return any(each.labels.get(OS_LABEL) == system and _barring_taints(each) <= own for each in others)
 
 
 def _barring_taints(node: Node) -> set[Taint]:

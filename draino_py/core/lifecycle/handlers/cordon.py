@@ -6,7 +6,7 @@ from draino_py.core.lifecycle import health, ladder, marks
 from draino_py.core.lifecycle.case import Case
 from draino_py.core.lifecycle.causes import Before
 from draino_py.core.lifecycle.fleet import Fleet
-from draino_py.core.lifecycle.gates import pods, stops
+from draino_py.core.lifecycle.gates import budgets, pods, stops
 from draino_py.core.lifecycle.gates.put_back import still_fenced
 from draino_py.core.lifecycle.gates.take_out import why_not_take_out
 from draino_py.core.lifecycle.handlers.drain import place_in_queue, skipped
@@ -121,7 +121,7 @@ def _new_record(case: Case, fleet: Fleet) -> Record:
     node, old, now = case.node, case.record, fleet.now
     turn = case.progress.turn if case.progress else None
     if turn and not old:
-        turn = turn.replace(started_at=now, clock=turn.clock.switched("", now))
+        turn = budgets.noted(turn, case, fleet).replace(started_at=now, clock=turn.clock.switched("", now))
     return Record(
         owner=fleet.config.owner,
         uid=node.uid,
@@ -151,6 +151,7 @@ def cordon(case: Case, fleet: Fleet) -> Decision:
     if old:  # We undo someone's uncordon, or our own, so what was known still holds.
         record = record.replace(
             started_at=old.started_at,
+            is_unspaced=old.is_unspaced,
             boot=old.boot if case.diagnosis.uncleared else None,
             triggers=old.triggers if old.policy == case.policy.name else (),
             stamps=old.stamps,

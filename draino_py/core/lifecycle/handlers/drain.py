@@ -9,7 +9,7 @@ from draino_py.core.lifecycle import turns
 from draino_py.core.lifecycle.case import Case
 from draino_py.core.lifecycle.causes import Before
 from draino_py.core.lifecycle.fleet import Fleet
-from draino_py.core.lifecycle.gates import pods, system_pods, take_out
+from draino_py.core.lifecycle.gates import budgets, pods, system_pods, take_out
 from draino_py.core.lifecycle.gates.take_out import why_not_take_out
 from draino_py.core.lifecycle.plan import Decision, Task, writes
 from draino_py.core.lifecycle.waits import CHECK_FAILED, CHECKING, RAISE_LIMIT, Reason, Wait
@@ -52,7 +52,11 @@ def scheduled(case: Case, fleet: Fleet) -> Decision:
     if wait is None:
         capacity = fleet.state.capacity.get(case.node.name)
         started = record.replace(
-            phase=Phase.DRAINING, started_at=now, expected_at=now, policy=case.policy.name
+            phase=Phase.DRAINING,
+            started_at=now,
+            expected_at=now,
+            policy=case.policy.name,
+            is_unspaced=not case.is_spaced,
         )
         if look := fleet.state.look(case.node.name):
             started = _with_its_pods(started, look, case, fleet)
@@ -75,7 +79,7 @@ def _with_its_pods(record: Record, look: Look, case: Case, fleet: Fleet) -> Reco
     counted = fleet.state.counted(case.node.name)
     found = (*look.workloads, *(counted if isinstance(counted, tuple) else ()), *turn.workloads)
     workloads = tuple({each.uid: each for each in found}.values())[:MOST_WORKLOADS]
-    return record.replace(turn=turn.replace(workloads=workloads))
+    return record.replace(turn=budgets.noted(turn, case, fleet).replace(workloads=workloads))
 
 
 def started_delay(case: Case, fleet: Fleet) -> Delay | None:
@@ -134,7 +138,9 @@ def draining(case: Case, fleet: Fleet) -> Decision:
         return replace(halt(case, delayed, wait.detail), wait=wait)
     if entry.is_refused:  # It no longer counts as a drain, so it needs a new start.
         return halt(case, record, "a write to the node was refused")
-    return Decision(tasks=Task.EVICT | Task.KEEP_ROOM)
+    if outcome := budgets.given_way(case, fleet):
+        return finish(case, fleet, record, outcome)
+    return Decision(tasks=Task.EVICT | Task.KEEP_ROOM, wake_at=budgets.next_look(case, fleet))
 
 
 def halt(case: Case, record: Record, why: str) -> Decision:

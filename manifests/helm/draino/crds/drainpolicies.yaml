@@ -7,7 +7,7 @@ metadata:
     helm.sh/resource-policy: keep
     argocd.argoproj.io/sync-options: Prune=false,Delete=false
     kustomize.toolkit.fluxcd.io/prune: disabled
-    draino.dev/schema: 4812694b772591af
+    draino.dev/schema: 4f4e00873c1565ba
 spec:
   group: draino.dev
   scope: Cluster
@@ -219,7 +219,8 @@ spec:
                 type: string
                 maxLength: 1024
               drainBuffer:
-                description: 'Least time between the starts of two drains. Default: --drain-buffer.'
+                description: 'Least time between the starts of two drains. It applies to a roll only if you set
+                  it. Default: --drain-buffer.'
                 type: string
                 maxLength: 100
                 x-kubernetes-validations:
@@ -418,8 +419,8 @@ spec:
                 - rule: self.matches('^(0|(([0-9]+([.][0-9]*)?|[.][0-9]+)(ns|us|ms|s|m|h))+)$')
                   message: write a duration such as 90s, 10m or 1h30m; the largest unit is h
               surgeDeployments:
-                description: 'Move a lone replica by a rollout, if its budget can never allow an eviction. Default:
-                  --surge-deployments.'
+                description: 'Move a lone replica by a rollout, if its budget can never allow an eviction. Planned
+                  work does so for any lone replica. Default: --surge-deployments.'
                 type: boolean
               maxCordoned:
                 description: Most nodes taken out at once, until they heal or are deleted. It counts this policy's

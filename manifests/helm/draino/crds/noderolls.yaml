@@ -7,7 +7,7 @@ metadata:
     helm.sh/resource-policy: keep
     argocd.argoproj.io/sync-options: Prune=false,Delete=false
     kustomize.toolkit.fluxcd.io/prune: disabled
-    draino.dev/schema: d64fbfab87ffa4bb
+    draino.dev/schema: 183e2dd8e4c5695c
 spec:
   group: draino.dev
   scope: Cluster
@@ -32,6 +32,9 @@ spec:
     - name: Done
       type: string
       jsonPath: .status.progress
+    - name: Ends
+      type: string
+      jsonPath: .status.expectedEnd
     - name: Age
       type: date
       jsonPath: .metadata.creationTimestamp
@@ -654,6 +657,10 @@ spec:
                 format: date-time
               completedAt:
                 description: When it ended.
+                type: string
+                format: date-time
+              expectedEnd:
+                description: When it should end, by its turns so far, its soaks and its windows.
                 type: string
                 format: date-time
               stage:

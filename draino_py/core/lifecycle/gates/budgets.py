@@ -1,0 +1,135 @@
+"""The rules that keep turns from competing for a disruption budget. The API server still enforces it."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from datetime import datetime, timedelta
+
+from msgspec.structs import replace
+
+from draino_py.core.drain.loads import Load
+from draino_py.core.lifecycle.case import Case
+from draino_py.core.lifecycle.fleet import Fleet
+from draino_py.core.lifecycle.waits import CANCEL, Reason, Wait
+from draino_py.core.objects.outcome import Blocker, Outcome
+from draino_py.core.objects.pod import Budget
+from draino_py.core.objects.record import Phase
+from draino_py.core.objects.turn import Turn
+from draino_py.core.text import some
+
+BUDGET_IN_USE = Reason(
+    "budget-in-use", "Another turn is using a disruption budget of its pods", CANCEL, "DrainoRollStuck", True
+)
+# Most budgets open again by themselves in this time.
+PATIENCE = timedelta(seconds=30)
+LOOK_AGAIN = timedelta(seconds=5)
+
+ByNode = Mapping[str, Mapping[str, int]]
+
+
+class Claims:
+    """What the turns under way use of each budget. A drain that has all it needs can never be deadlocked."""
+
+    def __init__(self, budgets: Mapping[str, Budget], needed: ByNode, had: ByNode) -> None:
+        """`needed` are the disruptions that nodes have yet to get, and `had` those of drained nodes."""
+        self._budgets, self._needed, self._had = budgets, _by_budget(needed), _by_budget(had)
+
+    def why_in_use(self, load: Load) -> Wait | None:
+        for name, count in load.budgets.items():
+            if budget := self._budgets.get(name):
+                needed = self._needed.get(name)
+                is_full = needed and count + sum(needed.values()) > budget.most_disruptions
+                users = needed if is_full else None if budget.disruptions_allowed else self._had.get(name)
+                if users:
+                    return Wait(BUDGET_IN_USE, f"the budget {name} is in use by {some(sorted(users), 5)}")
+        return None
+
+
+def _by_budget(by_node: ByNode) -> dict[str, dict[str, int]]:
+    found = defaultdict[str, dict[str, int]](dict)
+    for node, budgets in by_node.items():
+        for budget, count in budgets.items():
+            found[budget][node] = count
+    return found
+
+
+def claims_of(fleet: Fleet, apart_from: str = "", *, counts_queued: bool) -> Claims:
+    needed, had = {}, {}
+    for name, turn in fleet.turns.items():
+        if name == apart_from or not turn.budgets or turn.failure or turn.cancelled:
+            continue
+        record = fleet.entry(node := fleet.index.nodes[name]).record
+        is_queued = record is None or record.phase in (Phase.PREPARING, Phase.SCHEDULED)
+        # Such waits run side by side, or each node would sit through the one before.
+        is_delayed = (record and record.delay) or fleet.index.policy_of(node).drain_delay
+        if name in fleet.whole.draining or (is_queued and counts_queued and not is_delayed):
+            needed[name] = turn.budgets
+        elif not is_queued:
+            had[name] = turn.budgets
+    return Claims(fleet.state.budgets or {}, needed, had)
+
+
+def in_use_by_a_turn(case: Case, fleet: Fleet) -> Wait | None:
+    return _why_in_use(case, fleet, counts_queued=True)
+
+
+def in_use_by_a_drain(case: Case, fleet: Fleet) -> Wait | None:
+    """A drain that was halted goes on, as the others may be waiting for its pods."""
+    return None if case.record and case.record.started_at else _why_in_use(case, fleet, counts_queued=False)
+
+
+def _why_in_use(case: Case, fleet: Fleet, *, counts_queued: bool) -> Wait | None:
+    if not case.turn:
+        return None
+    load = fleet.state.load(case.node.name) or Load(budgets=case.turn.turn.budgets)
+    return (
+        claims_of(fleet, case.node.name, counts_queued=counts_queued).why_in_use(load)
+        if load.budgets
+        else None
+    )
+
+
+def is_serial(load: Load, budgets: Mapping[str, Budget]) -> bool:
+    return any(budgets[name].most_disruptions <= 1 for name in load.budgets if name in budgets)
+
+
+def noted(turn: Turn, case: Case, fleet: Fleet) -> Turn:
+    """On the record, as the pods are gone by the time that the next turn asks."""
+    if (load := fleet.state.load(case.node.name)) is None or (case.record and case.record.started_at):
+        return turn
+    return turn.replace(budgets=dict(load.budgets), is_serial=is_serial(load, fleet.state.budgets or {}))
+
+
+def next_look(case: Case, fleet: Fleet) -> datetime | None:
+    """When to ask `given_way`. None if this drain would never give way."""
+    turn, started_at = case.turn, case.record and case.record.started_at
+    if not (turn and turn.may_end and turn.turn.budgets and started_at) or len(fleet.whole.draining) < 2:
+        return None
+    due = started_at + min(PATIENCE, case.policy.pods.deadline / 2)
+    return due if due > fleet.now else fleet.now + LOOK_AGAIN
+
+
+def given_way(case: Case, fleet: Fleet) -> Outcome | None:
+    """Ends a turn's drain that is stuck, if it has used up a budget that another stuck drain needs.
+
+    A fault and a request keep their node, so they never give way. Of two turns, the later does.
+    """
+    if next_look(case, fleet) != fleet.now + LOOK_AGAIN or not (case.turn and case.record):
+        return None
+    if not ((own := fleet.state.drain_so_far(case.node.name)) and (needed := _refusing(own))):
+        return None
+    for name in sorted(fleet.whole.draining - {case.node.name}):
+        other, theirs = fleet.entry(fleet.index.nodes[name]).record, fleet.state.drain_so_far(name)
+        if not (other and other.started_at and case.record.started_at and theirs):
+            continue
+        is_later = (other.started_at, name) > (case.record.started_at, case.node.name)
+        held = sorted((_refusing(theirs) & case.turn.turn.budgets.keys()) - needed)
+        if held and not (is_later and other.turn and not other.turn.started):
+            why = f"it waits for the budget {some(sorted(needed), 3)}, and gives way to {name}"
+            return replace(own, problem=f"{why}, which waits for {some(held, 3)}")
+    return None
+
+
+def _refusing(outcome: Outcome) -> set[str]:
+    """The budgets that hold a drain, if nothing else does."""
+    are_budgets = all(each.kind is Blocker.BUDGET and each.name for each in outcome.stuck)
+    return {each.name for each in outcome.stuck} if are_budgets else set()
