@@ -142,6 +142,8 @@ def _own_failure(raw: schema.Pod) -> str:
     containers = (*raw.status.init_container_statuses, *raw.status.container_statuses)
     if raw.status.reason and not containers:
         return f"the kubelet refused its pod ({plain(raw.status.reason, 100)})"
+    if raw.status.reason == "Evicted":
+        return "the kubelet evicted its pod"
     for each in containers:
         code, reason = each.state.terminated.exit_code, each.state.terminated.reason
         if code not in EXIT_CODES_AT_A_REBOOT or reason == "OOMKilled":

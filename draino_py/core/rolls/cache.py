@@ -248,9 +248,8 @@ class RollCache:
         elif row and run.spec.standing and row.result is Result.WAITING and not (row.turn or row.log):
             row = None  # Or a roll that waits long would list every node that an autoscaler made.
         elif row and last_seen and _has_died_too_soon(row, last_seen, run):
-            row = row.replace(
-                soak=None, note="it broke after its soak and was deleted, so another canary goes"
-            )
+            why = "it is a canary, and after its soak it broke and was deleted"
+            row = results.failed(row.replace(deleted_at=self.now), why, self.now)
         elif row and not row.deleted_at:
             is_first = not any(_was_reclaimed(each) for each in run.rows.values()) if row.soak else False
             has_turn = bool(last_seen and run.turn_of(last_seen.node))

@@ -8,6 +8,8 @@ from draino_py.core.lifecycle.case import Case
 from draino_py.core.lifecycle.gates.budgets import claims_of
 from draino_py.core.lifecycle.handlers.turn import SOAK
 from draino_py.core.lifecycle.waits import Reason, Wait
+from draino_py.core.objects.run import RunNode
+from draino_py.core.objects.turn import Result
 from draino_py.core.rolls import choice
 from draino_py.core.rolls.candidates import proposal, why_skipped
 from draino_py.core.rolls.limits import EDIT_ROLL, STAGE, out_in_other_groups
@@ -156,9 +158,8 @@ def _why_not_over(stage: StageMembers, usage: Usage) -> Wait | None:
         busy += [row.name] if is_own else []
     if busy:
         return Wait(STAGE, f"the stage {name} waits for {some(sorted(busy), 5)}")
-    is_watched = stage.stage.soak or (stage.stage.has_canaries and not usage.roll.spec.until.returns)
     wait = why_soaking(stage.canaries & run.soaking, usage)
-    return wait or (_why_not_trusted(stage, usage) if is_watched else None)
+    return wait or (_why_not_trusted(stage, usage) if stage.stage.has_canaries else None)
 
 
 def why_soaking(uids: set[str], usage: Usage) -> Wait | None:
@@ -176,16 +177,17 @@ def why_soaking(uids: set[str], usage: Usage) -> Wait | None:
 
 
 def _why_not_trusted(stage: StageMembers, usage: Usage) -> Wait | None:
-    """A canary that breaks just after its soak still keeps the next stage from beginning."""
+    """A canary that breaks after its soak still holds the roll, until a node that is no canary has begun."""
     later, fleet = _later(stage, usage), usage.fleet
-    if any(each.done for each in later) or any(its in later for _, its, _ in usage.under_way()):
+    plain = [each for each in later if not each.stage.has_canaries]
+    if any(each.done for each in plain) or any(its in plain for _, its, _ in usage.under_way()):
         return None
     unhealthy = fleet.whole.unhealthy | {
         name for name in fleet.index.unavailable if fleet.index.nodes[name].is_down
     }
     if not any(each.queues for each in later):
         return None
-    if names := sorted(stage.done & usage.members.counted & unhealthy):
+    if names := sorted(name for name in stage.done & unhealthy if _still_counts(usage.row(name))):
         return Wait(
             STAGE, f"{some(names, 5)} of the stage {stage.stage.name} has become unhealthy since its turn"
         )
@@ -193,6 +195,11 @@ def _why_not_trusted(stage: StageMembers, usage: Usage) -> Wait | None:
     if names := sorted(unhealthy.intersection(joined)):
         return Wait(STAGE, f"the new node {some(names, 5)} is not healthy, and may be a canary's successor")
     return None
+
+
+def _still_counts(row: RunNode) -> bool:
+    """A new node may have taken the name."""
+    return row.result is Result.DONE and not row.cancelled_at
 
 
 def _may_be_left(stage: StageMembers, source: StageMembers, usage: Usage) -> bool:

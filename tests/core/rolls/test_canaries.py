@@ -149,7 +149,10 @@ def test_a_canary_that_dies_between_its_soak_and_the_next_node_proves_nothing():
     world.set_condition("a", "Ready", "Unknown")
     play(world)
     world.delete("a")
-    assert apply(world, stages=[CANARY]) == ["b:old"]
+    assert apply(world, stages=[CANARY]) == []
+    world.rolls.retry_roll("roll")
+    assert play(world) == ["b:old"]
+    assert world.nodes["b"].results["roll"].canary
 
 
 def test_a_cordoned_canary_soaks_again_from_its_uncordon():
@@ -614,3 +617,20 @@ def test_a_pause_withdraws_a_pending_step_though_writes_to_its_node_are_refused(
     world.refused = None
     assert apply(world) + play(world, 60) == ["a:old", "a:old", "b:old"], "the first never started"
     assert state(world) == "Done"
+
+
+@pytest.mark.parametrize("first", [CANARY | {"name": "first"}, FIRST])
+@pytest.mark.parametrize("then", ["it stays", "it is relabelled", "it is deleted"])
+def test_a_canary_that_dies_while_the_next_one_soaks_holds_the_fleet(first, then):
+    world = fleet("abcd", staging="abcd")
+    selector = {"matchLabels": {"env": "staging"}}
+    ended = apply(world, nodeSelector=selector, maxUnavailable=3, stages=[first, CANARY])
+    assert ended + play(world, PAST_THE_SOAK * ("soak" in first)) == ["a:old", "b:old"]
+    world.set_condition("a", "Ready", "Unknown")
+    world.run()
+    if then == "it is relabelled":
+        world.edit("a", labels={})
+    elif then == "it is deleted":
+        world.delete("a")
+    assert play(world) + play(world, PAST_THE_SOAK) == []
+    assert ("deleted" if then == "it is deleted" else "unhealthy") in world.rolls.waits_for("roll")
