@@ -92,7 +92,11 @@ class Pods:
         if not self.store:
             return Load()
         own = {f"ns/{name}": 1} if name in self.closed_budgets else {}
-        return Load(1, own | ({"ns/store": 1} if name in self.store else {}))
+        return Load(
+            1,
+            own | ({"ns/store": 1} if name in self.store else {}),
+            frozenset(["ns/store"] * (name in self.store)),
+        )
 
     def short_of_the_store(self):
         """Its replicas cannot move, so each is down from its eviction until its node is back."""

@@ -115,6 +115,9 @@ def workload_of(pod: Pod, owner: Controller) -> Workload:
 
 
 def _label_of(pod: Pod) -> tuple[str, str]:
+    """Only a built-in controller is known to give all its pods the same labels."""
+    if not (pod.controller and pod.controller.group == "apps"):
+        return "", ""
     stable = [each for each in pod.labels if not each.startswith(_UNSTABLE_LABELS)]
     key = min(stable, key=lambda each: (each != "pod-template-hash", each), default="")
     return key, pod.labels.get(key, "")

@@ -17,7 +17,7 @@ from draino_py.core.drain.attempts import GOING, Answer, Attempt, Result
 from draino_py.core.drain.comebacks import Comebacks
 from draino_py.core.drain.delays import Hold, hold_of
 from draino_py.core.drain.evictions import BY_BUDGET, Evictions
-from draino_py.core.drain.last_replicas import BRIEFLY, Going, LastReplicas, Replicas, Verdict
+from draino_py.core.drain.last_replicas import Going, LastReplicas, Replicas, Verdict
 from draino_py.core.drain.pod_rules import (
     LONGEST_GRACE_SECONDS,
     Left,
@@ -110,8 +110,8 @@ class _NodePods:
     finished: list[Pod] = field(default_factory=list)
     unconfirmed: list[Pod] = field(default_factory=list)
     undecided: dict[str, Controller] = field(default_factory=dict)
-    # The UIDs of the pods that wait for another replica to be ready.
-    last_replicas: set[str] = field(default_factory=set)
+    # By UID, the pods whose replicas must be listed before they go.
+    uncounted: dict[str, Pod] = field(default_factory=dict)
     waves: dict[Wave, list[Pod]] = field(default_factory=dict)
 
     @property
@@ -154,6 +154,7 @@ class Drain:
         self.machine, self.keeps_a_replica = Machine.READY, False
         self._replicas, self._is_counting = LastReplicas(going or Going()), False
         self.asks: tuple[Ask, ...] = ()
+        self._unreplaced: set[str] = set()
         self._evictions = Evictions()
         self._evicted: dict[str, str] = {}
         self._comebacks = Comebacks(options.started_at if options.resumed else None)
@@ -189,7 +190,7 @@ class Drain:
             self._evicted[_short(pod)] = str(pod)
         elif answer.result not in (*GOING, Result.ERROR):
             self._comebacks.spared(pod)
-            self._replicas.going.discard(pod)
+            self._replicas.going.pods.drop(pod.uid)
 
     def counted(self, found: Mapping[Controller, Replicas], now: datetime) -> None:
         self._replicas.listed(found, now)
@@ -259,7 +260,7 @@ class Drain:
         for pod in moves.evict:
             if not pod.finished:
                 self._comebacks.evicting(pod)
-                self._replicas.going.add(pod, now)
+                self._replicas.going.pods.put(pod.uid, True, now)
         moves.wake_by(self._evictions.next_retry(ready, now))
         self._inquire(ready, on_node, moves, now)
         # The watch may show a pod gone before the answer to its eviction is in.
@@ -308,6 +309,7 @@ class Drain:
             stuck=tuple(self._obstacles(on_node)),
             not_tried=len(on_node.to_go) - len(on_node.due),
             surged=tuple(sorted(map(str, self._surged.values()))),
+            unreplaced=tuple(sorted(self._unreplaced)),
             problem=problem,
         )
 
@@ -403,7 +405,7 @@ class Drain:
                 self._critical_wave, self._wave_under_way = Wave.ORDINARY, None
                 on_node.waves[Wave.ORDINARY] += on_node.waves.pop(Wave.CRITICAL)
         if on_node.waves and self._wave_under_way is not min(on_node.waves):
-            self._wave_under_way, self._wave_began = min(on_node.waves), now
+            self._wave_under_way, self._wave_began, self._replicas.since = min(on_node.waves), now, None
 
     def _stall_patience(self, on_node: _NodePods) -> timedelta | None:
         """None unless critical pods wait behind pods that have all been refused."""
@@ -451,13 +453,18 @@ class Drain:
     def _without_last_replicas(
         self, pods: list[Pod], on_node: _NodePods, moves: Moves, now: datetime
     ) -> list[Pod]:
-        """Each pod that may go counts as gone for the next. The wait is no part of the drain's deadline."""
-        free, chosen, unknown = list[Pod](), set[str](), list[Pod]()
+        """Each pod that may go counts as gone for the next. A wave waits once, beside its deadline."""
+        replicas, free, chosen = self._replicas, list[Pod](), set[str]()
+        if replicas.since and self._lingering:  # A StatefulSet's pod is replaced only once it has gone.
+            replicas.since = now
+        if replicas.since and now >= replicas.since + self.policy.deadline:
+            self._unreplaced |= {str(pod) for pod in pods if pod.uid in replicas.held}
+            return pods
         for pod in pods:
             if self._stays_anyway(pod, on_node, now):
                 free.append(pod)
                 continue
-            verdict = self._replicas.verdict(pod, chosen, self.policy.deadline, now)
+            verdict = replicas.verdict(pod, chosen, now)
             if verdict is not Verdict.GO and pod.controller in self._surged:
                 verdict = Verdict.LAST
             elif verdict is Verdict.LONE:
@@ -465,20 +472,23 @@ class Drain:
             if verdict is Verdict.GO:
                 free.append(pod)
                 chosen.add(pod.uid)
-                continue
-            if verdict is Verdict.LAST or self._evictions.answer(pod) is None:
-                self._replicas.hold(pod, now)
-                on_node.last_replicas.add(pod.uid)
-                self._wave_began = now
-            unknown += [pod] if verdict is Verdict.UNKNOWN else []
-            moves.wake_by(now + BRIEFLY)
-        if unknown and not self._is_counting:
-            moves.count, self._is_counting = unknown, True
+                replicas.held.discard(pod.uid)
+            elif verdict is Verdict.LAST:
+                replicas.held.add(pod.uid)
+            else:
+                on_node.uncounted[pod.uid] = pod
+        if any(pod.uid in replicas.held for pod in pods):
+            replicas.since, self._wave_began = replicas.since or now, now
+            moves.wake_by(now + replicas.poll(now))
+        if on_node.uncounted and not self._is_counting:
+            moves.count, self._is_counting = list(on_node.uncounted.values()), True
         return free
 
     def _stays_anyway(self, pod: Pod, on_node: _NodePods, now: datetime) -> bool:
-        """No request is due for it, or a budget would refuse one. Its replicas then need no listing."""
-        covering, attempt = on_node.budgets.covering(pod), self._evictions.attempts.get(pod.uid, Attempt())
+        """It was refused, and would be again or is not asked yet. Its replicas then need no listing."""
+        covering, attempt = on_node.budgets.covering(pod), self._evictions.attempts.get(pod.uid)
+        if attempt is None or pod.uid in self._replicas.held:
+            return False
         if attempt.in_flight or len(covering) > 1 or any(each.refuses(pod) for each in covering):
             return True
         return bool(attempt.retry_at and now < attempt.retry_at) and not attempt.was(*BY_BUDGET)
@@ -538,10 +548,16 @@ class Drain:
         if pod.controller and (deployment := self._surged.get(pod.controller)):
             detail = f"the Deployment {deployment} was surged, but the replacement did not become available"
             return Obstacle(str(pod), Blocker.SURGE, detail, str(deployment))
-        if pod.uid in on_node.last_replicas:
-            ends = format_time(self._replicas.ends(pod, self.policy.deadline))
+        if (
+            pod.uid in self._replicas.held
+            and (since := self._replicas.since)
+            and str(pod) not in self._unreplaced
+        ):
+            ends = format_time(since + self.policy.deadline)
             detail = f"it is its workload's last ready replica, and waits for another until {ends}"
             return Obstacle(str(pod), Blocker.LAST_REPLICA, detail)
+        if pod.uid in on_node.uncounted and not self._evictions.answer(pod):
+            return Obstacle(str(pod), Blocker.API_SERVER, "its workload's replicas have not been listed yet")
         budgets = on_node.budgets.covering(pod)
         match answer := self._evictions.answer(pod):
             case None:

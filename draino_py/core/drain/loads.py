@@ -16,6 +16,8 @@ class Load:
     pods: int = 0
     # By namespace and name, how many disruptions of each budget its drain would use.
     budgets: Mapping[str, int] = field(default_factory=dict)
+    # Those of them over pods with volumes or of a StatefulSet, which tend to wait until their node is back.
+    stateful: frozenset[str] = frozenset()
 
 
 EMPTY = Load()
@@ -23,9 +25,15 @@ EMPTY = Load()
 
 def load_of(pods: Iterable[Pod], budgets: BudgetIndex) -> Load:
     moving = [pod for pod in pods if is_workload(pod) and not pod.deletion_due]
-    used = Counter(each for pod in moving for each in budgets.covering(pod) if not each.spares(pod))
+    covered = [(pod, each) for pod in moving for each in budgets.covering(pod) if not each.spares(pod)]
+    used = Counter(each for _, each in covered)
     tightest = sorted(used, key=lambda each: (each.most_disruptions, str(each)))[:MOST_BUDGETS]
-    return Load(len(moving), {str(each): used[each] for each in tightest})
+    stateful = {each for pod, each in covered if _is_stateful(pod)}.intersection(tightest)
+    return Load(len(moving), {str(each): used[each] for each in tightest}, frozenset(map(str, stateful)))
+
+
+def _is_stateful(pod: Pod) -> bool:
+    return bool(pod.claims or (pod.controller and pod.controller.kind == "StatefulSet"))
 
 
 def loads_of(

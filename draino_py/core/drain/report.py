@@ -31,6 +31,8 @@ def summary(outcome: Outcome, policy: PodPolicy) -> str:
         sentences.append(f"Not tried: {count(outcome.not_tried, 'pod')} that must go after these")
     if outcome.surged:
         sentences.append(f"Surged: {some(outcome.surged)}")
+    if outcome.unreplaced:
+        sentences.append(f"No other replica became ready in time for: {some(outcome.unreplaced)}")
     if outcome.unconfirmed:
         names = _grouped(outcome.unconfirmed)
         sentences.append(f"Past their grace period, but unconfirmed as the node is unreachable: {names}")

@@ -227,7 +227,7 @@ def result_of(turn: Turn, node: Node, result: Result, note: str, now: datetime) 
         checks=tuple(each.cron_job for each in checks) if turn.canary else None,
         steps_done=turn.steps_done,
         rebooted=turn.rebooted,
-        is_serial=turn.is_serial,
+        is_stateful=turn.is_stateful,
         failed_at=turn.failed_at if turn.failure else None,
         uptime=node.uptime if turn.canary is not False and result is Result.DONE else None,
     )

@@ -85,6 +85,8 @@ class Outcome(Struct, frozen=True, omit_defaults=True, rename="camel"):
     stuck: tuple[Obstacle, ...] = ()
     not_tried: int = 0
     surged: tuple[str, ...] = ()
+    # The last ready replicas that waited in vain for another.
+    unreplaced: tuple[str, ...] = ()
     # Why it failed, if no pod is to blame.
     problem: str = ""
     # By name. Only a DrainReport keeps them.

@@ -132,7 +132,7 @@ class Turn(Stored, frozen=True):
     workloads: tuple[Workload, ...] = ()
     # By namespace and name, how many disruptions of each budget its drain uses.
     budgets: dict[str, Count] = msgspec.field(default_factory=dict)
-    is_serial: bool = False
+    is_stateful: bool = False
     # When it was uncordoned, and when its workloads were ready after that.
     returned_at: Time | None = None
     settled_at: Time | None = None
@@ -224,8 +224,8 @@ class TurnResult(Stored, frozen=True):
     rebooted: bool = False
     failed_at: Time | None = None
     uptime: Uptime | None = None
-    # Whether a budget of its pods allows one disruption at most. Such turns tend to take longer.
-    is_serial: bool = False
+    # Whether it had stateful pods under a budget. Such turns tend to take longer.
+    is_stateful: bool = False
     # For a turn that ended before its first step: why, and what the next turn must wait for.
     reason: str = ""
     delay: Delay | None = None

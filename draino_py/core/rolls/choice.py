@@ -4,25 +4,38 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from math import ceil
 
-from draino_py.core.drain.loads import EMPTY, Load
+from draino_py.core.drain.loads import Load
 from draino_py.core.lifecycle.gates.budgets import Claims
 from draino_py.core.objects.pod import Budget
 
 # It chooses among this many, by name. A long chain matters only towards the end of a stage.
 HORIZON = 500
+# A pod that can start elsewhere uses its budget for about one of these.
+SHARES_A_TURN = 5
 
 # The lowest goes first: whether another turn uses one of its budgets, whether one is closed, and two scores.
 Rank = tuple[bool, bool, int, int]
 UNKNOWN: Rank = (False, True, 0, 0)
 
 
+def chains(loads: Iterable[Load], budgets: Mapping[str, Budget]) -> dict[str, int]:
+    """By budget, the least number of turns for which it keeps these nodes busy."""
+    shares = Counter[str]()
+    for load in loads:
+        for name in (each for each in load.budgets if each in budgets):
+            shares[name] += SHARES_A_TURN if name in load.stateful else 1
+    return {
+        name: ceil(count // SHARES_A_TURN / max(budgets[name].most_disruptions, 1))
+        for name, count in shares.items()
+    }
+
+
 def ranks(
     loads: Mapping[str, Load | None], budgets: Mapping[str, Budget], claims: Claims, *, is_canary: bool
 ) -> dict[str, Rank]:
     """By name. The longest chain of nodes that must go one after another comes first, then the emptiest."""
-    nodes = Counter(name for load in loads.values() for name in (load or EMPTY).budgets if name in budgets)
-    chains = {name: ceil(count / max(budgets[name].most_disruptions, 1)) for name, count in nodes.items()}
-    closed = {name for name in nodes if not budgets[name].disruptions_allowed}
+    lengths = chains(filter(None, loads.values()), budgets)
+    closed = {name for name in lengths if not budgets[name].disruptions_allowed}
 
     def rank(load: Load) -> Rank:
         is_in_use = bool(load.budgets and claims.why_in_use(load))
@@ -32,7 +45,7 @@ def ranks(
         return (
             is_in_use,
             is_closed,
-            -max((chains.get(each, 0) for each in load.budgets), default=0),
+            -max((lengths.get(each, 0) for each in load.budgets), default=0),
             load.pods,
         )
 

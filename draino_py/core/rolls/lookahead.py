@@ -16,7 +16,7 @@ from draino_py.core.lifecycle.case import Case
 from draino_py.core.lifecycle.cluster_state import ClusterState
 from draino_py.core.lifecycle.fleet import Fleet
 from draino_py.core.lifecycle.gates import pods, stops, take_out, turns
-from draino_py.core.lifecycle.gates.budgets import Claims, is_serial
+from draino_py.core.lifecycle.gates.budgets import Claims
 from draino_py.core.objects.node_roll import NodeRoll
 from draino_py.core.objects.pod import BudgetIndex, Pod
 from draino_py.core.policy.node_roll import RollStage
@@ -66,7 +66,7 @@ def as_if_applied(
 
 
 def in_turn(usage: Usage) -> Iterator[Place]:
-    """The waiting nodes, in the order that they go if none is skipped and all turns are equally long."""
+    """The waiting nodes in their order, if none is skipped and no turn overtakes another."""
     members, nodes, placed = usage.members, usage.fleet.index.nodes, set[str]()
     for stage in members.stages.values():
         places = stage.stage.count - len(stage.canaries) if stage.stage.count else len(members.waiting)
@@ -94,10 +94,9 @@ def _chosen(names: list[str], stage: StageMembers, usage: Usage) -> Iterator[str
         if len(out) >= most:
             out.popleft()
         while True:
-            # A turn needs a budget that allows one disruption until it is back, and any other only briefly.
-            claims = Claims(
-                budgets, {name: load.budgets for name, load in out if is_serial(load, budgets)}, {}
-            )
+            # A stateful pod uses its budget until its node is back, and any other only briefly.
+            in_use = {name: {each: load.budgets[each] for each in load.stateful} for name, load in out}
+            claims = Claims(budgets, in_use, {})
             ranks = choice.ranks(loads, budgets, claims, is_canary=stage.stage.has_canaries)
             if not ranks[name := min(ranks, key=ranks.__getitem__)][0]:
                 break

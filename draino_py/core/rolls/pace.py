@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 from draino_py.core.drain.loads import EMPTY
 from draino_py.core.lifecycle.case import Case
-from draino_py.core.lifecycle.gates.budgets import is_serial
 from draino_py.core.lifecycle.gates.stops import DRAIN_WINDOW
 from draino_py.core.lifecycle.waits import Wait
 from draino_py.core.objects.turn import TurnResult
 from draino_py.core.policy.windows import Window, next_close, next_open
 from draino_py.core.rolls import choice
+from draino_py.core.rolls.candidates import proposal
 from draino_py.core.rolls.members import StageMembers
 from draino_py.core.rolls.results import soak_ends
 from draino_py.core.rolls.usage import Usage
@@ -107,7 +107,7 @@ def _end(usage: Usage, clock: datetime) -> datetime | None:
     every = fmean(each.seconds for each in _spans(members.timed.values()))
     usual = {}
     for kind in (False, True):
-        spans = _spans(each for each in members.timed.values() if each.is_serial is kind)
+        spans = _spans(each for each in members.timed.values() if each.is_stateful is kind)
         usual[kind] = fmean(each.seconds for each in spans) if spans else every
     for stage, waiting in _left_by_stage(usage):
         own = {name: turns[name] for name, its, _ in usage.under_way() if its is stage and name in turns}
@@ -115,25 +115,30 @@ def _end(usage: Usage, clock: datetime) -> datetime | None:
             continue
         left = [
             max(
-                usual[each.is_serial] - Span(each.started_at, fleet.now).seconds,
-                OVERDUE * usual[each.is_serial],
+                usual[each.is_stateful] - Span(each.started_at, fleet.now).seconds,
+                OVERDUE * usual[each.is_stateful],
             )
             for each in own.values()
         ]
         seconds = max(left, default=0)
         if waiting:
-            near = (fleet.state.load(name) or EMPTY for name in waiting[: choice.HORIZON])
-            length = fmean(usual[is_serial(each, fleet.state.budgets or {})] for each in near)
+            near = [fleet.state.load(name) or EMPTY for name in waiting[: choice.HORIZON]]
+            length = fmean(usual[bool(each.stateful)] for each in near)
+            chain = max(choice.chains(near, fleet.state.budgets or {}).values(), default=0) * usual[True]
             running = [Span(each.started_at, fleet.now) for each in own.values()]
             done = _spans(each for each in members.timed.values() if each.stage == stage.stage.name)
             at_once = min(slots(usage, stage, waiting[0]), _at_once(done + running) if done else len(waiting))
-            policy = fleet.index.policy_of(fleet.index.nodes[waiting[0]])
-            if "drain_buffer" in policy.chosen and policy.drain_buffer:
+            policy = (case := proposal(usage, waiting[0], stage)).policy
+            if case.is_spaced and policy.drain_buffer:
                 at_once = min(at_once, max(length, 1) / policy.drain_buffer.total_seconds())
             # The last turns do not all end together.
             work = (sum(left) + len(waiting) * length) / at_once + length * (1 - 1 / at_once) / 2
             windows = usage.roll.spec.windows or policy.drain_windows
-            if (end := _within(windows, clock, max(work, length, seconds), length)) is None:
+            if (
+                end := _within(
+                    windows, clock, max(work, length, seconds, chain + seconds / 2 * bool(chain)), length
+                )
+            ) is None:
                 return None
             clock = end
         else:

@@ -42,7 +42,7 @@ class RollPlan:
     old_rolls: dict[str, OldRoll] = field(default_factory=dict)
     # Set while a roll needs to know of alerts: only an answer from after this time will do.
     alerts_since: datetime | None = None
-    # Whether a roll has nodes to choose among, and those whose pods must be counted for that.
+    # Whether a roll is choosing or has a turn under way, and the nodes whose pods must be counted for that.
     needs_budgets: bool = False
     to_count: list[str] = field(default_factory=list)
     # The names of the rolls that have a Job which cannot be made.
@@ -239,7 +239,8 @@ class RollPlanner:
             attempt = case.record.running if case.record else None
             if attempt and not attempt.created and self.fleet.work(case.node, attempt).obstacle:
                 plan.with_refused_jobs.add(usage.roll.name)
-        plan.needs_budgets |= bool(members.waiting or usage.turns())
+        is_backing_off = any(usage.row(name).retry_at for name in members.skipped)
+        plan.needs_budgets |= bool(usage.needs_loads or usage.turns() or is_backing_off)
         plan.to_count += usage.uncounted if usage.needs_loads else ()
 
     def _keep_canaries(self) -> None:

@@ -90,8 +90,10 @@ class Reconciler:
 
     def _act(self, tasks: asyncio.TaskGroup) -> tuple[Plan, dict[object, TaskFactory]]:
         schedule, (works, strays) = self.cache.schedule, self.works.state()
+        state = self.watches.cluster_state(self.node_tasks.looks())
         state = replace(
-            self.watches.cluster_state(self.node_tasks.looks()),
+            state,
+            failures={**state.failures, "budgets": self.loads.failure},
             works=works,
             strays=strays,
             budgets=self.loads.budgets,

@@ -36,6 +36,10 @@ class Loads:
         is_followed = self._budgets.synced and self._changed in self._budgets.listeners
         return self._budgets.items if is_followed else None
 
+    @property
+    def failure(self) -> str:
+        return self._budgets.failure
+
     def _changed(self) -> None:
         self._replan.wake()
         self._asked.wake()
@@ -50,11 +54,17 @@ class Loads:
 
     def see(self, node: str, pods: Iterable[Pod]) -> None:
         """Takes a newer look at a node. Its count stays, or every look could change the order."""
-        if self.budgets is not None and (old := self.by_node.get(node)):
-            new = replace(load_of(pods, BudgetIndex(self._budgets.items.values())), pods=old.pods)
-            if new != old:
-                self.by_node[node] = new
-                self._replan.wake()
+        if self.budgets is None:
+            return
+        old, new = self.by_node.get(node), load_of(pods, BudgetIndex(self._budgets.items.values()))
+        if (new := replace(new, pods=(old or new).pods)) != old:
+            self._keep({node: new})
+
+    def _keep(self, loads: Mapping[str, Load]) -> None:
+        if not self.by_node:
+            self._expires = time.monotonic() + TRUSTED_SECONDS
+        self.by_node.update(loads)
+        self._replan.wake()
 
     async def _run(self) -> None:
         self._budgets.listeners.add(self._changed)
@@ -82,8 +92,4 @@ class Loads:
                     )
                 return EMPTY
 
-        loads = await together(map(count, names))
-        if not self.by_node:
-            self._expires = time.monotonic() + TRUSTED_SECONDS
-        self.by_node.update(zip(names, loads, strict=True))
-        self._replan.wake()
+        self._keep(dict(zip(names, await together(map(count, names)), strict=True)))

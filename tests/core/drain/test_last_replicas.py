@@ -60,6 +60,30 @@ def test_the_wait_is_bounded_and_the_pod_then_has_its_whole_time():
     assert decide(drain, [A], [A], 2, DEADLINE).evict == [A]
     drain.answered(A, EVICTED, at(DEADLINE))
     assert drain.decide([A], [], at(2 * DEADLINE - 2)).outcome is None
+    assert drain.decide([], [], at(2 * DEADLINE - 1)).outcome.unreplaced == ("ns/a",)
+
+
+def test_a_long_wait_lists_ever_less_often():
+    drain, seconds, listings = planned(), 0, 0
+    while not (moves := decide(drain, [A], [A], 2, seconds)).evict:
+        seconds, listings = (moves.wake_at - NOW).total_seconds(), listings + 1
+    assert listings < 150
+
+
+def test_a_controller_that_cannot_be_read_has_time_to_make_its_replacement():
+    drain = planned()
+    assert decide(drain, [A, B], [A, B], 2).evict == [A]
+    drain.answered(A, EVICTED, NOW)
+    assert decide(drain, [B], [B], 1, seconds=2).evict == []
+    assert decide(drain, [B], [B], 1, seconds=25).evict == [B]
+
+
+def test_a_stream_of_new_pods_cannot_keep_a_drain_going():
+    drain, shut = planned(), [budget(desired_healthy=1)]
+    assert decide(drain, [A], [A, B], 2, budgets=shut).evict == [A]
+    drain.answered(A, Answer(Result.BUDGET), NOW)
+    outcomes = (drain.decide([A, pod(f"new-{n}")], shut, at(300 * n)).outcome for n in range(1, 4))
+    assert any(outcomes)
 
 
 @pytest.mark.parametrize(
@@ -70,8 +94,11 @@ def test_a_pod_that_serves_nothing_waits_for_nothing(details):
     assert planned().decide([idle], [], NOW).evict == [idle]
 
 
-def test_a_pod_that_its_budget_refuses_costs_no_listing():
-    moves = planned().decide([A], [budget(desired_healthy=1)], NOW)
+def test_a_pod_that_its_budget_keeps_refusing_costs_no_more_listings():
+    drain, shut = planned(), [budget(desired_healthy=1)]
+    assert decide(drain, [A], [A, B], 2, budgets=shut).evict == [A]
+    drain.answered(A, Answer(Result.BUDGET), NOW)
+    moves = drain.decide([A], shut, at(60))
     assert (moves.count, moves.evict) == ([], [A])
 
 

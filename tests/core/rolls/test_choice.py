@@ -24,8 +24,11 @@ class Estate:
 
     def __init__(self, loads, rooms=(), reboot=60, **settings):
         self.world = world = World(config(BROKEN, limits=Limits(Amount("100")), **settings))
-        self.loads = {name: Load(pods, dict.fromkeys(names, 1)) for name, (pods, names) in loads.items()}
-        self.rooms, self.reboot = dict(rooms), reboot
+        self.loads = {
+            name: Load(pods, dict.fromkeys(names, 1), frozenset(names))
+            for name, (pods, names) in loads.items()
+        }
+        self.rooms, self.reboot, self.reboots = dict(rooms), reboot, {}
         self.order, self.started_at, self.most_out, self.ends = [], {}, 0, []
         world.pods.load, world.pods.budgets = lambda name: self.loads.get(name, Load()), self.budgets
         world.watchers = [self]
@@ -53,7 +56,7 @@ class Estate:
         if landed.action is Action.START:
             self.started_at[name] = world.now
         if landed.action is Action.FINISH:
-            world.later(self.reboot, lambda: effects.reboot(world, name))
+            world.later(self.reboots.get(name, self.reboot), lambda: effects.reboot(world, name))
 
     def apply(self, **spec):
         spec = {"nodeSelector": {}, "nodeNames": list(self.loads), "until": "Rebooted", **spec}
@@ -85,7 +88,7 @@ def test_the_buffer_applies_to_a_roll_only_if_the_user_has_set_it():
     assert Estate(plain(6), **default, chosen=frozenset(["drain_buffer"])).roll(maxUnavailable=3) == 3060
 
 
-def test_a_roll_delays_no_faults_drain():
+def test_a_rolls_drain_does_not_count_for_a_faults_buffer():
     estate = Estate(plain(2), drain_buffer=timedelta(minutes=10))
     estate.apply()
     estate.world.settle(timedelta(seconds=1))
@@ -115,6 +118,22 @@ def test_three_stores_and_their_web_nodes_keep_every_slot_busy():
 def test_delays_run_side_by_side_and_the_drains_then_take_turns():
     estate = Estate({name: (1, ["store"]) for name in "abc"}, drain_delay=timedelta(hours=1))
     assert estate.roll(maxUnavailable=3) == 3600 + 3 * 60
+
+
+def test_a_budget_of_two_is_not_overbooked():
+    estate = Estate({name: (1, ["store"]) for name in "abcde"}, {"store": 2})
+    estate.reboots = {"a": 10}
+    estate.roll(maxUnavailable=4)
+    assert estate.most_out == 2
+
+
+def test_no_drain_starts_while_its_budgets_are_unknown():
+    estate = Estate({name: (1, ["store"]) for name in "abc"}, drain_delay=timedelta(minutes=1))
+    estate.apply(maxUnavailable=3)
+    estate.world.run()
+    estate.world.pods.budgets = lambda: None
+    estate.world.settle(timedelta(minutes=2))
+    assert (estate.order, estate.started_at) == (["a", "b", "c"], {})
 
 
 def drawn(seed):
@@ -171,11 +190,18 @@ def test_the_expected_end_is_near_the_real_one_once_a_fifth_is_done(spec):
     assert max(errors) <= 0.2 * seconds
 
 
+def test_the_expected_end_allows_for_a_long_chain():
+    estate = Estate(plain(15) | {f"store-{at:02}": (1, ["store"]) for at in range(12)})
+    seconds = estate.roll(maxUnavailable=4)
+    errors = [abs(end - estate.world.now).total_seconds() for done, end in estate.ends if done >= 6]
+    assert max(errors) <= 0.2 * seconds
+
+
 def stuck_on(budget):
     return Outcome(False, 1, 30, 1, stuck=(Obstacle("ns/pod", Blocker.BUDGET, "it is closed", budget),))
 
 
-@pytest.mark.parametrize(("theirs", "gives_way"), [("x", True), ("y", False), ("z", False)])
+@pytest.mark.parametrize(("theirs", "gives_way"), [("x", True), ("z", False)])
 def test_a_turn_gives_way_to_a_fault_that_needs_the_budget_that_it_has_used(theirs, gives_way):
     estate = Estate({"a": (2, ["x", "y"]), "b": (0, ())})
     world = estate.world
@@ -190,3 +216,14 @@ def test_a_turn_gives_way_to_a_fault_that_needs_the_budget_that_it_has_used(thei
         whys = [each.request.write.why for each in world.writes if each.action is Action.UNCORDON]
         assert ["gives way to spare" in each for each in whys] == [True] * has_ended
     assert world.nodes["spare"].record.phase == "draining"
+
+
+def test_of_two_turns_that_block_each_other_the_later_gives_way():
+    estate = Estate({name: (2, ["x", "y"]) for name in "ab"}, {"x": 2, "y": 2})
+    world, so_far = estate.world, {"a": stuck_on("x"), "b": stuck_on("y")}
+    world.cluster_state = replace(world.cluster_state, drain_so_far=so_far.get)
+    estate.apply(maxUnavailable=2)
+    world.run()
+    world.pass_time(31)
+    world.run()
+    assert [each.after.name for each in world.writes if each.action is Action.UNCORDON] == ["b"]

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from draino_py.core.drain.loads import Load
 from draino_py.core.lifecycle.case import Case
 from draino_py.core.lifecycle.fleet import Fleet
-from draino_py.core.lifecycle.waits import CANCEL, Reason, Wait
+from draino_py.core.lifecycle.waits import CANCEL, Reason, Wait, unchecked
 from draino_py.core.objects.outcome import Blocker, Outcome
 from draino_py.core.objects.pod import Budget
 from draino_py.core.objects.record import Phase
@@ -35,13 +35,18 @@ class Claims:
 
     def why_in_use(self, load: Load) -> Wait | None:
         for name, count in load.budgets.items():
-            if budget := self._budgets.get(name):
-                needed = self._needed.get(name)
-                is_full = needed and count + sum(needed.values()) > budget.most_disruptions
-                users = needed if is_full else None if budget.disruptions_allowed else self._had.get(name)
-                if users:
-                    return Wait(BUDGET_IN_USE, f"the budget {name} is in use by {some(sorted(users), 5)}")
+            if (budget := self._budgets.get(name)) and (users := self._users(name, budget, count)):
+                return Wait(BUDGET_IN_USE, f"the budget {name} is in use by {some(sorted(users), 5)}")
         return None
+
+    def _users(self, name: str, budget: Budget, count: int) -> list[str]:
+        """Beside other drains, all that it needs must fit. Alone, it can begin with one disruption."""
+        needed, had = self._needed.get(name, {}), self._had.get(name, {})
+        if not needed:
+            return [] if budget.disruptions_allowed else [*had]
+        kept = min(sum(had.values()), budget.most_disruptions - budget.disruptions_allowed)
+        is_full = count + sum(needed.values()) + kept > budget.most_disruptions
+        return [*needed, *(had if kept else ())] if is_full else []
 
 
 def _by_budget(by_node: ByNode) -> dict[str, dict[str, int]]:
@@ -80,49 +85,50 @@ def in_use_by_a_drain(case: Case, fleet: Fleet) -> Wait | None:
 def _why_in_use(case: Case, fleet: Fleet, *, counts_queued: bool) -> Wait | None:
     if not case.turn:
         return None
-    load = fleet.state.load(case.node.name) or Load(budgets=case.turn.turn.budgets)
-    return (
-        claims_of(fleet, case.node.name, counts_queued=counts_queued).why_in_use(load)
-        if load.budgets
-        else None
-    )
-
-
-def is_serial(load: Load, budgets: Mapping[str, Budget]) -> bool:
-    return any(budgets[name].most_disruptions <= 1 for name in load.budgets if name in budgets)
+    if not (load := fleet.state.load(case.node.name) or Load(budgets=case.turn.turn.budgets)).budgets:
+        return None
+    if fleet.state.budgets is None:
+        return unchecked(
+            fleet.state.failures.get("budgets", ""), "its budgets", "its budgets are being listed"
+        )
+    return claims_of(fleet, case.node.name, counts_queued=counts_queued).why_in_use(load)
 
 
 def noted(turn: Turn, case: Case, fleet: Fleet) -> Turn:
     """On the record, as the pods are gone by the time that the next turn asks."""
     if (load := fleet.state.load(case.node.name)) is None or (case.record and case.record.started_at):
         return turn
-    return turn.replace(budgets=dict(load.budgets), is_serial=is_serial(load, fleet.state.budgets or {}))
+    return turn.replace(budgets=dict(load.budgets), is_stateful=bool(load.stateful))
 
 
-def next_look(case: Case, fleet: Fleet) -> datetime | None:
-    """When to ask `given_way`. None if this drain would never give way."""
+def _may_give_way_at(case: Case, fleet: Fleet) -> datetime | None:
     turn, started_at = case.turn, case.record and case.record.started_at
     if not (turn and turn.may_end and turn.turn.budgets and started_at) or len(fleet.whole.draining) < 2:
         return None
-    due = started_at + min(PATIENCE, case.policy.pods.deadline / 2)
-    return due if due > fleet.now else fleet.now + LOOK_AGAIN
+    return started_at + min(PATIENCE, case.policy.pods.deadline / 2)
+
+
+def next_look(case: Case, fleet: Fleet) -> datetime | None:
+    """When to ask `given_way` again. A drain that gets stuck wakes no plan."""
+    due = _may_give_way_at(case, fleet)
+    return fleet.now + LOOK_AGAIN if due and due <= fleet.now else due
 
 
 def given_way(case: Case, fleet: Fleet) -> Outcome | None:
-    """Ends a turn's drain that is stuck, if it has used up a budget that another stuck drain needs.
+    """Ends a turn's drain that is stuck, if it has drawn on a budget that another stuck drain needs.
 
     A fault and a request keep their node, so they never give way. Of two turns, the later does.
     """
-    if next_look(case, fleet) != fleet.now + LOOK_AGAIN or not (case.turn and case.record):
+    if not ((due := _may_give_way_at(case, fleet)) and due <= fleet.now and case.turn and case.record):
         return None
-    if not ((own := fleet.state.drain_so_far(case.node.name)) and (needed := _refusing(own))):
+    if not ((own := fleet.state.drain_so_far(case.node.name)) and own.evicted and (needed := _refusing(own))):
         return None
     for name in sorted(fleet.whole.draining - {case.node.name}):
         other, theirs = fleet.entry(fleet.index.nodes[name]).record, fleet.state.drain_so_far(name)
         if not (other and other.started_at and case.record.started_at and theirs):
             continue
         is_later = (other.started_at, name) > (case.record.started_at, case.node.name)
-        held = sorted((_refusing(theirs) & case.turn.turn.budgets.keys()) - needed)
+        held = sorted(_refusing(theirs) & case.turn.turn.budgets.keys())
         if held and not (is_later and other.turn and not other.turn.started):
             why = f"it waits for the budget {some(sorted(needed), 3)}, and gives way to {name}"
             return replace(own, problem=f"{why}, which waits for {some(held, 3)}")
