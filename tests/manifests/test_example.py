@@ -128,7 +128,8 @@ def test_the_example_mends_a_node_rolls_another_and_leaves_nothing(
     await_healed(cluster, database)
     for node in web[:2]:
         cluster.set_condition(node, "RebootRequired")
-    play_the_machine(cluster, web[0], "RebootRequired")
+    [canary] = wait_for(lambda: [each for each in web if cordoned(cluster, each)])
+    play_the_machine(cluster, canary, "RebootRequired")
     await_roll(cluster, "Progressing", "the stage canary soaks", "reboots")
 
     cluster.set_condition(other, BROKEN)

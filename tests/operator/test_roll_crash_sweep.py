@@ -80,11 +80,11 @@ def noted(patch):
 
 @pytest.fixture
 def nodes(cluster, reserve):
-    """The first has a pod that is too large for the second."""
-    first = cluster.add_node("first", cpu="4", labels={"pool": "a"})
+    """In the order of their turns. The second has a pod that is too large for the first."""
+    second = cluster.add_node("second", cpu="4", labels={"pool": "a"})
     cluster.create(builders.deployment("web", 1, **asking(cpu=3)))
     await_running(cluster, "web", 1)
-    return [first, cluster.add_node("second", cpu="1", labels={"pool": "a"})]
+    return [cluster.add_node("first", cpu="1", labels={"pool": "a"}), second]
 
 
 def play(cluster, nodes, until):
@@ -93,9 +93,10 @@ def play(cluster, nodes, until):
 
     with watching(cluster.api, f"/api/v1/namespaces/{cluster.namespace}/pods", see):
         apply_roll(cluster.plane, nodeSelector={"matchLabels": {"pool": "a"}})
-        until(lambda: cluster.api.get(PLACEHOLDERS)["items"])
-        cluster.add_node("new", cpu="4")
         for node in nodes:
+            if node == nodes[-1]:
+                until(lambda: cluster.api.get(PLACEHOLDERS)["items"])
+                cluster.add_node("new", cpu="4")
             until(lambda node=node: record(cluster, node).get("phase") == "drained")
             assert [each for each in nodes if cordoned(cluster, each)] == [node]
             reboot(cluster, node)

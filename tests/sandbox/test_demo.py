@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 
@@ -9,4 +10,4 @@ def test_the_demo_tells_its_story_and_ends_by_itself():
     for shown in ("Cordoned node", "pod stopping", "Drained node", "Uncordoned node"):
         assert shown in done.stdout
     assert "Finished the check" in done.stdout
-    assert "It has stopped at node-01" in done.stdout
+    assert re.search(r"It has stopped at node-\d\d", done.stdout)

@@ -101,9 +101,10 @@ class Limits:
             return
         for other in (each for each in world.known_nodes() if each.name in world.pods.store and each.turn):
             has_it_down = other.name in world.pods.short_of_the_store() and other.record.phase == "drained"
-            is_in_its_turn = world.is_there(other) and not (other.turn.failure or other.turn.cancelled)
+            # A sick node's turn is failing, though that may not be written yet.
+            is_over = other.turn.failure or other.turn.cancelled or is_sick(other)
             self.require(
-                other.uid == node.uid or not (has_it_down and is_in_its_turn),
+                other.uid == node.uid or is_over or not (has_it_down and world.is_there(other)),
                 "a drain starts while another turn has used up its budget",
             )
 

@@ -39,7 +39,7 @@ FAULTS = {
         "lifecycle/handlers/repair.py", "    if work.is_lost:\n", "    if True:\n", "a step runs twice", 2078
     ),
     "turns-share-a-budget": Fault(
-        "lifecycle/gates/budgets.py", "if not case.turn:", "if True:", "used up its budget", 0
+        "lifecycle/gates/budgets.py", "if not case.turn:", "if True:", "used up its budget", 133
     ),
     "remediator-is-not-awaited": Fault(
         "lifecycle/gates/put_back.py", "    still_at_work,\n", "", "is at work on it", 4821

@@ -48,6 +48,7 @@ FOUND_A_FAULT = {
     "a canary does not soak again after its run was deleted": (302704,),
     "a reboot fails its step while the watch on Jobs is silent": (272,),
     "the table lacks moves of a node that owes its check": (468, 652),
+    "a turn that another run takes over forgets its budgets": (207,),
 }
 MAKE_RARE_MOVES = (71, 1753, 1764, 2254)
 SEEDS = sorted({*range(20), *MAKE_RARE_MOVES, *chain(*FOUND_A_FAULT.values())})

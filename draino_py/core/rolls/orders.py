@@ -157,7 +157,9 @@ def taken_over(case: Case, usage: Usage) -> Write | None:
     fleet, old = usage.fleet, case.progress.turn
     if (stage := _stage_out_of_order(case, usage)) is None:
         return None
-    turn = new_turn(usage, case.node, stage).replace(started=old.started, workloads=old.workloads)
+    turn = new_turn(usage, case.node, stage).replace(
+        started=old.started, workloads=old.workloads, budgets=old.budgets, is_stateful=old.is_stateful
+    )
     record = let_out(case, case.record, fleet.now).replace(turn=turn, worked_at=None)
     why = f"The run {usage.run.name} has taken over its turn"
     return Write(Action.ORDER, case.node, record, why, results=superseded(case, fleet))

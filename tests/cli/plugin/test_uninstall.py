@@ -32,6 +32,8 @@ def test_with_the_operator_gone_it_waits_for_a_step_and_a_new_install_resumes_no
     unchecked = cluster.add_node("unchecked", labels={"pool": "metal"}, conditions={BROKEN: "True"})
     theirs = cluster.add_node("theirs", labels={"ours": "no"}, annotations={"draino/hold": "true"})
     add_pod(cluster, "training", held, annotations={"draino/hold": "true"})
+    for node in (rolled, waiting):  # An empty node would go before the held one is asked.
+        add_pod(cluster, f"on-{node}", node)
     for name in ("reboot", "verify"):
         add_cron_job(cluster, name)
     repairs("metal", verify={"cronJob": "verify"})
