@@ -6,11 +6,13 @@ from dataclasses import dataclass
 from random import Random
 
 from draino_py.sandbox import builders
-from draino_py.sandbox.kubelet import START_SECONDS
+from draino_py.sandbox.kubelet import START_SECONDS, STOP_SECONDS
 from tests.bench.programs.floor import BUDGETS
 from tests.bench.rig import NODES, PODS
 
 WEB_STARTS, STORE_STARTS = 3, 12
+# Were it 0, the disruption controller could miss that a pod was replaced, and close its budget for 2 minutes.
+STORE_STOPS = 2
 WEB_PODS_A_NODE = 4
 
 
@@ -26,9 +28,9 @@ class Estate:
 
     @property
     def floor(self):
-        """Every slot is always busy, no request takes time, and no drain waits for a pod."""
+        """Every slot is always busy, no request takes time, and no drain waits for a budget."""
         turns = {
-            node: seconds + STORE_STARTS * (self.pools[node] != "web")
+            node: seconds + (STORE_STOPS + STORE_STARTS) * (self.pools[node] != "web")
             for node, seconds in self.seconds.items()
         }
         stores = set(self.pools.values()) - {"web"}
@@ -67,7 +69,7 @@ def _workload(name, replicas):
         name,
         replicas,
         None,
-        {START_SECONDS: str(STORE_STARTS)},
+        {START_SECONDS: str(STORE_STARTS), STOP_SECONDS: str(STORE_STOPS)},
         nodeSelector={"estate": name},
         affinity=affinity,
     )

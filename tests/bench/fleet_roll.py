@@ -55,7 +55,7 @@ def fleet_roll(rig):
 def fleet_roll_with_reserve(rig):
     rig.install("capacity", "reserve")
     peak, *_ = _run(rig, "--reserve-capacity", times=0)
-    yield Figure("fleet-reserve-memory", f"{TITLE} and --reserve-capacity: peak memory", "MiB", [peak], 160)
+    yield Figure("fleet-reserve-memory", f"{TITLE} and --reserve-capacity: peak memory", "MiB", [peak], 144)
 
 
 def _run(rig, *flags, times):

@@ -486,9 +486,9 @@ class Drain:
 
     def _stays_anyway(self, pod: Pod, on_node: _NodePods, now: datetime) -> bool:
         """It was refused, and would be again or is not asked yet. Its replicas then need no listing."""
-        covering, attempt = on_node.budgets.covering(pod), self._evictions.attempts.get(pod.uid)
-        if attempt is None or pod.uid in self._replicas.held:
+        if (attempt := self._evictions.attempts.get(pod.uid)) is None or pod.uid in self._replicas.held:
             return False
+        covering = on_node.budgets.covering(pod)
         if attempt.in_flight or len(covering) > 1 or any(each.refuses(pod) for each in covering):
             return True
         return bool(attempt.retry_at and now < attempt.retry_at) and not attempt.was(*BY_BUDGET)

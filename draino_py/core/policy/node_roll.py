@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import timedelta
 from enum import StrEnum
+from functools import lru_cache
 from hashlib import sha256
 from typing import Any
 
@@ -113,7 +114,12 @@ class TurnSpec:
     @property
     def digest(self) -> str:
         """Identifies what is done to the machine. A step's name and its timeout are not part of that."""
-        return short_digest([self.until, [(each.source, each.on_node, each.reboots) for each in self.steps]])
+        return _digest(self.until, tuple((each.source, each.on_node, each.reboots) for each in self.steps))
+
+
+@lru_cache(maxsize=64)  # Each plan asks for that of every turn.
+def _digest(until: Until, steps: tuple[tuple[str, bool, bool], ...]) -> str:
+    return short_digest([until, steps])
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -34,6 +35,8 @@ MOST_WRITES_UNDER_WAY = 128
 # With this many it is a storm, in which every answer would bring a new plan. A rest lets one serve many.
 WRITES_IN_A_STORM = 16
 STORM_REST_SECONDS = 0.25
+# Otherwise it rests this many times as long as it planned, or many turns would fill a core with plans.
+REST_FOR_A_PLAN = 3
 
 
 @dataclass
@@ -76,6 +79,7 @@ class Reconciler:
             task_set.keep(self.watches.tasks(None, Plan()) | self.rolls.tasks(has_planned=False))
             await self.wakeup.sleep()
             return
+        began = time.thread_time()
         rehearsed = self.rehearsal.play(self.watches.cluster_state({}))
         live, wanted = (Plan(), {}) if self.rehearsal.dry_run.covers_all else self._act(tasks)
         live.add_pools(rehearsed)
@@ -84,8 +88,8 @@ class Reconciler:
         self.reporter.planned(live, self.cache.config.pools, self.rolls.last_plan.statuses)
         self.rehearsal.reporter.planned(rehearsed, self.cache.config.pools, {})
         self.watches.planned(live)
-        if self._under_way >= WRITES_IN_A_STORM:
-            await asyncio.sleep(STORM_REST_SECONDS)
+        rest = min(REST_FOR_A_PLAN * (time.thread_time() - began), STORM_REST_SECONDS)
+        await asyncio.sleep(STORM_REST_SECONDS if self._under_way >= WRITES_IN_A_STORM else rest)
         await self.wakeup.sleep(min(filter(None, (live.wake_at, rehearsed.wake_at)), default=None))
 
     def _act(self, tasks: asyncio.TaskGroup) -> tuple[Plan, dict[object, TaskFactory]]:

@@ -93,6 +93,13 @@ def test_a_pod_that_the_kubelet_refuses_fails_the_step(cluster, pending):
     await_roll(cluster, "Failed", "the kubelet refused its pod (OutOfpods)")
 
 
+def test_a_pod_that_the_kubelet_evicts_fails_the_step_though_it_ends_as_at_a_reboot(cluster, pending):
+    container = {"name": "main", "containerID": "containerd://1", "state": {"terminated": {"exitCode": 137}}}
+    status = {"phase": "Failed", "reason": "Evicted", "containerStatuses": [container]}
+    cluster.api.patch(f"{pending}/status", {"status": status})
+    await_roll(cluster, "Failed", "the kubelet evicted its pod")
+
+
 def test_a_pause_withdraws_a_pod_that_waits_for_its_node_to_be_back(cluster, node, pending):
     cluster.set_condition(node, "Ready", "False")
     roll_pool(cluster, steps=[REBOOT], paused=True)
