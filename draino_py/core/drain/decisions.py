@@ -18,6 +18,8 @@ from draino_py.core.drain.comebacks import Comebacks
 from draino_py.core.drain.delays import Hold, hold_of
 from draino_py.core.drain.evictions import BY_BUDGET, Evictions
 from draino_py.core.drain.last_replicas import Going, LastReplicas, Replicas, Verdict
+from draino_py.core.drain.moves import Moves, Surge
+from draino_py.core.drain.options import DEFAULT_OPTIONS, DrainOptions, Machine
 from draino_py.core.drain.pod_rules import (
     LONGEST_GRACE_SECONDS,
     Left,
@@ -31,7 +33,6 @@ from draino_py.core.drain.pod_rules import (
 from draino_py.core.drain.surge import Deployment, surge_obstacle
 from draino_py.core.objects.outcome import MOST_PODS_STORED, Blocker, LeftPod, Obstacle, Outcome, Progress
 from draino_py.core.objects.pod import Budget, BudgetIndex, Controller, Pod
-from draino_py.core.objects.turn import Delay
 from draino_py.core.policy.settings import PodPolicy
 from draino_py.core.values.times import EARLIEST, format_exact_time, format_time
 
@@ -51,51 +52,6 @@ class Wave(IntEnum):
     CRITICAL = 1
     DAEMON = 2
     SELF = 3
-
-
-class Machine(IntEnum):
-    """How long an evicted pod is waited for."""
-
-    READY = 0
-    # The pod may yet stop, so it gets a little more than its grace period.
-    NOT_READY = 1
-    # Nothing can confirm that it has stopped, so it counts as done after its grace period.
-    DEAD = 2
-    # Dead, and the next step switches it off. Nothing there can answer, so asking is enough.
-    TO_BE_FENCED = 3
-
-
-@dataclass(frozen=True, slots=True)
-class DrainOptions:
-    """What a drain needs to know besides the pod rules."""
-
-    started_at: datetime = EARLIEST
-    # How far another process got, if it started this drain.
-    resumed: Progress | None = None
-    node: str = "NODE"
-    own_pod: str | None = None
-    # With these, the pods that ask for time get what is left of it.
-    cordoned_at: datetime = EARLIEST
-    delay: Delay | None = None
-    # If set, the UIDs of the only pods that concern this drain.
-    only: frozenset[str] | None = None
-    # The node's resource version, from when it took no more pods. None if that is not known.
-    closed_at: int | None = None
-    # Whether its progress names the pods, for a report.
-    names_pods: bool = False
-    refused_before: frozenset[str] = frozenset()
-
-
-DEFAULT_OPTIONS = DrainOptions()
-
-
-@dataclass(frozen=True, slots=True)
-class Surge:
-    """A pod whose Deployment should be looked at: a budget refuses it, or it is the only replica."""
-
-    pod: Pod
-    replica_set: Controller
-    budget: Budget | None = None
 
 
 @dataclass(slots=True)
@@ -121,28 +77,6 @@ class _NodePods:
     @property
     def to_go(self) -> list[Pod]:
         return [pod for pods in self.waves.values() for pod in pods]
-
-
-@dataclass(slots=True)
-class Moves:
-    evict: list[Pod] = field(default_factory=list)
-    look_up: list[Controller] = field(default_factory=list)
-    surge: list[Surge] = field(default_factory=list)
-    # The pods whose workloads' replicas should be listed.
-    count: list[Pod] = field(default_factory=list)
-    # The budgets whose unready pods should be listed.
-    examine: list[Budget] = field(default_factory=list)
-    wake_at: datetime | None = None
-    outcome: Outcome | None = None
-
-    def wake_by(self, moment: datetime | None) -> None:
-        if moment:
-            self.wake_at = min(moment, self.wake_at or moment)
-
-    def claim(self, attempt: Attempt, now: datetime) -> bool:
-        if not (claimed := attempt.claim(now)) and not attempt.in_flight:
-            self.wake_by(attempt.retry_at)
-        return claimed
 
 
 class Drain:

@@ -17,9 +17,10 @@ from draino_py.cluster.workloads import replicas_now
 from draino_py.core.drain import obstacles
 from draino_py.core.drain.asks import ignored_asks
 from draino_py.core.drain.attempts import GOING, Answer, Result
-from draino_py.core.drain.decisions import Drain, Moves, Surge
+from draino_py.core.drain.decisions import Drain
 from draino_py.core.drain.evictions import BY_BUDGET
 from draino_py.core.drain.last_replicas import Going
+from draino_py.core.drain.moves import Moves, Surge
 from draino_py.core.drain.pod_rules import grace_seconds
 from draino_py.core.objects.outcome import Outcome
 from draino_py.core.objects.pod import Budget, Controller, Pod

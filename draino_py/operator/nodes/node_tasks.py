@@ -11,7 +11,8 @@ from draino_py.cluster.client.backoff import Backoff
 from draino_py.cluster.client.errors import ApiError, NotFound
 from draino_py.cluster.nodes import reread_node
 from draino_py.core.drain.asks import Look
-from draino_py.core.drain.decisions import Drain, DrainOptions, Machine
+from draino_py.core.drain.decisions import Drain
+from draino_py.core.drain.options import DrainOptions, Machine
 from draino_py.core.lifecycle.cache import NodeCache
 from draino_py.core.lifecycle.case import Case
 from draino_py.core.lifecycle.gates.turns import has_an_equal

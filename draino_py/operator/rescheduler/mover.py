@@ -11,7 +11,8 @@ from draino_py.cluster.events import Event, EventRecorder, pod_event
 from draino_py.cluster.inventory import Inventory
 from draino_py.cluster.nodes import set_taint
 from draino_py.core.drain import report
-from draino_py.core.drain.decisions import Drain, DrainOptions
+from draino_py.core.drain.decisions import Drain
+from draino_py.core.drain.options import DrainOptions
 from draino_py.core.objects.node import Node, Taint
 from draino_py.core.objects.pod import Pod
 from draino_py.core.policy.settings import PodPolicy

@@ -5,7 +5,8 @@ import pytest
 from msgspec import structs
 
 from draino_py.core.drain.attempts import Answer, Result
-from draino_py.core.drain.decisions import SYSTEM_CRITICAL_PRIORITY, Drain, DrainOptions
+from draino_py.core.drain.decisions import SYSTEM_CRITICAL_PRIORITY, Drain
+from draino_py.core.drain.options import DrainOptions
 from draino_py.core.drain.report import summary
 from draino_py.core.objects.outcome import Blocker, Outcome, Progress
 from draino_py.core.policy.settings import PodPolicy

@@ -5,7 +5,8 @@ import pytest
 from msgspec import structs
 
 from draino_py.core.drain.attempts import Answer, Result
-from draino_py.core.drain.decisions import SYSTEM_CRITICAL_PRIORITY, Drain, DrainOptions, Machine
+from draino_py.core.drain.decisions import SYSTEM_CRITICAL_PRIORITY, Drain
+from draino_py.core.drain.options import DrainOptions, Machine
 from draino_py.core.drain.surge import Deployment, surge_obstacle
 from draino_py.core.objects.pod import Budget, Controller, Pod
 from draino_py.core.policy.settings import PodPolicy

@@ -5,8 +5,10 @@ from dataclasses import replace
 import pytest
 
 from draino_py.core.drain.attempts import Answer, Result
-from draino_py.core.drain.decisions import Drain, DrainOptions, Surge
+from draino_py.core.drain.decisions import Drain
 from draino_py.core.drain.last_replicas import Going, Replicas
+from draino_py.core.drain.moves import Surge
+from draino_py.core.drain.options import DrainOptions
 from draino_py.core.drain.surge import Deployment
 from draino_py.core.objects.outcome import Blocker
 from draino_py.core.policy.settings import PodPolicy
