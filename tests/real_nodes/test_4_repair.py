@@ -27,6 +27,7 @@ from tests.story import (
     await_policy,
     await_roll,
     await_running,
+    cordoned,
     is_fenced,
     jobs,
     pod,
@@ -128,18 +129,21 @@ def test_a_roll_stops_at_the_first_node_whose_static_pod_does_not_come_back(clus
             (folder / ".corrupt").touch()
         reboot = {"name": "reboot", "cronJob": "reboot", "runOn": "Node", "reboots": True}
         apply_roll(cluster.plane, "static", steps=[reboot], waitForSystemPods="5s")
-        late = f"the static pod {cluster.namespace}/etcd-real-1"
+        late = f"the static pod {cluster.namespace}/etcd-"
         status = await_roll(cluster, "Failed", late, name="static", timeout=120)
         assert (status["failed"], status["waiting"]) == (1, 2)
+        # The roll takes the cheapest node first, which depends on where the operator's pods run.
+        [node] = [each for each in machines if cordoned(cluster, each)]
+        assert late + node in status["waitsFor"]
     finally:
         for folder in folders:
             (folder / "etcd.json").unlink(missing_ok=True)
     wait_for(lambda: not cluster.pods(app="etcd"), "the static pods to go", 60)
     # The manual's way to put a node back without its system pods.
-    cluster.annotate("real-1", "draino/hold", "true")
-    cluster.plane.kubectl("uncordon", "real-1")
-    wait_for(lambda: "draino/record" not in cluster.node("real-1")["metadata"].get("annotations", {}))
-    cluster.annotate("real-1", "draino/hold", None)
+    cluster.annotate(node, "draino/hold", "true")
+    cluster.plane.kubectl("uncordon", node)
+    wait_for(lambda: "draino/record" not in cluster.node(node)["metadata"].get("annotations", {}))
+    cluster.annotate(node, "draino/hold", None)
 
 
 @pytest.mark.installed_by("chart")
