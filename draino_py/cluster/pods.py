@@ -26,8 +26,8 @@ from draino_py.core.drain.pod_rules import (
     is_mirror,
     judge,
 )
+from draino_py.core.objects.node import CORDON
 from draino_py.core.objects.pod import Controller, Pod
-from draino_py.core.placement.occupancy import CORDON
 from draino_py.core.policy.settings import PodPolicy
 from draino_py.core.text import short_digest
 from draino_py.core.values.keys import EVICT_AFTER_ANNOTATION, STEP_LABEL

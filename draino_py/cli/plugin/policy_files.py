@@ -23,7 +23,7 @@ _Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda loader, node: node
 
 
 def read_files(name: str, base: Policy) -> list[DrainPolicy | NodeRoll]:
-    """Takes a file, a folder, or `-`. Objects of other kinds are passed over."""
+    """Takes a file, a folder, or `-`. Objects of other API groups are passed over."""
     try:
         paths = [Path(name)]
         if paths[0].is_dir():
@@ -73,3 +73,8 @@ def _resources(document: object) -> Iterator[DrainPolicy | NodeRoll]:
             yield NodeRoll(name, spec) if kind == "NodeRoll" else DrainPolicy(name, spec)
         case {"kind": "DrainPolicy" | "NodeRoll" as kind}:
             raise UsageError(f"a {kind} lacks apiVersion, metadata.name or spec; check its indentation")
+        case {"apiVersion": str(version), **rest} if version == API_VERSION:
+            if not isinstance(kind := rest.get("kind"), str):
+                raise UsageError(f"an object of {API_VERSION} lacks its kind; write DrainPolicy or NodeRoll")
+            if kind not in ("DrainReport", "NodeRollRun"):
+                raise UsageError(f"{API_VERSION} has no kind {quoted(kind)}; write DrainPolicy or NodeRoll")

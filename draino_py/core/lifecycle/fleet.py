@@ -176,7 +176,7 @@ class Fleet:
         self.turns: dict[str, Turn] = {}
         # The rolls set these two: what each says of its turns, and until when each canary soaks.
         self.permit: Callable[[Turn], Permit] = lambda turn: UNKNOWN
-        self.soaking: Mapping[str, datetime] | None = None
+        self.soaking: Mapping[str, Wait] | None = None
         # Whether a roll may yet take a node, and whether a rule has asked about the members' pods.
         self.has_rolls = self.needs_control_plane_pods = False
         self._holds: dict[tuple[str, int], tuple[Case, Hold | None]] = {}

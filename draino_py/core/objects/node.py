@@ -65,6 +65,9 @@ class Taint:
     effect: str = "NoSchedule"
 
 
+CORDON = Taint("node.kubernetes.io/unschedulable")
+
+
 @dataclass(frozen=True, slots=True)
 class Node:
     name: str
@@ -126,6 +129,11 @@ class Node:
 
     def has_taint(self, key: str, value: str | None = None) -> bool:
         return any(each.key == key and value in (None, each.value) for each in self.taints)
+
+    @property
+    def barring_taints(self) -> set[Taint]:
+        """Those that keep pods off. The cordon's own is left out, as it outlasts an uncordon by a moment."""
+        return {each for each in self.taints if each.effect != "PreferNoSchedule" and each.key != CORDON.key}
 
     def has_sign(self, kind: str, key: str, value: str | None) -> bool:
         """A taint or a label, as a trigger names it."""

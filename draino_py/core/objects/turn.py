@@ -110,6 +110,8 @@ class Turn(Stored, frozen=True):
     # None in a turn of 0.2.0, whose stage says it.
     canary: bool | None = None
     soak_seconds: Seconds = 0
+    # For a canary: the keys of the node's `barring_taints` before the turn.
+    taints: tuple[str, ...] | None = None
     # How many times in a row the node has shown `onlyIf` again straight after a turn.
     repeats: Count = 0
     # A step has run, or the awaited reboot has happened. The node no longer returns unchecked.
@@ -213,6 +215,7 @@ class TurnResult(Stored, frozen=True):
     note: str = ""
     canary: bool | None = None
     soak_seconds: Seconds = 0
+    taints: tuple[str, ...] | None = None
     repeats: Count = 0
     group: str = ""
     borrowed_from: str = ""

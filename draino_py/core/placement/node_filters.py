@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Iterator, Sequence
 
-from draino_py.core.objects.node import Node, Taint
+from draino_py.core.objects.node import CORDON, Node, Taint
 from draino_py.core.placement.info import PodInfo
 from draino_py.core.placement.needs import Needs
 from draino_py.core.placement.node_load import NodeLoad
-from draino_py.core.placement.occupancy import CORDON, Occupancy
+from draino_py.core.placement.occupancy import Occupancy
 
 # Returns why the pod cannot go there, in the scheduler's words; nothing if it can.
 Check = Callable[[NodeLoad], Sequence[str]]

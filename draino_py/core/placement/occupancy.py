@@ -6,14 +6,12 @@ from dataclasses import dataclass, field, replace
 
 from msgspec import structs
 
-from draino_py.core.objects.node import Taint
+from draino_py.core.objects.node import CORDON
 from draino_py.core.objects.pod import Pod
 from draino_py.core.placement.info import PodInfo
 from draino_py.core.placement.needs import PodQuery
 from draino_py.core.placement.node_load import NodeLoad, load_of
 from draino_py.core.placement.snapshot import Snapshot, TermKind
-
-CORDON = Taint("node.kubernetes.io/unschedulable")
 
 
 @dataclass(slots=True)

@@ -4,11 +4,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice, product
 
-from draino_py.core.objects.node import Node
+from draino_py.core.objects.node import CORDON, Node
 from draino_py.core.placement.info import PodInfo
 from draino_py.core.placement.needs import Needs, NodeTerm, PodTerm
 from draino_py.core.placement.node_filters import tolerates
-from draino_py.core.placement.occupancy import CORDON
 from draino_py.core.placement.snapshot import Snapshot
 from draino_py.core.placement.volume_filters import ZONE_LABELS, volumes_of
 from draino_py.core.text import count, plain

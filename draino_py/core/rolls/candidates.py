@@ -41,6 +41,7 @@ def new_turn(usage: Usage, node: Node, stage: StageMembers) -> Turn:
         canary_spec=canary_spec,
         canary=stage.stage.has_canaries,
         soak_seconds=stage.stage.soak.total_seconds(),
+        taints=tuple(sorted(each.key for each in node.barring_taints)) if stage.stage.has_canaries else None,
         repeats=row.repeats,
         started=bool(last and (last.steps_done or last.rebooted)),
         steps_done=last.steps_done if last else 0,

@@ -119,6 +119,7 @@ def admitted(case: Case, usage: Usage) -> Write | None:
             group=as_new.group,
             canary=as_new.canary,
             soak_seconds=as_new.soak_seconds,
+            taints=as_new.taints,
         )
     return Write(Action.AMEND, case.node, case.record.replace(turn=turn))
 

@@ -7,13 +7,15 @@ from datetime import datetime
 
 from draino_py.core.lifecycle.cache import NodeCache
 from draino_py.core.lifecycle.case import Case
+from draino_py.core.lifecycle.causes import ROLL
 from draino_py.core.lifecycle.cluster_state import ClusterState
 from draino_py.core.lifecycle.fleet import Fleet
 from draino_py.core.lifecycle.handlers.release import soak_record
+from draino_py.core.lifecycle.handlers.turn import SOAK
 from draino_py.core.lifecycle.marks import marked
 from draino_py.core.lifecycle.plan import Plan
 from draino_py.core.lifecycle.planner import Planner
-from draino_py.core.lifecycle.waits import CHECKING
+from draino_py.core.lifecycle.waits import CHECKING, Wait
 from draino_py.core.lifecycle.writes import Action, Write
 from draino_py.core.objects.attempts import Kind
 from draino_py.core.objects.node_roll import RollStatus
@@ -23,11 +25,12 @@ from draino_py.core.rolls import orders, status, succession
 from draino_py.core.rolls.cache import RollCache
 from draino_py.core.rolls.permits import Permits
 from draino_py.core.rolls.resources import Resources
-from draino_py.core.rolls.results import soak_ends
+from draino_py.core.rolls.results import soak_ends, why_not_soaking
 from draino_py.core.rolls.run import Run
 from draino_py.core.rolls.stages import Next, next_nodes
 from draino_py.core.rolls.turns import give_turns
 from draino_py.core.rolls.usage import Usage
+from draino_py.core.values.times import format_time
 
 
 @dataclass(slots=True)
@@ -119,17 +122,20 @@ class RollPlanner:
                 run, run.members, self.resources.objects[roll.name], self.fleet
             )
 
-    def _soaking(self) -> dict[str, datetime] | None:
+    def _soaking(self) -> dict[str, Wait] | None:
         if not self.is_known:
             return None
         soaking = {}
         for run in self.cache.runs.values():
             for row in (run.rows[uid] for uid in run.soaking):
-                fires_at = self.fleet.index.case(
-                    self.fleet.index.nodes[row.name], self.fleet.now
-                ).diagnosis.fires_at
-                soaking[row.name] = max(filter(None, (soak_ends(row, run.members), fires_at)))
-                self.planner.wake_at(soaking[row.name])
+                case = self.fleet.index.case(self.fleet.index.nodes[row.name], self.fleet.now)
+                ends = max(filter(None, (soak_ends(row, run.members), case.diagnosis.fires_at)))
+                self.planner.wake_at(ends)
+                soaking[row.name] = (
+                    Wait(ROLL, f"it is a canary, and {why}")
+                    if (why := why_not_soaking(row, case))
+                    else Wait(SOAK, f"it is a canary, and soaks until {format_time(ends)}", ends)
+                )
         return soaking
 
     def _answer_requests(self) -> None:

@@ -4,7 +4,6 @@ from datetime import datetime, timedelta
 
 from draino_py.core.lifecycle.case import Case
 from draino_py.core.lifecycle.gates.pods import OF_PODS
-from draino_py.core.lifecycle.handlers.turn import why_not_soaking
 from draino_py.core.lifecycle.health import describe_faults
 from draino_py.core.lifecycle.turns import result_of
 from draino_py.core.objects.attempts import Kind
@@ -145,7 +144,7 @@ def with_soak(row: RunNode, case: Case, members: Members | None, now: datetime) 
     # 0.2.0 kept no evidence, so a soak that ended under it stands.
     if (why := _why_unhealthy(case, row.soak)) and not (is_time_up and row.soak.uptime is None):
         return failed(row, f"it is a canary, and in its soak {why}", now)
-    if has_a_length and row.soak.uptime and ((halt := why_not_soaking(case)) or row.soak.halted):
+    if has_a_length and row.soak.uptime and ((halt := why_not_soaking(row, case)) or row.soak.halted):
         return row.replace(soak=row.soak.replace(since=row.soak.since if halt else now, halted=halt))
     # A trigger's condition has changed, so a fault may have come and gone while no operator ran.
     if has_a_length and row.soak.uptime and (signs := _signs(case)) != row.soak.signs:
@@ -155,6 +154,20 @@ def with_soak(row: RunNode, case: Case, members: Members | None, now: datetime) 
     if is_time_up and (why or not case.diagnosis.fires_at):
         return row.replace(soak=row.soak.replace(is_over=True))
     return row
+
+
+def why_not_soaking(row: RunNode, case: Case) -> str:
+    """A node with a cordon or a new taint gets no pods, and an invalid policy may have lost its triggers."""
+    node, before = case.node, row.turn.taints if row.turn else None
+    if node.leaving:
+        return f"it does not soak while something is removing it: {node.leaving}"
+    if node.unschedulable:
+        return "its soak begins again when it is uncordoned"
+    if before is not None and (new := {each.key for each in node.barring_taints}.difference(before)):
+        return f"its soak begins again when its new taint {min(new)} is removed"
+    if case.policy.problem:
+        return f"its soak begins again when the policy {case.policy.name} is valid"
+    return ""
 
 
 def _signs(case: Case) -> str:

@@ -171,7 +171,7 @@ def _course(usage: Usage, status: RollStatus, wait: Wait | None) -> tuple[Course
         return Course.FAILED, RUN_NOT_READY, wait.detail
     if usage.is_stopped or (run.failed and not (status.waiting or status.current)):
         return Course.FAILED, RUN_NOT_READY if run.spec.failure else "NodeFailed", f"It {why_stopped(usage)}"
-    if not (status.total or usage.members.counted or run.counts[Result.DELETED] or run.counts[Result.FAILED]):
+    if _has_no_nodes(usage, status):
         return Course.FAILED, "NoNodes", _no_nodes(roll, aside)
     if roll.repair_problem and (usage.is_unfinished or roll.is_standing):
         return Course.FAILED, REPAIR_NOT_READY, roll.repair_problem
@@ -187,6 +187,17 @@ def _course(usage: Usage, status: RollStatus, wait: Wait | None) -> tuple[Course
     left = f", and {status.withdrawn} withdrawn by a person" if status.withdrawn else ""
     message = f"{count(status.done, 'node')} done{left}{aside}"
     return Course.COMPLETE, "NodesWithdrawn" if left else "Done", message
+
+
+def _has_no_nodes(usage: Usage, status: RollStatus) -> bool:
+    """Whether it selects no node, and has either never had one or has dropped some that were waiting."""
+    counts = usage.run.counts
+    if usage.members.counted:
+        return False
+    if not (status.total or counts[Result.DELETED] or counts[Result.FAILED]):
+        return True
+    is_at_an_end = not (usage.roll.is_standing or usage.is_unfinished or usage.members.excluded)
+    return is_at_an_end and status.total + counts[Result.DELETED] < status.size
 
 
 def _notes(usage: Usage, nodes: Mapping[str, NodeStatus]) -> Iterator[NodeNote]:

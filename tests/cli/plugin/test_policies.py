@@ -94,6 +94,8 @@ def test_a_file_reads_alike_however_it_was_saved(tmp_path, saved):
         (b"a:\n\tb: c", "not YAML"),
         (f"# caf\xe9\n{TEXT}".encode("latin-1"), "UTF-8"),
         (TEXT.replace("spec:", "specs:").encode(), "lacks apiVersion, metadata.name or spec"),
+        (f"{TEXT}---\n{TEXT.replace('DrainPolicy', 'Drainpolicy')}".encode(), 'no kind "Drainpolicy"'),
+        (f"{TEXT}---\n{TEXT.replace('kind:', 'knd:')}".encode(), "lacks its kind"),
         (TEXT.replace("reason:", "reasons:").encode(), r"triggers\[0\].reasons: .* did you mean reason"),
         (TEXT.replace("reason: Full", "status: False").encode(), 'in quotes, as in "False"'),
     ],

@@ -5,7 +5,7 @@ from datetime import timedelta
 
 import pytest
 
-from draino_py.core.objects.node import Request
+from draino_py.core.objects.node import Request, Taint
 from draino_py.core.policy.repair import RepairStep
 from tests.core.builders import BROKEN
 from tests.core.rolls.patching import CANARY, PAST_THE_SOAK, apply, fleet, play, state, steps
@@ -162,6 +162,30 @@ def test_a_cordoned_canary_soaks_again_from_its_uncordon():
         world.set_cordon("a", is_cordoned)
         assert play(world) == []
         assert play(world, PAST_THE_SOAK) == ([] if is_cordoned else ["b:old"])
+
+
+@pytest.mark.parametrize("effect", ["NoSchedule", "NoExecute"])
+def test_a_canary_with_a_new_taint_soaks_again_once_that_is_removed(effect):
+    world, own = fleet("ab"), Taint("dedicated", effect=effect)
+    for name in "ab":
+        world.edit(name, taints=(own,))
+    assert apply(world, stages=[CANARY]) == ["a:old"]
+    world.edit("a", taints=(own, Taint("agent-not-ready", effect=effect)))
+    assert play(world) + play(world, PAST_THE_SOAK) == []
+    [status] = world.plan.statuses
+    for words in (world.rolls.waits_for("roll"), status.wait.detail):
+        assert "its new taint agent-not-ready is removed" in words
+    world.edit("a", taints=(own, Taint("candidate", effect="PreferNoSchedule")))
+    assert play(world) == []
+    assert play(world, PAST_THE_SOAK) == ["b:old"]
+
+
+def test_a_selector_that_is_mistyped_in_mid_run_does_not_complete_the_roll():
+    world = fleet("abc")
+    assert apply(world, stages=[CANARY]) == ["a:old"]
+    apply(world, stages=[CANARY], nodeSelector={"matchLabels": {"evn": "prod"}})
+    assert (play(world, PAST_THE_SOAK), state(world)) == ([], "NoNodes")
+    assert (apply(world, stages=[CANARY]), state(world)) == (["b:old", "c:old"], "Done")
 
 
 def test_a_canary_that_reboots_during_its_check_has_failed():

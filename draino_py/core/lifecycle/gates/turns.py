@@ -19,9 +19,8 @@ from draino_py.core.lifecycle.waits import (
     unchecked,
 )
 from draino_py.core.objects.attempts import Kind
-from draino_py.core.objects.node import Node, Taint
+from draino_py.core.objects.node import Node
 from draino_py.core.objects.record import Order, Phase
-from draino_py.core.placement.occupancy import CORDON
 from draino_py.core.policy.node_roll import Until
 from draino_py.core.text import some
 from draino_py.core.values.keys import OS_LABEL
@@ -118,14 +117,9 @@ def no_other_node(case: Case, fleet: Fleet) -> Wait | None:
 
 def has_an_equal(node: Node, index: NodeIndex, taken_out: Container[str] = ()) -> bool:
     """A node with a further taint, such as the control plane's, or another OS cannot take its pods."""
-    own, system = _barring_taints(node), node.labels.get(OS_LABEL)
+    own, system = node.barring_taints, node.labels.get(OS_LABEL)
     others = (index.nodes[name] for name in index.serving if name != node.name and name not in taken_out)
-    return any(each.labels.get(OS_LABEL) == system and _barring_taints(each) <= own for each in others)
-
-
-def _barring_taints(node: Node) -> set[Taint]:
-    """The cordon's own taint is left out, as it outlasts an uncordon by a moment."""
-    return {each for each in node.taints if each.effect != "PreferNoSchedule" and each.key != CORDON.key}
+    return any(each.labels.get(OS_LABEL) == system and each.barring_taints <= own for each in others)
 
 
 def replicas_unknown(case: Case, fleet: Fleet) -> Wait | None:

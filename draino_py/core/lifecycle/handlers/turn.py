@@ -124,22 +124,9 @@ def soaking(case: Case, fleet: Fleet) -> Decision:
         return _cordon_again(case, fleet)
     if fleet.soaking is None:
         return Decision(wait=UNKNOWN.no)
-    if until := fleet.soaking.get(case.node.name):
-        if why := why_not_soaking(case):
-            return Decision(wait=Wait(ROLL, f"it is a canary, and {why}"))
-        return Decision(wait=Wait(SOAK, f"it is a canary, and soaks until {format_time(until)}", until))
+    if wait := fleet.soaking.get(case.node.name):
+        return Decision(wait=wait)
     return writes(case, Action.RELEASE, None, "its soak is over")
-
-
-def why_not_soaking(case: Case) -> str:
-    """A cordoned node gets no pods, and an invalid policy may have lost its triggers."""
-    if case.node.leaving:
-        return f"it does not soak while something is removing it: {case.node.leaving}"
-    if case.node.unschedulable:
-        return "its soak begins again when it is uncordoned"
-    if case.policy.problem:
-        return f"its soak begins again when the policy {case.policy.name} is valid"
-    return ""
 
 
 def why_workloads_hold(case: Case, fleet: Fleet) -> Wait | None:
