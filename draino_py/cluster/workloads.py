@@ -32,6 +32,7 @@ class Replica(NamedTuple):
     uid: str
     is_ready: bool
     is_terminating: bool
+    is_scheduled: bool
 
 
 def replicas_of(api: Api, workloads: Sequence[Workload]) -> Iterator[Informer[Replica]]:
@@ -43,7 +44,8 @@ def replicas_of(api: Api, workloads: Sequence[Workload]) -> Iterator[Informer[Re
             return None
         is_terminating = bool(raw.metadata.deletion_timestamp)
         is_ready = raw.status.condition("Ready").status == "True" and not is_terminating
-        return Replica(owner.uid[:8], raw.metadata.name, raw.metadata.uid, is_ready, is_terminating)
+        name, uid = raw.metadata.name, raw.metadata.uid
+        return Replica(owner.uid[:8], name, uid, is_ready, is_terminating, bool(raw.spec.node_name))
 
     for namespace, key in sorted({(each.namespace, each.key) for each in workloads}):
         values = sorted({each.value for each in workloads if (each.namespace, each.key) == (namespace, key)})
@@ -81,7 +83,9 @@ async def replicas_now(api: Api, pods: Iterable[Pod]) -> dict[Controller, Replic
         # Only the controller can tell a lone replica from one whose fellow has yet to be made.
         is_unclear = sum(not each.is_terminating for each in found) <= 1
         wanted = await wanted_replicas(api, workload) if is_unclear else None
-        return Replicas(frozenset(each.uid for each in found if each.is_ready), wanted or len(found))
+        unscheduled = (f"{workload.namespace}/{each.name}" for each in found if not each.is_scheduled)
+        ready = frozenset(each.uid for each in found if each.is_ready)
+        return Replicas(ready, wanted or len(found), min(unscheduled, default=""))
 
     return dict(zip(workloads, await together(map(count, workloads.values())), strict=True))
 

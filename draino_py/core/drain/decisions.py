@@ -212,11 +212,13 @@ class Drain:
             for pod in on_node.to_go
             if not (pod.deletion_due or _short(pod) in self._evicted)
         }
+        # The drain's time begins only after a last replica's wait, which names its own end.
+        is_waiting = any(each.kind is Blocker.LAST_REPLICA for each in waits)
         return Progress(
             self.options.started_at,
             self._count_evicted(),
             tuple(to_evict),
-            self._deadline(on_node),
+            None if is_waiting else self._deadline(on_node),
             tuple(waits[:MOST_PODS_STORED]),
             self._evicted_names() | to_evict if self.options.names_pods else {},
         )
@@ -480,7 +482,7 @@ class Drain:
                 str(pod), Blocker.BLOCKING_POD, f"waits for {first.pod}, which {first.words}", first.pod
             )
         if pod.controller and (deployment := self._surged.get(pod.controller)):
-            detail = f"the Deployment {deployment} was surged, but the replacement did not become available"
+            detail = f"the Deployment {deployment} was surged, and the replacement is not available yet"
             return Obstacle(str(pod), Blocker.SURGE, detail, str(deployment))
         if (
             pod.uid in self._replicas.held
@@ -489,7 +491,7 @@ class Drain:
         ):
             ends = format_time(since + self.policy.deadline)
             detail = f"it is its workload's last ready replica, and waits for another until {ends}"
-            return Obstacle(str(pod), Blocker.LAST_REPLICA, detail)
+            return Obstacle(str(pod), Blocker.LAST_REPLICA, detail, self._replicas.unscheduled(pod))
         if pod.uid in on_node.uncounted and not self._evictions.answer(pod):
             return Obstacle(str(pod), Blocker.API_SERVER, "its workload's replicas have not been listed yet")
         budgets = on_node.budgets.covering(pod)

@@ -51,6 +51,8 @@ class Replicas:
     # The UIDs of those that are ready, and how many the workload should have.
     ready: frozenset[str]
     wanted: int
+    # One of its pods that has no node.
+    unscheduled: str = ""
 
 
 class Verdict(Enum):
@@ -76,6 +78,10 @@ class LastReplicas:
             self._listed[owner] = replicas, now
             if replicas.wanted >= (self.going.sizes.get(owner, now) or 0):
                 self.going.sizes.put(owner, replicas.wanted, now)
+
+    def unscheduled(self, pod: Pod) -> str:
+        listed = self._listed.get(pod.controller) if pod.controller else None
+        return listed[0].unscheduled if listed else ""
 
     def poll(self, now: datetime) -> timedelta:
         return min(max((now - (self.since or now)) / 10, BRIEFLY), SLOWEST_POLL)

@@ -193,7 +193,7 @@ class Node:
 
     @property
     def is_quorum_member(self) -> bool:
-        return any(label in self.labels for label in QUORUM_LABELS)
+        return not self.labels.keys().isdisjoint(QUORUM_LABELS)
 
     @property
     def unreachable(self) -> bool:

@@ -27,11 +27,12 @@ class Blocker(StrEnum):
 
 
 class Obstacle(Struct, frozen=True):
-    """Why a pod that should go is still there. `name` is the budget's, the webhook's or the finalizer's."""
+    """Why a pod that should go is still there."""
 
     pod: str
     kind: Blocker
     detail: str
+    # The budget's, the webhook's or the finalizer's. For a last replica, that of a fellow that has no node.
     name: str = ""
 
 

@@ -42,6 +42,7 @@ def test_of_two_replicas_on_one_node_the_second_waits_for_the_firsts_replacement
     assert decide(drain, [B], [A, B], 2, seconds=1).evict == [], "the listing is behind"
     assert decide(drain, [B], [B], 2, seconds=2).evict == []
     assert [each.kind for each in drain.progress().obstacles] == [Blocker.LAST_REPLICA]
+    assert drain.progress().deadline is None
     assert decide(drain, [B], [B, pod("new")], 2, seconds=3).evict == [B]
 
 

@@ -218,6 +218,25 @@ def test_a_turn_gives_way_to_a_fault_that_needs_the_budget_that_it_has_used(thei
     assert world.nodes["spare"].record.phase == "draining"
 
 
+@pytest.mark.parametrize(("unscheduled", "uncordoned"), [("ns/store-0", ["b"]), ("", [])])
+@pytest.mark.parametrize("is_the_first_drained", [False, True])
+def test_a_turn_gives_way_before_it_evicts_a_last_replica_whose_fellow_may_need_another_turns_node(
+    is_the_first_drained, unscheduled, uncordoned
+):
+    estate = Estate(dict.fromkeys("ab", (2, ())))
+    stuck = Outcome(False, 0, 30, 1, stuck=(Obstacle("ns/pod", Blocker.LAST_REPLICA, "", unscheduled),))
+    world = estate.world
+    world.cluster_state = replace(world.cluster_state, drain_so_far=lambda node: stuck)
+    estate.apply(maxUnavailable=2)
+    world.run()
+    if is_the_first_drained:
+        world.end_drain(world.nodes["a"], world.nodes["a"].record, True)
+    for seconds, expected in ((250, []), (10, uncordoned)):
+        world.pass_time(seconds)
+        world.run()
+        assert [each.after.name for each in world.writes if each.action is Action.UNCORDON] == expected
+
+
 def test_of_two_turns_that_block_each_other_the_later_gives_way():
     estate = Estate({name: (2, ["x", "y"]) for name in "ab"}, {"x": 2, "y": 2})
     world, so_far = estate.world, {"a": stuck_on("x"), "b": stuck_on("y")}

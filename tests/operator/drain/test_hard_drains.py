@@ -203,7 +203,7 @@ def test_any_other_deployment_is_named_and_left_alone_and_a_failed_surge_keeps_t
     cluster.set_condition(node, BROKEN)
     message = await_event(cluster, node, "DrainFailed")
     for part in (
-        "homeless was surged, but the replacement did not become available",
+        "homeless was surged, and the replacement is not available yet",
         "recreate was not surged, as its strategy is Recreate",
         "hasty was not surged, as its maxUnavailable is 1",
         "disk was not surged, as its volume data is ReadWriteOnce",

@@ -88,6 +88,19 @@ def test_both_replicas_on_one_node_move_one_after_the_other(cluster, draino, plu
     await_phase(cluster, node, "drained")
 
 
+def test_a_turn_gives_way_to_keep_a_last_replica_whose_fellow_waits_for_a_cordoned_node(cluster, draino):
+    nodes = add_pool(cluster, 2)
+    apart = {"labelSelector": {"matchLabels": {"app": "store"}}, "topologyKey": "kubernetes.io/hostname"}
+    affinity = {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [apart]}}
+    cluster.create(builders.deployment("store", 2, nodeSelector={"pool": "web"}, affinity=affinity))
+    await_running(cluster, "store", 2)
+    draino("--max-grace-period=8s", "--eviction-headroom=8s", "--max-cordoned=2", BROKEN)
+    roll_pool(cluster, maxUnavailable=2)
+    wait_for(lambda: "and gives way to" in str(await_roll(cluster, "Progressing")), "a turn to give way")
+    wait_for(lambda: len(cordoned_among(cluster, nodes)) == 1, "its node to be uncordoned")
+    assert sum(map(is_ready, cluster.pods(app="store"))) == 1
+
+
 def test_a_lone_replica_without_a_budget_is_surged(cluster, draino, grant):
     grant("surge")
     node = cluster.add_node("node", labels={"pool": "web"})

@@ -2,15 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
-from datetime import datetime, timedelta
-
-from msgspec.structs import replace
 
 from draino_py.core.drain.loads import Load
 from draino_py.core.lifecycle.case import Case
 from draino_py.core.lifecycle.fleet import Fleet
 from draino_py.core.lifecycle.waits import CANCEL, Reason, Wait, unchecked
-from draino_py.core.objects.outcome import Blocker, Outcome
 from draino_py.core.objects.pod import Budget
 from draino_py.core.objects.record import Phase
 from draino_py.core.objects.turn import Turn
@@ -19,9 +15,6 @@ from draino_py.core.text import some
 BUDGET_IN_USE = Reason(
     "budget-in-use", "Another turn is using a disruption budget of its pods", CANCEL, "DrainoRollStuck", True
 )
-# Most budgets open again by themselves in this time.
-PATIENCE = timedelta(seconds=30)
-LOOK_AGAIN = timedelta(seconds=5)
 
 ByNode = Mapping[str, Mapping[str, int]]
 
@@ -99,43 +92,3 @@ def noted(turn: Turn, case: Case, fleet: Fleet) -> Turn:
     if (load := fleet.state.load(case.node.name)) is None or (case.record and case.record.started_at):
         return turn
     return turn.replace(budgets=dict(load.budgets), is_stateful=bool(load.stateful))
-
-
-def _may_give_way_at(case: Case, fleet: Fleet) -> datetime | None:
-    turn, started_at = case.turn, case.record and case.record.started_at
-    if not (turn and turn.may_end and turn.turn.budgets and started_at) or len(fleet.whole.draining) < 2:
-        return None
-    return started_at + min(PATIENCE, case.policy.pods.deadline / 2)
-
-
-def next_look(case: Case, fleet: Fleet) -> datetime | None:
-    """When to ask `given_way` again. A drain that gets stuck wakes no plan."""
-    due = _may_give_way_at(case, fleet)
-    return fleet.now + LOOK_AGAIN if due and due <= fleet.now else due
-
-
-def given_way(case: Case, fleet: Fleet) -> Outcome | None:
-    """Ends a turn's drain that is stuck, if it has drawn on a budget that another stuck drain needs.
-
-    A fault and a request keep their node, so they never give way. Of two turns, the later does.
-    """
-    if not ((due := _may_give_way_at(case, fleet)) and due <= fleet.now and case.turn and case.record):
-        return None
-    if not ((own := fleet.state.drain_so_far(case.node.name)) and own.evicted and (needed := _refusing(own))):
-        return None
-    for name in sorted(fleet.whole.draining - {case.node.name}):
-        other, theirs = fleet.entry(fleet.index.nodes[name]).record, fleet.state.drain_so_far(name)
-        if not (other and other.started_at and case.record.started_at and theirs):
-            continue
-        is_later = (other.started_at, name) > (case.record.started_at, case.node.name)
-        held = sorted(_refusing(theirs) & case.turn.turn.budgets.keys())
-        if held and not (is_later and other.turn and not other.turn.started):
-            why = f"it waits for the budget {some(sorted(needed), 3)}, and gives way to {name}"
-            return replace(own, problem=f"{why}, which waits for {some(held, 3)}")
-    return None
-
-
-def _refusing(outcome: Outcome) -> set[str]:
-    """The budgets that hold a drain, if nothing else does."""
-    are_budgets = all(each.kind is Blocker.BUDGET and each.name for each in outcome.stuck)
-    return {each.name for each in outcome.stuck} if are_budgets else set()

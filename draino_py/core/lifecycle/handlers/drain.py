@@ -9,7 +9,7 @@ from draino_py.core.lifecycle import turns
 from draino_py.core.lifecycle.case import Case
 from draino_py.core.lifecycle.causes import Before
 from draino_py.core.lifecycle.fleet import Fleet
-from draino_py.core.lifecycle.gates import budgets, pods, system_pods, take_out
+from draino_py.core.lifecycle.gates import budgets, giving_way, pods, system_pods, take_out
 from draino_py.core.lifecycle.gates.take_out import why_not_take_out
 from draino_py.core.lifecycle.plan import Decision, Task, writes
 from draino_py.core.lifecycle.waits import CHECK_FAILED, CHECKING, RAISE_LIMIT, Reason, Wait
@@ -138,9 +138,9 @@ def draining(case: Case, fleet: Fleet) -> Decision:
         return replace(halt(case, delayed, wait.detail), wait=wait)
     if entry.is_refused:  # It no longer counts as a drain, so it needs a new start.
         return halt(case, record, "a write to the node was refused")
-    if outcome := budgets.given_way(case, fleet):
+    if outcome := giving_way.given_way(case, fleet):
         return finish(case, fleet, record, outcome)
-    return Decision(tasks=Task.EVICT | Task.KEEP_ROOM, wake_at=budgets.next_look(case, fleet))
+    return Decision(tasks=Task.EVICT | Task.KEEP_ROOM, wake_at=giving_way.next_look(case, fleet))
 
 
 def halt(case: Case, record: Record, why: str) -> Decision:
