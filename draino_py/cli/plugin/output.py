@@ -78,6 +78,11 @@ class Output:
         return f"\x1b[{COLOURS[cell]}m{cell}\x1b[0m" if self._colourful and cell in COLOURS else cell
 
 
+def due(moment: datetime | None, now: datetime) -> str:
+    """For an estimate, which the leader renews only when something happens."""
+    return "overdue" if moment and moment < now else relative(moment, now)
+
+
 def relative(moment: datetime | None, now: datetime) -> str:
     """Such as `in 9m` or `3h ago`, as coarse as kubectl's ages."""
     if moment is None:

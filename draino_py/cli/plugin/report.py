@@ -7,7 +7,7 @@ from collections import Counter
 from datetime import datetime, timedelta
 
 from draino_py.cli.plugin.asking import view_of
-from draino_py.cli.plugin.output import relative
+from draino_py.cli.plugin.output import due
 from draino_py.cli.plugin.session import Failure, Session
 from draino_py.core.rolls import report as rows_of
 from draino_py.core.rolls.report import Row
@@ -57,7 +57,7 @@ async def report(session: Session) -> None:
     )
     summary += "." if resource else ". The roll is deleted."
     ends = resource.status.expected_end if resource and resource.status.revision == revision else None
-    summary += f" It should end at {format_time(ends)} ({relative(ends, now())})." if ends else ""
+    summary += f" It should end at {format_time(ends)} ({due(ends, now())})." if ends else ""
     cells = (
         (
             row["node"],

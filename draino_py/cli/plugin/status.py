@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Iterable, Iterator
 from datetime import datetime
 
-from draino_py.cli.plugin.output import Output, relative
+from draino_py.cli.plugin.output import Output, due, relative
 from draino_py.cli.plugin.planning import (
     Forecast,
     Row,
@@ -143,7 +143,7 @@ def _rolls_table(output: Output, rolls: list[Row], now: datetime) -> list[str]:
             f"{row['done']}, and {row['gone']} deleted" if row["gone"] else row["done"],
             some(row["current"], 3),
             row["left"],
-            relative(row["expectedEnd"], now),
+            due(row["expectedEnd"], now),
             row["problem"] or (row["waitsFor"] and row["waitsFor"]["detail"]),
         )
         for row in rolls

@@ -24,8 +24,14 @@ EMPTY = Load()
 
 
 def load_of(pods: Iterable[Pod], budgets: BudgetIndex) -> Load:
-    moving = [pod for pod in pods if is_workload(pod) and not pod.deletion_due]
-    covered = [(pod, each) for pod in moving for each in budgets.covering(pod) if not each.spares(pod)]
+    """A stateful pod that is restarting needs no disruption, but its budget may wait for this node."""
+    moving = [pod for pod in pods if is_workload(pod) and (_is_stateful(pod) or not pod.deletion_due)]
+    covered = [
+        (pod, each)
+        for pod in moving
+        for each in budgets.covering(pod)
+        if _is_stateful(pod) or not each.spares(pod)
+    ]
     used = Counter(each for _, each in covered)
     tightest = sorted(used, key=lambda each: (each.most_disruptions, str(each)))[:MOST_BUDGETS]
     stateful = {each for pod, each in covered if _is_stateful(pod)}.intersection(tightest)
