@@ -35,6 +35,13 @@ class Replica(NamedTuple):
     is_scheduled: bool
 
 
+def _replica(raw: schema.Pod, owner: Controller) -> Replica:
+    metadata, is_terminating = raw.metadata, bool(raw.metadata.deletion_timestamp)
+    is_ready = raw.status.condition("Ready").status == "True" and not is_terminating
+    is_scheduled = bool(raw.spec.node_name)
+    return Replica(owner.uid[:8], metadata.name, metadata.uid, is_ready, is_terminating, is_scheduled)
+
+
 def replicas_of(api: Api, workloads: Sequence[Workload]) -> Iterator[Informer[Replica]]:
     """Workloads that share a label's key share a watch."""
     uids = {each.uid for each in workloads}
@@ -42,10 +49,7 @@ def replicas_of(api: Api, workloads: Sequence[Workload]) -> Iterator[Informer[Re
     def view(raw: schema.Pod) -> Replica | None:
         if (owner := controller_of(raw)) is None or owner.uid[:8] not in uids:
             return None
-        is_terminating = bool(raw.metadata.deletion_timestamp)
-        is_ready = raw.status.condition("Ready").status == "True" and not is_terminating
-        name, uid = raw.metadata.name, raw.metadata.uid
-        return Replica(owner.uid[:8], name, uid, is_ready, is_terminating, bool(raw.spec.node_name))
+        return _replica(raw, owner)
 
     for namespace, key in sorted({(each.namespace, each.key) for each in workloads}):
         values = sorted({each.value for each in workloads if (each.namespace, each.key) == (namespace, key)})
@@ -82,7 +86,10 @@ async def replicas_now(api: Api, pods: Iterable[Pod]) -> dict[Controller, Replic
         found = by_owner[workload.uid]
         # Only the controller can tell a lone replica from one whose fellow has yet to be made.
         is_unclear = sum(not each.is_terminating for each in found) <= 1
-        wanted = await wanted_replicas(api, workload) if is_unclear else None
+        wanted, deployment = await _controllers(api, workload) if is_unclear else (None, None)
+        if deployment and _is_rolling_out(deployment):
+            found = await _replicas_of_a_deployment(api, deployment)
+            wanted = max(deployment.spec.get("replicas", 1), sum(not each.is_terminating for each in found))
         unscheduled = (f"{workload.namespace}/{each.name}" for each in found if not each.is_scheduled)
         ready = frozenset(each.uid for each in found if each.is_ready)
         return Replicas(ready, wanted or len(found), min(unscheduled, default=""))
@@ -90,22 +97,47 @@ async def replicas_now(api: Api, pods: Iterable[Pod]) -> dict[Controller, Replic
     return dict(zip(workloads, await together(map(count, workloads.values())), strict=True))
 
 
+def _is_rolling_out(deployment: schema.Loose) -> bool:
+    is_seen = deployment.status.get("observedGeneration") == deployment.metadata.generation
+    return not is_seen or deployment.status.get("replicas") != deployment.status.get("updatedReplicas")
+
+
+async def _replicas_of_a_deployment(api: Api, deployment: schema.Loose) -> list[Replica]:
+    """Of all its ReplicaSets."""
+
+    def view(raw: schema.Pod) -> Replica | None:
+        owner = controller_of(raw)
+        is_its = owner and owner.name.rpartition("-")[0] == deployment.metadata.name
+        return _replica(raw, owner) if owner and is_its else None
+
+    selector = schema.selector(msgspec.convert(deployment.spec["selector"], schema.LabelSelector))
+    path = resource_path("v1", "pods", deployment.metadata.namespace)
+    query = {"fieldSelector": UNFINISHED, "labelSelector": str(selector)}
+    return await Informer(api, path, schema.Pod, view, query, cached_since=0).fetch()
+
+
 async def wanted_replicas(api: Api, workload: Workload) -> int | None:
     """0 if it is deleted, or its template has changed. None if only its pods can tell."""
+    return (await _controllers(api, workload))[0]
+
+
+async def _controllers(api: Api, workload: Workload) -> tuple[int | None, schema.Loose | None]:
+    """Its `wanted_replicas`, and a ReplicaSet's Deployment."""
     if not (workload.is_builtin and workload.kind in ("ReplicaSet", "StatefulSet")):
-        return None
+        return None, None
     try:
-        raw = await api.get(_path(workload), schema.Loose)
+        raw, deployment = await api.get(_path(workload), schema.Loose), None
         if (owner := controller_of(raw)) and owner.is_builtin("Deployment"):
-            latest = (await api.get(controller_path(owner), schema.Object)).metadata.annotations.get(REVISION)
-            if latest != raw.metadata.annotations.get(REVISION):
-                return 0
+            deployment = await api.get(controller_path(owner), schema.Loose)
+            if deployment.metadata.annotations.get(REVISION) != raw.metadata.annotations.get(REVISION):
+                return 0, deployment
     except NotFound:
-        return 0
+        return 0, None
     except ApiError:
-        return None
+        return None, None
     is_same = raw.metadata.uid.startswith(workload.uid) and workload.template in ("", _template(raw))
-    return int(raw.spec.get("replicas", 1)) if is_same and not raw.metadata.deletion_timestamp else 0
+    is_wanted = is_same and not raw.metadata.deletion_timestamp
+    return int(raw.spec.get("replicas", 1)) if is_wanted else 0, deployment
 
 
 def _path(workload: Workload) -> str:

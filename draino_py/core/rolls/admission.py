@@ -23,9 +23,8 @@ def admitted(run: Run, roll: Roll, node: Node, earlier: RunNode | None, now: dat
     """The row of a node that has none yet. `earlier` is its row in the roll's last run."""
     if not roll.selects(node.name, node.labels):
         return None
-    row = RunNode(node.name, node.uid)
-    joined = row.replace(result=Result.JOINED, note="it joined after the run began", joined_at=now)
-    is_new = _is_new(node, run, roll)
+    row, joined = RunNode(node.name, node.uid), as_joined(node, now)
+    is_new = is_newer(node, run, replaces=not roll.spec.until.returns)
     if not roll.is_standing:
         return joined if is_new else row
     if earlier and earlier.cancelled_at and now < earlier.cancelled_at + CANCEL_LASTS:
@@ -43,7 +42,11 @@ def admitted(run: Run, roll: Roll, node: Node, earlier: RunNode | None, now: dat
     return _with_repeats(row, roll, node, earlier, since, now)
 
 
-def _is_new(node: Node, run: Run, roll: Roll) -> bool:
+def as_joined(node: Node, now: datetime) -> RunNode:
+    return RunNode(node.name, node.uid, Result.JOINED, "it joined after the run began", joined_at=now)
+
+
+def is_newer(node: Node, run: Run, *, replaces: bool) -> bool:
     """By the API server's clock. In doubt the node is rolled, unless it may be a successor."""
     if node.uid[:8] in run.spec.newest_uids:
         return False
@@ -52,9 +55,7 @@ def _is_new(node: Node, run: Run, roll: Roll) -> bool:
     began, created = run.spec.started_at, run.stored.created
     # A run that was made again is much younger than its start.
     began = created if created and abs(created - began) <= CLOCK_SKEW else began
-    return node.created > began or (
-        not roll.spec.until.returns and node.created >= began.replace(microsecond=0)
-    )
+    return node.created > began or (replaces and node.created >= began.replace(microsecond=0))
 
 
 def _with_repeats(

@@ -207,6 +207,10 @@ class RollCache:
             row = RunNode(node.name, node.uid)
         elif row is None and roll and is_open:
             row = admission.admitted(run, roll, node, self._earlier_row(run, node.uid), now)
+        elif row is None and not (roll or spec.completed_at) and admission.is_newer(node, run, replaces=True):
+            # Without the roll's selector, any new node may be a canary's successor.
+            new = admission.as_joined(node, now)
+            row = new if run is self.latest(spec.roll) and _may_be_a_canary(new, node, run) else None
         if row and result:
             row = results.with_result(row, result, run.members)
         if row and turn and (case := self._case(node)).progress:
@@ -224,9 +228,9 @@ class RollCache:
             row = results.with_soak(row, self._case(node), run.members, now)
         if row and roll and not turn and (is_open or row.result is Result.WAITING):
             row = admission.reviewed(row, roll, node, run.spec, self.config.node_filter.matches(node.labels))
-        if row and row.result is Result.JOINED and is_open and self.index.is_of_interest(node):
+        if row and row.result is Result.JOINED and not spec.completed_at and self.index.is_of_interest(node):
             row = _with_its_faults(row, self._case(node), run, now)
-        if row and roll and row.result is Result.JOINED and node.leaving and not roll.spec.until.returns:
+        if row and row.result is Result.JOINED and node.leaving and not (roll and roll.spec.until.returns):
             row = row if _is_broken(self._case(node)) else row.replace(was_scaled_down=True)
         if row and roll and row.result is Result.DONE and not row.asked_at:
             since = node.asks_since(roll.spec.only_if)
@@ -354,13 +358,14 @@ def _with_its_faults(row: RunNode, case: Case, run: Run, now: datetime) -> RunNo
 
 def _may_be_a_canary(row: RunNode, node: Node, run: Run) -> bool:
     """True for a new node that came after a canary's turn began, while the run still rests on that canary."""
-    if row.was_scaled_down or not run.roll or run.roll.spec.until.returns:
+    if row.was_scaled_down or (run.roll and run.roll.spec.until.returns):
         return False
     is_past = _is_past_its_canaries(run)
     return any(
         _has_joined_since(row, node, each.turn.started_at)
         for uid, each in run.rows.items()
         if each.turn and each.turn.canary and each.turn.started_at
+        if run.roll or each.needs_successor or each.replaces
         if not is_past or each.needs_successor or uid in run.soaking
     )
 

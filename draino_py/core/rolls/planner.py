@@ -10,6 +10,7 @@ from draino_py.core.lifecycle.case import Case
 from draino_py.core.lifecycle.causes import ROLL
 from draino_py.core.lifecycle.cluster_state import ClusterState
 from draino_py.core.lifecycle.fleet import Fleet
+from draino_py.core.lifecycle.gates import stops
 from draino_py.core.lifecycle.handlers.release import soak_record
 from draino_py.core.lifecycle.handlers.turn import SOAK
 from draino_py.core.lifecycle.marks import marked
@@ -160,7 +161,8 @@ class RollPlanner:
                     usage.idle.add(case.node.name)
                 continue
             is_due = case.node.name in usage.members.waiting and case.node.name not in usage.turns()
-            if is_due and orders.is_left_cordoned(case) and not self.permits.of_run(usage.run).no:
+            no = self.permits.of_run(usage.run).no or stops.paused(case, self.fleet)
+            if is_due and orders.is_left_cordoned(case) and not no:
                 self._write_its_stage(orders.taken_over(case, usage), case)
 
     def _note_its_last_step(self, case: Case, usage: Usage) -> None:

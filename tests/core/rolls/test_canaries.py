@@ -5,6 +5,7 @@ from datetime import timedelta
 
 import pytest
 
+from draino_py.core.lifecycle.cluster_state import Pause
 from draino_py.core.objects.node import Request, Taint
 from draino_py.core.policy.repair import RepairStep
 from tests.core.builders import BROKEN
@@ -412,6 +413,37 @@ def test_a_canary_that_only_a_finalizer_keeps_does_not_soak():
     world.delete("a")
     assert play(world) == ["b:old"]
     assert world.nodes["b"].results["roll"].canary
+
+
+@pytest.mark.parametrize("slip", ["invalid", "deleted"])
+@pytest.mark.parametrize("harm", [(BROKEN, "True"), ("Ready", "False")])
+def test_a_successor_that_breaks_while_its_roll_cannot_be_used_stops_the_run(slip, harm):
+    world, spec = fleet("abc"), {"steps": None, "until": "Replaced", "stages": [CANARY]}
+    apply(world, **spec)
+    apply(world, windows=["never"], **spec) if slip == "invalid" else world.rolls.delete("roll")
+    world.delete("a")
+    world.create("doomed")
+    play(world)
+    world.set_condition("doomed", *harm)
+    play(world)
+    world.delete("doomed")
+    play(world)
+    world.create("sound")
+    world.set_condition("sound", "Ready", "True")
+    apply(world, **spec)
+    play(world, PAST_THE_SOAK)
+    assert (state(world), [name for name, node in world.nodes.items() if node.turn]) == ("NodeFailed", [])
+    assert "at doomed: it is a new node" in world.rolls.waits_for("roll")
+
+
+def test_a_new_run_takes_over_no_failed_node_while_the_fleet_is_paused():
+    world = fleet("ab")
+    apply(world, fails=True)
+    world.surround(pause=Pause("kube-system/draino-pause"))
+    apply(world, revision="2")
+    world.set_cordon("a", False)
+    play(world)
+    assert not world.nodes["a"].unschedulable
 
 
 def test_a_node_that_joined_before_the_canarys_step_proves_nothing():

@@ -101,7 +101,7 @@ def test_a_turn_gives_way_to_keep_a_last_replica_whose_fellow_waits_for_a_cordon
     assert sum(map(is_ready, cluster.pods(app="store"))) == 1
 
 
-def test_a_lone_replica_without_a_budget_is_surged(cluster, draino, grant):
+def test_a_lone_replica_without_a_budget_is_surged(cluster, draino, grant, plugin):
     grant("surge")
     node = cluster.add_node("node", labels={"pool": "web"})
     cluster.create(builders.deployment("web", 1, annotations=NEVER_STARTS))
@@ -112,6 +112,12 @@ def test_a_lone_replica_without_a_budget_is_surged(cluster, draino, grant):
     roll_pool(cluster)
     wait_for(lambda: cluster.pods("spare"), "the replacement")
     let_roll_act(cluster)
+    assert [is_ready(each) for each in cluster.pods(node)] == [True]
+    # A second drain finds the rollout under way, and waits for it too.
+    roll_pool(cluster, paused=True)
+    wait_for(lambda: not cordoned_among(cluster, [node]), "the turn to end")
+    roll_pool(cluster)
+    wait_for(lambda: "last ready replica" in plugin("explain", node).stdout, "the second drain to wait")
     assert [is_ready(each) for each in cluster.pods(node)] == [True]
     start_pending(cluster, "web", 1)
     await_phase(cluster, node, "drained")
