@@ -61,7 +61,7 @@ def fleet_roll_with_reserve(rig):
 def _run(rig, *flags, times):
     broken, rebooted = range(everything.IN_REPAIR, rig.nodes, POOLS), set()
     # Their pods go, or nothing would end their drains: the bulk of the pods has no kubelet.
-    rig.empty([*broken, 10, *range(min(rig.nodes, 200))])
+    rig.empty([*broken, *range(10, rig.nodes, POOLS), *range(min(rig.nodes, 200))])
     everything.add_policies(rig)
     with ExitStack() as stack:
         for number in range(ASKING):

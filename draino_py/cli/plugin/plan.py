@@ -48,9 +48,12 @@ async def plan(session: Session) -> None:
     statuses, index = in_order(found.plan.statuses), found.cache.index
     let_go = actions.keys() - {status.node.name for status in statuses}
     statuses += [NodeStatus(index.nodes[name], Stage.HEALTHY) for name in sorted(let_go)]
+    # This plan has not read the rolls, so it would show every turn as halted. `status` shows them.
+    in_turns = {name for name, case in found.plan.cases.items() if case.turn}
     rows: list[Row] = [
         row | {"actions": actions.get(row["name"], [])}
         for row in await describe(session, found, statuses, progress=False)
+        if row["name"] not in in_turns
     ]
 
     triggers = (rule for policy in config.policies for rule in policy.triggers)

@@ -1,24 +1,28 @@
 """`kubectl draino plan -f`, for a NodeRoll."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from draino_py.cli.plugin.output import Output, relative
 from draino_py.cli.plugin.planning import Row
 from draino_py.cli.plugin.session import Session
 from draino_py.cluster.budgets import all_budgets
+from draino_py.cluster.client.api import together
 from draino_py.cluster.client.errors import Forbidden
+from draino_py.cluster.deployments import deployment_of
 from draino_py.cluster.pause import pause_switch
 from draino_py.cluster.pods import pods_by_node
 from draino_py.cluster.repairs import missing_for_roll
 from draino_py.core.drain.asks import Look
 from draino_py.core.drain.loads import Load, loads_of
+from draino_py.core.drain.surge import surge_obstacle
+from draino_py.core.lifecycle.case import Case
 from draino_py.core.lifecycle.cluster_state import ClusterState
 from draino_py.core.lifecycle.forecast import cache_of
 from draino_py.core.lifecycle.lease_notes import HAS_PROMETHEUS
 from draino_py.core.objects.node import Node
 from draino_py.core.objects.node_roll import NodeRoll
-from draino_py.core.objects.pod import BudgetIndex
+from draino_py.core.objects.pod import BudgetIndex, Pod
 from draino_py.core.objects.turn import Result
 from draino_py.core.policy.node_roll import Roll
 from draino_py.core.policy.settings import Config, pause_name
@@ -48,6 +52,7 @@ async def plan_roll(session: Session, tried: NodeRoll, config: Config, nodes: Se
     places = list(lookahead.in_turn(usage))
     cases = [proposal(usage, each.node, each.stage) for each in places]
     looks |= lookahead.looks_at(on_node, cases)
+    index, names = BudgetIndex(budgets.values()), {each.name for each in nodes}
     blockers = [
         *await _of_the_installation(session, roll, config, has_crd=stored.runs is not None),
         *(
@@ -57,7 +62,8 @@ async def plan_roll(session: Session, tried: NodeRoll, config: Config, nodes: Se
         ),
         *_of_the_stages(members),
         *([f"the label filter leaves out {some(sorted(members.excluded), 5)}"] if members.excluded else []),
-        *lookahead.obstacles(cases, usage, on_node, BudgetIndex(budgets.values())),
+        *(f"spec.nodeNames has {each}, which is no node" for each in roll.node_names if each not in names),
+        *lookahead.obstacles(cases, usage, on_node, index, await _surged(session, cases, on_node, index)),
     ]
     estimate = lookahead.estimate(list(zip(places, cases, strict=True)), usage)
     return {
@@ -71,6 +77,30 @@ async def plan_roll(session: Session, tried: NodeRoll, config: Config, nodes: Se
         "estimate": {"endsAt": estimate.ends_at, "windows": estimate.windows},
         "blockers": blockers,
     }
+
+
+async def _surged(
+    session: Session, cases: Sequence[Case], on_node: Mapping[str, Sequence[Pod]], budgets: BudgetIndex
+) -> set[str]:
+    """The UIDs of the pods that a surge would move past a budget that can never open."""
+
+    async def can_surge(pod: Pod) -> bool:
+        if not (pod.controller and pod.controller.is_builtin("ReplicaSet")):
+            return False
+        try:
+            deployment = await deployment_of(session.api, pod.controller)
+        except Forbidden:  # The operator's role may well allow what the caller's does not.
+            return True
+        return bool(deployment and not surge_obstacle(deployment, pod))
+
+    pods = [
+        pod
+        for case in cases
+        if case.policy.pods.surge_deployments
+        for pod in on_node.get(case.node.name, ())
+        if any(each.never_allows and each.expected_pods == 1 for each in budgets.covering(pod))
+    ]
+    return {pod.uid for pod, can in zip(pods, await together(map(can_surge, pods)), strict=True) if can}
 
 
 def _of_the_stages(members: Members) -> Iterator[str]:

@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Mapping
 from datetime import datetime
-from functools import lru_cache
 
 from draino_py.core.lifecycle.case import Case, examine
 from draino_py.core.lifecycle.health import describe_faults
@@ -272,7 +271,7 @@ class RollCache:
         if (policy := self.index.selected.get(node.name)) is None:
             return None
         groups = self.config.limits.groups_of(node.labels) | policy.limits.groups_of(node.labels)
-        return _shared((policy.name, frozenset(groups)))
+        return policy.name, frozenset(groups)
 
     def _follow_the_rest(self, run: Run) -> None:
         """What changes by the clock, by another node, or by a request on the roll."""
@@ -326,11 +325,6 @@ class RollCache:
                 self.put(run, old.uid, old, None)
                 self.put(run, new.uid, new, node)
                 return
-
-
-@lru_cache(maxsize=1024)  # Thousands of nodes have the same.
-def _shared(queue: Hashable) -> Hashable:
-    return queue
 
 
 def _has_joined_since(row: RunNode, node: Node, moment: datetime) -> bool:

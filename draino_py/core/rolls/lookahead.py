@@ -1,7 +1,7 @@
 """For `kubectl draino plan`: the order of a roll's nodes, how long it may take, and what would block it."""
 
 from collections import defaultdict, deque
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from heapq import heappop, heappush
@@ -148,7 +148,11 @@ def looks_at(on_node: Mapping[str, Sequence[Pod]], cases: Iterable[Case]) -> dic
 
 
 def obstacles(
-    cases: Sequence[Case], usage: Usage, on_node: Mapping[str, Sequence[Pod]], budgets: BudgetIndex
+    cases: Sequence[Case],
+    usage: Usage,
+    on_node: Mapping[str, Sequence[Pod]],
+    budgets: BudgetIndex,
+    surged: Container[str],
 ) -> Iterator[str]:
     """By the gates' own rules, without those that end by the clock or at another node's return."""
     fleet = usage.fleet
@@ -172,7 +176,7 @@ def obstacles(
         waits.append(why_over_a_limit(case, usage, ()))
         found = [wait.detail for wait in waits if wait]
         for pod in (each for each in on_node.get(name, ()) if judge(each, case.policy.pods, None) is None):
-            found += _budget_obstacles(pod, budgets, surges=case.policy.pods.surge_deployments)
+            found += _budget_obstacles(pod, budgets, surges=pod.uid in surged)
         for what in dict.fromkeys(found):
             nodes[what].append(name)
     if usage.run.spec.pause is not None:
@@ -189,5 +193,5 @@ def _budget_obstacles(pod: Pod, budgets: BudgetIndex, *, surges: bool) -> Iterat
     if len(covering) > 1:
         yield f"the budgets {some(list(map(str, covering)))} overlap, so their pods cannot be evicted"
     for budget in covering:
-        if budget.sync_failure or (budget.never_allows and not (surges and budget.expected_pods == 1)):
+        if budget.sync_failure or (budget.never_allows and not surges):
             yield f"the budget {budget} can never allow an eviction; loosen it, or add a replica"

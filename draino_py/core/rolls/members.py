@@ -43,6 +43,10 @@ class StageMembers:
         return any(is_member for group in self.queues.values() for is_member, _ in group)
 
 
+# The queues that a waiting node is in: each one's stage, group and key.
+Places = tuple[tuple[StageMembers, str, tuple[bool, Hashable]], ...]
+
+
 class Members:
     def __init__(self, roll: Roll, templates: tuple[str, ...]) -> None:
         self.roll, self.stages = roll, {each.name: StageMembers(each) for each in roll.stages}
@@ -64,8 +68,10 @@ class Members:
         self.expected: tuple[Hashable, datetime | None] = None, None
         # By UID: where each node was put.
         self._sets: dict[str, list[tuple[set[str], str]]] = {}
-        self._queued: dict[str, tuple[Node, Hashable]] = {}
+        self._queued: dict[str, Places] = {}
         self._names: dict[str, str] = {}
+        # Thousands of nodes share one of these. No view of a node is kept, as each heartbeat replaces it.
+        self._places: dict[Places, Places] = {}
 
     def stages_for(self, node: Node) -> list[StageMembers]:
         """Those with a `count` that may take the node, and last the one that takes it otherwise."""
@@ -99,8 +105,7 @@ class Members:
         if name := self._names.pop(uid, None):
             self.asking.pop(name, None)
             self.proposals.pop(name, None)
-        if queued := self._queued.pop(uid, None):
-            self._queue(*queued, is_added=False)
+            self._dequeue(uid, name)
 
     def put(self, uid: str, row: RunNode | None, node: Node | None, queue: Hashable, has_turn: bool) -> None:
         """`node` is None once it is deleted, and `queue` is None if the label filter drops it."""
@@ -153,19 +158,20 @@ class Members:
         sets += [] if row and row.cancelled_at else [self.counted]
         if row and result is Result.WAITING and not has_turn:
             sets += [self.waiting, *([self.skipped] if row.skipped else [])]
-            self._queued[node.uid] = node, queue
-            self._queue(node, queue, is_added=True)
+            self._enqueue(node, queue, stages)
         return [(each, name) for each in sets]
 
-    def _queue(self, node: Node, queue: Hashable, *, is_added: bool) -> None:
+    def _enqueue(self, node: Node, queue: Hashable, stages: list[StageMembers]) -> None:
         key = node.is_quorum_member, queue
-        for stage in self.stages_for(node):
-            group = group_of(node, stage.stage)
-            names = stage.queues.setdefault(group, {}).setdefault(key, [])
-            if is_added:
-                insort(names, node.name)
-                continue
-            del names[bisect_left(names, node.name)]
+        places = tuple((each, group_of(node, each.stage), key) for each in stages)
+        self._queued[node.uid] = self._places.setdefault(places, places)
+        for stage, group, _ in places:
+            insort(stage.queues.setdefault(group, {}).setdefault(key, []), node.name)
+
+    def _dequeue(self, uid: str, name: str) -> None:
+        for stage, group, key in self._queued.pop(uid, ()):
+            names = stage.queues[group][key]
+            del names[bisect_left(names, name)]
             if not names:
                 del stage.queues[group][key]
             if not stage.queues[group]:

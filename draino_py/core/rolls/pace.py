@@ -134,6 +134,8 @@ def _end(usage: Usage, clock: datetime) -> datetime | None:
             # The last turns do not all end together.
             work = (sum(left) + len(waiting) * length) / at_once + length * (1 - 1 / at_once) / 2
             windows = usage.roll.spec.windows or policy.drain_windows
+            if (wait := why_too_late(usage, case)) and wait.until:
+                clock = max(clock, wait.until)
             if (
                 end := _within(
                     windows, clock, max(work, length, seconds, chain + seconds / 2 * bool(chain)), length

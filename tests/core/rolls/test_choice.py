@@ -197,6 +197,12 @@ def test_the_expected_end_allows_for_a_long_chain():
     assert max(errors) <= 0.2 * seconds
 
 
+def test_the_expected_end_is_in_the_next_window_once_no_more_turns_fit_this_one():
+    estate = Estate(plain(3), reboot=1500)
+    estate.roll(windows=["01:00-02:00"])
+    assert {end.date() for done, end in estate.ends if done == 2} == {estate.world.now.date()}
+
+
 def stuck_on(budget):
     return Outcome(False, 1, 30, 1, stuck=(Obstacle("ns/pod", Blocker.BUDGET, "it is closed", budget),))
 

@@ -1,5 +1,6 @@
 """A roll chooses its nodes by their pods, and leaves every workload a ready replica."""
 
+import json
 from datetime import datetime
 
 from draino_py.sandbox import builders
@@ -8,6 +9,7 @@ from tests.cli.plugin.running import started
 from tests.story import (
     BROKEN,
     NEVER_STARTS,
+    add_budget,
     add_pod,
     add_pool,
     annotate_pod,
@@ -17,6 +19,7 @@ from tests.story import (
     cordoned_among,
     is_ready,
     let_roll_act,
+    node_roll,
     reboot,
     roll_pool,
 )
@@ -84,8 +87,28 @@ def test_both_replicas_on_one_node_move_one_after_the_other(cluster, draino, plu
     roll_pool(cluster)
     wait_for(lambda: "last ready replica" in plugin("explain", node).stdout, "the drain to say why it waits")
     assert [is_ready(each) for each in cluster.pods(node)] == [True]
+    assert plugin.json("plan", BROKEN)["nodes"] == []
     start_pending(cluster, "web", 1)
     await_phase(cluster, node, "drained")
+
+
+def test_plan_names_a_budget_that_no_surge_gets_round_and_a_name_that_is_no_node(
+    cluster, draino, grant, plugin, tmp_path
+):
+    grant("surge")
+    node = cluster.add_node("node")
+    for name, strategy in (("rolling", "RollingUpdate"), ("recreate", "Recreate")):
+        body = builders.deployment(name, 1)
+        body["spec"]["strategy"] = {"type": strategy}
+        cluster.create(body)
+        await_running(cluster, name, 1, node)
+        add_budget(cluster, name, name, minAvailable=1)
+    cluster.add_node("spare")
+    started(cluster, draino, "--surge-deployments")
+    (file := tmp_path / "roll.json").write_text(json.dumps(node_roll("tried", nodeNames=[node, "ndoe"])))
+    [typo, budget] = plugin.json("plan", f"--filename={file}")["rolls"][0]["blockers"]
+    assert typo == "spec.nodeNames has ndoe, which is no node"
+    assert "/recreate can never allow an eviction" in budget
 
 
 def test_a_turn_gives_way_to_keep_a_last_replica_whose_fellow_waits_for_a_cordoned_node(cluster, draino):
