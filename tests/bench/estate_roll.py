@@ -6,9 +6,10 @@ import time
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 from datetime import datetime
+from functools import partial
 from secrets import token_hex
 
-from tests.bench import estates, observe
+from tests.bench import estates
 from tests.bench.figures import Figure
 from tests.bench.programs.client import PATCH, call, connect
 from tests.bench.programs.floor import BUDGETS
@@ -17,6 +18,7 @@ from tests.story import ROLLS, RUNS, is_ready, node_roll, record_of
 
 # Tune on the seeds below this one.
 FIRST_SEED = 100
+LONGEST_SECONDS = 600
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,7 @@ class Scene:
         self.rebooted, self.evicted, self.expected_end = set(), set(), None
         # By node or by workload: since when it is cordoned or has no ready replica, and for how long it was.
         self.since, self.seconds = {}, Counter()
+        self.budget_changes = Counter()
         self.on_drained = lambda node: None
 
     async def follow(self, path, see):
@@ -78,6 +81,8 @@ class Scene:
     def see_budget(self, budget, _):
         name = budget["metadata"]["name"]
         (self.open_budgets.add if budget["status"]["disruptionsAllowed"] else self.open_budgets.discard)(name)
+        self.budget_changes[name] += 1
+        return name
 
     def see_roll(self, roll, _):
         status = roll["status"]
@@ -112,16 +117,21 @@ async def _script(scene, tasks):
     """Takes the next node by name when a slot is free, and evicts each pod as soon as its budget allows."""
     waiting = iter(sorted(scene.estate.pools))
 
+    one_at_a_time = defaultdict(asyncio.Lock)
+
+    def has_opened(app, seen):
+        return app in scene.open_budgets and scene.budget_changes[app] > seen
+
     async def evict(metadata):
         app = metadata["labels"]["app"]
         body = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": metadata["name"]}}
         while True:
-            await scene.until(lambda: app in scene.open_budgets or app not in scene.estate.budgeted)
-            scene.open_budgets.discard(app)
-            if (
-                await call(scene.session, "POST", f"{PODS}/{metadata['name']}/eviction", json=body)
-            ).status in (201, 404):
+            async with one_at_a_time[app]:  # The API server sleeps on concurrent requests under one budget.
+                seen = scene.budget_changes[app]
+                answer = await call(scene.session, "POST", f"{PODS}/{metadata['name']}/eviction", json=body)
+            if answer.status in (201, 404):
                 return
+            await scene.until(partial(has_opened, app, seen), app)
 
     async def take(node):
         await scene.patch(node, {"spec": {"unschedulable": True}})
@@ -143,7 +153,7 @@ async def _measure(kubeconfig, estate, start):
     async with (
         connect(kubeconfig) as session,
         asyncio.TaskGroup() as tasks,
-        asyncio.timeout(observe.PATIENCE),
+        asyncio.timeout(LONGEST_SECONDS),
     ):
         scene = Scene(session, estate)
         seen = {

@@ -262,8 +262,11 @@ class RollCache:
 
     def put(self, run: Run, uid: str, row: RunNode | None, node: Node | None) -> None:
         run.put(row) if row else run.drop(uid)
+        has_turn = bool(node and run.turn_of(node))
+        run.foreign.pop(uid, None)
+        if node and has_turn and node.owner != self.config.owner:
+            run.foreign[uid] = node
         if run.members:
-            has_turn = bool(node and run.turn_of(node))
             run.members.put(uid, row, node, self._queue_of(node) if node else None, has_turn)
 
     def _queue_of(self, node: Node) -> Hashable:

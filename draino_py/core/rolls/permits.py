@@ -26,6 +26,7 @@ from draino_py.core.rolls.resources import NO_RUNS
 from draino_py.core.rolls.run import Run
 from draino_py.core.rolls.stages import next_nodes, why_soaking
 from draino_py.core.rolls.usage import Usage
+from draino_py.core.text import plain
 from draino_py.core.values.keys import RETRIED_WORKLOADS_ANNOTATION
 
 ROLL_PAUSED = Reason("roll-paused", "Its roll is paused", EDIT_ROLL, routine=True)
@@ -115,6 +116,9 @@ class Permits:
             return Wait(ROLL_PAUSED, f"roll {roll.name} is paused {run.spec.pause}".strip() + f"; {resume}")
         if roll.paused:
             return Wait(ROLL_PAUSED, f"roll {roll.name} has `paused: true`")
+        if node := next(iter(run.foreign.values()), None):
+            turn_of = f"{node.name} is in a turn of the instance {plain(node.owner or '', 100)}"
+            return Wait(ROLL_GONE, f"{turn_of}; give the roll back to that instance until the turn has ended")
         if roll.repair_problem:
             return Wait(REPAIR_NOT_READY, f"roll {roll.name} cannot repair or check: {roll.repair_problem}")
         if roll.name in cache.resources.unchecked:

@@ -25,6 +25,8 @@ class Run:
         self.awaited: set[str] = set()
         self.soaking: set[str] = set()
         self.joined: set[str] = set()
+        # By UID, the nodes whose turn another instance began, before the roll was given to this one.
+        self.foreign: dict[str, Node] = {}
         # Whether a step may have run, so that its canaries are no longer trying what the nodes have now.
         self.has_begun = False
         # Only while this is the present run of a roll that can be used.

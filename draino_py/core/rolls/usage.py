@@ -91,6 +91,7 @@ class Usage:
             self.members.waiting
             or run.failed
             or run.awaited
+            or run.foreign
             or run.soaking
             or run.spec.failure
             or self.turns()

@@ -436,6 +436,20 @@ def test_a_successor_that_breaks_while_its_roll_cannot_be_used_stops_the_run(sli
     assert "at doomed: it is a new node" in world.rolls.waits_for("roll")
 
 
+@pytest.mark.parametrize("names", ["abc", "a"])
+def test_a_turn_that_another_instance_began_holds_the_roll(names):
+    world = fleet(names + "z")
+    spec = {"nodeSelector": {}, "nodeNames": list(names), "until": "Repaired", "steps": steps("old")}
+    world.rolls.apply("roll", spec | {"maxUnavailable": 3, "stages": [CANARY]})
+    world.settle(timedelta(seconds=1))
+    world.watchers = []  # They know of one instance only.
+    world.edit("a", record=world.nodes["a"].record.replace(owner="first"))
+    world.pass_time(PAST_THE_SOAK)
+    world.settle(timedelta(seconds=30))
+    assert ([each.name for each in world.jobs.ever], state(world)) == (["a"], "Rolling")
+    assert "a is in a turn of the instance first" in world.rolls.waits_for("roll")
+
+
 def test_a_new_run_takes_over_no_failed_node_while_the_fleet_is_paused():
     world = fleet("ab")
     apply(world, fails=True)
