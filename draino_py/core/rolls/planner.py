@@ -26,7 +26,7 @@ from draino_py.core.rolls import orders, status, succession
 from draino_py.core.rolls.cache import RollCache
 from draino_py.core.rolls.permits import Permits
 from draino_py.core.rolls.resources import Resources
-from draino_py.core.rolls.results import soak_ends, why_not_soaking
+from draino_py.core.rolls.results import soak_ends
 from draino_py.core.rolls.run import Run
 from draino_py.core.rolls.stages import Next, next_nodes
 from draino_py.core.rolls.turns import give_turns
@@ -132,11 +132,11 @@ class RollPlanner:
                 case = self.fleet.index.case(self.fleet.index.nodes[row.name], self.fleet.now)
                 ends = max(filter(None, (soak_ends(row, run.members), case.diagnosis.fires_at)))
                 self.planner.wake_at(ends)
-                soaking[row.name] = (
-                    Wait(ROLL, f"it is a canary, and {why}")
-                    if (why := why_not_soaking(row, case))
-                    else Wait(SOAK, f"it is a canary, and soaks until {format_time(ends)}", ends)
-                )
+                if row.soak and row.soak.halted:
+                    soaking[row.name] = Wait(ROLL, f"it is a canary, and {row.soak.halted}")
+                elif ends > self.fleet.now:
+                    detail = f"it is a canary, and soaks until {format_time(ends)}"
+                    soaking[row.name] = Wait(SOAK, detail, ends)
         return soaking
 
     def _answer_requests(self) -> None:

@@ -144,19 +144,21 @@ def with_soak(row: RunNode, case: Case, members: Members | None, now: datetime) 
     # 0.2.0 kept no evidence, so a soak that ended under it stands.
     if (why := _why_unhealthy(case, row.soak)) and not (is_time_up and row.soak.uptime is None):
         return failed(row, f"it is a canary, and in its soak {why}", now)
-    if has_a_length and row.soak.uptime and ((halt := why_not_soaking(row, case)) or row.soak.halted):
+    if has_a_length and row.soak.uptime and ((halt := _why_not_soaking(row, case)) or row.soak.halted):
         return row.replace(soak=row.soak.replace(since=row.soak.since if halt else now, halted=halt))
     # A trigger's condition has changed, so a fault may have come and gone while no operator ran.
     if has_a_length and row.soak.uptime and (signs := _signs(case)) != row.soak.signs:
         return row.replace(
             soak=row.soak.replace(since=now if row.soak.signs else row.soak.since, signs=signs)
         )
-    if is_time_up and (why or not case.diagnosis.fires_at):
+    # The write that removes its record is conditional, and so proves that this view of it is not stale.
+    has_its_record = case.record and case.record.phase is Phase.SOAKING
+    if is_time_up and (why or not case.diagnosis.fires_at) and not has_its_record:
         return row.replace(soak=row.soak.replace(is_over=True))
     return row
 
 
-def why_not_soaking(row: RunNode, case: Case) -> str:
+def _why_not_soaking(row: RunNode, case: Case) -> str:
     """A node with a cordon or a new taint gets no pods, and an invalid policy may have lost its triggers."""
     node, before = case.node, row.turn.taints if row.turn else None
     if node.leaving:

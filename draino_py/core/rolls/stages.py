@@ -173,7 +173,9 @@ def why_soaking(uids: set[str], usage: Usage) -> Wait | None:
     name = usage.members.stage_named(last.turn.stage, is_canary=True).stage.name
     if (ends := soak_ends(last, usage.members)) > usage.fleet.now:
         return Wait(SOAK, f"the stage {name} soaks until {format_time(ends)}", ends)
-    return Wait(STAGE, f"a canary of the stage {name} shows a condition that may be a fault")
+    if any(usage.fleet.soaking is None or row.name in usage.fleet.soaking for row in rows):
+        return Wait(STAGE, f"a canary of the stage {name} shows a condition that may be a fault")
+    return Wait(STAGE, f"the stage {name} waits until the end of its soak is written to {last.name}")
 
 
 def _why_not_trusted(stage: StageMembers, usage: Usage) -> Wait | None:

@@ -450,6 +450,17 @@ def test_a_turn_that_another_instance_began_holds_the_roll(names):
     assert "a is in a turn of the instance first" in world.rolls.waits_for("roll")
 
 
+def test_a_soak_does_not_end_on_a_view_of_the_canary_that_is_out_of_date(monkeypatch):
+    world = fleet("ab")
+    apply(world, stages=[CANARY])
+    with monkeypatch.context() as patch:  # As when the leader wakes from a freeze, and plans first.
+        patch.setattr(world, "deliver_all", lambda *_: None)
+        world.edit("a", boot_id="crashed")
+        world.now += timedelta(seconds=PAST_THE_SOAK)
+        world.reconcile()
+    assert (play(world), state(world)) == ([], "NodeFailed")
+
+
 def test_a_new_run_takes_over_no_failed_node_while_the_fleet_is_paused():
     world = fleet("ab")
     apply(world, fails=True)

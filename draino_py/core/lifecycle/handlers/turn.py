@@ -126,7 +126,7 @@ def soaking(case: Case, fleet: Fleet) -> Decision:
         return Decision(wait=UNKNOWN.no)
     if wait := fleet.soaking.get(case.node.name):
         return Decision(wait=wait)
-    return writes(case, Action.RELEASE, None, "its soak is over")
+    return writes(case, Action.RELEASE, None, "it no longer soaks")
 
 
 def why_workloads_hold(case: Case, fleet: Fleet) -> Wait | None:
