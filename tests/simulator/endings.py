@@ -91,7 +91,7 @@ def do_a_persons_part(world, node, rolls):
     rows = ((roll, row) for roll in rolls for row in world.rolls.report(roll) if row["node"] == node.name)
     roll = next((roll for roll, row in rows if row["result"] == "current"), None)
     until = roll and world.rolls.resources[roll].spec["until"]
-    if not node.unschedulable:
+    if not (node.unschedulable or (node.own_record and node.own_record.fenced)):
         return
     if until == "Replaced":
         effects.replace_node(world, node.name)

@@ -140,6 +140,12 @@ class History:
         is_stopped = len({each.uid for each in failed}) >= spec.get("stopAfterFailures", 1)
         return f"has a node that {failed[-1].failure}" if is_stopped else ""
 
+    def may_be_replaced(self, turn):
+        """For a healthy canary that was deleted in its soak, before everything in flight has arrived."""
+        is_soaking = turn.finished_at and not (turn.failure or turn.has_soaked(self.world.now))
+        is_reclaimed = turn.uid in self._new_deletions and not is_sick(self.machines[turn.uid])
+        return bool(is_soaking and is_reclaimed) and not self._has_lost_a_canary(turn)
+
     def is_superseded(self, roll, revision):
         """Whether another revision has reached its first node since this one did."""
         ran = list(dict.fromkeys(each.revision for each in self.turns if each.roll == roll and each.has_run))

@@ -129,6 +129,7 @@ class SixRules:
         turns = self.history.turns_of(step.roll, step.revision)
         canaries = [each for each in turns if each.is_canary and each.edition == step.edition]
         canaries = [each for each in canaries if not (each.is_excused or self._awaits_a_new_turn(each))]
+        canaries = [each for each in canaries if not self.history.may_be_replaced(each)]
         soaking = [each for each in canaries if each.uid != job.uid and not each.has_soaked(self.world.now)]
         # A control-plane node that was left cordoned soaks too, and then leaves its place to a worker.
         members = {each.uid for each in self.world.nodes.values() if each.is_quorum_member}
@@ -145,8 +146,10 @@ class SixRules:
 
     def _awaits_a_new_turn(self, turn):
         """A retried canary with work left gives up its place until it begins again."""
-        has_work_left = not turn.finished_at or "onlyIf" in turn.spec
-        return turn.retried_at and has_work_left and not self.history.machines[turn.uid].turn
+        node = self.history.machines[turn.uid]
+        came_back_failed = (result := node.results.get(turn.roll)) and result.result == "failed"
+        has_work_left = not turn.finished_at or "onlyIf" in turn.spec or came_back_failed
+        return turn.retried_at and has_work_left and not node.turn
 
     # What the roll says.
 

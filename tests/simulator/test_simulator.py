@@ -49,6 +49,10 @@ FOUND_A_FAULT = {
     "a reboot fails its step while the watch on Jobs is silent": (272,),
     "the table lacks moves of a node that owes its check": (468, 652),
     "a turn that another run takes over forgets its budgets": (207,),
+    "another roll takes a canary before its soak is on its record": (3869,),
+    # In the simulator.
+    "the judge does not let a reclaimed or retried canary be replaced": (7853, 8695),
+    "the person overlooks a fenced node that a driver has uncordoned": (6951,),
 }
 MAKE_RARE_MOVES = (71, 1753, 1764, 2254)
 SEEDS = sorted({*range(20), *MAKE_RARE_MOVES, *chain(*FOUND_A_FAULT.values())})

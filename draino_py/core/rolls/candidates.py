@@ -65,7 +65,8 @@ def proposal(usage: Usage, name: str, stage: StageMembers) -> Case:
 def why_skipped(case: Case, usage: Usage) -> Wait | None:
     node, fleet, row = case.node, usage.fleet, usage.row(case.node.name)
     is_taken = node.owner or node.name in fleet.turns or fleet.entry(node).has_slot or case.inherited
-    if is_taken or case.diagnosis.fires_at or node.request:
+    # A canary's soak reaches its record a moment after it begins.
+    if is_taken or node.name in (fleet.soaking or ()) or case.diagnosis.fires_at or node.request:
         return Wait(BUSY, "it must first be clear of faults, requests and other rolls")
     if node.is_down:
         return Wait(BUSY, "it is not ready")
