@@ -46,11 +46,14 @@ def job_from(template: Json, name: str, node: str, attempt: RepairAttempt) -> Js
     metadata, spec = template.get("metadata") or {}, template["spec"]
     pod, seconds = spec["template"]["spec"], max(math.ceil(attempt.timeout.total_seconds()), 1)
     own_env = {"NODE_NAME": node} | ({"BOOT_ID": attempt.boot_id} if attempt.boot_id else {})
+    own_env |= {"ROLL_REVISION": attempt.revision} if attempt.planned else {}
     for container in (*pod["containers"], *pod.get("initContainers", ())):
         others = (each for each in container.get("env", ()) if each["name"] not in own_env)
         # The kubelet expands $(NAME) in a value, and a node writes its own boot ID.
         ours = ({"name": key, "value": value.replace("$", "$$")} for key, value in own_env.items())
         container["env"] = [*ours, *others]
+        # The kubelet then copies the end of the log into the pod's status, so we need no right to read logs.
+        container["terminationMessagePolicy"] = "FallbackToLogsOnError"
     if attempt.on_node:
         # With nodeName, the kubelet would fail the pod if a device plugin has yet to register. The
         # scheduler waits.
@@ -61,7 +64,7 @@ def job_from(template: Json, name: str, node: str, attempt: RepairAttempt) -> Js
         # Karpenter adds no node for a pod that names one, by matchFields or by its hostname.
         _require(pod, "matchExpressions", {"key": REPAIR_LABEL, "operator": "DoesNotExist"})
     # A second pod would take the machine down again, or start without its roll's yes.
-    if attempt.reboots or attempt.fences or (attempt.planned and attempt.kind is Kind.STEP):
+    if attempt.reboots or attempt.fences or (attempt.planned and attempt.kind in (Kind.STEP, Kind.PREPARE)):
         spec["completions"] = spec["parallelism"] = 1
         spec["backoffLimit"], pod["restartPolicy"] = 0, "Never"
         spec.pop("podFailurePolicy", None)

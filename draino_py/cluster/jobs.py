@@ -21,7 +21,7 @@ from draino_py.core.lifecycle.ladder import Work, has_rebooted, unique_name
 from draino_py.core.objects.attempts import Kind, RepairAttempt
 from draino_py.core.objects.node import Node
 from draino_py.core.objects.record import Record
-from draino_py.core.text import plain
+from draino_py.core.text import last_lines, plain
 from draino_py.core.values.keys import INSTANCE_LABEL, STEP_LABEL, instance_mark
 from draino_py.core.values.times import EARLIEST
 
@@ -93,6 +93,7 @@ class PodEnding:
     # How it failed, unless a reboot may have been the cause.
     own_failure: str
     succeeded: bool
+    output: str
 
 
 def _job_view(raw: schema.Job) -> Job:
@@ -149,6 +150,13 @@ def _own_failure(raw: schema.Pod) -> str:
         if code not in EXIT_CODES_AT_A_REBOOT or reason == "OOMKilled":
             return plain(f"its container {each.name} exited with code {code} ({reason or 'Error'})", 300)
     return ""
+
+
+def _output(raw: schema.Pod) -> str:
+    """The termination messages of the containers that failed, or else of all but the init containers."""
+    main = [each.state.terminated for each in raw.status.container_statuses]
+    every = (*(each.state.terminated for each in raw.status.init_container_statuses), *main)
+    return last_lines("\n".join(each.message for each in [each for each in every if each.exit_code] or main))
 
 
 class Jobs:
@@ -284,6 +292,7 @@ class Jobs:
                 is_cut_off=any(each.is_cut_off for each in own),
                 pod_succeeded=ending.succeeded if ending and not own else None,
                 own_failure=ending.own_failure if ending else "",
+                output=ending.output if ending else "",
                 obstacle="" if has_run else self._obstacles.get(name, ""),
             )
             if has_its_pod is not None
@@ -330,7 +339,11 @@ class Jobs:
 
         def view(raw: schema.Pod) -> PodEnding | None:
             has_ended = raw.status.phase in phases and not raw.metadata.deletion_timestamp
-            return PodEnding(_own_failure(raw), raw.status.phase == "Succeeded") if has_ended else None
+            return (
+                PodEnding(_own_failure(raw), raw.status.phase == "Succeeded", _output(raw))
+                if has_ended
+                else None
+            )
 
         backoff = Backoff()
         while True:

@@ -84,6 +84,8 @@ def node_view(raw: schema.Node) -> Node:
         roll_requests=requests,
         old_roll=old_roll,
         versions=_versions(raw.status.node_info.kernel_version, raw.status.node_info.kubelet_version),
+        os_image=intern(raw.status.node_info.os_image[:LONGEST_MESSAGE]),
+        runtime=intern(raw.status.node_info.container_runtime_version[:LONGEST_MESSAGE]),
         unreported=decode_unreported(annotations.get(UNREPORTED_ANNOTATION, ""), metadata.uid),
         taints=_shared_taints(raw.spec.taints),
         allocatable=_allocatable(tuple(raw.status.allocatable.items())),

@@ -210,14 +210,13 @@ async def templates_of(api: Api, roll: Roll, namespace: str) -> tuple[str, ...]:
             return await _remediation_spec(api, each.api_version, each.kind, each.namespace, each.name)
         return await job_template(api, namespace, step.source)
 
-    return tuple([short_digest(await source(step)) for step in roll.spec.steps])
+    return tuple([short_digest(await source(step)) for step in roll.all_steps])
 
 
 async def job_selectors_of(api: Api, roll: Roll, namespace: str) -> tuple[JobSelector, ...]:
     """Of the CronJobs that run on the node, those that ask something of it."""
-    verify = [roll.spec.verify.cron_job] if roll.spec.verify else []
     found = []
-    for name in dict.fromkeys([*(each.source for each in roll.spec.steps if each.on_node), *verify]):
+    for name in dict.fromkeys(name for stage in roll.stages for name in stage.turn.cron_jobs_on_the_node):
         spec = (await job_template(api, namespace, name))["spec"]["template"]["spec"]
         needs = needs_view(msgspec.convert({"metadata": {}, "spec": spec}, schema.Pod))
         system = schema.exactly({OS_LABEL: spec["os"]["name"]} if "os" in spec else {})

@@ -104,6 +104,8 @@ class NodeSystemInfo(Part, frozen=True):
     boot_id: str = field(default="", name="bootID")
     kernel_version: str = ""
     kubelet_version: str = ""
+    os_image: str = ""
+    container_runtime_version: str = ""
 
 
 class NodeStatus(Status, frozen=True):
@@ -200,6 +202,7 @@ class PodSpec(Part, frozen=True):
 class Terminated(Part, frozen=True):
     exit_code: int = 0
     reason: str = ""
+    message: str = ""
 
 
 class ContainerState(Part, frozen=True):

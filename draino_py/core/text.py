@@ -20,6 +20,11 @@ def plain(text: str, limit: int | None = None) -> str:
     return shown[: limit - 1] + "…" if limit > 0 else ""
 
 
+def last_lines(text: str, most: int = 10) -> str:
+    """Each as `plain` gives it."""
+    return "\n".join([plain(each.strip(), 160) for each in text.splitlines() if each.strip()][-most:])
+
+
 def quoted(text: str) -> str:
     """Input as an error message echoes it."""
     return f'"{plain(text, 80)}"'

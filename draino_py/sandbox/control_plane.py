@@ -188,6 +188,7 @@ class ControlPlane:
             f"--service-account-key-file={self.serving_key_file}",
             f"--service-account-signing-key-file={self.serving_key_file}",
             "--enable-admission-plugins=OwnerReferencesPermissionEnforcement",
+            "--allow-privileged",
             *self._flags_for_nodes("kube-apiserver"),
         ]
         if self._audit_policy:

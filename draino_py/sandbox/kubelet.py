@@ -18,6 +18,7 @@ START_SECONDS = "sandbox.draino/start-seconds"
 STOP_SECONDS = "sandbox.draino/stop-seconds"
 RUN_SECONDS = "sandbox.draino/run-seconds"
 EXIT_CODE = "sandbox.draino/exit-code"
+MESSAGE = "sandbox.draino/termination-message"
 SURVIVES_REBOOTS = "sandbox.draino/survives-reboots"
 KILLED, LOST = 137, 255
 _REBOOT = "reboot"
@@ -190,7 +191,8 @@ def _next_status(chore: _Chore) -> Json:
     else:
         text = metadata["annotations"].get(EXIT_CODE, "0")
         code = int(text) % 256 if text.isdecimal() else 1
-    ended = {"state": {"terminated": {"exitCode": code}}}
+    message = metadata["annotations"].get(MESSAGE, "") if chore.kind == RUN_SECONDS else ""
+    ended = {"state": {"terminated": {"exitCode": code, "message": message}}}
     return {
         "phase": "Failed" if code else "Succeeded",
         "containerStatuses": [ended | {"name": each["name"]} for each in chore.pod["spec"]["containers"]],

@@ -5,6 +5,7 @@ import re
 import sys
 import time
 from collections import defaultdict
+from itertools import count
 
 from tests.simulator.planted import FAULTS, plant
 
@@ -28,9 +29,11 @@ def main():
         story = stories.draw(options.seed)
         print(stories.tell(story, next(each for each in stories.all_findings(story) if options.tell in each)))
         return 1
-    end, seed, seeds = time.monotonic() + options.seconds, options.seed, defaultdict(list)
+    end, played, seeds = time.monotonic() + options.seconds, 0, defaultdict(list)
     wanted = FAULTS[options.plant].finding if options.plant else ""
-    while time.monotonic() < end:
+    for seed in (sign * each for each in count(options.seed) for sign in (1, -1)):
+        if time.monotonic() >= end:
+            break
         story = stories.draw(seed)
         if options.all:
             for finding in stories.all_findings(story):
@@ -38,11 +41,11 @@ def main():
         elif (why := stories.failure(story)) and re.search(wanted, why):
             print(f"Seed {seed} FAILS: {why}" if options.no_shrink else stories.tell(story))
             return 1
-        seed += 1
+        played += 1
     for finding, found in sorted(seeds.items()):
         print(f"{finding}: {len(found)} times, first in {found[:3]}")
     ending = f"with {len(seeds)} findings" if seeds else "and no promise was broken"
-    print(f"{seed - options.seed} stories from seed {options.seed}, {ending}")
+    print(f"{played} stories from seed {options.seed}, {ending}")
     return 1 if seeds else 0
 
 

@@ -41,6 +41,8 @@ def finish(world, job, *, succeeded, heals):
             _boot_into(world, node, step.revision)
         elif heals and not step and not (job.attempt.fences and node.unreachable):
             heal(world, job.name)
+    has_nothing_to_do = job.attempt.kind is Kind.PREPARE and job.name in world.up_to_date
+    job.output = "E: it failed" if not succeeded else "done" * has_nothing_to_do
     job.succeeded = succeeded
 
 

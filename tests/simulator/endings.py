@@ -93,7 +93,7 @@ def do_a_persons_part(world, node, rolls):
     until = roll and world.rolls.resources[roll].spec["until"]
     if not (node.unschedulable or (node.own_record and node.own_record.fenced)):
         return
-    if until == "Replaced":
+    if until in ("Replaced", "Deleted"):
         effects.replace_node(world, node.name)
     elif until == "Cancelled":
         world.rolls.cancel(node.name, roll)

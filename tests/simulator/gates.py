@@ -127,7 +127,7 @@ class Gates:
         }
         for other in self.known if node.is_quorum_member else ():
             if other.is_quorum_member and other.uid != node.uid:
-                record = other.own_record
+                record = None if other.own_record and other.record.next_turn else other.own_record
                 is_busy = other.uid in going or (record and (record.running or record.handed_over_at))
                 assert not is_busy, "two members of the quorum go down at once"
                 has_failed = record and record.last_step and record.check_result in ("failed", "timed-out")

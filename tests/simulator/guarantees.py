@@ -167,7 +167,10 @@ class Guarantees:
         world, node = self.world, self.world.nodes[job.name]
         if job.attempt.kind is not Kind.STEP:
             return
-        assert node.is_down or node.uid not in world.occupied, "a step starts on a node that has a pod"
+        step = step_of(job.attempt.source)
+        undrained = [(name, spec["revision"]) for name, spec in world.applied if spec.get("drain") is False]
+        may_have_pods = node.is_down or (step and (step.roll, step.revision) in undrained)
+        assert may_have_pods or node.uid not in world.occupied, "a step starts on a node that has a pod"
         assert not world.cluster_state.pause, "a step's Job is made under a pause"
         if self.policy(node).verify and not step_of(job.attempt.source):
             self._owe_a_check.add(job.incident[:2])

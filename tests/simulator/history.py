@@ -88,12 +88,16 @@ class History:
         self.drained_at, self.restarts = {}, defaultdict(list)
         # By UID: when something last went wrong with it. By roll and UID: when a step was first announced.
         self.troubled_at, self.announced_at = {}, {}
+        # By UID: every kernel that it has had.
+        self.kernels = defaultdict(set)
         # By roll and UID: when a person last cancelled it.
         self.cancelled_at = {}
         # The rolls whose run a person has ever deleted.
         self.forgetful = set()
         # By roll: its last revision, and when it got that.
         self._last_revisions, self._revised_at = {}, {}
+        # By roll and revision: when its latest run began.
+        self._run_began = {}
         # What the leader may not have seen yet: cancels by roll and UID, and deletions by UID.
         self._new_cancels, self._new_deletions = set(), set()
         # By UID: when it was first cordoned, and the nodes whose deletion the leader found only by listing.
@@ -123,7 +127,26 @@ class History:
             "onlyIf" in spec or self.cancelled_at[roll, uid] >= self.applied_at[roll, spec["revision"]]
         )
 
+    def prepares(self, roll, revision, uid):
+        """Those that have succeeded."""
+        since = self.applied_at[roll, revision]
+        jobs = (e for e in self.world.jobs.ever if e.uid == uid and e.succeeded and e.created_at >= since)
+        return [
+            each
+            for each in jobs
+            if (each.attempt.source, each.attempt.revision) == (f"{roll}.prepare", revision)
+        ]
+
+    def needs_no_turn(self, roll, spec, uid):
+        has_had_it = "expect" in spec and spec["revision"] in self.kernels[uid]
+        says_done = any(each.output == "done" for each in self.prepares(roll, spec["revision"], uid))
+        turn = self.turn(roll, spec["revision"], uid)
+        is_forgotten = roll in self.forgetful
+        return (has_had_it or says_done) and (is_forgotten or not (turn and turn.has_run))
+
     def may_be_done(self, roll, spec, uid):
+        if self.needs_no_turn(roll, spec, uid):
+            return True
         if "steps" in spec:
             return bool((turn := self.turn(roll, spec["revision"], uid)) and turn.finished_at)
         if spec["until"] == "Rebooted":
@@ -184,6 +207,22 @@ class History:
     def on_run_deleted(self, roll):
         self.forgetful.add(roll)
 
+    def on_run_stored(self, run):
+        """A second run of a revision with `every` is judged afresh."""
+        key, spec = (run.roll, run.revision), self.revisions.get((run.roll, run.revision), {})
+        earlier, self._run_began[key] = self._run_began.get(key), run.started_at
+        if not (earlier and earlier < run.started_at and "every" in spec):
+            return
+        if run.roll not in self.forgetful:
+            self.world.require(
+                run.started_at >= earlier + specs.EVERY_HOURS * HOUR, "a run begins before it is due"
+            )
+            self.world.require(
+                not self.why_stopped(run.roll, spec), "rule 3: a stopped run lets another begin"
+            )
+        self.applied_at[key] = self._revised_at[run.roll] = run.started_at
+        self.turns = [each for each in self.turns if (each.roll, each.revision) != key]
+
     def on_job_deleted(self, job):
         self.troubled_at[job.uid] = self.world.now
 
@@ -215,6 +254,9 @@ class History:
             self.restarts[uid].append(now)
         if asks:
             self.asked_at.setdefault(uid, now)
+        self.kernels[uid].add(kernel := node.versions.kernel)
+        expected = {each["revision"] for each in self.revisions.values() if "expect" in each}
+        has_lost_its_kernel = old and old.versions.kernel in expected - {kernel}
         is_expected = any(job.uid == uid and job.attempt.reboots and job.is_at_work for job in self._jobs())
         is_standing = any("onlyIf" in each for each in self.revisions.values())
         if (
@@ -222,6 +264,8 @@ class History:
             or (old and is_sick(old))
             or (is_rebooted and not is_expected)
             or (asks and is_standing)
+            or has_lost_its_kernel
+            or (old and old.results and node.condition("Ready") and not old.condition("Ready"))
             # A person has taken it back in mid-step.
             or (node.hold and not node.unschedulable and node.own_record and node.record.running)
             or (node.is_quorum_member and node.versions.kernel.endswith("fails-checks"))  # It has no etcd.
@@ -243,6 +287,8 @@ class History:
     def on_planned(self, write):
         if write.action in (Action.CORDON, Action.SCHEDULE):
             self.cordoned_at.setdefault(write.node.uid, self.world.now)
+        if write.action is Action.PREPARE and (turn := write.record.next_turn):
+            self.announced_at.setdefault((turn.roll, write.node.uid), self.world.now)
         attempt = write.record.running if write.action is Action.REPAIR else None
         if attempt and (step := specs.step_of(attempt.source)):
             self.announced_at.setdefault((step.roll, write.node.uid), self.world.now)
@@ -263,10 +309,10 @@ class History:
         if step and self.is_new_turn(step, job.uid):
             self._begin_turn(step, job)
         if outage := self.outages.get(job.uid):
-            outage.has_had_step |= not job.attempt.source.endswith(".before")
+            outage.has_had_step |= not job.attempt.source.endswith((".before", ".prepare"))
         own = [each for each in self.turns if (each.roll, each.uid) == (roll, job.uid)]
-        own = [each for each in own if not step or each.revision == step.revision]
-        if own and not job.attempt.source.endswith(".before"):
+        own = [each for each in own if each.revision == (step.revision if step else job.attempt.revision)]
+        if own and not job.attempt.source.endswith((".before", ".prepare")):
             own[-1].jobs.append(job)
 
     def _begin_turn(self, step, job):

@@ -24,6 +24,7 @@ class Job:
     incident: tuple
     has_run: bool = False
     succeeded: bool | None = None
+    output: str = ""
     # The leader has had every chance to see that it worked, so it cannot time out.
     is_judged: bool = False
 
@@ -95,6 +96,7 @@ class Jobs:
                 False if is_killed else job.succeeded,
                 is_processing=job.is_remediation and job.is_at_work,
                 message="it failed" if job.succeeded is False else "",
+                output=job.output,
                 created_at=job.created_at,
                 has_run=job.has_run,
                 obstacle="" if job.has_run else self.obstacle,

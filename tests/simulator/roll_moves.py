@@ -42,11 +42,19 @@ def a_roll_is_applied(world, dice):
     """A new one, or a new revision of one that is there."""
     name = specs.ROLLS[bool(world.applied) and dice.random() < 0.25]
     spec = specs.draw_roll(dice, name, len(world.applied))
+    spec = specs.with_more_fields(dice, name, spec) if world.has_more_fields else spec
     world.applied.append((name, spec))
     for node in NAMES if "onlyIf" in spec else ():
         world.set_condition(node, ASKS, "True")
     world.rolls.apply(name, spec)
     return name, specs.in_short(spec)
+
+
+def weeks_pass(world, dice):
+    """Only a story whose rolls may have `every` draws this."""
+    for _ in range(dice.choice([0, 3, 8])):
+        the_work_goes_on(world, dice)
+    world.pass_time(specs.EVERY_HOURS * 3600)
 
 
 @move(0.15)

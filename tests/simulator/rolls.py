@@ -27,7 +27,7 @@ class Rolls:
     def __init__(self, world):
         self.world, self.runs = world, Runs()
         self.resources: dict[str, NodeRoll] = {}
-        self.firing = []
+        self.firing, self.server_version = [], "v1.35.0"
         # It goes up when a spec changes.
         self._edits = 0
         self._own, self._last_view = (), (None, None)
@@ -76,15 +76,18 @@ class Rolls:
     def begin_term(self):
         self.cache = RollCache(self.world.config, self.world.now)
         self.runs.relist()
-        self._known = Resources(dict(self.resources), self._own, self.runs.seen)
+        self._known = self._resources()
 
     def plan(self, state):
         world = self.world
         state = replace(state, alerts=Alerts(world.now, self.firing))
         return plan(world.leader.cache, self.cache, self._known, state, world.now)
 
+    def _resources(self):
+        return Resources(dict(self.resources), self._own, self.runs.seen, server_version=self.server_version)
+
     def _publish(self):
-        self._known = Resources(dict(self.resources), self._own, self.runs.seen)
+        self._known = self._resources()
         self.world.reconcile()
 
     @property
@@ -120,7 +123,10 @@ class Rolls:
     def _serve_a_run(self):
         if not self.runs.sent:
             return False
-        self.runs.serve(run := self.runs.sent[0])
+        is_new = (run := self.runs.sent[0]).name not in self.runs.stored
+        self.runs.serve(run)
+        if is_new and run.name in self.runs.stored:
+            self.world.tell("run_stored", run.spec)
         if run.spec.term == self.cache.term and self.cache.refusals.pop(run.name, None):
             self.world.reconcile()
         return True

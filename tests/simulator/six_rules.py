@@ -41,7 +41,7 @@ class SixRules:
         if takes_out_for_a_roll(self.world, write) and not self._owes_a_check(node):
             self._for_some_roll(node, "a node is cordoned", lambda roll: self._why_no_cordon(roll, node))
         if write.action is Action.START and self._is_only_for_a_roll(node):
-            self._for_some_roll(node, "a drain starts", lambda roll: self.limits.why_no_drain(roll, node))
+            self._for_some_roll(node, "a drain starts", lambda roll: self._why_no_drain(roll, node))
 
     def on_plan(self, plan):
         for node, _ in self.world.draining:
@@ -56,17 +56,31 @@ class SixRules:
     def _is_only_for_a_roll(self, node):
         return (outage := self.history.outages.get(node.uid)) and outage.is_only_for_a_roll
 
+    def _why_no_drain(self, roll, node):
+        has_had_a_step = self.history.outages[node.uid].has_had_step  # Such a turn keeps its own fields.
+        if self.history.specs[roll].get("drain") is False and not has_had_a_step:
+            return "has drain: false"
+        return self.limits.why_no_drain(roll, node)
+
     def _why_no_cordon(self, roll, node):
         history, spec = self.history, self.history.specs[roll]
         if why := self.why_no(roll):
             return f"{why} (rule 1)"
         if history.is_superseded(roll, spec["revision"]):
             return "has gone back to an earlier revision (rule 6)"
+        has_had_steps = history.turn(roll, spec["revision"], node.uid) or history.restarts[node.uid]
+        if "prepare" in spec and not (history.prepares(roll, spec["revision"], node.uid) or has_had_steps):
+            return "has not prepared it"
+        if "onlyIf" not in spec and roll not in history.forgetful and self._is_done(roll, spec, node):
+            return "has found that it needs no turn"
         if self._is_within_a_soak(roll, spec, node):
             return "has a canary that has not soaked (rule 2)"
         if len(self._unfinished_before(roll, spec, node)) > specs.may_be_left_behind(spec):
             return "has not finished the stage before (rule 3)"
         return self.limits.why_no_cordon(roll, node)
+
+    def _is_done(self, roll, spec, node):
+        return any(each.output == "done" for each in self.history.prepares(roll, spec["revision"], node.uid))
 
     def _is_within_a_soak(self, roll, spec, node):
         """For a roll whose nodes someone else reboots. One with steps is judged at each first step."""
@@ -100,14 +114,31 @@ class SixRules:
 
     # Steps.
 
+    def _check_prepare(self, roll, job):
+        world, spec, node = self.world, self.history.specs.get(roll), self.world.nodes[job.name]
+        why = specs.why_no(spec, None) or self.history.why_stopped(roll, spec)
+        self.require(not why, f"rule 1: prepare starts though its roll {why}")
+        self.require(not world.cluster_state.pause, "rule 1: prepare starts under a pause")
+        if spec and not self.history.prepares(roll, spec["revision"], job.uid):
+            is_a_retry = any(
+                each.attempt.source == job.attempt.source
+                for each in world.jobs.ever[:-1]
+                if each.uid == job.uid
+            )
+            is_early = len(self._unfinished_before(roll, spec, node)) > specs.may_be_left_behind(spec)
+            self.require(is_a_retry or not is_early, "rule 3: prepare runs in a stage that has not begun")
+
     def on_job(self, job):
+        if job.attempt.source.endswith(".prepare"):
+            self._check_prepare(job.attempt.source.partition(".")[0], job)
         if not (step := specs.step_of(job.attempt.source)):
             return
         history, is_first = self.history, self.history.is_new_turn(step, job.uid)
         why = self.why_no(step.roll)
         self.require(not why, f"rule 1: a step starts though its roll {why}")
         if is_first and (spec := history.specs.get(step.roll)):
-            is_current = any(each["cronJob"] == job.attempt.source for each in spec.get("steps", ()))
+            own = specs.steps_for(spec, self.world.nodes[job.name])
+            is_current = any(each["cronJob"] == job.attempt.source for each in own)
             self.require(is_current, "rule 1: a turn's first step is one that its roll no longer has")
             self.require(
                 not history.is_superseded(step.roll, step.revision),
@@ -166,7 +197,7 @@ class SixRules:
         if self._last_read != (state := (world.version, world.rolls.version)):
             self._last_read = state
             for (roll, revision), spec in history.revisions.items():
-                if "onlyIf" not in spec and roll not in history.forgetful:
+                if not (spec.keys() & {"onlyIf", "every"} or roll in history.forgetful):
                     self._check_report(roll, spec, world.rolls.report(roll, revision))
 
     def _may_have_failed(self, roll):
@@ -234,6 +265,6 @@ class SixRules:
         turns = [each for each in history.turns_of(roll, spec["revision"]) if each.name == name]
         lacks = "its check" if turns and "verify" in spec else "its steps" if "steps" in spec else "its turn"
         self.require(done, f"a node is reported done without {lacks}")
-        if done and "steps" in spec and "afterReturn" in spec:
+        if done and "steps" in spec and "afterReturn" in spec and any(turn.has_run for turn in turns):
             jobs = (job for turn in turns for job in turn.jobs if job.attempt.source == f"{roll}.after")
             self.require(any(job.succeeded for job in jobs), "a node is reported done without afterReturn")

@@ -19,6 +19,8 @@ CHECKS = {"verify": "verify", "beforeDrain": "before", "afterReturn": "after"}
 CANARY = {"name": "canary", "count": 1, "soak": "200s"}
 ZONES = {"name": "zones", "oneAtATime": "zone"}
 SERVERS = {"name": "servers", "nodeSelector": {"matchLabels": MEMBER}}
+# No story gets this far, unless a move lets weeks pass.
+EVERY_HOURS = 500
 STAGES = (
     [CANARY],
     [CANARY],
@@ -82,6 +84,30 @@ def draw_roll(dice, name, number):
     return spec
 
 
+def with_more_fields(dice, name, spec):
+    """They have dice of their own, so that a seed's story is the same with and without them."""
+    spec, has_steps = dict(spec), "steps" in spec
+    if spec["until"] in ("Repaired", "Rebooted") and dice.random() < 0.6:
+        spec["prepare"] = {"cronJob": f"{name}.prepare", "timeout": "100s"}
+    if spec["until"] == "Replaced" and not canaries(spec):
+        spec["until"] = "Deleted"
+    if has_steps and "onlyIf" not in spec and dice.random() < 0.35:
+        patch = {"name": "patch", "cronJob": f"{name}.{spec['revision']}.0.patch", "timeout": "100s"}
+        spec |= {"drain": False, "steps": [patch]}
+    elif has_steps and "onlyIf" not in spec and dice.random() < 0.4:
+        spec["expect"] = {"kernelVersion": spec["revision"]}
+    if has_steps and "onlyIf" not in spec and dice.random() < 0.4:
+        spec["every"] = f"{EVERY_HOURS}h"
+    if has_steps and SERVERS in spec.get("stages", ()):
+        spec["stages"] = [SERVERS | {"steps": with_new_steps(spec, "own")["steps"]}, *spec["stages"][1:]]
+    return spec
+
+
+def steps_for(spec, node):
+    first = spec.get("stages", [{}])[0]
+    return first["steps"] if "steps" in first and node.is_quorum_member else spec.get("steps", ())
+
+
 def with_new_steps(spec, edition):
     def edited(step):
         return step | {"cronJob": ".".join(step_of(step["cronJob"])._replace(edition=str(edition)))}
@@ -100,14 +126,14 @@ def selects(spec, node):
 
 
 def why_no(spec, now):
-    """Why the spec alone lets nothing start. It is None for a roll that is deleted."""
+    """Why the spec alone lets nothing start. It is None for a deleted roll. Windows need `now`."""
     if spec is None:
         return "is deleted"
     if any(typo.items() <= spec.items() for typo in TYPOS):
         return "has a typo"
     if spec.get("paused"):
         return "is paused"
-    if "windows" in spec and not any(window(each).contains(now) for each in spec["windows"]):
+    if now and "windows" in spec and not any(window(each).contains(now) for each in spec["windows"]):
         return "is outside its window"
     return ""
 
@@ -122,7 +148,7 @@ def soak(spec):
 
 def goes_late(spec, node):
     """The control plane goes last, unless a stage puts it first."""
-    return node.is_quorum_member != (SERVERS in spec.get("stages", ()))
+    return node.is_quorum_member != any(each["name"] == "servers" for each in spec.get("stages", ()))
 
 
 def may_be_left_behind(spec):

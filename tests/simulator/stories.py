@@ -51,10 +51,12 @@ OF_ROLLS = (
 
 
 def draw(seed):
+    """The rolls of a negative seed have more fields, and its story is always about them."""
     dice = Random(f"moves {seed}")
     is_calm = dice.random() < 0.65
     usual = moves.WEIGHTS | ({} if is_calm else moves.DELAYS)
-    theme = dice.choice([{}, OF_REPAIRS, OF_ROLLS, OF_ROLLS])
+    usual = usual | {roll_moves.weeks_pass: 1} if seed < 0 else usual
+    theme = OF_ROLLS if seed < 0 else dice.choice([{}, OF_REPAIRS, OF_ROLLS, OF_ROLLS])
     # Each story favours some moves, so that long chains of them are not rare.
     weights = [weight * dice.choice([0.2, 1, 1, 3]) * theme.get(each, 1) for each, weight in usual.items()]
     length = (40 if theme is OF_ROLLS else 70) * (1 if is_calm else 2)
@@ -102,6 +104,8 @@ def play(story, lines=None, findings=None):
     world.cloud_replaces = dice.random() < 0.6
     world.jobs.remediator_uncordons = dice.random() < 0.5
     world.pods.store = ("a", "d", "e") if Random(f"store {story.seed}").random() < 0.25 else ()
+    if story.seed < 0:
+        world.has_more_fields, world.up_to_date = True, set(dice.sample(NAMES, dice.randrange(3)))
     guarantees, narrator = world.watchers[0], Narrator()
     if lines is not None:
         narrator.lines = lines

@@ -55,7 +55,7 @@ FOUND_A_FAULT = {
     "the person overlooks a fenced node that a driver has uncordoned": (6951,),
 }
 MAKE_RARE_MOVES = (71, 1753, 1764, 2254)
-SEEDS = sorted({*range(20), *MAKE_RARE_MOVES, *chain(*FOUND_A_FAULT.values())})
+SEEDS = sorted({*range(-25, 20), *MAKE_RARE_MOVES, *chain(*FOUND_A_FAULT.values())})
 
 
 def a_request_comes_and_goes_unseen():

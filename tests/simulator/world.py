@@ -89,6 +89,8 @@ class World:
         self.cordons: dict[str, Cordon] = {}
         # The UIDs of the nodes that have a workload pod.
         self.occupied: set[str] = set()
+        # The names of those on which a `prepare` finds nothing to do.
+        self.up_to_date: set[str] = set()
         # Those that were made with the annotations of an older node.
         self.copies: set[str] = set()
         self.jobs, self.pods, self.rolls = Jobs(self), Pods(self), Rolls(self)
@@ -98,6 +100,8 @@ class World:
         self.detector_asks_again = self.driver_uncordons = self.cloud_replaces = False
         # Whether all that follows from one event arrives before the next.
         self.is_calm = False
+        # Whether its rolls may have `prepare`, `expect`, `drain: false` and `until: Deleted`.
+        self.has_more_fields = False
         self._timers = []
         # If it is a list, broken rules are added to it and the story goes on.
         self.findings = None

@@ -4,6 +4,7 @@ import csv
 import re
 import sys
 from collections import Counter
+from collections.abc import Iterator
 from datetime import datetime, timedelta
 
 from draino_py.cli.plugin.asking import view_of
@@ -32,6 +33,7 @@ COLUMNS = (
         "canary",
         "run",
         "log",
+        "output",
     ),
 )
 
@@ -71,10 +73,16 @@ async def report(session: Session) -> None:
         for row in rows
     )
     header = ("NODE", "RESULT", "STAGE", "KERNEL", "KUBELET", "WAITED", "NOTE")
-    lines = [] if output.as_json else [*output.table(header, cells), "", summary]
+    lines = [] if output.as_json else [*output.table(header, cells), *_outputs(rows), "", summary]
     output.show(
         {"roll": name, "revision": revision, "counts": counts, "expectedEnd": ends, "nodes": rows}, lines
     )
+
+
+def _outputs(rows: list[Row]) -> Iterator[str]:
+    for row in (each for each in rows if each["output"]):
+        yield from ("", plain(f"The Job that failed on {row['node']} ended with:"))
+        yield from (f"  {plain(each)}" for each in row["output"].split("\n"))
 
 
 def _log(row: Row, apart_from: str | None = None) -> str:

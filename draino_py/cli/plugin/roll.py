@@ -208,7 +208,7 @@ def roll_row(resource: NodeRoll, status: RollStatus) -> Row:
         "allowed": roll.max_unavailable.of(status.size),
         "size": status.size,
         "done": status.done,
-        "current": sorted(each.name for each in status.nodes if each.state != "skipped"),
+        "current": sorted(each.name for each in status.nodes if each.state in ("current", "failed")),
         "left": status.waiting,
         "cancelled": status.withdrawn,
         "gone": 0 if roll.is_standing else max(status.size - status.total, 0),

@@ -13,6 +13,7 @@ from draino_py.cluster.deployments import deployment_of
 from draino_py.cluster.pause import pause_switch
 from draino_py.cluster.pods import pods_by_node
 from draino_py.cluster.repairs import missing_for_roll
+from draino_py.cluster.versions import server_version
 from draino_py.core.drain.asks import Look
 from draino_py.core.drain.loads import Load, loads_of
 from draino_py.core.drain.surge import surge_obstacle
@@ -28,6 +29,7 @@ from draino_py.core.policy.node_roll import Roll
 from draino_py.core.policy.settings import Config, pause_name
 from draino_py.core.rolls import lookahead
 from draino_py.core.rolls.candidates import proposal
+from draino_py.core.rolls.limits import why_past_the_api_server
 from draino_py.core.rolls.members import Members
 from draino_py.core.rolls.resources import NO_PROMETHEUS
 from draino_py.core.text import count, plain, some
@@ -65,15 +67,26 @@ async def plan_roll(session: Session, tried: NodeRoll, config: Config, nodes: Se
         *(f"spec.nodeNames has {each}, which is no node" for each in roll.node_names if each not in names),
         *lookahead.obstacles(cases, usage, on_node, index, await _surged(session, cases, on_node, index)),
     ]
+    # Behind a control-plane node, the API server may be newer by the time that a worker goes.
+    if cases and roll.spec.expect:
+        skew = why_past_the_api_server(cases[0].node, roll, await server_version(session.api))
+        blockers += [skew.detail] if skew else []
     estimate = lookahead.estimate(list(zip(places, cases, strict=True)), usage)
+    blockers += [] if estimate.ends_at else ["its windows would be over before its last turn; add one"]
     return {
         "name": roll.name,
         "revision": roll.revision,
         "done": usage.run.counts[Result.DONE],
         "order": [
             {"node": each.node, "stage": each.stage.stage.name, "group": each.group or None}
-            for each in places
+            | {
+                "drain": not case.keeps_its_pods,
+                "steps": [step.name for step in case.turn.steps] if case.turn else [],
+            }
+            for each, case in zip(places, cases, strict=True)
         ],
+        "prepare": roll.spec.prepare and roll.spec.prepare.cron_job,
+        "nextRunAt": usage.next_run_at if roll.every else None,
         "estimate": {"endsAt": estimate.ends_at, "windows": estimate.windows},
         "blockers": blockers,
     }
@@ -131,20 +144,19 @@ async def _of_the_installation(session: Session, roll: Roll, config: Config, *, 
 
 def roll_lines(output: Output, row: Row) -> list[str]:
     order, estimate = row["order"], row["estimate"]
-    cells = [(at, each["node"], each["stage"], each["group"]) for at, each in enumerate(order, 1)]
-    windows = f", in {count(estimate['windows'], 'window')}" if estimate["windows"] else ""
-    ends = f"{format_time(estimate['endsAt'])} ({relative(estimate['endsAt'], now())}){windows}"
-    return [
-        plain(f"Roll {row['name']}: {count(len(order), 'node')} to go, and {row['done']} done."),
-        *(output.table(("TURN", "NODE", "STAGE", "GROUP"), cells) if order else []),
-        *(
-            [f"If each Job takes its whole timeout and each drain five minutes, it ends by {ends}."]
-            if order
-            else []
-        ),
-        *(
-            [f"Blocked: {plain(each)}" for each in row["blockers"]]
-            or ["Nothing that can be seen now would block it."]
-        ),
-        "",
+    cells = [
+        (at, each["node"], each["stage"], each["group"], ", ".join(["drain"] * each["drain"] + each["steps"]))
+        for at, each in enumerate(order, 1)
     ]
+    windows = f", in {count(estimate['windows'], 'window')}" if estimate["windows"] else ""
+    lines = [plain(f"Roll {row['name']}: {count(len(order), 'node')} to go, and {row['done']} done.")]
+    lines += output.table(("TURN", "NODE", "STAGE", "GROUP", "WORK"), cells) if order else []
+    if order and row["prepare"]:
+        lines.append(f"The CronJob {row['prepare']} runs first, and may find that a node needs no turn.")
+    if order and (end := estimate["endsAt"]):
+        ends = f"{format_time(end)} ({relative(end, now())}){windows}"
+        lines.append(f"If each Job takes its whole timeout and each drain five minutes, it ends by {ends}.")
+    if row["nextRunAt"]:
+        lines.append(f"The next run is due at {format_time(row['nextRunAt'])}.")
+    blockers = [f"Blocked: {plain(each)}" for each in row["blockers"]]
+    return [*lines, *(blockers or ["Nothing that can be seen now would block it."]), ""]

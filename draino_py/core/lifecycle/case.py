@@ -113,7 +113,7 @@ class Case:
 
     @property
     def skip(self) -> str:
-        """Why it is not drained."""
+        """Why it is neither drained nor given a step."""
         if self.policy.problem:
             return ""  # It waits instead, and keeps its place.
         if self.policy.skip_drain:
@@ -121,6 +121,14 @@ class Case:
         if not self.selected:
             return "the label filter no longer selects the node"
         return min((each.skip for each in self.causes), default="")
+
+    @property
+    def keeps_its_pods(self) -> bool:
+        return bool(self.turn and not self.turn.spec.drain)
+
+    @property
+    def why_no_drain(self) -> str:
+        return self.skip or ("its roll has `drain: false`" if self.keeps_its_pods else "")
 
     @property
     def check(self) -> Verify | None:

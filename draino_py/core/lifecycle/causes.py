@@ -32,6 +32,8 @@ class Before(Flag):
     TURN = auto()
     # A roll picks its next node, and skips one that a rule holds now.
     PICK = auto()
+    # The same for `prepare`, which no pod holds up.
+    PREPARE = auto()
     # A cordoned node takes a place among the next drains, and then starts.
     QUEUE = auto()
     START = auto()
@@ -151,6 +153,7 @@ def turn(node: Node, record: Record | None, progress: Progress, now: datetime) -
     waits = {
         Until.REBOOTED: "its roll waits for it to be rebooted",
         Until.REPLACED: "its roll waits for it to be deleted",
+        Until.DELETED: "its roll waits for it to be deleted",
         Until.CANCELLED: f"its roll waits for it to be deleted, or for `kubectl draino cancel {node.name}`",
         Until.REPAIRED: f"roll {name} has no steps, and the node's policy has none; add spec.steps",
     }

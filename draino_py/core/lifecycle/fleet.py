@@ -174,6 +174,8 @@ class Fleet:
         self._last_starts, self._is_adopting = dict(cache.schedule.last_starts), False
         # By the node's name, with the turns that are being written.
         self.turns: dict[str, Turn] = {}
+        # Likewise, the turns that nodes are being prepared for.
+        self.next_turns: dict[str, Turn] = {}
         # The rolls set these two: what each says of its turns, and until when each canary soaks.
         self.permit: Callable[[Turn], Permit] = lambda turn: UNKNOWN
         self.soaking: Mapping[str, Wait] | None = None
@@ -200,6 +202,8 @@ class Fleet:
             self._count_write(entry.writing)
         if entry.record and (turn := entry.record.turn):
             self.turns.setdefault(node.name, turn)
+        if entry.record and entry.record.next_turn:
+            self.next_turns[node.name] = entry.record.next_turn
         if entry.is_refused and not node.unschedulable and not entry.is_cordoning:
             return  # It is in service, whatever its record says.
         if entry.has_slot:
@@ -251,6 +255,8 @@ class Fleet:
     def _count_write(self, write: Write) -> None:
         if write.record and write.record.turn:
             self.turns[write.node.name] = write.record.turn
+        if write.record and write.record.next_turn:
+            self.next_turns[write.node.name] = write.record.next_turn
         is_out = write.record and not write.record.is_in_service
         if write.action in (Action.REPAIR, Action.HAND_OVER) and is_out:
             self.going_down.add(write.node.name)
@@ -300,7 +306,7 @@ class Fleet:
         return () if case.urgent else case.policy.drain_windows
 
     def hold(self, case: Case) -> Hold | None:
-        if not ((look := self.state.look(case.node.name)) and look.asks):
+        if not ((look := self.state.look(case.node.name)) and look.asks) or case.keeps_its_pods:
             return None
         # Several rules ask, and a node may have many pods that ask. The case is kept so that its ID is.
         if (key := (case.node.name, id(case))) not in self._holds:

@@ -41,6 +41,8 @@ class Work:
     pod_succeeded: bool | None = None
     # How its pod failed, if no reboot can have been the cause.
     own_failure: str = ""
+    # The last lines of that pod's termination message.
+    output: str = ""
     # Someone deleted the Job's pod, so its end is no result.
     is_interrupted: bool = False
     # Why it cannot be made, or its pod cannot start, and whether the API server has said no.
@@ -107,10 +109,19 @@ def gate_attempt(name: str, gate: Verify, namespace: str, now: datetime) -> Repa
     return RepairAttempt(name, Kind.GATE, now, now + gate.timeout, namespace, gate.cron_job, planned=True)
 
 
+def prepare_attempt(job: Verify, namespace: str, now: datetime) -> RepairAttempt:
+    return gate_attempt("prepare", job, namespace, now).replace(kind=Kind.PREPARE, on_node=True)
+
+
 def is_same_action(one: RepairAttempt, other: RepairAttempt) -> bool:
     """`one` is about to start. Once `other` has its Job, its deadline has moved and no longer counts."""
     deadline = other.deadline if other.created else other.started_at + one.timeout
-    same = {"started_at": other.started_at, "boot_id": other.boot_id, "created": other.created}
+    same = {
+        "started_at": other.started_at,
+        "boot_id": other.boot_id,
+        "created": other.created,
+        "revision": other.revision,
+    }
     return (
         one.replace(**same, deadline=deadline, rebooted=other.rebooted, seen_to_start=other.seen_to_start)
         == other

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 from draino_py.core.lifecycle.case import Case
 from draino_py.core.lifecycle.waits import DOCTOR, Reason, Wait
+from draino_py.core.objects.node import Node
+from draino_py.core.objects.turn import Turn
 from draino_py.core.policy.windows import Window
 
 ROLL_UNKNOWN = Reason("roll-unknown", "The NodeRolls or their runs cannot be read", DOCTOR, routine=True)
@@ -18,8 +20,8 @@ class Permit:
     no: Wait | None = None
     # If empty, the windows of the node's policy apply.
     windows: tuple[Window, ...] = ()
-    # The `digest` of the roll's present steps.
-    digest: str = ""
+    # The `digest` of the steps that the roll has now for that node.
+    digest: Callable[[Node, Turn], str] = lambda node, turn: ""
     # The UIDs of the nodes whose turn the run has stored, so that their deletion cannot go unnoticed.
     recorded: Container[str] = ()
     # Why one more cordon would exceed a roll's own limits.

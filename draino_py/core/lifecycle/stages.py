@@ -77,9 +77,16 @@ MOVES = (
     Move((_S.HEALTHY, _S.HELD), (_S.SUSPECT,), None, "a condition appears", is_usual=True),
     Move((_S.SUSPECT, _S.HEALTHY), (_S.HELD,), None, "a trigger fires, or a person asks", is_usual=True),
     Move((_S.SUSPECT, _S.HELD), (_S.HEALTHY,), None, "the cause goes before the cordon"),
-    Move((_S.HEALTHY,), (_S.PREPARING,), Action.PREPARE, "ask a roll's beforeDrain", is_usual=True),
-    Move((_S.PREPARING,), IN_SERVICE, Action.RELEASE, "beforeDrain says not yet, or the turn must wait"),
-    Move((_S.PREPARING,), (_S.SCHEDULED,), Action.CORDON, "beforeDrain passed", is_usual=True),
+    Move(
+        (_S.HEALTHY,), (_S.PREPARING,), Action.PREPARE, "run a roll's prepare or beforeDrain", is_usual=True
+    ),
+    Move(
+        (_S.PREPARING,),
+        IN_SERVICE,
+        Action.RELEASE,
+        "prepare is over, beforeDrain says not yet, or the turn must wait",
+    ),
+    Move((_S.PREPARING,), QUEUED, Action.CORDON, "beforeDrain passed", is_usual=True),
     Move((_S.HELD, _S.HEALTHY, _S.UNCORDONED, *BACK), QUEUED, Action.CORDON, "cordon", is_usual=True),
     Move(
         (_S.HELD, _S.HEALTHY, _S.PREPARING, *BACK),
@@ -105,7 +112,7 @@ MOVES = (
     Move((_S.DRAINING,), (_S.DRAINED,), Action.FINISH, "the pods have gone", is_usual=True),
     Move((_S.DRAINING,), (_S.FAILED,), Action.FINISH, "a pod outlasts the deadline", is_usual=True),
     Move((_S.FAILED, _S.DRAINED, _S.SKIPPED), (_S.SCHEDULED,), Action.SCHEDULE, "retry", is_usual=True),
-    Move((_S.DRAINED, _S.FAILED), (_S.REPAIRING,), Action.REPAIR, "start a step", is_usual=True),
+    Move(AFTER_THE_DRAIN, (_S.REPAIRING,), Action.REPAIR, "start a step", is_usual=True),
     Move((_S.REPAIRING,), (_S.RECOVERING,), Action.END_REPAIR, "the step worked", is_usual=True),
     Move((_S.RECOVERING,), (_S.VERIFYING,), Action.REPAIR, "start the check", is_usual=True),
     Move((_S.VERIFYING,), (_S.RECOVERING,), Action.END_REPAIR, "the check passed", is_usual=True),

@@ -21,6 +21,9 @@ BEFORE_DRAIN, AFTER_RETURN = "before-drain", "after-return"
 REBOOT_TIMEOUT = timedelta(minutes=30)
 DOWN_IN_ITS_CHECK = "it is a canary, and it went down during its check"
 STILL_ASKS = Reason("still-asks", "After its turn it still shows its roll's `onlyIf`", CANCEL, routine=True)
+NOT_AS_EXPECTED = Reason(
+    "not-as-expected", "After its turn it lacks a version of its roll's `expect`", CANCEL, routine=True
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -87,14 +90,15 @@ def _is_repaired(turn: Turn, record: Record) -> bool:
 
 
 def _still_asks(turn: Turn, spec: TurnSpec, node: Node, record: Record) -> Wait | None:
-    """The node's detector needs time to see that the node has had what it asked for."""
+    """The node's detector and its kubelet need time to report what the turn has changed."""
     is_due = (record.running and record.running is record.planned_step) or (
         turn.rebooted and record.worked_at and not (record.check_result or record.is_in_service)
     )
-    shown = tuple(each for each in spec.only_if if node.asks_since([each]))
-    if shown and is_due and spec.until.returns and not (turn.cancelled or turn.failure):
+    if not (is_due and spec.until.returns) or turn.cancelled or turn.failure:
+        return None
+    if shown := tuple(each for each in spec.only_if if node.asks_since([each])):
         return Wait(STILL_ASKS, f"it still has {describe_faults(node, shown)}")
-    return None
+    return Wait(NOT_AS_EXPECTED, f"it {lacks}") if (lacks := node.lacks(spec.expect)) else None
 
 
 def _fails_at(turn: Turn, spec: TurnSpec, node: Node, record: Record, asks: Wait | None) -> datetime | None:
@@ -128,9 +132,13 @@ def updated(record: Record, node: Node, policy: Policy, now: datetime) -> Record
         last and last.planned and last.has_failed and (last.kind, last.name) != (Kind.GATE, BEFORE_DRAIN)
     )
     if last and is_a_failure and not progress.is_stuck:
-        turn = turn.replace(started=True).failed(f"{last.title} of its roll has failed: {last.note}", now)
+        turn = turn.replace(started=True).failed(
+            f"{last.title} of its roll has failed: {last.note}", now, last.output
+        )
     elif progress.fails_at and now >= progress.fails_at:
         turn = turn.replace(started=True).failed(_why_it_timed_out(progress, node, record), now)
+    elif _has_only_checks_left(progress, record) and (lacks := node.lacks(progress.spec.expect)):
+        turn = turn.failed(f"after its steps it {lacks}", now)
     is_in_a_step = record.running and record.running is record.planned_step
     if turn.failure or record.order is not Order.TURN or (is_in_a_step and last and last.reboots):
         turn = turn.replace(worked_in=None, checked_as=None)
@@ -143,6 +151,11 @@ def updated(record: Record, node: Node, policy: Policy, now: datetime) -> Record
     ):
         turn = _as_a_steady_canary(turn, node, record, now)
     return record if turn == record.turn else record.replace(turn=turn)
+
+
+def _has_only_checks_left(progress: Progress, record: Record) -> bool:
+    is_held = progress.still_asks or progress.turn.failure or progress.turn.cancelled or record.running
+    return progress.has_worked and record.order is Order.TURN and not is_held
 
 
 def _as_a_steady_canary(turn: Turn, node: Node, record: Record, now: datetime) -> Turn:
@@ -230,5 +243,6 @@ def result_of(turn: Turn, node: Node, result: Result, note: str, now: datetime) 
         rebooted=turn.rebooted,
         is_stateful=turn.is_stateful,
         failed_at=turn.failed_at if turn.failure else None,
+        output=turn.output if turn.failure else "",
         uptime=node.uptime if turn.canary is not False and result is Result.DONE else None,
     )

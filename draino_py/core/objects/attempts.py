@@ -26,6 +26,8 @@ class Kind(StrEnum):
     CHECK = "check"
     # A roll's `beforeDrain` or `afterReturn`.
     GATE = "gate"
+    # A roll's `prepare`.
+    PREPARE = "prepare"
     # A person let the node out of quarantine, so the steps begin again.
     RETRY = "retry"
 
@@ -59,6 +61,7 @@ class RepairAttempt(Stored, frozen=True):
     template: str = ""
     # It belongs to a turn, and not to a fault. No attempt counts for both.
     planned: bool = False
+    revision: str = ""
     # Its Job, or its remediation, has been seen. It is never made again.
     created: bool = False
     # Why its Job is to be deleted, unless its pod turns out to have started.
@@ -72,6 +75,8 @@ class RepairAttempt(Stored, frozen=True):
     result: Ending | None = None
     ended_at: Time | None = None
     note: str = ""
+    # The last lines of its termination message. They go into no event.
+    output: str = ""
 
     def check(self) -> None:
         """Raises UsageError unless its times can be added to, and its names can go into a request."""
@@ -101,7 +106,9 @@ class RepairAttempt(Stored, frozen=True):
 
     @property
     def title(self) -> str:
-        return "the check" if self.kind is Kind.CHECK else f"the {self.kind} {self.name}"
+        return {Kind.CHECK: "the check", Kind.PREPARE: "the prepare Job"}.get(
+            self.kind, f"the {self.kind} {self.name}"
+        )
 
 
 class Check(Stored, frozen=True):

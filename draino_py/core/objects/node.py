@@ -7,8 +7,9 @@ from datetime import datetime
 from draino_py.core.objects.old_roll import OldRoll
 from draino_py.core.objects.record import Record, UnreadableRecord
 from draino_py.core.objects.turn import Results, RollRequest, Turn, Uptime, Versions
+from draino_py.core.policy.expectations import Expect, is_met
 from draino_py.core.policy.triggers import Trigger
-from draino_py.core.text import plain
+from draino_py.core.text import plain, quoted
 from draino_py.core.values.keys import HOLD_ANNOTATION, QUORUM_LABELS, RETRY_ONCE_ANNOTATION
 from draino_py.core.values.times import EARLIEST, format_exact_time
 
@@ -91,6 +92,8 @@ class Node:
     roll_requests: tuple[RollRequest, ...] = ()
     old_roll: OldRoll | None = None
     versions: Versions = NO_VERSIONS
+    os_image: str = ""
+    runtime: str = ""
     request: Request | None = None
     boot_id: str = ""
     taints: tuple[Taint, ...] = ()
@@ -151,6 +154,20 @@ class Node:
                 is_match = trigger.accepts(condition.reason, condition.message)
                 moments += [condition.since + trigger.duration] if is_match else []
         return min(moments, default=None)
+
+    def lacks(self, expect: Expect | None) -> str:
+        """The first version that it does not report, as the rest of a sentence about the node."""
+        if expect is None:
+            return ""
+        for name, wanted, reported in (
+            ("kubeletVersion", expect.kubelet_version, self.versions.kubelet),
+            ("kernelVersion", expect.kernel_version, self.versions.kernel),
+            ("osImage", expect.os_image, self.os_image),
+            ("containerRuntimeVersion", expect.container_runtime_version, self.runtime),
+        ):
+            if wanted and not is_met(wanted, reported, may_be_newer=name == "kubeletVersion"):
+                return f"has the {name} {quoted(reported)}, and its roll expects {quoted(wanted)}"
+        return ""
 
     def is_cordoned_only_by(self, manager: str) -> bool:
         """Gives away even an uncordon and a new cordon that happened while nobody watched."""

@@ -28,7 +28,7 @@ class Begun(Stored, frozen=True):
 
 class NodeNote(Stored, frozen=True):
     name: str
-    # failed, current or skipped.
+    # failed, current, preparing or skipped.
     state: str
     reason: str = ""
     message: str = ""

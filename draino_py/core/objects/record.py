@@ -134,6 +134,8 @@ class Record(Stored, frozen=True, kw_only=True):
     worked_at: Time | None = None
     # Once it has had a step, a turn stays on the record under another order too, as it is owed its check.
     turn: Turn | None = None
+    # While a roll's `prepare` runs: the turn that may follow. It holds no slot.
+    next_turn: Turn | None = None
     delay: Delay | None = None
     # Those that were ready before its steps. They are dropped once all are ready again.
     system_pods: tuple[SystemPod, ...] = ()
@@ -258,8 +260,8 @@ def decode_record(text: str) -> Record | UnreadableRecord:
         record = convert_stored(_migrated(fields, version), Record)
         for attempt in record.attempts:
             attempt.check()
-        if record.turn:
-            record.turn.read()
+        for turn in filter(None, (record.turn, record.next_turn)):
+            turn.read()
     except (msgspec.ValidationError, UsageError) as error:
         return UnreadableRecord(f"a field is damaged ({plain(str(error), 200)})", owner)
     return record

@@ -59,6 +59,9 @@ class RunNode(Stored, frozen=True):
     # It has failed, and no person has answered that yet.
     stops: bool = False
     failed_at: Time | None = None
+    # What the Job of its last failure wrote last.
+    output: str = ""
+    is_prepared: bool = False
     cancelled_at: Time | None = None
     deleted_at: Time | None = None
     # It is meant to be deleted, and no new node has taken its place yet.
@@ -96,6 +99,12 @@ class RunNode(Stored, frozen=True):
     @property
     def is_canary(self) -> bool:
         return bool(self.turn and self.turn.canary)
+
+    @property
+    def has_had_a_step(self) -> bool:
+        """Whether the machine may have been changed, so that only a check can make it done."""
+        turn = self.turn
+        return bool(turn and not turn.is_of_prepare and (turn.steps_done or turn.rebooted or turn.failed_at))
 
     def logged(self, entry: LogEntry) -> "RunNode":
         """The first entry always stays, as it has the first failure."""

@@ -129,6 +129,8 @@ class Turn(Stored, frozen=True):
     # Only a `retry` clears the failure. Its time stays.
     failure: str = ""
     failed_at: Time | None = None
+    # What the Job that failed wrote last.
+    output: str = ""
     cancelled: bool = False
     blocked: Blocked | None = None
     workloads: tuple[Workload, ...] = ()
@@ -169,8 +171,8 @@ class Turn(Stored, frozen=True):
         is_ended = result and result.result is not Result.WAITING and result.started_at == self.started_at
         return bool(is_ended) and self.canary is None
 
-    def failed(self, why: str, now: datetime) -> "Turn":
-        return self.replace(failure=plain(why, 500), failed_at=now)
+    def failed(self, why: str, now: datetime, output: str = "") -> "Turn":
+        return self.replace(failure=plain(why, 500), failed_at=now, output=output)
 
 
 def digest_of(spec: TurnSpec, templates: tuple[str, ...]) -> str:
@@ -226,6 +228,9 @@ class TurnResult(Stored, frozen=True):
     steps_done: Count = 0
     rebooted: bool = False
     failed_at: Time | None = None
+    output: str = ""
+    # It is the result of the roll's `prepare`, and no turn has begun.
+    is_of_prepare: bool = False
     uptime: Uptime | None = None
     # Whether it had stateful pods under a budget. Such turns tend to take longer.
     is_stateful: bool = False

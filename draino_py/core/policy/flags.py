@@ -60,8 +60,8 @@ def duration(default: str | None, help: str, name: str = "") -> Any:
     return option("DURATION", parse_duration, help, default, name)
 
 
-def switch(help: str, short: str = "", name: str = "") -> Any:
-    return field(default=False, metadata={Flag: Flag(name, help, short=short)})
+def switch(help: str, short: str = "", name: str = "", *, default: bool = False) -> Any:
+    return field(default=default, metadata={Flag: Flag(name, help, short=short)})
 
 
 def repeated(name: str, placeholder: str, parse: Callable[[str], object], help: str) -> Any:

@@ -1,18 +1,20 @@
 """The spec of a NodeRoll: which nodes, in which stages, and what each node's turn consists of."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import timedelta
 from enum import StrEnum
 from functools import lru_cache
 from hashlib import sha256
+from itertools import chain
 from typing import Any
 
 import msgspec
 
 from draino_py.core.errors import UsageError
 from draino_py.core.policy.amounts import Amount, parse_amount, parse_count
+from draino_py.core.policy.expectations import Expect, read_expect
 from draino_py.core.policy.fields import MOST_ITEMS, read_fields, read_items
 from draino_py.core.policy.flags import duration, flags_of, option, repeated, switch
 from draino_py.core.policy.node_selector import read_selector
@@ -22,12 +24,15 @@ from draino_py.core.policy.triggers import Trigger
 from draino_py.core.policy.values import one_of, parse_name, parse_object_name
 from draino_py.core.policy.windows import Window, parse_window
 from draino_py.core.text import plain, quoted, short_digest
+from draino_py.core.values.durations import parse_duration
 from draino_py.core.values.labels import is_qualified_name
 from draino_py.core.values.selectors import Selector
 
 MOST_ROLLS = 32
 MOST_STAGES = 16
 LONGEST_REVISION = 128
+# `every: 1m` is more likely meant as a month than as a minute.
+SHORTEST_INTERVAL = timedelta(hours=1)
 # The stages of the nodes that no stage selects. No stage of the user's can have such a name.
 THE_REST, CONTROL_PLANE = "(rest)", "(control plane)"
 # The rolls of `kubectl draino drain`.
@@ -42,6 +47,7 @@ class Until(StrEnum):
     REPAIRED = "Repaired"
     REBOOTED = "Rebooted"
     REPLACED = "Replaced"
+    DELETED = "Deleted"
     CANCELLED = "Cancelled"
 
     @property
@@ -70,6 +76,12 @@ def _parse_revision(text: str) -> str:
     if len(text) > LONGEST_REVISION or not text.isprintable():
         raise UsageError(f'write one line of at most {LONGEST_REVISION} characters, such as "2027-01"')
     return text
+
+
+def _parse_interval(text: str) -> timedelta:
+    if (interval := parse_duration(text)) < SHORTEST_INTERVAL:
+        raise UsageError("write 1h or more, such as 168h for a week")
+    return interval
 
 
 def _parse_label_key(text: str) -> str:
@@ -105,11 +117,19 @@ class TurnSpec:
     max_pod_delay: timedelta | None = duration(
         None, "The longest that a node waits for pods that ask for time. Default: no limit."
     )
+    drain: bool = switch("With false, a node is cordoned and keeps its pods. Default: true.", default=True)
     steps: tuple[RepairStep, ...] = ()
+    prepare: Verify | None = None
+    expect: Expect | None = None
     verify: Verify | None = None
     before_drain: Verify | None = None
     after_return: Verify | None = None
     only_if: tuple[Trigger, ...] = ()
+
+    @property
+    def cron_jobs_on_the_node(self) -> tuple[str, ...]:
+        checks = (each.cron_job for each in (self.verify, self.prepare) if each)
+        return (*(each.source for each in self.steps if each.on_node), *checks)
 
     @property
     def digest(self) -> str:
@@ -139,6 +159,7 @@ class RollStage:
     selector: Selector = Selector()
     # The fields of its TurnSpec, as the user wrote them.
     spec: Mapping[str, Any] = field(default_factory=dict)
+    turn: TurnSpec = TurnSpec()
 
     @property
     def has_canaries(self) -> bool:
@@ -160,6 +181,9 @@ class Roll:
         "AMOUNT", parse_max_unavailable, "Most of the roll's nodes that are out or not ready at once.", "1"
     )
     stop_after_failures: int = option("N", _parse_positive, "Stop once this many nodes have failed.", "1")
+    every: timedelta | None = option(
+        "DURATION", _parse_interval, "A new run is due this long after the last began. At least 1h."
+    )
     paused: bool = switch("Start no cordon, eviction or step. Nodes still return.")
     # From `kubectl draino pause`: who paused it, and why.
     pause: str | None = None
@@ -176,15 +200,31 @@ class Roll:
     def is_standing(self) -> bool:
         return bool(self.spec.only_if)
 
+    @property
+    def repeats(self) -> bool:
+        """Whether one revision has many runs."""
+        return self.is_standing or bool(self.every)
+
+    @property
+    def all_steps(self) -> tuple[RepairStep, ...]:
+        """The roll's, and then those of each stage that has its own."""
+        own = (each.turn.steps for each in self.stages if each.turn.steps != self.spec.steps)
+        return tuple(chain(self.spec.steps, *own))
+
     def selects(self, name: str, labels: Mapping[str, str]) -> bool:
         return self.selector.matches(labels) and (not self.node_names or name in self.node_names)
 
     def jobs(self) -> dict[str, tuple[RepairStep, ...] | Verify]:
         """What it runs, by the field that names it."""
-        own = {"spec.steps": self.spec.steps, "spec.verify": self.spec.verify}
+        own = {
+            "spec.steps": self.spec.steps,
+            "spec.verify": self.spec.verify,
+            "spec.prepare": self.spec.prepare,
+        }
         for number, stage in enumerate(self.stages):
-            spec = read_turn_spec(stage.spec, "", [])
+            spec = stage.turn
             for name, gate, shared in (
+                ("steps", spec.steps, self.spec.steps),
                 ("beforeDrain", spec.before_drain, self.spec.before_drain),
                 ("afterReturn", spec.after_return, self.spec.after_return),
             ):
@@ -192,10 +232,15 @@ class Roll:
         return {path: each for path, each in own.items() if each}
 
 
-CHECKS = {"verify": "verify", "beforeDrain": "before_drain", "afterReturn": "after_return"}
-TURN_FIELDS = (*(each.spec_name for each in flags_of(TurnSpec)), "steps", *CHECKS, "onlyIf")
+CHECKS = {
+    "verify": "verify",
+    "beforeDrain": "before_drain",
+    "afterReturn": "after_return",
+    "prepare": "prepare",
+}
+TURN_FIELDS = (*(each.spec_name for each in flags_of(TurnSpec)), "steps", *CHECKS, "onlyIf", "expect")
 # Those that a stage may set for its own nodes.
-STAGE_OVERRIDES = ("pauseAfterReturn", "beforeDrain", "afterReturn")
+STAGE_OVERRIDES = ("pauseAfterReturn", "beforeDrain", "afterReturn", "steps", "drain")
 
 
 def command_roll_name(owner: str, selector: str) -> str:
@@ -213,15 +258,9 @@ def read_roll(name: str, raw: object) -> Roll:
         if isinstance(raw, Mapping) and raw.get(key) == []:
             problems.append(f"spec.{key} is empty; add an item, or drop the field to roll every node")
     selector = read_selector(values.pop("nodeSelector", None), "spec.nodeSelector", problems)
-    spec, stages = (
-        read_turn_spec(shared, "spec", problems),
-        _stages(values.pop("stages", []), shared, problems),
-    )
-    for key in ("verify", "afterReturn") if not spec.until.returns else ():
-        if any(key in each.spec for each in stages):
-            problems.append(f"{key} never runs with until: {spec.until}; drop it, and give a stage a soak")
-    if spec.until is Until.REPAIRED and not spec.steps and any(each.has_canaries for each in stages):
-        problems.append("spec.steps is missing; a canary must be given the same steps as every other node")
+    spec = read_turn_spec(shared, "spec", problems)
+    stages = _stages(values.pop("stages", []), shared, problems)
+    problems += _contradictions(spec, stages, has_an_interval="every" in values)
     return Roll(
         name,
         selector=selector,
@@ -233,13 +272,43 @@ def read_roll(name: str, raw: object) -> Roll:
     )
 
 
+def _contradictions(spec: TurnSpec, stages: tuple[RollStage, ...], *, has_an_interval: bool) -> Iterator[str]:
+    until, has_canaries = spec.until, any(each.has_canaries for each in stages)
+    for key in ("verify", "afterReturn") if until and not until.returns else ():
+        if any(key in each.spec for each in stages):
+            yield f"{key} never runs with until: {until}; drop it, and give a stage a soak"
+    if spec.prepare and until and not until.returns:
+        yield f"spec.prepare: with until: {until} no node is kept; drop it"
+    if spec.expect and until in (Until.DELETED, Until.CANCELLED):
+        yield f"spec.expect: with until: {until} nothing is checked afterwards; drop it"
+    if spec.only_if and (spec.expect or has_an_interval):
+        yield "spec.onlyIf already says when a node is due; drop it, or drop every and expect"
+    if until is Until.DELETED and has_canaries:
+        yield "with until: Deleted no canary is left to soak; drop each stage's count and soak"
+    if until is Until.REPAIRED and has_canaries and not all(each.turn.steps for each in stages):
+        yield "spec.steps is missing; a canary must be given the same steps as every other node"
+        return
+    tried = set[str]()
+    for stage in stages:
+        if stage.has_canaries:
+            tried.add(stage.turn.digest)
+        elif tried and stage.turn.digest not in tried:
+            fix = "put a stage with a count and the same steps before it"
+            yield f"no canary would try the steps of the stage {stage.name}; {fix}"
+            return
+
+
 def read_turn_spec(raw: Mapping[str, Any], path: str, problems: list[str]) -> TurnSpec:
-    values = read_fields(flags_of(TurnSpec), raw, path, problems, ("steps", "onlyIf", *CHECKS), ("until",))
+    values = read_fields(
+        flags_of(TurnSpec), raw, path, problems, ("steps", "onlyIf", "expect", *CHECKS), ("until",)
+    )
     checks: dict[str, Any] = {
         key: read_verify(values.pop(name), f"{path}.{name}", problems)
         for name, key in CHECKS.items()
         if name in values
     }
+    if "expect" in values:
+        values["expect"] = read_expect(values["expect"], f"{path}.expect", problems)
     steps = read_steps(values.pop("steps", []), f"{path}.steps", problems)
     only_if = _only_if(values.pop("onlyIf", []), f"{path}.onlyIf", problems)
     spec = TurnSpec(**values | checks, steps=steps, only_if=only_if)
@@ -247,6 +316,10 @@ def read_turn_spec(raw: Mapping[str, Any], path: str, problems: list[str]) -> Tu
         problems.append(f"{path}.steps: until: {spec.until} runs no step; write until: Repaired")
     if any(step.fences for step in steps):
         problems.append(f"{path}.steps: only a fault's step can fence a node; drop `fences`")
+    if not spec.drain and (
+        spec.until is not Until.REPAIRED or not steps or any(each.reboots for each in steps)
+    ):
+        problems.append(f"{path}.drain: false needs until: Repaired, and steps that do not reboot the node")
     return spec
 
 
@@ -263,20 +336,22 @@ def _only_if(raw: object, where: str, problems: list[str]) -> tuple[Trigger, ...
 
 
 def _stages(raw: object, shared: Mapping[str, Any], problems: list[str]) -> tuple[RollStage, ...]:
-    stages = []
+    stages, is_sound = [], not problems
     for path, item in read_items(raw, "spec.stages", problems, MOST_STAGES):
         nested = ("nodeSelector", *STAGE_OVERRIDES)
         values = read_fields(flags_of(RollStage), item, path, problems, nested, required=("name",))
         own = {key: values.pop(key) for key in STAGE_OVERRIDES if key in values}
-        read_turn_spec(own | {"until": Until.REPAIRED}, path, problems)
+        # What is wrong with the roll's own fields is said only once.
+        turn = read_turn_spec({**shared, **own}, path, problems if is_sound else [])
         selector = read_selector(values.pop("nodeSelector", {}), f"{path}.nodeSelector", problems)
-        stages.append(stage := RollStage(**values, selector=selector, spec={**shared, **own}))
+        stages.append(stage := RollStage(**values, selector=selector, spec={**shared, **own}, turn=turn))
         if stage.has_canaries and stage.allow_unfinished:
             problems.append(f"{path}.allowUnfinished: no canary is left behind; drop it, or count and soak")
     for name, times in Counter(each.name for each in stages).items():
         if name and times > 1:
             problems.append(f"spec.stages: {times} have the name {name}; give each its own")
-    return (*stages, *(RollStage(name, spec=shared) for name in (THE_REST, CONTROL_PLANE)))
+    turn = read_turn_spec(shared, "spec", [])
+    return (*stages, *(RollStage(name, spec=shared, turn=turn) for name in (THE_REST, CONTROL_PLANE)))
 
 
 def _alerts(raw: object, problems: list[str]) -> tuple[Mapping[str, str], ...]:

@@ -1,4 +1,4 @@
-"""Weekly windows on a zone's wall clock, such as `Mon-Fri 22:00-06:00 Europe/Berlin`."""
+"""Windows on a zone's wall clock, such as `Mon-Fri 22:00-06:00 Europe/Berlin`: weekly, monthly or by date."""
 
 import re
 from bisect import bisect_left
@@ -12,6 +12,7 @@ from zoneinfo import ZoneInfo, available_timezones
 
 from draino_py.core.errors import UsageError
 from draino_py.core.text import nearest, quoted
+from draino_py.core.values.times import LATEST
 
 _DAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
 _FORM = "write one such as 'Mon-Fri 22:00-06:00 Europe/Berlin'"
@@ -24,6 +25,11 @@ _DAY_MINUTES = 24 * 60
 _HORIZON_DAYS = 17
 # A window may have opened the day before, in a zone that is a day behind.
 _LEAD_DAYS = 2
+# A month has a fifth Tuesday at least this often.
+_LONGEST_GAP_DAYS = 120
+# Windows that are not weekly are compared over this many horizons, each begun where all of them next open.
+_MOST_HORIZONS = 6
+_WEEKS = {"1": 1, "2": 2, "3": 3, "4": 4, "5": 5, "last": -1}
 _zone_names = cache(available_timezones)  # It reads every file of the database.
 
 
@@ -35,20 +41,36 @@ class Window:
     opens: int  # Minutes after midnight.
     length: int
     zone: tzinfo
+    # It also opens on these: a day with its number in the month, where -1 is the last, and single dates.
+    monthly: frozenset[tuple[int, int]] = frozenset()
+    dates: frozenset[date] = frozenset()
 
     def __hash__(self) -> int:
         return hash(self.text)
 
+    def opens_on(self, day: date) -> bool:
+        if (weekday := day.weekday()) in self.days or day in self.dates:
+            return True
+        is_last = (weekday, -1) in self.monthly and (day + 7 * _DAY).month != day.month
+        return is_last or (weekday, (day.day + 6) // 7) in self.monthly
+
+    def next_day(self, first: date) -> date:
+        """The first from that one on which it opens, or that of LATEST."""
+        days = (first + each * _DAY for each in range(_LONGEST_GAP_DAYS if self.days or self.monthly else 0))
+        return next(filter(self.opens_on, days), None) or min(
+            (each for each in self.dates if each >= first), default=LATEST.date()
+        )
+
     def contains(self, moment: datetime) -> bool:
         local = moment.astimezone(self.zone)
         days_ago, minutes_open = divmod(local.hour * 60 + local.minute - self.opens, _DAY_MINUTES)
-        return minutes_open < self.length and (local.weekday() + days_ago) % 7 in self.days
+        return minutes_open < self.length and self.opens_on(local.date() + days_ago * _DAY)
 
     def open_minutes(self, first: date) -> int:
         """Bit N is set if it is open N minutes after that day began in UTC."""
         on_the_wall = 0  # By the zone's clock, from _LEAD_DAYS earlier.
         for days in range(_LEAD_DAYS + _HORIZON_DAYS + 1):
-            if (first.weekday() + days - _LEAD_DAYS) % 7 in self.days:
+            if self.opens_on(first + (days - _LEAD_DAYS) * _DAY):
                 on_the_wall |= _bits(days * _DAY_MINUTES + self.opens, self.length)
         found = 0
         for start, length, offset in _offsets(self.zone, first):
@@ -95,10 +117,10 @@ def is_open(windows: tuple[Window, ...], moment: datetime) -> bool:
 
 @lru_cache(maxsize=256)  # Asked for each node that waits, at each plan.
 def next_open(windows: tuple[Window, ...], moment: datetime) -> datetime:
-    """The first time from `moment` on that is inside any window. With no windows, every time is."""
+    """The first time from `moment` on that is inside any window, or LATEST. With none, every time is."""
     if is_open(windows, moment):
         return moment
-    return next_open_together([windows], moment) or moment + _HORIZON_DAYS * _DAY
+    return next_open_together([windows], moment) or LATEST
 
 
 def next_close(windows: tuple[Window, ...], moment: datetime) -> datetime | None:
@@ -116,9 +138,23 @@ def next_close(windows: tuple[Window, ...], moment: datetime) -> datetime | None
 
 def next_open_together(schedules: Iterable[tuple[Window, ...]], moment: datetime) -> datetime | None:
     """The first time from `moment` on that each of them has a window open. None if they never overlap."""
+    given = frozenset(filter(None, schedules))
+    is_weekly = not any(each.monthly or each.dates for windows in given for each in windows)
+    for _ in range(_MOST_HORIZONS):
+        if (found := _first_within_the_horizon(given, moment)) or is_weekly:
+            return found
+        unseen = moment.astimezone(UTC).date() + _HORIZON_DAYS * _DAY
+        day = max(min(each.next_day(unseen - _LEAD_DAYS * _DAY) for each in windows) for windows in given)
+        if day >= LATEST.date():
+            break
+        moment = datetime.combine(max(day - _DAY, unseen), time(), UTC)
+    return None
+
+
+def _first_within_the_horizon(schedules: frozenset[tuple[Window, ...]], moment: datetime) -> datetime | None:
     midnight = datetime.combine(first := moment.astimezone(UTC).date(), time(), UTC)
     minute = (moment - midnight) // _MINUTE
-    if not (ahead := _open_together(frozenset(filter(None, schedules)), first) >> minute):
+    if not (ahead := _open_together(schedules, first) >> minute):
         return None
     wait = (ahead & -ahead).bit_length() - 1
     return midnight + (minute + wait) * _MINUTE if wait else moment
@@ -137,7 +173,18 @@ def parse_window(text: str, *, suggests: bool = True) -> Window:
         )
     days, zone = words[: hours.start()].strip(), words[hours.end() :].strip()
     length = (closes - opens) % _DAY_MINUTES or _DAY_MINUTES
-    return Window(words, _parse_days(days), opens, length, _parse_zone(zone, suggests))
+    items = [each.strip() for each in (days or "Mon-Sun").split(",")]
+    dates = [each for each in items if each[:1].isdigit()]
+    monthly = [each for each in items if "#" in each and each not in dates]
+    return Window(
+        words,
+        _parse_days(each for each in items if each not in (*dates, *monthly)),
+        opens,
+        length,
+        _parse_zone(zone, suggests),
+        frozenset(map(_parse_monthly, monthly)),
+        frozenset(map(_parse_date, dates)),
+    )
 
 
 def _minutes(hour: str, minute: str | None, second: str | None, half: str | None) -> int:
@@ -150,9 +197,23 @@ def _minutes(hour: str, minute: str | None, second: str | None, half: str | None
     return hours * 60 + int(minute or 0) + (int(second or 0) >= 30)
 
 
-def _parse_days(text: str) -> frozenset[int]:
+def _parse_date(text: str) -> date:
+    try:
+        return datetime.strptime(text, "%Y-%m-%d").replace(tzinfo=UTC).date()
+    except ValueError:
+        raise UsageError(f"{quoted(text)} is not a date; write one such as 2027-01-20") from None
+
+
+def _parse_monthly(text: str) -> tuple[int, int]:
+    day, _, week = text.partition("#")
+    if (number := _WEEKS.get(week.strip().lower())) is None or "-" in day:
+        raise UsageError(f"{quoted(text)} is not a day of a month; write Tue#2 for the second, or Tue#last")
+    return _parse_day(day), number
+
+
+def _parse_days(spans: Iterable[str]) -> frozenset[int]:
     days: set[int] = set()
-    for span in (text or "Mon-Sun").split(","):
+    for span in spans:
         first, dash, last = span.partition("-")
         start, end = _parse_day(first), _parse_day(last if dash else first)
         days.update((start + step) % 7 for step in range((end - start) % 7 + 1))

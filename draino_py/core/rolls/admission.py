@@ -6,8 +6,8 @@ from draino_py.core.objects.node import Node
 from draino_py.core.objects.run import RunNode, RunSpec
 from draino_py.core.objects.turn import Result
 from draino_py.core.policy.node_roll import Roll
-from draino_py.core.rolls.members import CANCEL_LASTS
-from draino_py.core.rolls.results import failed
+from draino_py.core.rolls.members import CANCEL_LASTS, Members
+from draino_py.core.rolls.results import failed, without_a_turn
 from draino_py.core.rolls.run import Run
 from draino_py.core.text import plain
 from draino_py.core.values.times import EARLIEST
@@ -25,6 +25,11 @@ def admitted(run: Run, roll: Roll, node: Node, earlier: RunNode | None, now: dat
         return None
     row, joined = RunNode(node.name, node.uid), as_joined(node, now)
     is_new = is_newer(node, run, replaces=not roll.spec.until.returns)
+    is_missed = earlier and earlier.result in (Result.WAITING, Result.MISSED)
+    if earlier and is_missed:
+        row = earlier.replace(
+            result=Result.WAITING, turn=None, begun=False, copied=None, log=(), is_prepared=False
+        )
     if not roll.is_standing:
         return joined if is_new else row
     if earlier and earlier.cancelled_at and now < earlier.cancelled_at + CANCEL_LASTS:
@@ -37,9 +42,7 @@ def admitted(run: Run, roll: Roll, node: Node, earlier: RunNode | None, now: dat
     # Once a step has run, a node that asks may be asking for something that no canary has tried.
     if run.has_begun or not (since := node.asks_since(roll.spec.only_if)):
         return joined if is_new and not roll.spec.until.returns else None
-    if earlier and earlier.result in (Result.WAITING, Result.MISSED):
-        return earlier.replace(result=Result.WAITING, turn=None, begun=False, copied=None, log=())
-    return _with_repeats(row, roll, node, earlier, since, now)
+    return row if is_missed else _with_repeats(row, roll, node, earlier, since, now)
 
 
 def as_joined(node: Node, now: datetime) -> RunNode:
@@ -79,28 +82,33 @@ def dated(since: datetime, now: datetime) -> datetime:
     return now if since == EARLIEST else since
 
 
-def reviewed(row: RunNode, roll: Roll, node: Node, run: RunSpec, is_selected: bool) -> RunNode | None:
+def reviewed(row: RunNode, members: Members, node: Node, run: RunSpec, is_selected: bool) -> RunNode | None:
     """For a node without a turn: its row as its labels and conditions are now. None takes it off the run."""
+    roll = members.roll
     if row.result is Result.JOINED:
         return row if roll.selects(node.name, node.labels) else None
     if row.result not in (Result.WAITING, Result.EXCLUDED):
         return row
-    why = lasting = _why_no_job_can_run(run, node) if is_selected else FILTERED
+    why = lasting = _why_no_job_can_run(run, node, members) if is_selected else FILTERED
     if row.is_unfit != (is_unfit := is_selected and bool(why)):
         row = row.replace(is_unfit=is_unfit)
     if not roll.selects(node.name, node.labels):
         why = "the roll no longer selects it"
     elif roll.is_standing and not node.asks_since(roll.spec.only_if):
         why = "it no longer shows onlyIf"
+    # A node that a step may have changed is done only by its check.
+    is_unproved = row.has_had_a_step or (node.turn and node.turn.roll == roll.name)
+    if not (why or is_unproved) and roll.spec.expect and not node.lacks(roll.spec.expect):
+        return without_a_turn(row, "it has what the roll expects")
     if not why:
         return row.replace(result=Result.WAITING, note="") if row.result is Result.EXCLUDED else row
     is_worth_a_row = why == lasting or row.log or (row.turn and not roll.is_standing)
     return row.replace(result=Result.EXCLUDED, note=why) if is_worth_a_row else None
 
 
-def _why_no_job_can_run(run: RunSpec, node: Node) -> str:
-    for each in run.job_selectors:
-        if not each.matches(node.labels):
+def _why_no_job_can_run(run: RunSpec, node: Node, members: Members) -> str:
+    for each in (each for each in run.job_selectors if not each.matches(node.labels)):
+        if any(each.cron_job in its.stage.turn.cron_jobs_on_the_node for its in members.stages_for(node)):
             return plain(
                 f"the CronJob {each.cron_job} runs only on nodes with {' or '.join(each.selectors)}", 500
             )

@@ -11,7 +11,7 @@ from draino_py.core.lifecycle.turns import is_about_downtime
 from draino_py.core.objects.node import Node
 from draino_py.core.objects.run import RunNode, RunSpec, Soak, unpack
 from draino_py.core.objects.turn import Result
-from draino_py.core.policy.node_roll import Roll
+from draino_py.core.policy.node_roll import Roll, Until
 from draino_py.core.policy.pauses import pause_in
 from draino_py.core.policy.settings import Config
 from draino_py.core.rolls import admission, results
@@ -146,7 +146,7 @@ class RollCache:
             run.members = None
             return False
         resource = self.resources.objects[roll.name]
-        templates = (self.resources.templates.get(roll.name) or spec.templates) if roll.spec.steps else ()
+        templates = (self.resources.templates.get(roll.name) or spec.templates) if roll.all_steps else ()
         selectors = self.resources.job_selectors.get(roll.name, spec.job_selectors) if roll.jobs() else ()
         run.amend(
             roll_uid=resource.uid,
@@ -225,8 +225,10 @@ class RollCache:
             row = results.with_a_longer_soak(row, run.members, now)
         if row and row.soak and not row.soak.is_over:
             row = results.with_soak(row, self._case(node), run.members, now)
-        if row and roll and not turn and (is_open or row.result is Result.WAITING):
-            row = admission.reviewed(row, roll, node, run.spec, self.config.node_filter.matches(node.labels))
+        if row and run.members and not turn and (is_open or row.result is Result.WAITING):
+            row = admission.reviewed(
+                row, run.members, node, run.spec, self.config.node_filter.matches(node.labels)
+            )
         if row and row.result is Result.JOINED and not spec.completed_at and self.index.is_of_interest(node):
             row = _with_its_faults(row, self._case(node), run, now)
         if row and row.result is Result.JOINED and node.leaving and not (roll and roll.spec.until.returns):
@@ -238,7 +240,8 @@ class RollCache:
 
     def _earlier_row(self, run: Run, uid: str) -> RunNode | None:
         specs = self.history[run.spec.roll]
-        earlier = self.runs.get(specs[-2].name) if len(specs) > 1 and run.spec.standing else None
+        is_a_repeat = len(specs) > 1 and (run.spec.standing or specs[-2].revision == run.spec.revision)
+        earlier = self.runs.get(specs[-2].name) if is_a_repeat else None
         return earlier.rows.get(uid) if earlier else None
 
     def _follow_deletion(self, run: Run, uid: str, last_seen: Case | None) -> None:
@@ -303,7 +306,9 @@ class RollCache:
     def _soak_again(self, run: Run) -> None:
         """For a run that was rebuilt from its nodes. Only the deleted one knew how each soak went."""
         turns = (row.turn for row in run.rows.values() if row.turn and not row.is_canary)
-        trusted_until = max(filter(None, (each.started_at for each in turns)), default=EARLIEST)
+        trusted_until = max(
+            filter(None, (each.started_at for each in turns if not each.is_of_prepare)), default=EARLIEST
+        )
         for row in [each for each in run.rows.values() if each.soak and each.soak.uptime]:
             if row.turn and (row.turn.ended_at or self.now) > trusted_until:
                 node = self.node(row.name, row.uid)
@@ -311,6 +316,9 @@ class RollCache:
 
     def _find_a_successor(self, run: Run, lost: RunNode) -> None:
         if not (run.members and lost.turn) or lost.workloads:
+            return
+        if run.members.roll.spec.until is Until.DELETED:
+            self.put(run, lost.uid, results.retired(lost, self.now), None)
             return
         stage = run.members.stages.get(lost.turn.borrowed_from or lost.turn.stage)
         since = lost.turn.started_at or run.spec.started_at
@@ -324,7 +332,9 @@ class RollCache:
             ):
                 continue
             if node.has_status("Ready", "True") and not (node.unschedulable or node.owner):
-                old, new = results.replaced(lost, row, node, self.now)
+                old, new = results.replaced(
+                    lost, row, node, node.lacks(run.members.roll.spec.expect), self.now
+                )
                 self.put(run, old.uid, old, None)
                 self.put(run, new.uid, new, node)
                 return

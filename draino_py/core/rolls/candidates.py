@@ -24,7 +24,8 @@ BUSY = Reason(
 def new_turn(usage: Usage, node: Node, stage: StageMembers) -> Turn:
     """A retried node repeats no step that has worked."""
     run, row, stages = usage.run.spec, usage.row(node.name), usage.members.stages_for(node)
-    last = row.turn if row.turn and row.turn.digest == usage.members.digest else None
+    own = usage.members.own_stage(node, stage)
+    last = row.turn if row.turn and row.turn.digest == own.digest else None
     spec, canary_spec = usage.members.specs_for(node, stage)
     return Turn(
         run.roll,
@@ -36,7 +37,7 @@ def new_turn(usage: Usage, node: Node, stage: StageMembers) -> Turn:
         requested_by(usage.resource),
         row.turn.before if row.turn and row.log else node.versions,
         group_of(node, stage.stage),
-        templates=usage.members.templates,
+        templates=own.templates,
         borrowed_from="" if stage in stages else stages[-1].stage.name,
         canary_spec=canary_spec,
         canary=stage.stage.has_canaries,
@@ -72,6 +73,8 @@ def why_skipped(case: Case, usage: Usage) -> Wait | None:
         return Wait(BUSY, "it is not ready")
     if row.retry_at and fleet.now < row.retry_at and not _have_its_budgets_opened(row, usage):
         return Wait(NOT_YET, f"{row.note}; it is tried again by {format_time(row.retry_at)}", row.retry_at)
+    if usage.members.needs_prepare(row):
+        return why_not_take_out(case, fleet, Before.PREPARE)
     unknown = pods.pods_unknown(case, fleet) if row.skipped in pods.OF_PODS else None
     return why_not_take_out(case, fleet, Before.PICK) or unknown
 

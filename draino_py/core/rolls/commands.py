@@ -143,8 +143,11 @@ def _effect(case: Case, run: Run, row: RunNode) -> str:
         return f"be checked, and return if it passes. Its turn was in an earlier run of the roll {name}"
     if row.turn and row.turn.result is Result.DONE:
         return f"{'soak again' if row.turn.canary and not row.soak else 'count again'} in the roll {name}"
-    is_same = row.turn and run.members and row.turn.digest == run.members.digest
-    left = run.roll.spec.steps[row.turn.steps_done if row.turn and is_same else 0 :] if run.roll else ()
+    if run.members and run.members.needs_prepare(row):
+        return f"have the prepare Job of the roll {name} again"
+    stage = run.members.stages_for(case.node)[-1] if run.members else None
+    done = row.turn.steps_done if row.turn and stage and row.turn.digest == stage.digest else 0
+    left = stage.stage.turn.steps[done:] if stage else ()
     return f"get another turn in the roll {name}" + (f", with the step {left[0].name}" if left else "")
 
 

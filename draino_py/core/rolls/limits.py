@@ -5,6 +5,9 @@ from datetime import timedelta
 
 from draino_py.core.lifecycle.case import Case
 from draino_py.core.lifecycle.waits import CANCEL, CHECKING, RETRY, Reason, Wait
+from draino_py.core.objects.node import Node
+from draino_py.core.policy.expectations import release_of
+from draino_py.core.policy.node_roll import Roll
 from draino_py.core.rolls.members import StageMembers
 from draino_py.core.rolls.usage import Usage
 from draino_py.core.text import plain, some
@@ -21,6 +24,13 @@ STAGE = Reason(
 )
 ALERT = Reason(
     "alert", "An alert of `waitForAlerts` fires, or Prometheus is silent", EDIT_ROLL, "DrainoRollStuck", True
+)
+VERSION_SKEW = Reason(
+    "version-skew",
+    "Its roll would make its kubelet newer than the API server",
+    EDIT_ROLL,
+    "DrainoRollStuck",
+    True,
 )
 # An older answer of Prometheus counts as none.
 ALERTS_TRUSTED_FOR = timedelta(seconds=15)
@@ -81,6 +91,18 @@ def out_in_other_groups(usage: Usage, stage: StageMembers, group: str, apart_fro
     }
     groups |= {name: its_group for name, its, its_group in usage.under_way() if its is stage}
     return sorted(name for name, its_group in groups.items() if its_group != group and name != apart_from)
+
+
+def why_past_the_api_server(node: Node, roll: Roll, server_version: str) -> Wait | None:
+    """Kubernetes supports no kubelet of a newer minor version. A control-plane node upgrades both."""
+    if not (wanted := roll.spec.expect and roll.spec.expect.kubelet_version) or node.is_quorum_member:
+        return None
+    if not (server := release_of(server_version)):
+        return Wait(CHECKING, "the API server is being asked for its version")
+    if release_of(wanted)[:2] <= server[:2]:
+        return None
+    detail = f"the kubelet {wanted} would be newer than the API server, which is {plain(server_version, 100)}"
+    return Wait(VERSION_SKEW, f"{detail}; upgrade the control plane first")
 
 
 def why_alerted(usage: Usage) -> Wait | None:

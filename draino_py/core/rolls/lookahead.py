@@ -30,6 +30,7 @@ from draino_py.core.rolls.pace import slots
 from draino_py.core.rolls.resources import Resources, roll_of
 from draino_py.core.rolls.usage import Usage
 from draino_py.core.text import some
+from draino_py.core.values.times import LATEST
 
 # For a drain, and for whatever else has no timeout of its own.
 GUESS = timedelta(minutes=5)
@@ -44,7 +45,8 @@ class Place:
 
 @dataclass(frozen=True, slots=True)
 class Estimate:
-    ends_at: datetime
+    # None if its windows run out first.
+    ends_at: datetime | None
     # How many openings of its windows it needs. None if it has no windows.
     windows: int | None
 
@@ -58,7 +60,9 @@ def as_if_applied(
     succession.begin_if_due(roll, resource, cache)
     if later := succession.superseded_by(roll, cache):
         raise Refused(succession.why_superseded(roll, later))
-    if (run := cache.latest(roll.name)) and run.members and run.members.asking and run.spec.completed_at:
+    run = cache.latest(roll.name)
+    is_due = run and roll.every and now >= run.spec.started_at + roll.every
+    if run and run.members and run.spec.completed_at and (run.members.asking or is_due):
         succession.begin_next_round(roll, resource, cache)
     if not ((run := cache.latest(roll.name)) and run.members):
         raise Refused(roll.problem or f"the latest NodeRollRun of the roll {roll.name} is damaged; delete it")
@@ -121,7 +125,8 @@ def estimate(places: Sequence[tuple[Place, Case]], usage: Usage) -> Estimate:
             while len(ends) >= slots(usage, place.stage, place.node):
                 clock = max(clock, heappop(ends))
             due = max(clock, last_start + policy.drain_buffer) if last_start and case.is_spaced else clock
-            clock = next_open(windows, due)
+            if (clock := next_open(windows, due)) == LATEST:
+                return Estimate(None, None)
             openings += last_start is None or _closes_between(windows, last_start, clock)
             last_start, has_windows = clock, has_windows or bool(windows)
             heappush(ends, clock + _length(case))
@@ -138,7 +143,8 @@ def _length(case: Case) -> timedelta:
     assert case.progress
     spec = case.progress.spec
     jobs = (*case.progress.steps, case.policy.verify, spec.before_drain, spec.after_return)
-    spans = [GUESS, case.policy.drain_delay, case.policy.heal_delay, spec.pause_after_return]
+    spans = [case.policy.heal_delay, spec.pause_after_return]
+    spans += [GUESS, case.policy.drain_delay] if spec.drain else []
     spans += [each.timeout for each in jobs if each] + ([] if case.progress.steps else [GUESS])
     return sum(spans, timedelta())
 
@@ -172,10 +178,15 @@ def obstacles(
             pods.pods_would_stay(case, fleet),
             pods.pods_are_not_ready_to_go(case, fleet),
         ]
-        waits += [rule(case, fleet) for rule in lasting]
+        waits += [
+            rule(case, fleet)
+            for rule in lasting
+            if not (case.keeps_its_pods and rule in take_out.ABOUT_MOVING_PODS)
+        ]
         waits.append(why_over_a_limit(case, usage, ()))
         found = [wait.detail for wait in waits if wait]
-        for pod in (each for each in on_node.get(name, ()) if judge(each, case.policy.pods, None) is None):
+        present = () if case.keeps_its_pods else on_node.get(name, ())
+        for pod in (each for each in present if judge(each, case.policy.pods, None) is None):
             found += _budget_obstacles(pod, budgets, surges=pod.uid in surged)
         for what in dict.fromkeys(found):
             nodes[what].append(name)

@@ -4,12 +4,12 @@ from bisect import bisect_left, insort
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
-from typing import Any
+from typing import Any, NamedTuple
 
 from draino_py.core.lifecycle.case import Case
 from draino_py.core.objects.node import Node
 from draino_py.core.objects.run import RunNode
-from draino_py.core.objects.turn import Result, TurnResult, digest_of
+from draino_py.core.objects.turn import Result, Turn, TurnResult, digest_of
 from draino_py.core.policy.node_roll import Roll, RollStage
 from draino_py.core.values.times import EARLIEST
 
@@ -17,12 +17,21 @@ from draino_py.core.values.times import EARLIEST
 CANCEL_LASTS = timedelta(hours=24)
 
 
+class QueueKey(NamedTuple):
+    is_quorum_member: bool
+    limits: Hashable
+    needs_prepare: bool
+
+
 @dataclass(slots=True, eq=False)
 class StageMembers:
     stage: RollStage
+    # By step, the digest of what its Jobs are made from; and the digest of all that is done to a machine.
+    templates: tuple[str, ...]
+    digest: str
     # The names of the waiting nodes that it may take: by their value of `oneAtATime`, and then in sorted
     # queues of nodes that the same limits hold.
-    queues: dict[str, dict[tuple[bool, Hashable], list[str]]] = field(default_factory=dict)
+    queues: dict[str, dict[QueueKey, list[str]]] = field(default_factory=dict)
     # By name: every node that it selects, those that no later stage would take, and those that are done.
     selected: set[str] = field(default_factory=set)
     own: set[str] = field(default_factory=set)
@@ -40,17 +49,20 @@ class StageMembers:
         return sum(len(names) for group in self.queues.values() for names in group.values())
 
     def has_a_waiting_quorum_member(self) -> bool:
-        return any(is_member for group in self.queues.values() for is_member, _ in group)
+        return any(key.is_quorum_member for group in self.queues.values() for key in group)
 
 
 # The queues that a waiting node is in: each one's stage, group and key.
-Places = tuple[tuple[StageMembers, str, tuple[bool, Hashable]], ...]
+Places = tuple[tuple[StageMembers, str, QueueKey], ...]
 
 
 class Members:
     def __init__(self, roll: Roll, templates: tuple[str, ...]) -> None:
-        self.roll, self.stages = roll, {each.name: StageMembers(each) for each in roll.stages}
-        self.templates, self.digest = templates, digest_of(roll.spec, templates)
+        self.roll, self.templates, self.stages = roll, templates, dict[str, StageMembers]()
+        self.template_of = dict(zip((each.source for each in roll.all_steps), templates, strict=False))
+        for stage in roll.stages:
+            own = tuple(self.template_of.get(each.source, "") for each in stage.turn.steps if templates)
+            self.stages[stage.name] = StageMembers(stage, own, digest_of(stage.turn, own))
         # By name: the nodes that use up `maxUnavailable` while they are cordoned or not ready.
         self.counted: set[str] = set()
         self.waiting: set[str] = set()
@@ -92,9 +104,19 @@ class Members:
         first = next((each for each in stages if each.stage.has_canaries and is_canary), rest)
         return self.stages.get(name) or first
 
+    def own_stage(self, node: Node, stage: StageMembers) -> StageMembers:
+        """The stage whose Jobs the node gets, if it has its turn in that one."""
+        return stage if stage in (stages := self.stages_for(node)) else stages[-1]
+
+    def stage_of_the_steps(self, node: Node, turn: Turn | TurnResult) -> StageMembers:
+        return self.own_stage(node, self.stage_named(turn.stage, is_canary=bool(turn.canary)))
+
+    def needs_prepare(self, row: RunNode) -> bool:
+        return bool(self.roll.spec.prepare) and not (row.is_prepared or row.has_had_a_step)
+
     def specs_for(self, node: Node, stage: StageMembers) -> tuple[dict[str, Any], dict[str, Any] | None]:
         """A canary from another stage keeps that stage's Jobs, and gets this stage's `afterReturn` too."""
-        own = stage if stage in (stages := self.stages_for(node)) else stages[-1]
+        own = self.own_stage(node, stage)
         wanted, given = (each.stage.cron_job("afterReturn") for each in (stage, own))
         has_another = stage.stage.has_canaries and wanted not in ("", given)
         return dict(own.stage.spec), dict(stage.stage.spec) if has_another else None
@@ -120,7 +142,7 @@ class Members:
             names.add(key)
 
     def _of_the_row(self, row: RunNode | None, node: Node | None) -> list[tuple[set[str], str]]:
-        if not (row and (turn := row.turn)):
+        if not (row and (turn := row.turn)) or turn.is_of_prepare:
             return []
         self.last_ended = max(self.last_ended, turn.ended_at or EARLIEST)
         self.last_started = max(self.last_started, turn.started_at or EARLIEST)
@@ -132,7 +154,7 @@ class Members:
         is_checked = turn.checks is None or all(
             stage.stage.cron_job(each) in ("", *turn.checks) for each in ("verify", "afterReturn")
         )
-        has_had_it_all = is_checked and turn.digest in ("", self.digest)
+        has_had_it_all = is_checked and turn.digest in ("", stage.digest)
         has_proved = row.soak and has_had_it_all and (row.soak.is_over or not row.deleted_at)
         is_borrowed = stage not in self.stages_for(node) if node and has_proved else turn.borrowed_from
         proofs = [stage.canaries, *([stage.borrowed] if is_borrowed else [])] if has_proved else []
@@ -158,11 +180,10 @@ class Members:
         sets += [] if row and row.cancelled_at else [self.counted]
         if row and result is Result.WAITING and not has_turn:
             sets += [self.waiting, *([self.skipped] if row.skipped else [])]
-            self._enqueue(node, queue, stages)
+            self._enqueue(node, QueueKey(node.is_quorum_member, queue, self.needs_prepare(row)), stages)
         return [(each, name) for each in sets]
 
-    def _enqueue(self, node: Node, queue: Hashable, stages: list[StageMembers]) -> None:
-        key = node.is_quorum_member, queue
+    def _enqueue(self, node: Node, key: QueueKey, stages: list[StageMembers]) -> None:
         places = tuple((each, group_of(node, each.stage), key) for each in stages)
         self._queued[node.uid] = self._places.setdefault(places, places)
         for stage, group, _ in places:

@@ -50,11 +50,16 @@ def retried(case: Case, members: Members | None) -> Turn:
     turn, step = case.progress.turn.replace(failure="", cancelled=False), case.record.planned_step
     if step and step.left_it_down and (step.rebooted or has_rebooted(case.node, step)):
         turn = turn.replace(steps_done=turn.steps_done + 1)
-    # Without these two, a node that still shows onlyIf would fail again at once.
+    # Without these three, a node that still shows onlyIf or lacks a version would fail again at once.
     if members is None:
-        return turn.replace(spec={key: each for key, each in turn.spec.items() if key != "onlyIf"})
-    if turn.rebooted and case.node.asks_since(case.progress.spec.only_if):
+        return turn.replace(
+            spec={key: each for key, each in turn.spec.items() if key not in ("onlyIf", "expect")}
+        )
+    lacks = case.node.lacks(members.roll.spec.expect)
+    if turn.rebooted and (lacks or case.node.asks_since(case.progress.spec.only_if)):
         turn = turn.replace(rebooted=False, boot_id=None)
+    if lacks:
+        turn = turn.replace(steps_done=min(turn.steps_done, max(len(case.progress.spec.steps) - 1, 0)))
     corrected = turn.replace(spec=_specs_of(case, members)[0])
     old, new, done = turn.read(), corrected.read(), turn.steps_done
     if (old.until, old.steps[:done]) != (new.until, new.steps[:done]):
@@ -67,8 +72,7 @@ def _with_present_templates(turn: Turn, members: Members) -> Turn:
     """A step keeps its digest if it is done, or if the roll no longer lists it."""
     if not members.templates:
         return turn
-    present = dict(zip((each.source for each in members.roll.spec.steps), members.templates, strict=False))
-    sources = [each.source for each in turn.read().steps]
+    present, sources = members.template_of, [each.source for each in turn.read().steps]
     if not turn.templates:
         return turn.replace(templates=tuple(present.get(each, "") for each in sources))
     own = dict(enumerate(turn.templates))
@@ -91,7 +95,8 @@ def edited(case: Case, members: Members) -> Write | None:
     assert case.record
     assert case.progress
     old, attempt, (spec, canary_spec) = case.progress.turn, case.record.running, _specs_of(case, members)
-    kept = ["until", "steps"] if case.progress.spec.digest != members.roll.spec.digest else []
+    has_changed = case.progress.spec.digest != members.stage_of_the_steps(case.node, old).stage.turn.digest
+    kept = ["until", "steps", "drain", "expect"] if has_changed else []
     if case.record.phase is Phase.SETTLING:  # It is too late for another, so its result must not name one.
         kept.append("verify")
     spec = {key: each for key, each in spec.items() if key not in kept}
@@ -132,6 +137,8 @@ def _stage_out_of_order(case: Case, usage: Usage) -> StageMembers | None:
     if usage.run.soaking.difference(*(each.canaries for each in members.stages.values())):
         return None
     for stage in (each for each in members.stages.values() if each.stage.has_canaries):
+        if members.own_stage(case.node, stage).digest != stage.digest:
+            continue
         if others.count(stage) + stage.places_taken(usage.run.soaking) < (stage.stage.count or 1):
             return stage
         if stage in others or stage.canaries & usage.run.soaking:

@@ -17,7 +17,7 @@ from draino_py.core.rolls.members import StageMembers
 from draino_py.core.rolls.results import soak_ends
 from draino_py.core.rolls.usage import Usage
 from draino_py.core.values.durations import format_duration
-from draino_py.core.values.times import format_time
+from draino_py.core.values.times import LATEST, format_time
 
 # A roll that needs more windows than this has no expected end.
 MOST_WINDOWS = 400
@@ -56,6 +56,8 @@ def why_too_late(usage: Usage, case: Case) -> Wait | None:
         next_open(windows, closes),
     )
     detail = f"a turn takes about {length}, and its window closes at {format_time(closes)}"
+    if opens == LATEST:
+        return Wait(DRAIN_WINDOW, f"{detail}; no other follows", closes)
     return Wait(DRAIN_WINDOW, f"{detail}; the next opens at {format_time(opens)}", opens)
 
 
@@ -172,7 +174,8 @@ def _at_once(spans: Sequence[Span]) -> float:
 def _within(windows: tuple[Window, ...], clock: datetime, work: float, turn: float) -> datetime | None:
     """When that many seconds of work have been done. Each window fits at least one turn."""
     for _ in range(MOST_WINDOWS):
-        clock = next_open(windows, clock)
+        if (clock := next_open(windows, clock)) >= LATEST:
+            break
         closes = next_close(windows, clock)
         if closes is None or work <= max(Span(clock, closes).seconds, turn):
             return clock + timedelta(seconds=min(work, 2**32))

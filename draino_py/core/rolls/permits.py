@@ -19,6 +19,7 @@ from draino_py.core.rolls.limits import (
     STAGE,
     why_alerted,
     why_over_a_limit,
+    why_past_the_api_server,
     why_stopped,
 )
 from draino_py.core.rolls.pace import why_too_late
@@ -84,7 +85,7 @@ class Permits:
             self._permits[run.name] = Permit(
                 self._why_not(usage),
                 usage.roll.spec.windows,
-                usage.members.digest,
+                lambda node, turn: usage.members.stage_of_the_steps(node, turn).digest,
                 # Only the status would show that the run has been deleted.
                 recorded=run if usage.resource.status.run == run.name else (),
                 limit=partial(self._why_no_more, usage),
@@ -103,7 +104,8 @@ class Permits:
         for row in (each for each in usage.awaited() if each.workloads and each.deleted_at):
             if row.deleted_at and self._fleet.now >= row.deleted_at + usage.roll.spec.wait_for_workloads:
                 return Wait(STAGE, f"the workloads of the deleted node {row.name} are not ready")
-        return why_over_a_limit(case, usage, self._usages.values())
+        skew = why_past_the_api_server(case.node, usage.roll, self._cache.resources.server_version)
+        return skew or why_over_a_limit(case, usage, self._usages.values())
 
     def _why_not(self, usage: Usage) -> Wait | None:
         cache, run, roll = self._cache, usage.run, usage.roll

@@ -53,6 +53,7 @@ class RollPlan:
     with_refused_jobs: set[str] = field(default_factory=set)
     # Whether a roll that is under way makes Jobs.
     has_jobs: bool = False
+    needs_server_version: bool = False
 
 
 def plan(
@@ -190,7 +191,7 @@ class RollPlanner:
             return
         self._await_workloads_of_the_deleted(usage)
         found = next_nodes(usage)
-        if roll.is_standing and self._is_next_round_due(usage, found):
+        if roll.repeats and self._is_next_round_due(usage, found):
             succession.begin_next_round(roll, resource, self.cache)
             self._use(roll)
             usage = self.plan.usages[roll.name]
@@ -226,23 +227,29 @@ class RollPlanner:
                 self.planner.wake_at(ends)
 
     def _is_next_round_due(self, usage: Usage, found: Next) -> bool:
-        """A node asks that this run will not take, and only nodes that must wait are left in it."""
+        """Its time has come or a node asks, and only nodes that must wait are left in this run."""
         run = usage.run
-        if not (due := min(usage.members.asking.values(), default=None)):
+        if not (due := usage.next_run_at):
             return False
         self.planner.wake_at(due)
         if due > self.fleet.now or not run.is_saved or run.failed or run.spec.failure or run.soaking:
             return False
         is_unsure = any(wait.reason is CHECKING for _, wait in found.skipped.values())
         is_busy = any(name not in usage.idle for name, _, _ in usage.under_way())
-        return not (is_unsure or is_busy or found.queues or found.wait)
+        return not (
+            is_unsure or is_busy or found.queues or found.unprepared or usage.preparing() or found.wait
+        )
 
     def _note_needs(self, usage: Usage) -> None:
         plan, members = self.plan, usage.members
         if usage.roll.wait_for_alerts and usage.is_unfinished:
             plan.alerts_since = max(members.last_ended, plan.alerts_since or members.last_ended)
         is_ready = not usage.roll.repair_problem and usage.roll.name not in self.resources.unchecked
-        plan.has_jobs |= bool(usage.roll.spec.steps and is_ready and usage.is_unfinished)
+        plan.has_jobs |= bool(
+            (usage.roll.all_steps or usage.roll.spec.prepare) and is_ready and usage.is_unfinished
+        )
+        expect = usage.roll.spec.expect
+        plan.needs_server_version |= bool(expect and expect.kubelet_version and members.waiting)
         for case in self.cases.get(usage.roll.name, ()):
             attempt = case.record.running if case.record else None
             if attempt and not attempt.created and self.fleet.work(case.node, attempt).obstacle:

@@ -83,6 +83,7 @@ def _stored(row: RunNode) -> Row:
         **_versions(turn.before if turn else Versions(), turn.after if turn and has_ended else Versions()),
         "waited": turn.waited if turn else {},
         "note": row.note or None,
+        "output": row.output or None,
         "log": [
             {"at": each.at, "what": each.what, "by": each.by or None, "note": each.note or None}
             for each in row.log

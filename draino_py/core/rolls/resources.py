@@ -35,6 +35,8 @@ class Resources:
     templates: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     # Likewise, what its Jobs ask of the node that they run on.
     job_selectors: Mapping[str, tuple[JobSelector, ...]] = field(default_factory=dict)
+    # Read only while a roll expects a kubelet's version.
+    server_version: str = ""
     # By UID, the turns that 0.2.0 listed on the Lease.
     old_turns: Mapping[str, Begun] = field(default_factory=dict)
 
@@ -73,7 +75,7 @@ def own_rolls(resources: Iterable[NodeRoll], owner: str) -> tuple[Roll, ...]:
     for resource in sorted(resources, key=lambda each: (each.created, each.name)):
         if is_ours(resource, owner):
             roll = roll_of(resource)
-            active += roll.is_standing or not is_complete(resource)
+            active += roll.repeats or not is_complete(resource)
             if active > MOST_ROLLS and not is_complete(resource):
                 roll = replace(
                     roll, problem=f"over {MOST_ROLLS} rolls are under way; let some end, or delete some"

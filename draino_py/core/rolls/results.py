@@ -10,7 +10,7 @@ from draino_py.core.objects.attempts import Kind
 from draino_py.core.objects.node import Node
 from draino_py.core.objects.record import Phase
 from draino_py.core.objects.run import LogEntry, RunNode, RunSpec, Soak
-from draino_py.core.objects.turn import NO_PATCH, Result, RollRequest, TurnResult
+from draino_py.core.objects.turn import NO_PATCH, Result, RollRequest, TurnResult, Versions
 from draino_py.core.rolls.members import Members
 from draino_py.core.text import plain, short_digest, some
 from draino_py.core.values.times import doubling
@@ -20,9 +20,9 @@ FIRST_BACKOFF, LONGEST_BACKOFF = timedelta(minutes=10), timedelta(days=1)
 CANCELLED = "a person cancelled its turn"
 
 
-def failed(row: RunNode, why: str, at: datetime) -> RunNode:
+def failed(row: RunNode, why: str, at: datetime, output: str = "") -> RunNode:
     """The failure of a node that a person has cancelled is logged, and stops nothing."""
-    row = row.logged(LogEntry(at, "failed", note=why)).replace(failed_at=at, soak=None)
+    row = row.logged(LogEntry(at, "failed", note=why)).replace(failed_at=at, soak=None, output=output)
     return row if row.cancelled_at else row.replace(result=Result.FAILED, note=why, stops=True)
 
 
@@ -30,10 +30,13 @@ def with_result(row: RunNode, result: TurnResult, members: Members | None) -> Ru
     """Copies the result that a turn has left on the node, once."""
     if (ended_at := result.ended_at or result.round) == row.copied:
         return row
+    if result.is_of_prepare and result.result is not Result.FAILED:
+        row = row.replace(copied=ended_at, is_prepared=True)
+        return without_a_turn(row, result.note) if result.result is Result.DONE and not row.stops else row
     if result.canary is None and members:
         result = result.replace(canary=members.stage_named(result.stage, is_canary=True).stage.has_canaries)
     row = row.replace(
-        turn=result.replace(earlier={}),
+        turn=result.replace(earlier={}, output=""),
         copied=ended_at,
         begun=False,
         is_changed=False,
@@ -46,9 +49,9 @@ def with_result(row: RunNode, result: TurnResult, members: Members | None) -> Ru
             done = row.replace(
                 result=Result.DONE, note=result.note, soak=soak, cancelled_at=None, stops=False
             )
-            return done.replace(skipped="", delay=None, retry_at=None)
+            return done.replace(skipped="", delay=None, retry_at=None, output="")
         case Result.FAILED if result.failed_at != row.failed_at:
-            return failed(row, result.note, result.failed_at or ended_at)
+            return failed(row, result.note, result.failed_at or ended_at, result.output)
         case Result.WITHDRAWN if row.result is Result.WAITING and not row.log:
             return row.replace(result=Result.WITHDRAWN, note=result.note or CANCELLED, cancelled_at=ended_at)
         case Result.WAITING if row.result is Result.WAITING:
@@ -65,13 +68,18 @@ def with_result(row: RunNode, result: TurnResult, members: Members | None) -> Ru
     return row
 
 
+def without_a_turn(row: RunNode, why: str) -> RunNode:
+    """For a node that needs none. It proves nothing of the steps."""
+    return RunNode(row.name, row.uid, Result.DONE, why, copied=row.copied, log=row.log)
+
+
 def with_turn(row: RunNode, case: Case, now: datetime) -> RunNode:
     """For a node whose turn is on its record. The run stores the turn before the machine can be changed."""
     assert case.record
     assert case.progress
     assert case.node.turn
     progress, turn, phase = case.progress, case.node.turn, case.record.phase
-    is_next = phase is Phase.DRAINED or not progress.steps
+    is_next = phase is Phase.DRAINED or not (progress.steps and progress.spec.drain)
     is_stored = row.begun and row.turn and (row.turn.canary, row.turn.digest) == (turn.canary, turn.digest)
     if (turn.started or is_next) and phase is not Phase.PREPARING and not is_stored:
         snapshot = result_of(turn, case.node, Result.WAITING, "", now).replace(ended_at=None)
@@ -87,7 +95,7 @@ def with_turn(row: RunNode, case: Case, now: datetime) -> RunNode:
     if row.needs_successor and (turn.failure or not progress.steps):
         row = row.replace(lacks_a_step=bool(progress.steps))
     if turn.failure and turn.failed_at and turn.failed_at != row.failed_at:
-        row = failed(row, turn.failure, turn.failed_at)
+        row = failed(row, turn.failure, turn.failed_at, turn.output)
     return row
 
 
@@ -237,16 +245,26 @@ def given_up(row: RunNode, by: str, now: datetime) -> RunNode:
     return row.logged(LogEntry(now, "retried", plain(by, 300))).replace(stops=False, needs_successor=False)
 
 
-def replaced(row: RunNode, new: RunNode, node: Node, now: datetime) -> tuple[RunNode, RunNode]:
+def retired(row: RunNode, now: datetime) -> RunNode:
+    """For `until: Deleted`."""
+    assert row.turn
+    turn = row.turn.replace(result=Result.DONE, ended_at=now, after=Versions())
+    return row.replace(
+        result=Result.DONE, turn=turn, needs_successor=False, begun=False, note="it is deleted"
+    )
+
+
+def replaced(row: RunNode, new: RunNode, node: Node, lacks: str, now: datetime) -> tuple[RunNode, RunNode]:
     """The rows of a deleted node and of its successor, which counts as done and soaks in its place."""
     assert row.turn
     turn = row.turn.replace(result=Result.DONE, ended_at=now, after=node.versions)
     soak = Soak(now, node.uptime) if turn.canary else None
-    if row.lacks_a_step or (row.stepped_at and new.joined_at and new.joined_at < row.stepped_at):
+    if lacks or row.lacks_a_step or (row.stepped_at and new.joined_at and new.joined_at < row.stepped_at):
         turn = turn.replace(digest=NO_PATCH)
+    new = new.replace(
+        result=Result.DONE, turn=turn, soak=soak, replaces=row.uid, note=f"it replaces {row.name}"
+    )
     return (
         row.replace(needs_successor=False, begun=False, note=f"{node.name} has taken its place"),
-        new.replace(
-            result=Result.DONE, turn=turn, soak=soak, replaces=row.uid, note=f"it replaces {row.name}"
-        ),
+        failed(new, f"{new.note}, but it {lacks}", now) if lacks else new,
     )

@@ -80,7 +80,7 @@ class Run:
             self.counts[old.result] -= 1
         self.rows[row.uid] = row
         self.counts[row.result] += 1
-        self.has_begun |= row.begun or row.result is Result.DONE
+        self.has_begun |= row.begun or bool(row.result is Result.DONE and row.turn)
         for uids, is_in in (
             (self.failed, row.stops),
             (self.awaited, row.needs_successor and row.deleted_at),

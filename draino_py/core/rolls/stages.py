@@ -30,6 +30,8 @@ class Next:
     stage: StageMembers | None = None
     # The nodes that are ready for a turn, in queues that the same limits hold.
     queues: list[Iterator[Case]] = field(default_factory=list)
+    # The nodes that need the roll's `prepare`, likewise, each with how many of its kind are ready for a turn.
+    unprepared: list[tuple[int, Iterator[Case]]] = field(default_factory=list)
     # With no such node: what the stage waits for, unless that is only its skipped nodes.
     wait: Wait | None = None
     # By name, the nodes that were skipped on the way.
@@ -38,10 +40,10 @@ class Next:
 
 def next_nodes(usage: Usage) -> Next:
     """A node that is cordoned only so that it runs empty counts as skipped."""
-    found, turns = Next(), usage.turns()
+    found, turns, preparing = Next(), usage.turns(), usage.preparing()
 
     def ready(names: Iterable[str], stage: StageMembers) -> Iterator[Case]:
-        for name in (each for each in names if each not in turns):
+        for name in (each for each in names if each not in turns and each not in preparing):
             case = proposal(usage, name, stage)
             if wait := why_skipped(case, usage):
                 found.skipped.setdefault(name, (case, wait))
@@ -61,10 +63,25 @@ def next_nodes(usage: Usage) -> Next:
                 found.wait = wait
                 return found
             for group in _groups(source, usage) if free_places(stage, usage, counts_idle=False) else ():
-                queues = (ready(names, stage) for names in _ranked(source, group, stage, usage))
-                found.queues = [chain([first], each) for each in queues if (first := next(each, None))]
-                if found.queues:
+                queues = source.queues[group]
+                ranked = zip(queues, _ranked(source, group, stage, usage), strict=True)
+                has_a_worker = any(not usage.fleet.index.nodes[each].is_quorum_member for each in preparing)
+                for key, names in sorted(ranked, key=lambda each: each[0].is_quorum_member):
+                    # A member that was prepared sooner than the workers would go before them.
+                    if key.is_quorum_member and key.needs_prepare and has_a_worker:
+                        continue
+                    if not (first := next(cases := ready(names, stage), None)):
+                        continue
+                    has_a_worker |= not key.is_quorum_member
+                    if key.needs_prepare:
+                        prepared = ready(queues.get(key._replace(needs_prepare=False), ()), stage)
+                        found.unprepared.append((_count_free(prepared, usage), chain([first], cases)))
+                    else:
+                        found.queues.append(chain([first], cases))
+                if found.queues or found.unprepared:
                     return found
+            if not source.selected.isdisjoint(preparing) and free_places(stage, usage, counts_idle=False):
+                return found
             if not _may_be_left(source, source, usage):
                 break
         if wait := _why_not_over(stage, usage):
@@ -74,6 +91,11 @@ def next_nodes(usage: Usage) -> Next:
             return found
     found.stage = None
     return found
+
+
+def _count_free(cases: Iterable[Case], usage: Usage) -> int:
+    """Those whose budgets no turn is using."""
+    return sum(not usage.ranks.get(each.node.name, choice.UNKNOWN)[0] for each in cases)
 
 
 def _ranked(source: StageMembers, group: str, stage: StageMembers, usage: Usage) -> list[Iterable[str]]:
@@ -113,7 +135,7 @@ def _sources_of(stage: StageMembers, usage: Usage) -> list[StageMembers]:
     for name in (name for name, its, _ in usage.under_way() if its is stage):
         node = usage.fleet.index.nodes.get(name)
         return [usage.members.stages_for(node)[-1] if node and name not in stage.selected else stage]
-    return [each for each in _later(stage, usage) if each.queues] or [stage]
+    return [each for each in _later(stage, usage) if each.queues and each.digest == stage.digest] or [stage]
 
 
 def _why_empty(stage: StageMembers, usage: Usage) -> str:

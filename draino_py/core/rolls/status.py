@@ -6,9 +6,11 @@ from enum import Enum, auto
 from itertools import islice
 
 from draino_py.core.lifecycle.gates import stops
+from draino_py.core.lifecycle.gates.put_back import REPAIR
 from draino_py.core.lifecycle.gates.system_pods import SYSTEM_PODS
 from draino_py.core.lifecycle.handlers.turn import WORKLOADS
 from draino_py.core.lifecycle.plan import NodeStatus
+from draino_py.core.lifecycle.turns import NOT_AS_EXPECTED
 from draino_py.core.lifecycle.waits import CHECK_FAILED, CHECKING, REASONS, Wait
 from draino_py.core.objects.node_roll import NodeNote, NodeRoll, RollCondition, RollStatus
 from draino_py.core.objects.run import run_prefix
@@ -25,6 +27,7 @@ from draino_py.core.rolls.resources import INVALID, NO_RUNS, REPAIR_NOT_READY, R
 from draino_py.core.rolls.stages import EMPTY_STAGE
 from draino_py.core.rolls.usage import Usage
 from draino_py.core.text import count, plain, some
+from draino_py.core.values.times import format_time
 
 MOST_NODES_LISTED = 100
 
@@ -149,7 +152,9 @@ def _waits_for(wait: Wait | None, notes: Sequence[NodeNote], stored: RollStatus)
     if wait is None:
         own = next((each for each in notes[:1] if each.message), None)
     else:
-        current = (each for each in notes if each.state == "current")
+        current = (
+            each for each in notes if each.state == ("preparing" if wait.reason is REPAIR else "current")
+        )
         own = next((each for each in current if _explains(each.reason, wait)), None)
     if own:
         return f"{own.name}: {own.message}", own.reason
@@ -160,7 +165,9 @@ def _waits_for(wait: Wait | None, notes: Sequence[NodeNote], stored: RollStatus)
 
 def _explains(reason: str, wait: Wait) -> bool:
     """Whether a node's own reason to wait says more than the roll's."""
-    if reason in (SYSTEM_PODS, WORKLOADS, CHECK_FAILED):
+    if wait.reason is REPAIR:
+        return reason not in ("", REPAIR, CHECKING)
+    if reason in (SYSTEM_PODS, WORKLOADS, CHECK_FAILED, NOT_AS_EXPECTED):
         return wait.reason in (STAGE, MAX_UNAVAILABLE)
     return wait.reason is STAGE and bool(reason) and not REASONS[reason].is_routine
 
@@ -173,19 +180,20 @@ def _course(usage: Usage, status: RollStatus, wait: Wait | None) -> tuple[Course
         return Course.FAILED, RUN_NOT_READY if run.spec.failure else "NodeFailed", f"It {why_stopped(usage)}"
     if _has_no_nodes(usage, status):
         return Course.FAILED, "NoNodes", _no_nodes(roll, aside)
-    if roll.repair_problem and (usage.is_unfinished or roll.is_standing):
+    if roll.repair_problem and (usage.is_unfinished or roll.repeats):
         return Course.FAILED, REPAIR_NOT_READY, roll.repair_problem
     if wait and wait.reason is EMPTY_STAGE:
         return Course.FAILED, "EmptyStage", wait.detail
     if wait and wait.reason is stops.REPAIR_NOT_READY and not status.current:
         return Course.FAILED, REPAIR_NOT_READY, wait.detail
-    if usage.is_unfinished or any(due <= usage.fleet.now for due in usage.members.asking.values()):
+    if usage.is_unfinished or ((due := usage.next_run_at) and due <= usage.fleet.now):
         reason = "Paused" if usage.is_paused else "Rolling"
         return Course.PROGRESSING, reason, f"{status.progress} nodes are done{aside}"
     if roll.is_standing:
         return Course.COMPLETE, "NoNodeAsks", f"No node shows spec.onlyIf{aside}"
     left = f", and {status.withdrawn} withdrawn by a person" if status.withdrawn else ""
     message = f"{count(status.done, 'node')} done{left}{aside}"
+    message += f"; the next run is due at {format_time(due)}" if due else ""
     return Course.COMPLETE, "NodesWithdrawn" if left else "Done", message
 
 
@@ -213,7 +221,8 @@ def _notes(usage: Usage, nodes: Mapping[str, NodeStatus]) -> Iterator[NodeNote]:
     yield from (NodeNote(row.name, "failed", "roll-stopped", row.note) for row in usage.failures())
     yield from (note(name, "current") for name in sorted(turns))
     skipped = (name for name in nodes if name in usage.members.waiting and name not in turns)
-    yield from (note(name, "skipped") for name in sorted(skipped))
+    preparing = usage.preparing()
+    yield from (note(name, "preparing" if name in preparing else "skipped") for name in sorted(skipped))
 
 
 def _with_conditions(

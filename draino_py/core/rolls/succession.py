@@ -58,7 +58,7 @@ def begin_if_due(roll: Roll, resource: NodeRoll, cache: RollCache) -> None:
     is_forgotten = not roll.is_standing and (is_deleted or not has_had_a_run)
     starts = [
         status.started_at if goes_on else None,
-        upgrade.remembered_start(roll.name, roll.revision, nodes) if is_forgotten else None,
+        upgrade.remembered_start(roll, nodes) if is_forgotten else None,
     ]
     spec = _next_spec(roll, resource, cache, min(filter(None, starts), default=cache.now))
     if goes_on and status.completed_at and status.observed_generation == resource.generation:

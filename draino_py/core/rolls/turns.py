@@ -16,9 +16,11 @@ from draino_py.core.lifecycle.plan import Decision, Task
 from draino_py.core.lifecycle.planner import Planner
 from draino_py.core.lifecycle.waits import CHECK_FAILED, CHECKING, REFUSED, RETRY, Reason, Wait
 from draino_py.core.objects.turn import Clock
+from draino_py.core.policy.node_roll import Until
 from draino_py.core.rolls.candidates import proposal, why_skipped
 from draino_py.core.rolls.choice import UNKNOWN, Rank
 from draino_py.core.rolls.members import StageMembers
+from draino_py.core.rolls.preparing import prepare_nodes
 from draino_py.core.rolls.stages import Next, free_places
 from draino_py.core.rolls.usage import Usage
 from draino_py.core.text import plain, some
@@ -33,8 +35,11 @@ def give_turns(usage: Usage, found: Next, no: Wait | None, planner: Planner) -> 
     members, wait = usage.members, no or found.wait
     if found.queues and found.stage and not wait:
         wait = _give(found.queues, found.stage, usage, planner)
-    elif not wait:
+    elif not (wait or found.unprepared or usage.preparing()):
         wait = _let_run_empty(found, usage, planner)
+    if not (no or found.wait):
+        preparing = prepare_nodes(usage, found, planner)
+        wait = wait or preparing
     turns = usage.turns()
     for name in sorted(members.skipped - found.skipped.keys() - turns.keys()):
         case = proposal(usage, name, members.stages_for(usage.fleet.index.nodes[name])[-1])
@@ -51,6 +56,8 @@ def give_turns(usage: Usage, found: Next, no: Wait | None, planner: Planner) -> 
                 f"{row.name} is deleted, and the roll waits for {some(short, 3)} to be ready; {retry}",
             )
     if not no and (names := [row.name for row in usage.awaited()]):
+        if usage.roll.spec.until is Until.DELETED:
+            return Wait(CHECKING, f"the workloads of {some(names, 5)} are being looked at")
         return Wait(REPLACEMENT, f"no new node is ready in place of {some(names, 5)}")
     return wait
 

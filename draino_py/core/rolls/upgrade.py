@@ -15,15 +15,16 @@ from draino_py.core.policy.node_roll import Roll
 from draino_py.core.rolls.results import deleted
 
 
-def remembered_start(name: str, revision: str, nodes: Iterable[Node]) -> datetime | None:
-    """When this revision began, if a node has had it or is having it."""
+def remembered_start(roll: Roll, nodes: Iterable[Node]) -> datetime | None:
+    """When its revision began, or the latest of its runs, if a node has had it or is having it."""
+    name, revision = roll.name, roll.revision
     starts = [
         each.round
         for node in nodes
         for each in (node.results.get(name), node.turn if node.turn and node.turn.roll == name else None)
         if each and each.revision == revision
     ]
-    return min(starts, default=None)
+    return max(starts, default=None) if roll.every else min(starts, default=None)
 
 
 def earlier_revisions(

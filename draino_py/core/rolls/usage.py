@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from datetime import datetime
 
 from draino_py.core.lifecycle.fleet import Fleet
 from draino_py.core.objects.node_roll import NodeRoll
@@ -51,6 +52,16 @@ class Usage:
         """By the node's name, with those that are being written. Failed turns are left out."""
         own = (each for each in self.fleet.turns.items() if each[1].roll == self.roll.name)
         return {name: turn for name, turn in own if self.run.owns(turn) and self._counts(name, turn)}
+
+    def preparing(self) -> list[str]:
+        """The names of the nodes on which its `prepare` is under way."""
+        own = (each for each in self.fleet.next_turns.items() if each[1].roll == self.roll.name)
+        return sorted(name for name, turn in own if self.run.owns(turn))
+
+    @property
+    def next_run_at(self) -> datetime | None:
+        every = self.roll.every
+        return self.run.spec.started_at + every if every else min(self.members.asking.values(), default=None)
 
     def _counts(self, name: str, turn: Turn) -> bool:
         """A cancelled turn keeps its slot only while the node is on its way back."""

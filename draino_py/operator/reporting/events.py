@@ -219,7 +219,8 @@ class EventReporter:
             self._webhook.held(node.name, wait)
 
     def _attempted(self, say: Callable[..., None], attempt: RepairAttempt) -> None:
-        kind, title = {Kind.CHECK: "Verify", Kind.GATE: "Gate"}.get(attempt.kind, "Repair"), attempt.title
+        kinds = {Kind.CHECK: "Verify", Kind.GATE: "Gate", Kind.PREPARE: "Prepare"}
+        kind, title = kinds.get(attempt.kind, "Repair"), attempt.title
         if attempt.result is None:
             say(f"{kind}Starting", f"Starting {title}, from {attempt.namespace}/{attempt.source}")
             return

@@ -64,6 +64,8 @@ class Rolls:
         if not has_planned:
             return tasks
         self._watch.doubt(self.last_plan.with_refused_jobs)
+        if self.last_plan.needs_server_version:
+            tasks["server version"] = self._watch.follow_the_server_version
         if since := self.last_plan.alerts_since:
             self._alerts.want_newer_than(since)
             tasks["alerts"] = self._alerts.run

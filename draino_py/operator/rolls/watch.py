@@ -4,6 +4,7 @@ import asyncio
 import logging
 import time
 from collections.abc import Callable, Sequence, Set
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Generic, TypeVar
 
@@ -15,6 +16,7 @@ from draino_py.cluster.client.informer import Informer
 from draino_py.cluster.repairs import job_selectors_of, missing_for_roll, templates_of
 from draino_py.cluster.rolls import all_rolls
 from draino_py.cluster.runs import all_runs
+from draino_py.cluster.versions import server_version
 from draino_py.core.objects.run import JobSelector
 from draino_py.core.policy.node_roll import Roll
 from draino_py.core.policy.permissions import (
@@ -33,6 +35,7 @@ log = logging.getLogger(__name__)
 
 # While the CRD or the role is missing, it is looked for ever less often.
 LONGEST_REST_SECONDS = 60
+VERSION_SECONDS = 10
 
 T = TypeVar("T")
 
@@ -149,7 +152,7 @@ class RollWatch:
         self._to_check = {
             _key(roll): roll
             for roll in self._own
-            if not roll.problem and (roll.is_standing or not is_complete(objects[roll.name])) and roll.jobs()
+            if not roll.problem and (roll.repeats or not is_complete(objects[roll.name])) and roll.jobs()
         }
         self._checked = {key: each for key, each in self._checked.items() if key in self._to_check}
         self._check_soon.wake()
@@ -179,6 +182,14 @@ class RollWatch:
         if roll.wait_for_alerts and not (self._has_prometheus or roll.problem):
             return replace(roll, problem=NO_PROMETHEUS)
         return replace(roll, repair_problem=repair_problem) if repair_problem else roll
+
+    async def follow_the_server_version(self) -> None:
+        while True:
+            with suppress(ApiError):
+                if (version := await server_version(self._api)) != self.resources.server_version:
+                    self.resources = replace(self.resources, server_version=version)
+                    self._wakeup.wake()
+            await asyncio.sleep(VERSION_SECONDS)
 
     def doubt(self, rolls: Set[str]) -> None:
         """These have a Job that cannot be made, perhaps because its CronJob has changed."""

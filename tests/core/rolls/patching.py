@@ -28,10 +28,20 @@ def steps(*names):
     return [{"name": name, "cronJob": name} for name in names]
 
 
-def apply(world, fails=False, **fields):
+def start(world, **fields):
+    """Applies the roll, and ends no Job."""
     spec = {"nodeSelector": {}, "until": "Repaired", "steps": steps("old"), "revision": "1"} | fields
     world.rolls.apply("roll", {key: value for key, value in spec.items() if value is not None})
+    world.settle(timedelta(seconds=30))
+
+
+def apply(world, fails=False, **fields):
+    start(world, **fields)
     return play(world, fails=fails)
+
+
+def running(world):
+    return [f"{job.name}:{job.attempt.source}" for job in world.jobs.present.values()]
 
 
 def play(world, seconds=0, fails=False):

@@ -89,6 +89,7 @@ def _why_in_use(case: Case, fleet: Fleet, *, counts_queued: bool) -> Wait | None
 
 def noted(turn: Turn, case: Case, fleet: Fleet) -> Turn:
     """On the record, as the pods are gone by the time that the next turn asks."""
-    if (load := fleet.state.load(case.node.name)) is None or (case.record and case.record.started_at):
+    load = fleet.state.load(case.node.name)
+    if load is None or case.keeps_its_pods or (case.record and case.record.started_at):
         return turn
     return turn.replace(budgets=dict(load.budgets), is_stateful=bool(load.stateful))

@@ -74,7 +74,7 @@ def pods_would_stay(case: Case, fleet: Fleet) -> Wait | None:
     # A pod that holds the node is expected to finish by itself.
     finishing = {each.pod for each in hold.asks if each.wish in (Wish.FINISH, Wish.HOLD)} if hold else set()
     staying = [f"{pod}: {why}" for pod, why in look.staying if pod not in finishing]
-    if staying and (case.step or case.policy.hands_over):
+    if staying and (case.step or case.policy.hands_over) and not case.keeps_its_pods:
         return Wait(
             PODS_STAY, plain(f"its roll needs it empty, and a drain would leave {some(staying, 3)}", 1000)
         )

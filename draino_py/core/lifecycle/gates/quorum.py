@@ -112,6 +112,7 @@ def stepless_and_size_not_noted(case: Case, fleet: Fleet) -> Wait | None:
 
 def _is_being_worked_on(other: Node, case: Case, fleet: Fleet) -> bool:
     record, own = other.own_record, case.record
+    record = None if record and record.next_turn else record  # `prepare` disturbs nothing.
     if other.name in fleet.going_down or (record and (record.running or record.handed_over_at)):
         return True
     if own is None or own.is_in_service:  # A roll cordons no member that it would then have to keep waiting.

@@ -4,11 +4,20 @@ from collections.abc import Callable, Iterable
 
 from draino_py.core.lifecycle.case import Case
 from draino_py.core.lifecycle.fleet import Fleet
-from draino_py.core.lifecycle.waits import DELETE, DOCTOR, EDIT_POLICY, RAISE_LIMIT, Reason, Wait, unchecked
+from draino_py.core.lifecycle.waits import (
+    DELETE,
+    DOCTOR,
+    EDIT_POLICY,
+    EXPLAIN,
+    RAISE_LIMIT,
+    Reason,
+    Wait,
+    unchecked,
+)
 from draino_py.core.policy.windows import next_open
 from draino_py.core.text import plain
 from draino_py.core.values.keys import NO_REMEDIATION_LABEL
-from draino_py.core.values.times import format_time
+from draino_py.core.values.times import LATEST, format_time
 
 Rule = Callable[[Case, Fleet], Wait | None]
 
@@ -25,6 +34,7 @@ MAX_UNHEALTHY = Reason(
     "DrainoBreakerOpen",
 )
 DRAIN_WINDOW = Reason("drain-window", "No window is open")
+WINDOWS_PAST = Reason("windows-past", "Its windows are dates that have all passed", EXPLAIN)
 REPAIR_NOT_READY = Reason("repair-not-ready", "A step or a check cannot start", DOCTOR)
 EXCLUDED = Reason(
     "excluded-from-remediation",
@@ -98,6 +108,8 @@ def outside_the_windows(case: Case, fleet: Fleet) -> Wait | None:
         else case.policy.spell("drain_windows")
     )
     listed = " and ".join(f"{setting}='{window.text}'" for window in windows)
+    if opens == LATEST:
+        return Wait(WINDOWS_PAST, f"{listed} never opens again; add a window")
     return Wait(DRAIN_WINDOW, f"outside {listed} until {format_time(opens)}", opens)
 
 

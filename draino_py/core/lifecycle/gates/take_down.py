@@ -3,7 +3,7 @@
 from draino_py.core.lifecycle.breaker import UID_LENGTH
 from draino_py.core.lifecycle.case import Case
 from draino_py.core.lifecycle.fleet import Fleet
-from draino_py.core.lifecycle.gates import quorum, stops, turns
+from draino_py.core.lifecycle.gates import pods, quorum, stops, turns
 from draino_py.core.lifecycle.gates.stops import Rule
 from draino_py.core.lifecycle.waits import CHECK_FAILED, CHECKING, DELETE, Reason, Wait, unchecked
 from draino_py.core.objects.outcome import Leftovers
@@ -58,6 +58,8 @@ def unreachable(case: Case, fleet: Fleet) -> Wait | None:
 
 def not_empty(case: Case, fleet: Fleet) -> Wait | None:
     """A dead node's pods cannot go until a step has fenced it."""
+    if case.keeps_its_pods:  # The look is for its system pods.
+        return pods.pods_unknown(case, fleet)
     return None if case.is_dead else why_not_empty(fleet.entry(case.node).leftovers, _title(case))
 
 

@@ -41,7 +41,10 @@ BUFFER = Reason("drain-buffer", "Drains start `--drain-buffer` apart", routine=T
 
 
 def why_not_take_out(case: Case, fleet: Fleet, before: Before) -> Wait | None:
-    return stops.first_wait(_RULES_BEFORE[before], case, fleet)
+    rules = _RULES_BEFORE[before]
+    if case.keeps_its_pods:
+        rules = [each for each in rules if each not in ABOUT_MOVING_PODS]
+    return stops.first_wait(rules, case, fleet)
 
 
 def record_is_unreadable(case: Case, fleet: Fleet) -> Wait | None:
@@ -156,18 +159,19 @@ def not_first_in_line(case: Case, fleet: Fleet) -> Wait | None:
 
 
 _CORDON, _QUEUE = Before.CORDON | Before.TURN, Before.QUEUE | Before.TURN
+_PICK = Before.PICK | Before.PREPARE
 _ALWAYS = _CORDON | _QUEUE | Before.EVICTING
 # Each with the moments at which it is asked.
 RULES: tuple[tuple[Rule, Before], ...] = (
-    (record_is_unreadable, _CORDON | Before.PICK),
-    (stops.being_removed, _ALWAYS | Before.PICK),
+    (record_is_unreadable, _CORDON | _PICK),
+    (stops.being_removed, _ALWAYS | _PICK),
     (stops.paused, _ALWAYS),
     (stops.policy_not_ready, _ALWAYS),
-    (stops.held_by_hand, _ALWAYS | Before.PICK),
+    (stops.held_by_hand, _ALWAYS | _PICK),
     (turns.roll_says_no, _ALWAYS),
-    (stops.not_triggered_yet, _ALWAYS | Before.PICK),
-    (too_young, _CORDON | _QUEUE | Before.PICK),
-    (stops.opted_out, Before.TURN | Before.PICK),
+    (stops.not_triggered_yet, _ALWAYS | _PICK),
+    (too_young, _CORDON | _QUEUE | _PICK),
+    (stops.opted_out, Before.TURN | _PICK),
     (turns.roll_is_at_its_limit, Before.TURN),
     (stops.too_many_unhealthy, _CORDON | _QUEUE),
     (too_many_taken_out, _CORDON),
@@ -199,5 +203,16 @@ RULES: tuple[tuple[Rule, Before], ...] = (
     (turns.replicas_unknown, Before.START),
     (capacity_unknown, Before.START),
     (not_first_in_line, Before.START),
+)
+# A turn with `drain: false` is asked none of these.
+ABOUT_MOVING_PODS = (
+    pods.pods_unknown_since_they_asked,
+    pods.pods_unknown,
+    too_many_pending_pods,
+    too_many_drains,
+    turns.no_other_node,
+    behind_another_node,
+    too_soon,
+    budgets.in_use_by_a_turn,
 )
 _RULES_BEFORE = {moment: [rule for rule, moments in RULES if moment in moments] for moment in Before}

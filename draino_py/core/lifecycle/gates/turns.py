@@ -21,6 +21,7 @@ from draino_py.core.lifecycle.waits import (
 from draino_py.core.objects.attempts import Kind
 from draino_py.core.objects.node import Node
 from draino_py.core.objects.record import Order, Phase
+from draino_py.core.objects.turn import Turn
 from draino_py.core.policy.node_roll import Until
 from draino_py.core.text import some
 from draino_py.core.values.keys import OS_LABEL
@@ -43,11 +44,17 @@ def roll_says_no(case: Case, fleet: Fleet) -> Wait | None:
         return (
             Wait(HALTED, f"its turn has begun, but {wait.detail}", wait.until) if wait and is_halted else wait
         )
-    if not wait and turn.digest != permit.digest:
+    if not wait and turn.digest != permit.digest(case.node, turn):
         return Wait(ROLL, f"the steps of roll {turn.roll} have changed")
     if not wait and spec.only_if and not case.node.asks_since(spec.only_if):
         return Wait(ROLL, f"it no longer shows the onlyIf of roll {turn.roll}")
     return wait
+
+
+def why_not_prepare(case: Case, fleet: Fleet, turn: Turn) -> Wait | None:
+    """It disturbs nothing, so it needs no window, no slot and no quorum."""
+    rules = (*stops.STOPS, stops.repair_not_ready, stops.too_many_unhealthy)
+    return stops.first_wait(rules, case, fleet) or fleet.permit(turn).no
 
 
 def roll_is_at_its_limit(case: Case, fleet: Fleet) -> Wait | None:

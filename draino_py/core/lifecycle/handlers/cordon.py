@@ -50,6 +50,7 @@ def held(case: Case, fleet: Fleet) -> Decision:
     if not (case.turn and (job := case.turn.spec.before_drain)):
         return cordon(case, fleet)
     attempt = ladder.gate_attempt(BEFORE_DRAIN, job, fleet.config.repair_namespace, fleet.now)
+    attempt = attempt.replace(revision=case.turn.turn.revision)
     record = _new_record(case, fleet).replace(phase=Phase.PREPARING, cordoned_by=None, attempts=(attempt,))
     return replace(writes(case, Action.PREPARE, record), tasks=Task.LOOK)
 
@@ -164,10 +165,16 @@ def cordon(case: Case, fleet: Fleet) -> Decision:
     place = place_in_queue(replace(case, record=record), fleet)
     record = record.replace(expected_at=place.expected_start or now)
     why = "someone uncordoned it while it is still unhealthy" if old and not old.is_in_service else ""
-    write = Write(action, node, skipped(record, case.skip, now) if case.skip else record, why)
+    write = Write(action, node, skipped(record, case.why_no_drain, now) if case.why_no_drain else record, why)
     # The look at its pods then runs while the cordon is written.
-    looks = Task.LOOK if place.starts_at == now and pods.needs_a_look(case) and not case.skip else Task.NONE
-    return Decision(write, tasks=Task.CLAIM_SLOT | looks, starts_at=None if case.skip else place.starts_at)
+    looks = (
+        Task.LOOK
+        if place.starts_at == now and pods.needs_a_look(case) and not case.why_no_drain
+        else Task.NONE
+    )
+    return Decision(
+        write, tasks=Task.CLAIM_SLOT | looks, starts_at=None if case.why_no_drain else place.starts_at
+    )
 
 
 def _past(case: Case, fleet: Fleet) -> Past | None:

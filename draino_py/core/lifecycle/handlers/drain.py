@@ -19,7 +19,7 @@ from draino_py.core.objects.record import Phase, Record
 from draino_py.core.objects.turn import Blocked, Delay
 from draino_py.core.policy.windows import next_open
 from draino_py.core.values.durations import format_duration
-from draino_py.core.values.times import doubling, format_time
+from draino_py.core.values.times import LATEST, doubling, format_time
 
 FIRST_RETRY = timedelta(seconds=5)
 LONGEST_RETRY = timedelta(minutes=30)
@@ -37,7 +37,7 @@ PASSING_WAITS = (
 def scheduled(case: Case, fleet: Fleet) -> Decision:
     record, now = case.record, fleet.now
     assert record
-    if case.skip:
+    if case.why_no_drain:
         return skip(case, fleet, record)
     if fleet.entry(case.node).starting:
         return Decision(tasks=Task.KEEP_ROOM)
@@ -104,7 +104,9 @@ def place_in_queue(case: Case, fleet: Fleet) -> Decision:
     wait, start = why_not_take_out(case, fleet, Before.QUEUE), fleet.next_start(case)
     earliest = max(start, wait.until) if wait and wait.until else start
     expected = next_open(fleet.windows(case), earliest)
-    return Decision(wait=wait, starts_at=None if wait else start, expected_start=expected)
+    return Decision(
+        wait=wait, starts_at=None if wait else start, expected_start=expected if expected < LATEST else None
+    )
 
 
 def _with_placeholders(decision: Decision, case: Case, fleet: Fleet, record: Record) -> Decision:
@@ -131,7 +133,7 @@ def draining(case: Case, fleet: Fleet) -> Decision:
     assert record
     if entry.outcome:
         return finish(case, fleet, record, entry.outcome)
-    if case.skip:
+    if case.why_no_drain:
         return skip(case, fleet, record)
     if wait := why_not_take_out(case, fleet, Before.EVICTING):
         delayed = record.replace(delay=started_delay(case, fleet)) if wait.reason in pods.HOLDS else record
@@ -170,11 +172,13 @@ def _blocked(outcome: Outcome) -> Blocked | None:
 
 
 def skip(case: Case, fleet: Fleet, record: Record) -> Decision:
-    is_news = record.phase is not Phase.SKIPPED or record.note not in (case.skip, "")
+    is_news = record.phase is not Phase.SKIPPED or record.note not in (case.why_no_drain, "")
     write = (
-        Write(Action.SKIP, case.node, skipped(record, case.skip, fleet.now), case.skip) if is_news else None
+        Write(Action.SKIP, case.node, skipped(record, case.why_no_drain, fleet.now), case.why_no_drain)
+        if is_news
+        else None
     )
-    return Decision(write, Wait(SKIPPED, case.skip))
+    return Decision(write, Wait(SKIPPED, case.why_no_drain))
 
 
 def skipped(record: Record, why: str, now: datetime) -> Record:
@@ -183,7 +187,7 @@ def skipped(record: Record, why: str, now: datetime) -> Record:
 
 def queue_again(case: Case, fleet: Fleet, record: Record) -> Decision | None:
     """For a drain that is over. None if it is to stay so."""
-    if case.skip:
+    if case.why_no_drain:
         return None
     if record.phase is not Phase.SKIPPED:
         if not (case.node.is_asked_to_retry or (record.phase is Phase.FAILED and case.retries_its_drain)):

@@ -147,6 +147,10 @@ def _result(case: Case, fleet: Fleet, result: Result, note: str) -> TurnResult:
 
 def _with(case: Case, result: TurnResult) -> Results:
     assert case.progress
-    others = {name: each for name, each in case.node.results.items() if name != case.progress.turn.roll}
+    return results_with(case.node, case.progress.turn.roll, result)
+
+
+def results_with(node: Node, roll: str, result: TurnResult) -> Results:
+    others = {name: each for name, each in node.results.items() if name != roll}
     newest = sorted(others.items(), key=lambda each: each[1].ended_at or each[1].round)[-MOST_ROLLS:]
-    return {**dict(newest), case.progress.turn.roll: result}
+    return {**dict(newest), roll: result}

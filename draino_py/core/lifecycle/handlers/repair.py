@@ -9,7 +9,7 @@ from draino_py.core.lifecycle.fleet import Fleet
 from draino_py.core.lifecycle.gates import put_back, stops, system_pods, take_down
 from draino_py.core.lifecycle.gates.put_back import REPAIR, why_not_return
 from draino_py.core.lifecycle.gates.take_down import why_not_take_down
-from draino_py.core.lifecycle.gates.turns import roll_says_no
+from draino_py.core.lifecycle.gates.turns import roll_says_no, why_not_prepare
 from draino_py.core.lifecycle.handlers import drain
 from draino_py.core.lifecycle.handlers.release import release
 from draino_py.core.lifecycle.health import HEALING
@@ -43,7 +43,7 @@ def after_the_drain(case: Case, fleet: Fleet) -> Decision:
         return decision
     if cause.quarantine:
         return quarantine(case, record)
-    if record.phase is Phase.SKIPPED:
+    if record.phase is Phase.SKIPPED and case.skip:
         return drain.skip(case, fleet, record)
     if record.phase is Phase.FAILED and not _due(case, fleet, Kind.STEP):
         return Decision(wait=Wait(DRAIN_FAILED, f"`kubectl draino retry {case.node.name}` tries it again"))
@@ -63,12 +63,15 @@ def quarantine(case: Case, record: Record) -> Decision:
 
 
 def _watches(case: Case, wait: Wait | None) -> Task:
+    if case.keeps_its_pods:
+        return Task.LOOK
     return Task.NONE if case.is_dead or (wait and wait.reason not in take_down.EMPTYING) else Task.AWAIT_EMPTY
 
 
 def _take_down(case: Case, fleet: Fleet, record: Record) -> Decision:
     leftovers = fleet.entry(case.node).leftovers
-    record = system_pods.noted(record, case, leftovers.system_pods if leftovers else ())
+    seen = fleet.state.look(case.node.name) if case.keeps_its_pods else leftovers
+    record = system_pods.noted(record, case, seen.system_pods if seen else ())
     if not case.is_planned:
         record = record.replace(repair_began=record.repair_began or fleet.now, open_breakers={})
     if case.step:
@@ -107,6 +110,8 @@ def recovering(case: Case, fleet: Fleet) -> Decision:
 def start(case: Case, fleet: Fleet, record: Record, kind: Kind) -> Decision:
     attempt = _due(case, fleet, kind)
     assert attempt
+    if attempt.planned and (turn := record.turn or record.next_turn):
+        attempt = attempt.replace(revision=turn.revision)
     return writes(case, Action.REPAIR, record.with_attempt(attempt))
 
 
@@ -114,6 +119,8 @@ def _due(case: Case, fleet: Fleet, kind: Kind) -> RepairAttempt | None:
     """The attempt of that kind which the node's order calls for next."""
     record, namespace, now = case.record, fleet.config.repair_namespace, fleet.now
     assert record
+    if kind is Kind.PREPARE and record.next_turn and (prepare := record.next_turn.read().prepare):
+        return ladder.prepare_attempt(prepare, namespace, now)
     if kind is Kind.GATE and case.turn and not case.turn.turn.cancelled:
         name, job = turns.BEFORE_DRAIN, case.turn.spec.before_drain
         if record.phase is Phase.SETTLING:
@@ -121,6 +128,7 @@ def _due(case: Case, fleet: Fleet, kind: Kind) -> RepairAttempt | None:
         return ladder.gate_attempt(name, job, namespace, now) if job else None
     # What holds a dead node's drain up will never answer.
     is_drained = record.phase is Phase.DRAINED or (record.phase is Phase.FAILED and case.is_dead)
+    is_drained |= record.phase is Phase.SKIPPED and case.keeps_its_pods
     if kind is Kind.STEP and case.step and is_drained and not case.skip:
         attempt = ladder.step_attempt(case.step, case.node, namespace, now)
         return attempt.replace(planned=True, template=case.turn.turn.next_template) if case.turn else attempt
@@ -135,6 +143,8 @@ def why_not_start(case: Case, fleet: Fleet, kind: Kind) -> Wait | None:
         return why_not_take_down(case, fleet)
     if kind is Kind.CHECK:
         return None if (wait := why_not_return(case, fleet)) is put_back.CHECK_IS_DUE else wait
+    if kind is Kind.PREPARE and case.record and case.record.next_turn:
+        return why_not_prepare(case, fleet, case.record.next_turn)
     is_back = case.record and case.record.phase is Phase.SETTLING
     wait = stops.first_wait((*stops.STOPS, stops.repair_not_ready), case, fleet)
     return wait or (None if is_back else roll_says_no(case, fleet))
@@ -214,6 +224,8 @@ def _follow(case: Case, fleet: Fleet) -> Decision:
     ending = ladder.how_it_ended(attempt, work, node, None if is_interim else case.unhealed, now)
     if ending := (Ending.FAILED, CRASHED) if _is_a_crashed_canary(case, attempt) else ending:
         ended = attempt.replace(result=ending[0], note=plain(ending[1], 300), ended_at=now)
+        if ended.has_failed or attempt.kind is Kind.PREPARE:
+            ended = ended.replace(output=work.output)
         if attempt.planned and attempt.reboots and ending[0] is Ending.TIMED_OUT:
             ended = ended.replace(left_it_down=not work.is_presumed and (node.is_down or has_worked))
         if (
@@ -223,8 +235,8 @@ def _follow(case: Case, fleet: Fleet) -> Decision:
         ):
             record = record.replace(turn=record.turn.replace(is_unproved=True))
         return writes(case, Action.END_REPAIR, record.with_ended(ended))
-    is_healing = has_worked and case.unhealed and case.unhealed.reason is HEALING
-    return Decision(wait=case.unhealed if is_healing else under_way)
+    is_healing = has_worked and case.unhealed and case.unhealed.reason in (HEALING, turns.NOT_AS_EXPECTED)
+    return Decision(wait=case.unhealed if is_healing else under_way, wake_at=attempt.deadline)
 
 
 def _is_a_crashed_canary(case: Case, attempt: RepairAttempt) -> bool:

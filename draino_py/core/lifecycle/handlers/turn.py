@@ -9,7 +9,7 @@ from draino_py.core.lifecycle.gates import pods
 from draino_py.core.lifecycle.gates.put_back import why_not_call_off
 from draino_py.core.lifecycle.gates.take_out import why_not_take_out
 from draino_py.core.lifecycle.gates.turns import before_drain_said_no, why_turn_ends
-from draino_py.core.lifecycle.handlers import drain, repair
+from draino_py.core.lifecycle.handlers import drain, prepare, repair
 from draino_py.core.lifecycle.handlers.cordon import cordon
 from draino_py.core.lifecycle.handlers.release import call_off, finish_turn, unfinished
 from draino_py.core.lifecycle.permits import UNKNOWN
@@ -35,6 +35,8 @@ SOAK = Reason("soak", "It is a canary, and must stay healthy for its stage's `so
 def preparing(case: Case, fleet: Fleet) -> Decision:
     record = case.record
     assert record
+    if record.next_turn:
+        return prepare.follow(case, fleet, record, record.next_turn)
     if case.progress is None:
         return writes(case, Action.RELEASE, None, "it has no turn")
     if not case.turn or case.turn.turn.cancelled:

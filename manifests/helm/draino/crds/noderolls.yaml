@@ -7,7 +7,7 @@ metadata:
     helm.sh/resource-policy: keep
     argocd.argoproj.io/sync-options: Prune=false,Delete=false
     kustomize.toolkit.fluxcd.io/prune: disabled
-    draino.dev/schema: 183e2dd8e4c5695c
+    draino.dev/schema: 711649cf5bd5077f
 spec:
   group: draino.dev
   scope: Cluster
@@ -134,6 +134,15 @@ spec:
                 type: integer
                 minimum: 1
                 maximum: 999999999
+              every:
+                description: A new run is due this long after the last began. At least 1h.
+                type: string
+                maxLength: 100
+                x-kubernetes-validations:
+                - rule: self.matches('^(0|(([0-9]+([.][0-9]*)?|[.][0-9]+)(ns|us|ms|s|m|h))+)$')
+                  message: write a duration such as 90s, 10m or 1h30m; the largest unit is h
+                - rule: duration(self) >= duration('1h')
+                  message: write 1h or more, such as 168h for a week
               paused:
                 description: Start no cordon, eviction or step. Nodes still return.
                 type: boolean
@@ -216,6 +225,7 @@ spec:
                 - Repaired
                 - Rebooted
                 - Replaced
+                - Deleted
                 - Cancelled
               windows:
                 description: 'Cordon nodes and start steps only inside one of these. Default: the windows of the
@@ -256,6 +266,66 @@ spec:
                 x-kubernetes-validations:
                 - rule: self.matches('^(0|(([0-9]+([.][0-9]*)?|[.][0-9]+)(ns|us|ms|s|m|h))+)$')
                   message: write a duration such as 90s, 10m or 1h30m; the largest unit is h
+              drain:
+                description: 'With false, a node is cordoned and keeps its pods. Default: true.'
+                type: boolean
+              expect:
+                description: A node that reports these is done without a turn. One that lacks them afterwards has
+                  failed.
+                type: object
+                properties:
+                  kubeletVersion:
+                    description: Such as v1.35.2. A newer one counts too.
+                    type: string
+                    maxLength: 100
+                    x-kubernetes-validations:
+                    - rule: self.matches('^v[0-9]{1,4}[.][0-9]{1,4}[.][0-9]{1,6}([-+][-+.0-9A-Za-z]+)?$')
+                      message: write a version such as v1.35.2
+                  kernelVersion:
+                    description: Such as 6.8.0-52.
+                    type: string
+                    maxLength: 128
+                  osImage:
+                    description: Such as Ubuntu 24.04.2.
+                    type: string
+                    maxLength: 128
+                  containerRuntimeVersion:
+                    description: Such as containerd://2.1.4.
+                    type: string
+                    maxLength: 128
+                minProperties: 1
+                x-kubernetes-preserve-unknown-fields: true
+                x-kubernetes-validations:
+                - rule: 'size(dyn(self)) == (((has(self.kubeletVersion) ? 1 : 0) + (has(self.kernelVersion) ? 1
+                    : 0)) + ((has(self.osImage) ? 1 : 0) + (has(self.containerRuntimeVersion) ? 1 : 0)))'
+                  message: it has an unknown field; `kubectl draino plan -f FILE` names it, and the fields here
+                    are kubeletVersion, kernelVersion, osImage, containerRuntimeVersion
+              prepare:
+                description: A Job that runs on the node ahead of its turn, while it is in service. With the termination
+                  message done, the node needs no turn.
+                type: object
+                properties:
+                  cronJob:
+                    description: A suspended CronJob in --repair-namespace.
+                    type: string
+                    maxLength: 253
+                    x-kubernetes-validations:
+                    - rule: self.matches('^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$')
+                      message: write the name of an object
+                  timeout:
+                    description: 'After this the check has failed. Default: 10m.'
+                    type: string
+                    maxLength: 100
+                    x-kubernetes-validations:
+                    - rule: self.matches('^(0|(([0-9]+([.][0-9]*)?|[.][0-9]+)(ns|us|ms|s|m|h))+)$')
+                      message: write a duration such as 90s, 10m or 1h30m; the largest unit is h
+                required:
+                - cronJob
+                x-kubernetes-preserve-unknown-fields: true
+                x-kubernetes-validations:
+                - rule: 'size(dyn(self)) == ((has(self.cronJob) ? 1 : 0) + (has(self.timeout) ? 1 : 0))'
+                  message: it has an unknown field; `kubectl draino plan -f FILE` names it, and the fields here
+                    are cronJob, timeout
               steps:
                 description: 'Run in order, and all must work. Default: the first step of the node''s policy.'
                 type: array
@@ -552,6 +622,110 @@ spec:
                       x-kubernetes-validations:
                       - rule: self.matches('^(0|(([0-9]+([.][0-9]*)?|[.][0-9]+)(ns|us|ms|s|m|h))+)$')
                         message: write a duration such as 90s, 10m or 1h30m; the largest unit is h
+                    drain:
+                      description: In place of the roll's.
+                      type: boolean
+                    steps:
+                      description: In place of the roll's.
+                      type: array
+                      maxItems: 8
+                      items:
+                        type: object
+                        properties:
+                          name:
+                            description: Names it in events and reports.
+                            type: string
+                            maxLength: 63
+                            x-kubernetes-validations:
+                            - rule: self.matches('^[a-z0-9]([-a-z0-9]*[a-z0-9])?$')
+                              message: write a name of a-z, 0-9 and -
+                          cronJob:
+                            description: A suspended CronJob in --repair-namespace.
+                            type: string
+                            maxLength: 253
+                            x-kubernetes-validations:
+                            - rule: self.matches('^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$')
+                              message: write the name of an object
+                          runOn:
+                            description: 'Where its Job runs. Default: Elsewhere.'
+                            type: string
+                            enum:
+                            - Node
+                            - Elsewhere
+                          reboots:
+                            description: It has worked only once the node has a new bootID and is ready.
+                            type: boolean
+                          fences:
+                            description: Its success proves that the machine was switched off.
+                            type: boolean
+                          timeout:
+                            description: 'After this the step has failed. Default: 10m.'
+                            type: string
+                            maxLength: 100
+                            x-kubernetes-validations:
+                            - rule: self.matches('^(0|(([0-9]+([.][0-9]*)?|[.][0-9]+)(ns|us|ms|s|m|h))+)$')
+                              message: write a duration such as 90s, 10m or 1h30m; the largest unit is h
+                          template:
+                            description: Another operator's remediation template.
+                            type: object
+                            properties:
+                              apiVersion:
+                                description: The template's apiVersion.
+                                type: string
+                                maxLength: 320
+                                x-kubernetes-validations:
+                                - rule: self.matches('^[-a-z0-9.]+/[a-z0-9]+$')
+                                  message: write GROUP/VERSION, such as example.com/v1
+                              kind:
+                                description: Its kind, which ends in Template.
+                                type: string
+                                maxLength: 100
+                                x-kubernetes-validations:
+                                - rule: self.matches('^[A-Za-z0-9]+Template$')
+                                  message: write a kind that ends in Template
+                              namespace:
+                                description: Its namespace.
+                                type: string
+                                maxLength: 63
+                                x-kubernetes-validations:
+                                - rule: self.matches('^[a-z0-9]([-a-z0-9]*[a-z0-9])?$')
+                                  message: write a name of a-z, 0-9 and -
+                              name:
+                                description: Its name.
+                                type: string
+                                maxLength: 253
+                                x-kubernetes-validations:
+                                - rule: self.matches('^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$')
+                                  message: write the name of an object
+                            required:
+                            - apiVersion
+                            - kind
+                            - namespace
+                            - name
+                            x-kubernetes-preserve-unknown-fields: true
+                            x-kubernetes-validations:
+                            - rule: 'size(dyn(self)) == (((has(self.apiVersion) ? 1 : 0) + (has(self.kind) ? 1 :
+                                0)) + ((has(self.__namespace__) ? 1 : 0) + (has(self.name) ? 1 : 0)))'
+                              message: it has an unknown field; `kubectl draino plan -f FILE` names it, and the
+                                fields here are apiVersion, kind, namespace, name
+                        required:
+                        - name
+                        x-kubernetes-validations:
+                        - rule: has(self.cronJob) != has(self.template)
+                          message: set exactly one of cronJob and template
+                        - rule: '!has(self.runOn) || self.runOn != ''Node'' || !(has(self.template) || has(self.fences)
+                            && self.fences)'
+                          message: 'a template, and a step that fences, cannot have runOn: Node'
+                        - rule: 'size(dyn(self)) == (((has(self.name) ? 1 : 0) + ((has(self.cronJob) ? 1 : 0) +
+                            (has(self.runOn) ? 1 : 0))) + (((has(self.reboots) ? 1 : 0) + (has(self.fences) ? 1
+                            : 0)) + ((has(self.timeout) ? 1 : 0) + (has(self.template) ? 1 : 0))))'
+                          message: it has an unknown field; `kubectl draino plan -f FILE` names it, and the fields
+                            here are name, cronJob, runOn, reboots, fences, timeout, template
+                        x-kubernetes-preserve-unknown-fields: true
+                      x-kubernetes-validations:
+                      - rule: self.all(a, !has(a.name) || self.exists_one(b, has(b.name) && b.name == a.name))
+                        message: give each step a name of its own
+                      minItems: 1
                     beforeDrain:
                       description: In place of the roll's.
                       type: object
@@ -607,13 +781,12 @@ spec:
                   x-kubernetes-validations:
                   - rule: '!has(self.allowUnfinished) || !(has(self.count) || has(self.soak))'
                     message: no canary is left behind, so drop allowUnfinished, or count and soak
-                  - rule: 'size(dyn(self)) == ((((has(self.name) ? 1 : 0) + (has(self.count) ? 1 : 0)) + ((has(self.maxUnavailable)
-                      ? 1 : 0) + ((has(self.soak) ? 1 : 0) + (has(self.oneAtATime) ? 1 : 0)))) + (((has(self.allowUnfinished)
-                      ? 1 : 0) + (has(self.nodeSelector) ? 1 : 0)) + ((has(self.pauseAfterReturn) ? 1 : 0) + ((has(self.beforeDrain)
-                      ? 1 : 0) + (has(self.afterReturn) ? 1 : 0)))))'
-                    message: it has an unknown field; `kubectl draino plan -f FILE` names it, and the fields here
-                      are name, count, maxUnavailable, soak, oneAtATime, allowUnfinished, nodeSelector, pauseAfterReturn,
-                      beforeDrain, afterReturn
+                  - rule: 'size(dyn(self)) == ((((has(self.name) ? 1 : 0) + ((has(self.count) ? 1 : 0) + (has(self.maxUnavailable)
+                      ? 1 : 0))) + ((has(self.soak) ? 1 : 0) + ((has(self.oneAtATime) ? 1 : 0) + (has(self.allowUnfinished)
+                      ? 1 : 0)))) + (((has(self.nodeSelector) ? 1 : 0) + ((has(self.pauseAfterReturn) ? 1 : 0) +
+                      (has(self.drain) ? 1 : 0))) + ((has(self.steps) ? 1 : 0) + ((has(self.beforeDrain) ? 1 : 0)
+                      + (has(self.afterReturn) ? 1 : 0)))))'
+                    message: it has an unknown field; `kubectl draino plan -f FILE` names it
                   x-kubernetes-preserve-unknown-fields: true
                 x-kubernetes-validations:
                 - rule: self.all(a, !has(a.name) || self.exists_one(b, has(b.name) && b.name == a.name))
@@ -622,17 +795,37 @@ spec:
             - nodeSelector
             - until
             x-kubernetes-validations:
-            - rule: '!has(self.steps) || size(self.steps) == 0 || self.until in [''Repaired'', ''Replaced'']'
-              message: 'steps run only with until: Repaired or Replaced'
-            - rule: '!has(self.steps) || self.steps.all(each, !has(each.fences) || !each.fences)'
+            - rule: (!has(self.steps) || size(self.steps) == 0 || !(self.until in ['Rebooted', 'Cancelled'])) &&
+                (!has(self.stages) || self.stages.all(stage, !has(stage.steps) || size(stage.steps) == 0 || !(self.until
+                in ['Rebooted', 'Cancelled'])))
+              message: 'steps run only with until: Repaired, Replaced or Deleted'
+            - rule: (!has(self.steps) || self.steps.all(each, !has(each.fences) || !each.fences)) && (!has(self.stages)
+                || self.stages.all(stage, !has(stage.steps) || stage.steps.all(each, !has(each.fences) || !each.fences)))
               message: only a fault's step can fence
+            - rule: '((!has(self.drain) || self.drain) || self.until == ''Repaired'' && has(self.steps) && size(self.steps)
+                > 0 && self.steps.all(each, !has(each.reboots) || !each.reboots)) && (!has(self.stages) || self.stages.all(stage,
+                (has(stage.drain) ? stage.drain : (!has(self.drain) || self.drain)) || self.until == ''Repaired''
+                && (has(stage.steps) ? has(stage.steps) && size(stage.steps) > 0 && stage.steps.all(each, !has(each.reboots)
+                || !each.reboots) : has(self.steps) && size(self.steps) > 0 && self.steps.all(each, !has(each.reboots)
+                || !each.reboots))))'
+              message: 'drain: false needs until: Repaired, and steps that do not reboot the node'
+            - rule: '!has(self.prepare) || self.until in [''Repaired'', ''Rebooted'']'
+              message: 'prepare needs until: Repaired or Rebooted'
+            - rule: '!has(self.expect) || !(self.until in [''Deleted'', ''Cancelled''])'
+              message: 'expect needs until: Repaired, Rebooted or Replaced'
+            - rule: '!has(self.onlyIf) || !(has(self.every) || has(self.expect))'
+              message: onlyIf already says when a node is due, so drop it, or drop every and expect
+            - rule: self.until != 'Deleted' || (!has(self.stages) || self.stages.all(stage, !(has(stage.count) ||
+                has(stage.soak))))
+              message: 'with until: Deleted no canary is left to soak, so drop count and soak'
             - rule: 'size(dyn(self)) == (((((has(self.nodeSelector) ? 1 : 0) + (has(self.revision) ? 1 : 0)) + ((has(self.nodeNames)
-                ? 1 : 0) + (has(self.maxUnavailable) ? 1 : 0))) + (((has(self.stopAfterFailures) ? 1 : 0) + (has(self.paused)
-                ? 1 : 0)) + ((has(self.onlyIf) ? 1 : 0) + ((has(self.until) ? 1 : 0) + (has(self.windows) ? 1 :
-                0))))) + ((((has(self.pauseAfterReturn) ? 1 : 0) + (has(self.waitForWorkloads) ? 1 : 0)) + ((has(self.waitForSystemPods)
-                ? 1 : 0) + ((has(self.maxPodDelay) ? 1 : 0) + (has(self.steps) ? 1 : 0)))) + (((has(self.verify)
-                ? 1 : 0) + (has(self.beforeDrain) ? 1 : 0)) + ((has(self.afterReturn) ? 1 : 0) + ((has(self.waitForAlerts)
-                ? 1 : 0) + (has(self.stages) ? 1 : 0))))))'
+                ? 1 : 0) + ((has(self.maxUnavailable) ? 1 : 0) + (has(self.stopAfterFailures) ? 1 : 0)))) + (((has(self.every)
+                ? 1 : 0) + ((has(self.paused) ? 1 : 0) + (has(self.onlyIf) ? 1 : 0))) + ((has(self.until) ? 1 :
+                0) + ((has(self.windows) ? 1 : 0) + (has(self.pauseAfterReturn) ? 1 : 0))))) + ((((has(self.waitForWorkloads)
+                ? 1 : 0) + ((has(self.waitForSystemPods) ? 1 : 0) + (has(self.maxPodDelay) ? 1 : 0))) + ((has(self.drain)
+                ? 1 : 0) + ((has(self.expect) ? 1 : 0) + (has(self.prepare) ? 1 : 0)))) + (((has(self.steps) ? 1
+                : 0) + ((has(self.verify) ? 1 : 0) + (has(self.beforeDrain) ? 1 : 0))) + ((has(self.afterReturn)
+                ? 1 : 0) + ((has(self.waitForAlerts) ? 1 : 0) + (has(self.stages) ? 1 : 0))))))'
               message: it has an unknown field; `kubectl draino plan -f FILE` names it
             x-kubernetes-preserve-unknown-fields: true
           status:

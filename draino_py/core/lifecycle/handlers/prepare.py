@@ -1,0 +1,90 @@
+"""A roll's `prepare`: a Job that runs on a node in service, ahead of its turn. The node holds no slot."""
+
+from datetime import timedelta
+
+from draino_py.core.lifecycle import health, ladder
+from draino_py.core.lifecycle.case import Case
+from draino_py.core.lifecycle.fleet import Fleet
+from draino_py.core.lifecycle.gates.turns import why_not_prepare
+from draino_py.core.lifecycle.handlers import repair
+from draino_py.core.lifecycle.handlers.release import results_with, soak_record
+from draino_py.core.lifecycle.plan import Decision, writes
+from draino_py.core.lifecycle.turns import result_of
+from draino_py.core.lifecycle.waits import CHECKING, Reason, Wait
+from draino_py.core.lifecycle.writes import Action, Write
+from draino_py.core.objects.attempts import Ending, Kind
+from draino_py.core.objects.record import Phase, Record
+from draino_py.core.objects.turn import NO_PATCH, Result, Turn
+from draino_py.core.text import plain
+from draino_py.core.values.times import format_time
+
+MOST_TRIES = 3
+# Between two tries, or its timeout if that is shorter.
+LONGEST_REST = timedelta(minutes=1)
+# The termination message by which it says that the node needs no turn.
+NOTHING_TO_DO = "done"
+
+PREPARE_FAILED = Reason(
+    "prepare-backoff", "Its roll's `prepare` has failed, and is tried again", routine=True
+)
+
+
+def begin(case: Case, fleet: Fleet) -> Decision:
+    """For a turn that a roll proposes."""
+    assert case.progress
+    turn, job = case.progress.turn.replace(started_at=fleet.now), case.progress.spec.prepare
+    assert job
+    if wait := fleet.refusal(case.node, Action.PREPARE) or why_not_prepare(case, fleet, turn):
+        return Decision(wait=wait)
+    attempt = ladder.prepare_attempt(job, fleet.config.repair_namespace, fleet.now)
+    record = soak_record(case.node, fleet).replace(phase=Phase.PREPARING, next_turn=turn)
+    return writes(case, Action.PREPARE, record.with_attempt(attempt.replace(revision=turn.revision)))
+
+
+def follow(case: Case, fleet: Fleet, record: Record, turn: Turn) -> Decision:
+    """The node keeps its record between two tries, so that a bad Job reaches no further node meanwhile."""
+    node, last = case.node, record.attempts[-1] if record.attempts else None
+    if (harm := _harm(case)) and any(each.created for each in record.attempts):
+        return _end(case, fleet, turn.failed(f"while its roll's prepare Job ran, {harm}", fleet.now))
+    if last and last.result is Ending.SUCCEEDED:
+        return _end(case, fleet, turn, is_done=last.output == NOTHING_TO_DO)
+    if last is None or case.is_triggered or node.leaving:
+        return writes(case, Action.RELEASE, None, "its roll's prepare Job is put off")
+    if last.ended_at is None:
+        return repair.at_work(case, fleet)
+    if len(record.attempts) >= MOST_TRIES:
+        why = f"its roll's prepare Job has failed {MOST_TRIES} times: {last.note}"
+        return _end(case, fleet, turn.failed(why, fleet.now, last.output))
+    if fleet.now < (due := last.ended_at + min(last.timeout, LONGEST_REST)):
+        detail = f"{last.title} has failed, and is tried again at {format_time(due)}: {last.note}"
+        return Decision(wait=Wait(PREPARE_FAILED, detail, due))
+    if not (wait := why_not_prepare(case, fleet, turn)):
+        return repair.start(case, fleet, record, Kind.PREPARE)
+    if wait.reason is CHECKING:
+        return Decision(wait=wait)
+    return writes(
+        case, Action.RELEASE, None, plain(f"its roll's prepare Job is put off: {wait.detail}", 1000)
+    )
+
+
+def _harm(case: Case) -> str:
+    """It counts as the Job's doing, or a Job that kills its node would go on to the next."""
+    if case.node.leaving:
+        return ""
+    if faults := case.diagnosis.faults:
+        return f"it had {health.describe_faults(case.node, faults)}"
+    return "it stopped being ready" if case.node.is_down else ""
+
+
+def _end(case: Case, fleet: Fleet, turn: Turn, *, is_done: bool = False) -> Decision:
+    kind, why = Result.WAITING, "it is prepared for its turn"
+    if turn.failure:
+        kind, why = Result.FAILED, turn.failure
+    elif is_done:
+        kind, why = Result.DONE, "its roll's prepare Job found nothing to do"
+    result = result_of(turn, case.node, kind, why, fleet.now).replace(
+        is_of_prepare=True, digest=NO_PATCH, canary=bool(turn.failure and turn.canary), uptime=None
+    )
+    return Decision(
+        Write(Action.RELEASE, case.node, None, why, results=results_with(case.node, turn.roll, result))
+    )
