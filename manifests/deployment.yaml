@@ -37,7 +37,10 @@ spec:
             - /draino
             # Remove this once the events show that it picks the right nodes.
             - --dry-run
-            - KernelDeadlock
+            # What a stock node-problem-detector reports. manifests/detector/ has one.
+            - ReadonlyFilesystem
+            - XfsShutdown
+            - CperHardwareErrorFatal
           env:
             - name: POD_NAME
               valueFrom:

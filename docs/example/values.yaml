@@ -1,6 +1,6 @@
 # Two pools that mend themselves, and a roll that reboots the nodes that ask. docs/install.md explains it.
 image: {repository: registry.example.com/draino-py, tag: 0.3.0}
-conditions: [KernelDeadlock]    # For the nodes of no pool, which are drained and not repaired.
+conditions: [CperHardwareErrorFatal]    # For the nodes of no pool, which are drained and not repaired.
 extraArgs:
   history:
 rbac:
@@ -10,7 +10,7 @@ policies:
   web:
     nodeSelector: {matchLabels: {pool: web}}
     triggers:
-      - {condition: KernelDeadlock}
+      - {condition: CperHardwareErrorFatal}
     drainBuffer: 1m
     evictEmptydirPods: true    # Without this, a pod with an emptyDir stays and blocks the repair.
     repair:
@@ -20,7 +20,7 @@ policies:
   database:
     nodeSelector: {matchLabels: {pool: database}}
     triggers:
-      - {condition: KernelDeadlock}
+      - {condition: CperHardwareErrorFatal}
       - {condition: Ready, status: Unknown, for: 10m}
     maxCordoned: 1
     evictEmptydirPods: true

@@ -18,16 +18,11 @@ from draino_py.core.policy.permissions import (
     required_permissions,
     rescheduler_permissions,
 )
-from tests.helm.chart import CHART, OLD_VALUES, Helm, Refused, container, one
+from tests.helm.chart import CHART, OLD_VALUES, Refused, container, one
 from tests.story import BROKEN, MANIFESTS, ROOT
 
 RESCHEDULER, PLAIN_RESCHEDULER = "draino-rescheduler", "k8s-spot-rescheduler"
 ON = {"enabled": True}
-
-
-@pytest.fixture(params=["3", "4"])
-def helm(tmp_path, request):
-    return Helm(tmp_path, version=request.param)
 
 
 def plain(*folders):
@@ -77,7 +72,7 @@ def test_the_chart_passes_lint_and_names_this_version(helm):
 
 
 def test_the_operator_is_that_of_the_plain_manifests(helm):
-    rendered, shipped = helm.render(dryRun=True), plain(".")
+    rendered, shipped = helm.render(conditions=[]), plain(".")
     kinds = sorted(each["kind"] for each in shipped if each["kind"] != "CustomResourceDefinition")
     assert sorted(each["kind"] for each in rendered) == kinds
     assert comparable(rendered, "draino") == comparable(shipped, "draino")
@@ -181,7 +176,6 @@ def test_lists_repeat_numbers_stay_whole_and_the_port_follows(helm):
 @pytest.mark.parametrize(
     ("values", "message"),
     [
-        ({"conditions": {}}, "at least one is required"),
         ({"conditions": ["Ready=Unknown", "10m"]}, "quote a condition that has a comma"),
         ({"extraArgs": {"skip-drain": False}}, "extraArgs.skip-drain: false is refused"),
         ({"extraArgs": {"--skip-drain": ""}}, "without its leading dashes"),

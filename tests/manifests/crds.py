@@ -11,6 +11,7 @@ from draino_py.core.lifecycle.incident import MOST_PODS_NAMED
 from draino_py.core.objects.node_roll import RollStatus
 from draino_py.core.objects.run import RunSpec
 from draino_py.core.policy.drain_policy import API_VERSION, GROUP, MOST_TRIGGERS, PoolSpec
+from draino_py.core.policy.expectations import KUBERNETES_VERSION, Expect
 from draino_py.core.policy.fields import LONGEST_TEXT, MOST_ITEMS
 from draino_py.core.policy.flags import flags_of
 from draino_py.core.policy.node_roll import (
@@ -26,6 +27,7 @@ from draino_py.core.policy.repair import MOST_STEPS, RepairStep, Template, Verif
 from draino_py.core.policy.settings import POOL_FLAGS, Limits
 from draino_py.core.policy.trigger_spec import LONGEST_PATTERN, TriggerSpec
 from draino_py.core.rolls.status import MOST_NODES_LISTED
+from tests.manifests import shipped
 from tests.story import MANIFESTS, ROOT
 
 CHART = MANIFESTS / "helm/draino"
@@ -134,6 +136,7 @@ BY_PLACEHOLDER = {
     "GROUP/VERSION": text("^[-a-z0-9.]+/[a-z0-9]+$", "GROUP/VERSION, such as example.com/v1"),
     "KEY": text(f"^{KEY}$", "a label's key, such as topology.kubernetes.io/zone"),
     "TEXT": TEXT | {"maxLength": LONGEST_REVISION},
+    "VERSION": text(f"^{KUBERNETES_VERSION}([-+][-+.0-9A-Za-z]+)?$", "a version such as v1.35.2", 100),
     "PATTERN": TEXT | {"maxLength": LONGEST_PATTERN},
     "LABEL=AMOUNT": text(f"^{KEY}={AMOUNT}$", "LABEL=AMOUNT, such as topology.kubernetes.io/zone=1"),
     "KEY=VALUE": text(f"^{KEY}=", "KEY=VALUE, such as example.com/drained=true", LONGEST_TEXT),
@@ -340,7 +343,11 @@ def roll_spec():
         "nodeSelector": described(
             "Which of the roll's nodes. Default: all but the control plane.", node_selector()
         ),
-        "pauseAfterReturn": recipe["pauseAfterReturn"] | {"description": "In place of the roll's."},
+        **{
+            name: recipe[name] | {"description": "In place of the roll's."}
+            for name in ("pauseAfterReturn", "drain")
+        },
+        "steps": steps("In place of the roll's.") | {"minItems": 1},
         **{name: each | {"description": "In place of the roll's."} for name, each in gates.items()},
     }
     labels = {
@@ -355,6 +362,14 @@ def roll_spec():
             "Keep watching, and roll each node that reports one of these.", triggers(FOR_FAULTS_ONLY)
         ),
         **recipe,
+        "expect": described(
+            "A node that reports these is done without a turn. One that lacks them afterwards has failed.",
+            struct(fields(*flags_of(Expect))) | {"minProperties": 1},
+        ),
+        "prepare": check(
+            "A Job that runs on the node ahead of its turn, while it is in service. "
+            "With the termination message done, the node needs no turn."
+        ),
         "steps": steps("Run in order, and all must work. Default: the first step of the node's policy."),
         "verify": check(
             "A Job that must pass on the node while it is still cordoned. Default: the policy's."
@@ -370,11 +385,58 @@ def roll_spec():
     }
     for name in NARROWING:
         spec[name] |= {"minItems": 1}
-    no_steps = "!has(self.steps) || size(self.steps) == 0 || self.until in ['Repaired', 'Replaced']"
-    no_fence = "!has(self.steps) || self.steps.all(each, !has(each.fences) || !each.fences)"
-    return struct(spec, "nodeSelector", "until") | rules(
-        (no_steps, "steps run only with until: Repaired or Replaced"),
-        (no_fence, "only a fault's step can fence"),
+    spec["every"] |= rules(
+        *((each["rule"], each["message"]) for each in spec["every"]["x-kubernetes-validations"]),
+        ("duration(self) >= duration('1h')", "write 1h or more, such as 168h for a week"),
+    )
+    return struct(spec, "nodeSelector", "until") | rules(*roll_rules())
+
+
+def roll_rules():
+    def in_each_stage(rule):
+        return f"(!has(self.stages) || self.stages.all(stage, {rule}))"
+
+    def everywhere(rule):
+        return f"({rule.replace('OWNER', 'self')}) && {in_each_stage(rule.replace('OWNER', 'stage'))}"
+
+    def is_gentle(owner):
+        steps = f"{owner}.steps"
+        return f"has({steps}) && size({steps}) > 0 && {steps}.all(each, !has(each.reboots) || !each.reboots)"
+
+    drains = "(!has(self.drain) || self.drain)"
+    undrained = f"self.until == 'Repaired' && (has(stage.steps) ? {is_gentle('stage')} : {is_gentle('self')})"
+    return (
+        (
+            everywhere(
+                "!has(OWNER.steps) || size(OWNER.steps) == 0 || !(self.until in ['Rebooted', 'Cancelled'])"
+            ),
+            "steps run only with until: Repaired, Replaced or Deleted",
+        ),
+        (
+            everywhere("!has(OWNER.steps) || OWNER.steps.all(each, !has(each.fences) || !each.fences)"),
+            "only a fault's step can fence",
+        ),
+        (
+            f"({drains} || self.until == 'Repaired' && {is_gentle('self')})"
+            f" && {in_each_stage(f'(has(stage.drain) ? stage.drain : {drains}) || {undrained}')}",
+            "drain: false needs until: Repaired, and steps that do not reboot the node",
+        ),
+        (
+            "!has(self.prepare) || self.until in ['Repaired', 'Rebooted']",
+            "prepare needs until: Repaired or Rebooted",
+        ),
+        (
+            "!has(self.expect) || !(self.until in ['Deleted', 'Cancelled'])",
+            "expect needs until: Repaired, Rebooted or Replaced",
+        ),
+        (
+            "!has(self.onlyIf) || !(has(self.every) || has(self.expect))",
+            "onlyIf already says when a node is due, so drop it, or drop every and expect",
+        ),
+        (
+            f"self.until != 'Deleted' || {in_each_stage('!(has(stage.count) || has(stage.soak))')}",
+            "with until: Deleted no canary is left to soak, so drop count and soak",
+        ),
     )
 
 
@@ -547,7 +609,7 @@ def reference(schema, path=""):
         kind = " or ".join(field["enum"]) if "enum" in field else field.get("type", "count or percentage")
         description = re.sub(r"--[a-z-]+", r"`\g<0>`", field["description"])
         yield f"| `{path}{name}` | {'list' if is_list else kind} | {description} |"
-        if name != "nodeSelector":
+        if name != "nodeSelector" and not field["description"].startswith("In place of the roll's."):
             yield from reference(field, f"{path}{name}{'[]' if is_list else ''}.")
 
 
@@ -573,11 +635,7 @@ def generated():
             documents.append(yaml.dump(definition, Dumper=Dumper, sort_keys=False, width=110))
             files[CHART / "crds" / f"{definition['spec']['names']['plural']}.yaml"] = HEADER + documents[-1]
         files[MANIFESTS / path] = HEADER + "---\n".join(documents)
-    for name in ("reboot", "verify"):
-        files[CHART / f"files/{name}.yaml"] = (MANIFESTS / f"repair/examples/{name}.yaml").read_text()
-    files[CHART / "values.schema.json"] = values_schema()
-    files[CHART / "files/reserve.yaml"] = (MANIFESTS / "reserve/namespace.yaml").read_text()
-    files[CHART / "files/alerts.yaml"] = (MANIFESTS / "monitoring/alerts.yaml").read_text()
+    files |= shipped.generated() | {CHART / "values.schema.json": values_schema()}
     for name, spec in {"policies.md": policy_spec(), "noderoll.md": roll_spec()}.items():
         page = ROOT / "docs" / name
         before, _, after = re.split(r"<!-- /?fields -->", page.read_text())

@@ -17,7 +17,6 @@ from draino_py.sandbox.control_plane import ControlPlane
 from draino_py.sandbox.waiting import wait_for
 from tests.helm.chart import CHART, Helm
 from tests.story import (
-    BROKEN,
     DEFAULTS,
     MANIFESTS,
     REPAIR_PODS,
@@ -34,6 +33,7 @@ from tests.story import (
 )
 
 EXAMPLE = ROOT / "docs/example"
+FAULT = "CperHardwareErrorFatal"
 
 
 @pytest.fixture
@@ -107,7 +107,7 @@ def play_the_machine(cluster, node, condition):
 def test_the_example_mends_a_node_rolls_another_and_leaves_nothing(
     plane, cluster, draino, plugin, tmp_path, install
 ):
-    well = dict.fromkeys((BROKEN, "RebootRequired"), "False")
+    well = dict.fromkeys((FAULT, "ReadonlyFilesystem", "XfsShutdown", "RebootRequired"), "False")
     web = cluster.add_nodes(9, "web", labels={"pool": "web"}, conditions=well)
     database, other = (
         cluster.add_node("db", labels={"pool": "database"}, conditions=well),
@@ -123,8 +123,8 @@ def test_the_example_mends_a_node_rolls_another_and_leaves_nothing(
     await_roll(cluster, "Complete", name="reboots")
     assert plugin.json("doctor")["ok"]
 
-    cluster.set_condition(database, BROKEN)
-    play_the_machine(cluster, database, BROKEN)
+    cluster.set_condition(database, FAULT)
+    play_the_machine(cluster, database, FAULT)
     await_healed(cluster, database)
     for node in web[:2]:
         cluster.set_condition(node, "RebootRequired")
@@ -132,12 +132,12 @@ def test_the_example_mends_a_node_rolls_another_and_leaves_nothing(
     play_the_machine(cluster, canary, "RebootRequired")
     await_roll(cluster, "Progressing", "the stage canary soaks", "reboots")
 
-    cluster.set_condition(other, BROKEN)
+    cluster.set_condition(other, FAULT)
     cluster.annotate(web[2], "draino/drain-request", "by the test")
     wait_for(lambda: len(in_hand(cluster)) == 3)  # With the canary, which soaks.
     assert plugin.json("uninstall")["uncordoned"] == [web[2]]
     assert cordoned(cluster, web[2])
-    assert plugin.json("uninstall", "--yes")["stayCordoned"] == {other: f"it has {BROKEN}=True"}
+    assert plugin.json("uninstall", "--yes")["stayCordoned"] == {other: f"it has {FAULT}=True"}
     before[other][2]["unschedulable"] = True
     wait_for(lambda: operator.metric("draino_nodes", state="held") == 1)
     assert (as_users_see_it(cluster), jobs(cluster), cluster.api.get(ROLLS)["items"]) == (before, [], [])
@@ -158,11 +158,11 @@ def test_the_example_mends_a_node_rolls_another_and_leaves_nothing(
 def test_an_upgrade_brings_the_crds_up_to_date_by_a_job_that_may_touch_only_those(plane, cluster, tmp_path):
     cluster.add_node("host")
     helm, where = Helm(tmp_path, plane.kubeconfig, "4"), ("draino", CHART, "-n", "kube-system")
-    helm("install", *where, conditions=[BROKEN])
+    helm("install", *where, conditions=[FAULT])
     plane.kubectl("delete", "crd/noderolls.draino.dev")
     plane.kubectl("annotate", "crd/drainpolicies.draino.dev", "draino.dev/schema=old", "--overwrite")
     with ThreadPoolExecutor() as threads:
-        upgrade = threads.submit(helm, "upgrade", *where, "--timeout=60s", conditions=[BROKEN])
+        upgrade = threads.submit(helm, "upgrade", *where, "--timeout=60s", conditions=[FAULT])
         pods = "/api/v1/namespaces/kube-system/pods"
         [job] = wait_for(lambda: cluster.api.get(pods, labelSelector="job-name=draino-crds")["items"])
         # No container runs here, so its command runs beside the test, under its account.
@@ -182,7 +182,7 @@ def test_an_upgrade_brings_the_crds_up_to_date_by_a_job_that_may_touch_only_thos
         upgrade.result()
     assert sorted(applied.split()[1::2]) == ["drainpolicies.draino.dev", "noderolls.draino.dev"]
     assert "draino-crds" not in plane.kubectl("get", "clusterroles").stdout
-    assert "kind: Job" not in helm("upgrade", *where, "--dry-run=server", conditions=[BROKEN]).stdout
+    assert "kind: Job" not in helm("upgrade", *where, "--dry-run=server", conditions=[FAULT]).stdout
 
 
 @pytest.mark.sandbox

@@ -53,10 +53,7 @@ class RealControlPlane(ControlPlane):
 
     def _flags_for_nodes(self, program):
         return {
-            "kube-apiserver": [
-                "--allow-privileged",
-                "--kubelet-preferred-address-types=InternalIP",
-            ],
+            "kube-apiserver": ["--kubelet-preferred-address-types=InternalIP"],
             "kube-controller-manager": [
                 f"--root-ca-file={self.ca_file}",
                 "--node-monitor-period=1s",

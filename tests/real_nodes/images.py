@@ -14,7 +14,7 @@ import subprocess
 from tests.real_nodes.programs import conda, debian
 from tests.story import ROOT
 
-BUSYBOX, BASE, OPERATOR = "localhost/busybox:test", "localhost/base:test", "localhost/draino-py:test"
+BUSYBOX, BASE, OPERATOR = "localhost/busybox:1.37", "localhost/base:test", "localhost/draino-py:test"
 
 
 def build_images(folder, contained):

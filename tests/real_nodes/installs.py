@@ -40,7 +40,10 @@ class Chart:
         self._helm, self._kubectl = Helm(folder, plane.kubeconfig), plane.kubectl
 
     def apply_as_shipped(self):
-        self._upgrade(conditions=[BROKEN], dryRun=True)
+        self._upgrade()
+
+    def apply_updates(self, **roll):
+        self._upgrade(updates={"enabled": True, "roll": roll}, imageRegistry="localhost")
 
     def apply(self):
         self._upgrade(conditions=CONDITIONS, extraArgs=FLAGS)

@@ -17,7 +17,15 @@ from draino_py.sandbox.waiting import wait_for
 from tests.real_nodes import namespaces
 
 REBOOT = signal.SIGRTMIN + 5
-PR_SET_PDEATHSIG = 1
+PR_SET_PDEATHSIG, PR_SET_DUMPABLE = 1, 4
+# The rest of its root is the host's Debian, which it cannot change.
+OWN_FOLDERS = {
+    "lib": "/var/lib",
+    "log": "/var/log",
+    "cache": "/var/cache",
+    "apt": "/etc/apt",
+    "sbin": "/usr/local/sbin",
+}
 
 
 def die_with_parent():
@@ -35,6 +43,7 @@ def start_service(*command):
 
 def init(disk):
     """PID 1 of one boot."""
+    ctypes.CDLL(None).prctl(PR_SET_DUMPABLE, 1)  # Or no pod could enter its namespaces.
     signal.signal(REBOOT, lambda *_: os._exit(0))
     namespaces.unshare(namespaces.MOUNT | namespaces.UTS | namespaces.IPC)
     socket.sethostname(disk.name)
@@ -42,9 +51,12 @@ def init(disk):
     run("mount", "--make-rshared", "/")
     run("mount", "-t", "proc", "proc", "/proc")
     run("mount", "-t", "tmpfs", "tmpfs", "/run")
-    for name in ("lib", "log"):
+    for name, target in OWN_FOLDERS.items():
         (disk / name).mkdir(exist_ok=True)
-        run("mount", "--bind", disk / name, f"/var/{name}")
+        run("mount", "--bind", disk / name, target)
+    if not (disk / "os-release").exists():
+        (disk / "os-release").write_text(Path("/etc/os-release").read_text())
+    run("mount", "--bind", disk / "os-release", "/etc/os-release")
     Path("/run/boot_id").write_text(f"{uuid.uuid4()}\n")
     run("mount", "--bind", "/run/boot_id", "/proc/sys/kernel/random/boot_id")
 

@@ -10,7 +10,7 @@ import pytest
 from draino_py.sandbox.waiting import wait_for
 from tests.real_nodes.images import OPERATOR
 from tests.real_nodes.installs import await_operator
-from tests.story import BROKEN, MANIFESTS, await_event, cordoned, holder
+from tests.story import MANIFESTS, await_event, cordoned, holder
 
 LEASE = "draino-dry-run"
 
@@ -27,11 +27,11 @@ def test_it_runs_unprivileged_on_its_own_token_and_stops_at_once(cluster, instal
     assert leader["status"]["containerStatuses"][0]["restartCount"] == 0
     assert inside(cluster, leader, "sh", "-c", "id -u; id -g").stdout.split() == ["100", "101"]
     assert "Read-only file system" in inside(cluster, leader, "touch", "/tmp/file").stderr
-    cluster.set_condition("real-1", BROKEN)
+    cluster.set_condition("real-1", "ReadonlyFilesystem")
     await_event(cluster, "real-1", "CordonStarting")
     assert not cordoned(cluster, "real-1")
 
-    status = inside(cluster, leader, "kubectl-draino", "plan", BROKEN, "-o", "json")
+    status = inside(cluster, leader, "kubectl-draino", "plan", "ReadonlyFilesystem", "-o", "json")
     assert status.returncode == 0, status.stderr
     assert [row["name"] for row in json.loads(status.stdout)["nodes"]] == ["real-1"]
 

@@ -6,7 +6,7 @@ metadata:
 spec:
   nodeSelector: {matchLabels: {pool: web}}
   triggers:
-    - {condition: KernelDeadlock}
+    - {condition: CperHardwareErrorFatal}
   drainBuffer: 1m
   evictEmptydirPods: true    # Without this, a pod with an emptyDir stays and blocks the repair.
   repair:
@@ -21,7 +21,7 @@ metadata:
 spec:
   nodeSelector: {matchLabels: {pool: database}}
   triggers:
-    - {condition: KernelDeadlock}
+    - {condition: CperHardwareErrorFatal}
     - {condition: Ready, status: Unknown, for: 10m}
   maxCordoned: 1
   evictEmptydirPods: true

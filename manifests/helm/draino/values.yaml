@@ -1,8 +1,21 @@
 # docs/helm.md explains each value.
 
-# Such as [KernelDeadlock, "Ready=Unknown,10m"]. At least one is required, unless there are policies or rolls.
+# Such as [ReadonlyFilesystem, "Ready=Unknown,10m"]. With no conditions, policies or rolls, it watches the
+# conditions of a stock node-problem-detector, as a dry run unless dryRun is false.
 conditions: []
-dryRun: false
+dryRun:
+
+# A weekly roll that installs each node's updates by apt or dnf, and reboots it. The first run begins at once.
+updates:
+  enabled: false
+  roll: {}  # Fields in place of the shipped roll's, such as windows.
+# A roll that reboots each node that asks for it, as kured does.
+reboots:
+  enabled: false
+  roll: {}
+# node-problem-detector. By default it comes with `reboots`. Set false if the cluster runs one already.
+detector:
+  enabled:
 
 # Flags, without their dashes. For example:
 #   evict-emptydir-pods:
@@ -32,6 +45,8 @@ webhook:
 # One leads and one stands by, to finish the drain of the leader's own node.
 replicaCount: 2
 
+# Such as registry.example.com/mirror. Every image of the chart then comes from there.
+imageRegistry: ""
 image:
   repository: draino-py
   tag: ""  # The chart's appVersion.

@@ -37,6 +37,9 @@
   {{- if include "draino.isNear" (list (splitList "." . | last) "dryrun") }}
     {{- fail (printf "%s would be ignored, and nodes really drained; write dryRun, at the top level or under rescheduler" .) }}
   {{- end }}
+  {{- if regexMatch `^(updates|reboots)\.` . }}
+    {{- fail (printf "%s would be ignored; a field of that roll goes under %s.roll" . (splitList "." . | first)) }}
+  {{- end }}
   {{- if or (regexMatch `(?i)^extra.?arg(ument)?s?$` .) (include "draino.isNear" (list (splitList "." . | last) "extraargs")) }}
     {{- fail (printf "%s would be ignored, and with it your filters and limits; write extraArgs" .) }}
   {{- end }}
@@ -47,20 +50,23 @@
     {{- fail (printf "extraArgs.%s: false is refused, because draino's chart turned the flag on; remove the key to turn it off, or write true" (trimPrefix "--" . | splitList "=" | first)) }}
   {{- end }}
 {{- end }}
-{{- $hasResources := concat (values (.Values.policies | default dict)) (empty .Values.conditions | ternary (values (.Values.rolls | default dict)) list) | compact }}
+{{- $hasResources := concat (values (.Values.policies | default dict)) (empty .Values.conditions | ternary (values (include "draino.rolls" . | fromJson)) list) | compact }}
 {{- if and $hasResources (not (hasKey (include "draino.given" $flags | fromJson) "policies")) }}
   {{- $flags = prepend $flags "--policies" }}
 {{- end }}
-{{- $arguments := .Values.dryRun | default false | ternary (list "--dry-run") list }}
-{{- range .Values.conditions }}
+{{- $conditions := .Values.conditions }}
+{{- $isDryRun := .Values.dryRun | default false }}
+{{- /* Given nothing to do, it watches what the plain install does, and acts only if it is told to. */}}
+{{- if not (or $conditions (hasKey (include "draino.given" $flags | fromJson) "policies")) }}
+  {{- $conditions = list "ReadonlyFilesystem" "XfsShutdown" "CperHardwareErrorFatal" }}
+  {{- $isDryRun = or $isDryRun (kindIs "invalid" .Values.dryRun) }}
+{{- end }}
+{{- $arguments := $isDryRun | ternary (list "--dry-run") list }}
+{{- range $conditions }}
   {{- if regexMatch `^([0-9.]+(ms|s|m|h))+$` . }}
     {{- fail (printf "conditions: %s is a duration on its own; quote a condition that has a comma, as in \"Ready=Unknown,%s\", or write \\, with --set" . .) }}
   {{- end }}
   {{- $arguments = append $arguments . }}
-{{- else }}
-  {{- if not (hasKey (include "draino.given" $flags | fromJson) "policies") }}
-    {{- fail "conditions: at least one is required, as in --set 'conditions={KernelDeadlock}'" }}
-  {{- end }}
 {{- end }}
 {{- /* Last, or a flag whose value was left empty would take the first condition for it. */}}
 {{- concat $arguments $flags | toJson }}

@@ -6,8 +6,8 @@
   {{- if hasKey $given $flag }}{{ $roles = append $roles $set }}{{ end }}
 {{- end }}
 {{- $byField := dict "surgeDeployments" "surge" "requireCapacity" "capacity" "reserveCapacity" "reserve" "podEvents" "pod-events" "drainedLabels" "hand-over" "drainedAnnotations" "hand-over" }}
-{{- range list "repair" "verify" "steps" "beforeDrain" "afterReturn" }}{{ $_ := set $byField . "repair" }}{{ end }}
-{{- range $spec := concat (values (.Values.policies | default dict)) (values (.Values.rolls | default dict)) | compact }}
+{{- range list "repair" "verify" "steps" "prepare" "beforeDrain" "afterReturn" }}{{ $_ := set $byField . "repair" }}{{ end }}
+{{- range $spec := concat (values (.Values.policies | default dict)) (values (include "draino.rolls" . | fromJson)) | compact }}
   {{- range $part := prepend ($spec.stages | default list) $spec }}
     {{- range $field, $set := $byField }}
       {{- if get $part $field }}{{ $roles = append $roles $set }}{{ end }}

@@ -164,7 +164,7 @@ spec:
 
 {{- define "draino.image" -}}
 {{- $tag := print ":" (include "draino.text" (.Values.image.tag | default .Chart.AppVersion)) }}
-{{- print .Values.image.repository (empty .Values.image.digest | ternary $tag (print "@" .Values.image.digest)) | quote }}
+{{- print (include "draino.inRegistry" (list . .Values.image.repository)) (empty .Values.image.digest | ternary $tag (print "@" .Values.image.digest)) | quote }}
 {{- end }}
 
 {{/* Early versions of draino's values had these two here, where a pod has no such fields. */}}

@@ -5,19 +5,22 @@ repeated here. Maps that go to Kubernetes whole are not looked into.
 {{- define "draino.unknownValues" -}}
 {{- $sections := dict
   "crds" (list "install")
+  "detector" (list "enabled")
   "image" (list "repository" "tag" "digest" "pullPolicy")
   "networkPolicy" (list "enabled" "from" "egress")
   "podDisruptionBudget" (list "enabled")
   "prometheusRule" (list "enabled" "labels" "rules" "runbookUrl")
   "rbac" (list "create" "serviceAccountName" "extraRoles")
+  "reboots" (list "enabled" "roll")
   "rescheduler" (list "enabled" "dryRun" "extraArgs" "resources" "serviceAccountName")
   "serviceMonitor" (list "enabled" "annotations" "interval" "labels" "scrapeTimeout")
+  "updates" (list "enabled" "roll")
   "webhook" (list "secretName" "secretKey")
 }}
 {{- $others := list
   "affinity" "conditions" "containerSecurityContext" "cronJobs" "dryRun" "extraArgs" "extraEnv"
   "extraVolumeMounts" "extraVolumes" "fullnameOverride" "global" "policies" "rolls"
-  "imagePullSecrets" "nameOverride" "nodeSelector" "podAnnotations" "podLabels" "priorityClassName"
+  "imagePullSecrets" "imageRegistry" "nameOverride" "nodeSelector" "podAnnotations" "podLabels" "priorityClassName"
   "replicaCount" "resources" "securityContext" "tolerations"
 }}
 {{- $unknown := list }}

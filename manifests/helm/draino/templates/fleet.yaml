@@ -2,7 +2,7 @@
 {{- $labels := include "draino.labels" (list . (include "draino.name" .)) | fromYaml }}
 {{- $instance := get (include "draino.given" (include "draino.arguments" . | fromJsonArray) | fromJson) "leader-election-token-name" | default "draino" }}
 {{- $mark := dict "draino.dev/instance" (regexReplaceAll "[.-]+$" (trunc 63 $instance) "") }}
-{{- range $kind, $specs := dict "DrainPolicy" .Values.policies "NodeRoll" .Values.rolls }}
+{{- range $kind, $specs := dict "DrainPolicy" .Values.policies "NodeRoll" (include "draino.rolls" . | fromJson) }}
 {{- range $name, $spec := $specs }}
 {{- if $spec }}
 {{- /* Helm looks every kind up before it runs the hook that applies the CRDs. */}}
@@ -22,7 +22,10 @@ spec: {{- toYaml $spec | nindent 2 }}
 {{- end }}
 
 {{- $namespace := include "draino.repairNamespace" . }}
-{{- range $name, $pod := .Values.cronJobs }}
+{{- $cronJobs := deepCopy (.Values.cronJobs | default dict) }}
+{{- if and (.Values.reboots).enabled (not $cronJobs.reboot) }}{{ $_ := set $cronJobs "reboot" true }}{{ end }}
+{{- if (.Values.updates).enabled }}{{ include "draino.shipped" (list . "updates-jobs" $namespace) }}{{ end }}
+{{- range $name, $pod := $cronJobs }}
 {{- if kindIs "map" $pod }}
 ---
 apiVersion: batch/v1
@@ -43,12 +46,6 @@ spec:
   {{- if not (has $name (list "reboot" "verify")) }}
     {{- fail (printf "cronJobs.%s: the chart ships only reboot and verify; write a pod's spec in place of true" $name) }}
   {{- end }}
-  {{- range splitList "\n---\n" ($.Files.Get (print "files/" $name ".yaml")) }}
-    {{- $object := fromYaml . }}
-    {{- $_ := set $object.metadata "namespace" $namespace }}
-    {{- $_ := set $object.metadata "labels" $labels }}
----
-{{ toYaml $object }}
-  {{- end }}
+  {{- include "draino.shipped" (list $ $name $namespace) }}
 {{- end }}
 {{- end }}
