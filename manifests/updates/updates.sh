@@ -20,7 +20,8 @@ patiently() {
 
 apt_get() {
   DEBIAN_FRONTEND=noninteractive APT_LISTCHANGES_FRONTEND=none NEEDRESTART_SUSPEND=1 UCF_FORCE_CONFFOLD=1 \
-    apt-get -qy -o Dpkg::Use-Pty=0 -o Dpkg::Options::=--force-confold "$@"
+    apt-get -qy -o Dpkg::Use-Pty=0 -o Dpkg::Options::=--force-confold \
+      -o APT::Get::Never-Include-Phased-Updates=true "$@"  # Or other nodes could get what the canary did not.
 }
 # By default a repository that cannot be reached is only a warning, and the node would seem up to date.
 apt_refresh() { patiently apt_get -o APT::Update::Error-Mode=any update; }

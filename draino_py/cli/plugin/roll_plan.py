@@ -69,7 +69,7 @@ async def plan_roll(session: Session, tried: NodeRoll, config: Config, nodes: Se
     ]
     # Behind a control-plane node, the API server may be newer by the time that a worker goes.
     if cases and roll.spec.expect:
-        skew = why_past_the_api_server(cases[0].node, roll, await server_version(session.api))
+        skew = why_past_the_api_server(await server_version(session.api), cases[0].node, roll.spec)
         blockers += [skew.detail] if skew else []
     estimate = lookahead.estimate(list(zip(places, cases, strict=True)), usage)
     blockers += [] if estimate.ends_at else ["its windows would be over before its last turn; add one"]

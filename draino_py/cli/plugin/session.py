@@ -14,6 +14,7 @@ from draino_py.cluster.nodes import nodes_matching, read_node
 from draino_py.cluster.policies import all_policies
 from draino_py.cluster.rolls import all_rolls
 from draino_py.cluster.runs import all_runs
+from draino_py.cluster.versions import server_version
 from draino_py.core.errors import UsageError
 from draino_py.core.lifecycle import lease_notes
 from draino_py.core.objects.node import Node
@@ -119,9 +120,12 @@ class Session:
         if (objects := await self.rolls_if_any()) is None:
             return Resources()
         try:
-            return as_reported(objects, await self.runs(whole_of=whole_of), owner)
+            found = as_reported(objects, await self.runs(whole_of=whole_of), owner)
         except Forbidden as error:
             return replace(as_reported(objects, None, owner), failure=str(error))
+        if any(each.spec.expect for each in found.rolls):
+            return replace(found, server_version=await server_version(self.api))
+        return found
 
     async def runs(self, *, whole_of: str = "") -> dict[str, NodeRollRun] | None:
         """None if the cluster lacks them."""

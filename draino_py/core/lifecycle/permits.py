@@ -7,6 +7,7 @@ from draino_py.core.lifecycle.case import Case
 from draino_py.core.lifecycle.waits import DOCTOR, Reason, Wait
 from draino_py.core.objects.node import Node
 from draino_py.core.objects.turn import Turn
+from draino_py.core.policy.node_roll import TurnSpec
 from draino_py.core.policy.windows import Window
 
 ROLL_UNKNOWN = Reason("roll-unknown", "The NodeRolls or their runs cannot be read", DOCTOR, routine=True)
@@ -27,6 +28,8 @@ class Permit:
     # Why one more cordon would exceed a roll's own limits.
     limit: Callable[[Case], Wait | None] = lambda case: None
     alert: Wait | None = None
+    # Why the node may not yet get the versions that its turn expects.
+    too_new: Callable[[Node, TurnSpec], Wait | None] = lambda node, spec: None
     # Why a new turn of this node would not end inside its window.
     too_late: Callable[[Case], Wait | None] = lambda case: None
     # Whether it knows too little of its waiting nodes to say which goes next.

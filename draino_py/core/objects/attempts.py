@@ -72,6 +72,8 @@ class RepairAttempt(Stored, frozen=True):
     rebooted: bool = False
     # It had taken its node down when it timed out, so a new boot is its doing.
     left_it_down: bool = False
+    # It had done its part when it timed out, and the node still lacked a version.
+    ran_in_vain: bool = False
     result: Ending | None = None
     ended_at: Time | None = None
     note: str = ""

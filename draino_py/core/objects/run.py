@@ -61,7 +61,10 @@ class RunNode(Stored, frozen=True):
     failed_at: Time | None = None
     # What the Job of its last failure wrote last.
     output: str = ""
-    is_prepared: bool = False
+    # The CronJob of the `prepare` that it has had.
+    prepared_by: str = ""
+    # The last run gave it a step, and then missed it.
+    is_unchecked: bool = False
     cancelled_at: Time | None = None
     deleted_at: Time | None = None
     # It is meant to be deleted, and no new node has taken its place yet.
@@ -104,7 +107,8 @@ class RunNode(Stored, frozen=True):
     def has_had_a_step(self) -> bool:
         """Whether the machine may have been changed, so that only a check can make it done."""
         turn = self.turn
-        return bool(turn and not turn.is_of_prepare and (turn.steps_done or turn.rebooted or turn.failed_at))
+        has_begun = turn and not turn.of_prepare and (turn.steps_done or turn.rebooted or turn.failed_at)
+        return self.is_unchecked or bool(has_begun)
 
     def logged(self, entry: LogEntry) -> "RunNode":
         """The first entry always stays, as it has the first failure."""
@@ -142,6 +146,8 @@ class RunSpec(Stored, frozen=True):
     generation: int = 0
     templates: tuple[str, ...] = ()
     job_selectors: tuple[JobSelector, ...] = ()
+    # The digest of the `expect` that it began with.
+    expect: str = ""
     # The short UIDs of the youngest nodes as it began, unless they are too many. An age has whole seconds.
     newest_uids: tuple[str, ...] = ()
     completed_at: Time | None = None

@@ -223,14 +223,14 @@ class TurnResult(Stored, frozen=True):
     borrowed_from: str = ""
     # The `digest` of the turn, and how much of it has worked.
     digest: str = ""
-    # For a canary: the CronJobs of its `verify` and `afterReturn`. None if that was not recorded.
+    # For a canary: the CronJobs of its checks and its `prepare`. None if that was not recorded.
     checks: tuple[str, ...] | None = None
     steps_done: Count = 0
     rebooted: bool = False
     failed_at: Time | None = None
     output: str = ""
-    # It is the result of the roll's `prepare`, and no turn has begun.
-    is_of_prepare: bool = False
+    # If it is the result of the roll's `prepare`, and no turn has begun: that CronJob.
+    of_prepare: str = ""
     uptime: Uptime | None = None
     # Whether it had stateful pods under a budget. Such turns tend to take longer.
     is_stateful: bool = False

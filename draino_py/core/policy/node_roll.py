@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import astuple, dataclass, field
 from datetime import timedelta
 from enum import StrEnum
 from functools import lru_cache
@@ -127,6 +127,10 @@ class TurnSpec:
     only_if: tuple[Trigger, ...] = ()
 
     @property
+    def expect_digest(self) -> str:
+        return short_digest(astuple(self.expect)) if self.expect else ""
+
+    @property
     def cron_jobs_on_the_node(self) -> tuple[str, ...]:
         checks = (each.cron_job for each in (self.verify, self.prepare) if each)
         return (*(each.source for each in self.steps if each.on_node), *checks)
@@ -166,7 +170,7 @@ class RollStage:
         return bool(self.count or self.soak)
 
     def cron_job(self, check: str) -> str:
-        """That of its `verify` or its `afterReturn`. Empty if it has none."""
+        """That of its `verify`, its `afterReturn` or its `prepare`. Empty if it has none."""
         return str(self.spec.get(check, {}).get("cronJob", ""))
 
 

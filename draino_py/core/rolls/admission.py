@@ -27,9 +27,8 @@ def admitted(run: Run, roll: Roll, node: Node, earlier: RunNode | None, now: dat
     is_new = is_newer(node, run, replaces=not roll.spec.until.returns)
     is_missed = earlier and earlier.result in (Result.WAITING, Result.MISSED)
     if earlier and is_missed:
-        row = earlier.replace(
-            result=Result.WAITING, turn=None, begun=False, copied=None, log=(), is_prepared=False
-        )
+        row = earlier.replace(result=Result.WAITING, turn=None, begun=False, copied=None, log=())
+        row = row.replace(prepared_by="", is_unchecked=earlier.has_had_a_step)
     if not roll.is_standing:
         return joined if is_new else row
     if earlier and earlier.cancelled_at and now < earlier.cancelled_at + CANCEL_LASTS:

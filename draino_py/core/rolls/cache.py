@@ -307,7 +307,7 @@ class RollCache:
         """For a run that was rebuilt from its nodes. Only the deleted one knew how each soak went."""
         turns = (row.turn for row in run.rows.values() if row.turn and not row.is_canary)
         trusted_until = max(
-            filter(None, (each.started_at for each in turns if not each.is_of_prepare)), default=EARLIEST
+            filter(None, (each.started_at for each in turns if not each.of_prepare)), default=EARLIEST
         )
         for row in [each for each in run.rows.values() if each.soak and each.soak.uptime]:
             if row.turn and (row.turn.ended_at or self.now) > trusted_until:

@@ -65,6 +65,8 @@ def proposal(usage: Usage, name: str, stage: StageMembers) -> Case:
 
 def why_skipped(case: Case, usage: Usage) -> Wait | None:
     node, fleet, row = case.node, usage.fleet, usage.row(case.node.name)
+    if turn := fleet.next_turns.get(node.name):
+        return Wait(BUSY, f"the prepare Job of roll {turn.roll} is under way")
     is_taken = node.owner or node.name in fleet.turns or fleet.entry(node).has_slot or case.inherited
     # A canary's soak reaches its record a moment after it begins.
     if is_taken or node.name in (fleet.soaking or ()) or case.diagnosis.fires_at or node.request:

@@ -7,7 +7,7 @@ from draino_py.core.lifecycle.case import Case
 from draino_py.core.lifecycle.waits import CANCEL, CHECKING, RETRY, Reason, Wait
 from draino_py.core.objects.node import Node
 from draino_py.core.policy.expectations import release_of
-from draino_py.core.policy.node_roll import Roll
+from draino_py.core.policy.node_roll import TurnSpec
 from draino_py.core.rolls.members import StageMembers
 from draino_py.core.rolls.usage import Usage
 from draino_py.core.text import plain, some
@@ -93,9 +93,9 @@ def out_in_other_groups(usage: Usage, stage: StageMembers, group: str, apart_fro
     return sorted(name for name, its_group in groups.items() if its_group != group and name != apart_from)
 
 
-def why_past_the_api_server(node: Node, roll: Roll, server_version: str) -> Wait | None:
+def why_past_the_api_server(server_version: str, node: Node, spec: TurnSpec) -> Wait | None:
     """Kubernetes supports no kubelet of a newer minor version. A control-plane node upgrades both."""
-    if not (wanted := roll.spec.expect and roll.spec.expect.kubelet_version) or node.is_quorum_member:
+    if not (wanted := spec.expect and spec.expect.kubelet_version) or node.is_quorum_member:
         return None
     if not (server := release_of(server_version)):
         return Wait(CHECKING, "the API server is being asked for its version")

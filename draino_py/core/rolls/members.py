@@ -70,6 +70,9 @@ class Members:
         self.skipped: set[str] = set()
         # The roll selects these, but the label filter or one of its Jobs leaves them out.
         self.excluded: set[str] = set()
+        # Of those that are done: the ones that lack a version of `expect`, and those that `prepare` spared.
+        self.lacking: set[str] = set()
+        self.spared: set[str] = set()
         # For a roll with `onlyIf`: from when each node that this run will not take counts for the next.
         self.asking: dict[str, datetime] = {}
         # By a waiting node's name and a stage: the turn that it would get.
@@ -86,7 +89,7 @@ class Members:
         self._places: dict[Places, Places] = {}
 
     def stages_for(self, node: Node) -> list[StageMembers]:
-        """Those with a `count` that may take the node, and last the one that takes it otherwise."""
+        """Those with a `count` and the same steps that may take the node, and last its own."""
         *own, rest, control_plane = self.stages.values()
         found = []
         for each in own:
@@ -95,8 +98,10 @@ class Members:
             if is_named and each.stage.selector.matches(node.labels):
                 found.append(each)
                 if each.stage.count is None:
-                    return found
-        return [*found, control_plane if node.is_quorum_member else rest]
+                    break
+        else:
+            found.append(control_plane if node.is_quorum_member else rest)
+        return [each for each in found if each.digest == found[-1].digest]
 
     def stage_named(self, name: str, *, is_canary: bool) -> StageMembers:
         """After a stage is renamed, its canaries still count and still soak."""
@@ -112,7 +117,8 @@ class Members:
         return self.own_stage(node, self.stage_named(turn.stage, is_canary=bool(turn.canary)))
 
     def needs_prepare(self, row: RunNode) -> bool:
-        return bool(self.roll.spec.prepare) and not (row.is_prepared or row.has_had_a_step)
+        job = self.roll.spec.prepare
+        return bool(job and job.cron_job != row.prepared_by) and not row.has_had_a_step
 
     def specs_for(self, node: Node, stage: StageMembers) -> tuple[dict[str, Any], dict[str, Any] | None]:
         """A canary from another stage keeps that stage's Jobs, and gets this stage's `afterReturn` too."""
@@ -142,7 +148,7 @@ class Members:
             names.add(key)
 
     def _of_the_row(self, row: RunNode | None, node: Node | None) -> list[tuple[set[str], str]]:
-        if not (row and (turn := row.turn)) or turn.is_of_prepare:
+        if not (row and (turn := row.turn)) or turn.of_prepare:
             return []
         self.last_ended = max(self.last_ended, turn.ended_at or EARLIEST)
         self.last_started = max(self.last_started, turn.started_at or EARLIEST)
@@ -152,7 +158,7 @@ class Members:
             self.timed[row.uid] = turn
         stage = self.stage_named(turn.stage, is_canary=bool(turn.canary))
         is_checked = turn.checks is None or all(
-            stage.stage.cron_job(each) in ("", *turn.checks) for each in ("verify", "afterReturn")
+            stage.stage.cron_job(each) in ("", *turn.checks) for each in ("verify", "afterReturn", "prepare")
         )
         has_had_it_all = is_checked and turn.digest in ("", stage.digest)
         has_proved = row.soak and has_had_it_all and (row.soak.is_over or not row.deleted_at)
@@ -178,6 +184,9 @@ class Members:
             return []
         sets = [*(each.selected for each in stages), stages[-1].own]
         sets += [] if row and row.cancelled_at else [self.counted]
+        if row and result is Result.DONE:
+            sets += [self.lacking] if node.lacks(roll.spec.expect) else []
+            sets += [self.spared] if row.prepared_by and not row.turn else []
         if row and result is Result.WAITING and not has_turn:
             sets += [self.waiting, *([self.skipped] if row.skipped else [])]
             self._enqueue(node, QueueKey(node.is_quorum_member, queue, self.needs_prepare(row)), stages)

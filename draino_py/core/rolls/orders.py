@@ -20,6 +20,8 @@ def answer(case: Case, request: RollRequest, run: Run, fleet: Fleet) -> Write:
     """For a request that the run has stored. The write that obeys it also takes it off the node."""
     node, record, turn = case.node, case.record, case.progress.turn if case.progress else None
     rest = tuple(each for each in node.roll_requests if each != request)
+    if record and record.next_turn and (record.next_turn.roll, request.verb) == (request.roll, "cancel"):
+        return Write(Action.RELEASE, node, None, "its roll's prepare Job is cancelled", roll_requests=rest)
     if not (record and turn and turn.roll == request.roll):
         return Write(Action.NOTE, node, None, roll_requests=rest)
     # An earlier run starts no more steps, so a retry takes its node straight to the check.
@@ -58,8 +60,9 @@ def retried(case: Case, members: Members | None) -> Turn:
     lacks = case.node.lacks(members.roll.spec.expect)
     if turn.rebooted and (lacks or case.node.asks_since(case.progress.spec.only_if)):
         turn = turn.replace(rebooted=False, boot_id=None)
-    if lacks:
-        turn = turn.replace(steps_done=min(turn.steps_done, max(len(case.progress.spec.steps) - 1, 0)))
+    # Any one of the steps may be the one that did nothing.
+    if lacks and (turn.steps_done >= len(case.progress.spec.steps) or (step and step.ran_in_vain)):
+        turn = turn.replace(steps_done=0)
     corrected = turn.replace(spec=_specs_of(case, members)[0])
     old, new, done = turn.read(), corrected.read(), turn.steps_done
     if (old.until, old.steps[:done]) != (new.until, new.steps[:done]):
@@ -97,6 +100,7 @@ def edited(case: Case, members: Members) -> Write | None:
     old, attempt, (spec, canary_spec) = case.progress.turn, case.record.running, _specs_of(case, members)
     has_changed = case.progress.spec.digest != members.stage_of_the_steps(case.node, old).stage.turn.digest
     kept = ["until", "steps", "drain", "expect"] if has_changed else []
+    kept.append("prepare")  # It has had that already, so its result must not name another.
     if case.record.phase is Phase.SETTLING:  # It is too late for another, so its result must not name one.
         kept.append("verify")
     spec = {key: each for key, each in spec.items() if key not in kept}

@@ -90,6 +90,7 @@ class Permits:
                 recorded=run if usage.resource.status.run == run.name else (),
                 limit=partial(self._why_no_more, usage),
                 alert=why_alerted(usage),
+                too_new=partial(why_past_the_api_server, self._cache.resources.server_version),
                 too_late=partial(why_too_late, usage),
                 is_choosing=lambda: usage.is_choosing,
                 retried=self._retried(run.spec.roll),
@@ -104,8 +105,7 @@ class Permits:
         for row in (each for each in usage.awaited() if each.workloads and each.deleted_at):
             if row.deleted_at and self._fleet.now >= row.deleted_at + usage.roll.spec.wait_for_workloads:
                 return Wait(STAGE, f"the workloads of the deleted node {row.name} are not ready")
-        skew = why_past_the_api_server(case.node, usage.roll, self._cache.resources.server_version)
-        return skew or why_over_a_limit(case, usage, self._usages.values())
+        return why_over_a_limit(case, usage, self._usages.values())
 
     def _why_not(self, usage: Usage) -> Wait | None:
         cache, run, roll = self._cache, usage.run, usage.roll

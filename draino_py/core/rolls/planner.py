@@ -162,7 +162,8 @@ class RollPlanner:
                     usage.idle.add(case.node.name)
                 continue
             is_due = case.node.name in usage.members.waiting and case.node.name not in usage.turns()
-            no = self.permits.of_run(usage.run).no or stops.paused(case, self.fleet)
+            permit = self.permits.of_run(usage.run)
+            no = permit.no or permit.too_new(case.node, usage.roll.spec) or stops.paused(case, self.fleet)
             if is_due and orders.is_left_cordoned(case) and not no:
                 self._write_its_stage(orders.taken_over(case, usage), case)
 
@@ -249,7 +250,7 @@ class RollPlanner:
             (usage.roll.all_steps or usage.roll.spec.prepare) and is_ready and usage.is_unfinished
         )
         expect = usage.roll.spec.expect
-        plan.needs_server_version |= bool(expect and expect.kubelet_version and members.waiting)
+        plan.needs_server_version |= bool(expect and expect.kubelet_version and usage.is_unfinished)
         for case in self.cases.get(usage.roll.name, ()):
             attempt = case.record.running if case.record else None
             if attempt and not attempt.created and self.fleet.work(case.node, attempt).obstacle:

@@ -17,6 +17,8 @@ from draino_py.core.text import some
 
 # It keeps two nodes ahead for each slot, within these bounds.
 LEAST_AHEAD, MOST_AHEAD = 4, 100
+# Once it has found nothing to do on this many nodes, it looks for a canary on several at once.
+ENOUGH_SPARED = 3
 
 
 def prepare_nodes(usage: Usage, found: Next, planner: Planner) -> Wait | None:
@@ -29,17 +31,18 @@ def prepare_nodes(usage: Usage, found: Next, planner: Planner) -> Wait | None:
     return Wait(REPAIR, f"its prepare Job is under way on {some(names, 5)}") if names else wait
 
 
-def _most_ahead(stage: StageMembers, usage: Usage) -> int:
+def _most_ahead(stage: StageMembers, ready: int, usage: Usage) -> int:
     """A bad Job must reach no more nodes than a bad step would."""
-    if stage.stage.has_canaries:
-        return min(free_places(stage, usage, counts_idle=False), usage.allowed(stage))
+    places = min(free_places(stage, usage, counts_idle=False), usage.allowed(stage))
+    if stage.stage.has_canaries and (ready >= places or len(usage.members.spared) < ENOUGH_SPARED):
+        return places
     return min(max(2 * usage.allowed(stage), LEAST_AHEAD), MOST_AHEAD)
 
 
 def _begin(
     cases: Iterator[Case], ready: int, stage: StageMembers, usage: Usage, planner: Planner
 ) -> Wait | None:
-    for case in islice(cases, max(_most_ahead(stage, usage) - ready - len(usage.preparing()), 0)):
+    for case in islice(cases, max(_most_ahead(stage, ready, usage) - ready - len(usage.preparing()), 0)):
         # The roll could not go on anyway, and the Job may be what took those nodes down.
         is_held = len(usage.unavailable(case.node.name) - usage.turns().keys()) >= usage.allowed(stage)
         if is_held and (wait := why_over_a_limit(case, usage, ())):

@@ -30,9 +30,13 @@ def with_result(row: RunNode, result: TurnResult, members: Members | None) -> Ru
     """Copies the result that a turn has left on the node, once."""
     if (ended_at := result.ended_at or result.round) == row.copied:
         return row
-    if result.is_of_prepare and result.result is not Result.FAILED:
-        row = row.replace(copied=ended_at, is_prepared=True)
-        return without_a_turn(row, result.note) if result.result is Result.DONE and not row.stops else row
+    if result.of_prepare and result.result is not Result.FAILED:
+        row = row.replace(copied=ended_at, prepared_by=result.of_prepare)
+        return (
+            without_a_turn(row, result.note)
+            if result.result is Result.DONE and row.result is Result.WAITING
+            else row
+        )
     if result.canary is None and members:
         result = result.replace(canary=members.stage_named(result.stage, is_canary=True).stage.has_canaries)
     row = row.replace(
@@ -70,7 +74,9 @@ def with_result(row: RunNode, result: TurnResult, members: Members | None) -> Ru
 
 def without_a_turn(row: RunNode, why: str) -> RunNode:
     """For a node that needs none. It proves nothing of the steps."""
-    return RunNode(row.name, row.uid, Result.DONE, why, copied=row.copied, log=row.log)
+    return RunNode(
+        row.name, row.uid, Result.DONE, why, prepared_by=row.prepared_by, copied=row.copied, log=row.log
+    )
 
 
 def with_turn(row: RunNode, case: Case, now: datetime) -> RunNode:

@@ -189,6 +189,9 @@ def _course(usage: Usage, status: RollStatus, wait: Wait | None) -> tuple[Course
     if usage.is_unfinished or ((due := usage.next_run_at) and due <= usage.fleet.now):
         reason = "Paused" if usage.is_paused else "Rolling"
         return Course.PROGRESSING, reason, f"{status.progress} nodes are done{aside}"
+    if (names := usage.members.lacking) and run.spec.expect != roll.spec.expect_digest:
+        why = f"spec.expect has changed since {some(sorted(names), 5)} was done; change spec.revision too"
+        return Course.FAILED, "ExpectChanged", why
     if roll.is_standing:
         return Course.COMPLETE, "NoNodeAsks", f"No node shows spec.onlyIf{aside}"
     left = f", and {status.withdrawn} withdrawn by a person" if status.withdrawn else ""

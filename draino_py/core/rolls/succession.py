@@ -89,7 +89,7 @@ def _next_spec(roll: Roll, resource: NodeRoll, cache: RollCache, started_at: dat
     earlier = (
         latest.spec if (latest := cache.latest(roll.name)) else next(reversed(cache.history[roll.name]), spec)
     )
-    spec = spec.replace(pause=earlier.pause)
+    spec = spec.replace(pause=earlier.pause, expect=roll.spec.expect_digest)
     if started_at != cache.now or not (nodes := cache.index.nodes.values()):
         return spec
     newest = max(each.created for each in nodes)

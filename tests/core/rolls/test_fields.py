@@ -253,3 +253,33 @@ def test_a_window_on_one_date_opens_once_and_the_roll_then_says_so():
     world.pass_time(7200)
     assert apply(world, revision="2", windows=["2030-03-01 02:00-03:00"]) == []
     assert "never opens again" in world.rolls.waits_for("roll")
+
+
+@pytest.mark.parametrize("revision", ["1", "2"])
+def test_a_worker_that_is_cordoned_already_gets_no_step_that_would_pass_the_api_server(revision):
+    apply(world := fleet("ab"), fails=True, **NEW)
+    jobs = apply(world, revision=revision, expect={"kubeletVersion": "v1.36.0"})
+    world.rolls.retry("a")
+    assert [each for each in jobs + play(world) if each.endswith("old")] == []
+
+
+def test_a_canary_stage_takes_no_node_whose_own_stage_has_other_steps():
+    own = STAGING | {"steps": steps("own")}
+    world = fleet("abc", staging="a")
+    assert apply(world, stages=[CANARY, own | {"soak": "1h"}]) == ["b:old"]
+
+
+def test_a_retry_runs_every_step_again_if_they_all_ran_and_left_the_old_version():
+    apply(world := fleet("ab"), steps=steps("install", "restart"), **NEW)
+    play(world, 601)
+    world.rolls.retry("a")
+    assert play(world) == ["a:install", "a:restart"]
+
+
+def test_a_new_expect_under_the_same_revision_says_so():
+    upgrade(world := fleet("a"), "a")
+    apply(world, **NEW)
+    upgrade(world, "a", "v1.20.0")
+    assert (play(world), state(world)) == ([], "Done")
+    apply(world, expect={"kubeletVersion": "v1.35.3"})
+    assert "change spec.revision too" in world.rolls.waits_for("roll")

@@ -114,8 +114,8 @@ def test_a_request_takes_the_node_at_once_and_it_is_prepared_again_later():
     assert state(world) == "Done"
 
 
-def test_a_node_that_failed_its_check_is_not_done_on_the_word_of_a_later_prepare():
-    start(world := fleet("ab"), verify={"cronJob": "check"})
+def failed_its_check_and_held(**fields):
+    start(world := fleet("ab"), verify={"cronJob": "check"}, **fields)
     for succeeded in (True, False):
         finish(world, world.jobs.next_to_finish(), succeeded=succeeded, heals=False)
         world.pass_time(1)
@@ -123,8 +123,23 @@ def test_a_node_that_failed_its_check_is_not_done_on_the_word_of_a_later_prepare
     world.annotate("a", "draino/hold", "true")
     world.set_cordon("a", False)
     world.run()
-    world.annotate("a", "draino/hold", "false")
     world.up_to_date = {"a", "b"}
+    return world
+
+
+def test_a_node_that_failed_its_check_and_was_missed_gets_a_whole_turn_in_the_next_run():
+    world = failed_its_check_and_held(every="168h")
+    apply(world, verify={"cronJob": "check"}, every="168h", **PREPARE)
+    world.rolls.retry("a")
+    play(world)
+    play(world, 168 * 3600)
+    world.annotate("a", "draino/hold", "false")
+    assert play(world) == ["a:old", "a:check"]
+
+
+def test_a_node_that_failed_its_check_is_not_done_on_the_word_of_a_later_prepare():
+    world = failed_its_check_and_held()
+    world.annotate("a", "draino/hold", "false")
     apply(world, verify={"cronJob": "check"}, **PREPARE)
     world.rolls.retry("a")
     assert [each for each in play(world) if each.startswith("a:")] == ["a:check"]
@@ -145,3 +160,49 @@ def test_a_node_that_a_run_has_missed_is_prepared_again_for_the_next_whatever_it
     world.rolls.asks = {"a": {"draino/hold": "true"}}
     apply(world, **PREPARE, every="168h")
     assert sorted(play(world, 168 * 3600)) == ["a:fetch", "b:fetch", "b:old"]
+
+
+def test_after_the_canary_a_node_that_goes_down_meanwhile_stops_nothing():
+    start(world := fleet("ab"), **PREPARE)
+    world.jobs.ever[0].has_run = True
+    for status in ("False", "True"):
+        world.set_condition("a", "Ready", status)
+        world.run()
+    world.jobs.ever[0].succeeded = False
+    play(world)
+    assert state(world) == "Done"
+
+
+def test_cancel_ends_it_at_once():
+    start(world := fleet("ab"), **PREPARE, stages=[CANARY])
+    assert "prepare Job" in rows(world)["a"]["note"]
+    world.rolls.cancel("a")
+    world.run()
+    assert (running(world), rows(world)["a"]["result"]) == (["b:fetch"], "withdrawn")
+
+
+def test_another_cron_job_gets_a_canary_of_its_own():
+    apply(world := fleet(), **PREPARE, stages=[CANARY])
+    assert apply(world, prepare={"cronJob": "other"}, stages=[CANARY], maxUnavailable=3) == [
+        "b:other",
+        "b:old",
+    ]
+
+
+def test_a_node_that_asks_for_its_turn_gets_it_whatever_prepare_says():
+    world = fleet("ab")
+    world.up_to_date = {"a"}
+    world.set_condition("a", "RebootRequired", "True")
+    assert apply(world, **PREPARE, onlyIf=[{"condition": "RebootRequired"}]) == ["a:fetch", "a:old"]
+
+
+def test_the_search_for_a_canary_widens_once_several_nodes_have_had_nothing_to_do():
+    world = fleet("abcdefgh")
+    world.up_to_date = set(world.nodes)
+    start(world, **PREPARE, stages=[CANARY])
+    for name in "abc":
+        assert running(world) == [f"{name}:fetch"]
+        finish(world, world.jobs.next_to_finish(), succeeded=True, heals=False)
+        world.reconcile()
+        world.run()
+    assert len(running(world)) == 4

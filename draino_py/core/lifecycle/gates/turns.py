@@ -38,7 +38,8 @@ def roll_says_no(case: Case, fleet: Fleet) -> Wait | None:
     if not case.turn:
         return None
     turn, spec, permit = case.turn.turn, case.turn.spec, fleet.permit(case.turn.turn)
-    wait = permit.no or (UNTRIED if turn.untried else stops.outside_the_windows(case, fleet))
+    wait = permit.no or permit.too_new(case.node, spec)
+    wait = wait or (UNTRIED if turn.untried else stops.outside_the_windows(case, fleet))
     if turn.started:
         is_halted = wait and wait.reason is not CHECKING and case.record and not case.record.is_in_service
         return (

@@ -44,11 +44,14 @@ def begin(case: Case, fleet: Fleet) -> Decision:
 def follow(case: Case, fleet: Fleet, record: Record, turn: Turn) -> Decision:
     """The node keeps its record between two tries, so that a bad Job reaches no further node meanwhile."""
     node, last = case.node, record.attempts[-1] if record.attempts else None
-    if (harm := _harm(case)) and any(each.created for each in record.attempts):
+    has_run = any(
+        each.result or (each.created and fleet.work(node, each).has_run) for each in record.attempts
+    )
+    if turn.canary and has_run and (harm := _harm(case)):
         return _end(case, fleet, turn.failed(f"while its roll's prepare Job ran, {harm}", fleet.now))
     if last and last.result is Ending.SUCCEEDED:
-        return _end(case, fleet, turn, is_done=last.output == NOTHING_TO_DO)
-    if last is None or case.is_triggered or node.leaving:
+        return _end(case, fleet, turn, is_done=last.output == NOTHING_TO_DO and not turn.read().only_if)
+    if last is None or case.is_triggered or node.leaving or node.is_down:
         return writes(case, Action.RELEASE, None, "its roll's prepare Job is put off")
     if last.ended_at is None:
         return repair.at_work(case, fleet)
@@ -68,7 +71,7 @@ def follow(case: Case, fleet: Fleet, record: Record, turn: Turn) -> Decision:
 
 
 def _harm(case: Case) -> str:
-    """It counts as the Job's doing, or a Job that kills its node would go on to the next."""
+    """On a canary it counts as the Job's doing, or a Job that kills its node would go on to the next."""
     if case.node.leaving:
         return ""
     if faults := case.diagnosis.faults:
@@ -77,13 +80,17 @@ def _harm(case: Case) -> str:
 
 
 def _end(case: Case, fleet: Fleet, turn: Turn, *, is_done: bool = False) -> Decision:
+    assert case.record
     kind, why = Result.WAITING, "it is prepared for its turn"
     if turn.failure:
         kind, why = Result.FAILED, turn.failure
     elif is_done:
         kind, why = Result.DONE, "its roll's prepare Job found nothing to do"
     result = result_of(turn, case.node, kind, why, fleet.now).replace(
-        is_of_prepare=True, digest=NO_PATCH, canary=bool(turn.failure and turn.canary), uptime=None
+        of_prepare=case.record.attempts[-1].source,
+        digest=NO_PATCH,
+        canary=bool(turn.failure and turn.canary),
+        uptime=None,
     )
     return Decision(
         Write(Action.RELEASE, case.node, None, why, results=results_with(case.node, turn.roll, result))

@@ -226,6 +226,13 @@ def _follow(case: Case, fleet: Fleet) -> Decision:
         ended = attempt.replace(result=ending[0], note=plain(ending[1], 300), ended_at=now)
         if ended.has_failed or attempt.kind is Kind.PREPARE:
             ended = ended.replace(output=work.output)
+        if (
+            has_worked
+            and ended.has_failed
+            and case.unhealed
+            and case.unhealed.reason is turns.NOT_AS_EXPECTED
+        ):
+            ended = ended.replace(ran_in_vain=not is_interim)
         if attempt.planned and attempt.reboots and ending[0] is Ending.TIMED_OUT:
             ended = ended.replace(left_it_down=not work.is_presumed and (node.is_down or has_worked))
         if (

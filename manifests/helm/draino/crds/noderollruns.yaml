@@ -7,7 +7,7 @@ metadata:
     helm.sh/resource-policy: keep
     argocd.argoproj.io/sync-options: Prune=false,Delete=false
     kustomize.toolkit.fluxcd.io/prune: disabled
-    draino.dev/schema: 20d23add3b8a68b6
+    draino.dev/schema: 709d71470c61694b
 spec:
   group: draino.dev
   scope: Cluster
@@ -83,6 +83,9 @@ spec:
                       type: array
                       items:
                         type: string
+              expect:
+                description: The digest of the expect that it began with.
+                type: string
               newestUids:
                 description: The short UIDs of the youngest nodes, as it began.
                 type: array
