@@ -223,7 +223,7 @@ class _Checks:
     async def policies(self) -> AsyncIterator[Problem]:
         assert self._config
         config = await self._session.with_policies(self._config)
-        if not (config.pools or config.policy.triggers):
+        if not (config.pools or config.policy.triggers or await self._session.rolls_if_any()):
             what = "there is no DrainPolicy and no condition, so no fault takes a node out"
             yield Problem(what, "apply manifests/policies/, and then a policy such as those in its examples/")
         for what, fix in slips(config, await all_nodes(self._api).fetch()):

@@ -62,7 +62,8 @@ class Case:
 
     @property
     def words(self) -> str:
-        planned = f"the roll {self.progress.turn.roll}" if self.progress else "a request"
+        turn = self.progress.turn if self.progress else self.record and self.record.next_turn
+        planned = f"the roll {turn.roll}" if turn else "a roll" if self.order is Order.TURN else "a request"
         past = health.describe_faults(self.node, self.record.faults) or planned if self.record else ""
         return ", ".join(filter(None, (each.words for each in self.causes))) or past
 

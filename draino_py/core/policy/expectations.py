@@ -49,4 +49,13 @@ def is_met(wanted: str, reported: str, *, may_be_newer: bool) -> bool:
     """What follows the wanted text, such as `+k3s1` or `-generic`, does not count."""
     if reported.startswith(wanted) and not reported[len(wanted) :][:1].isalnum():
         return True
-    return may_be_newer and release_of(reported) > release_of(wanted)
+    if not may_be_newer:
+        return False
+    # Builds of one distribution, such as +k3s2 and +k3s10, are ordered by their numbers too.
+    if "+" in wanted and re.sub("[0-9]+", "", wanted) == re.sub("[0-9]+", "", reported):
+        return _numbers(reported) > _numbers(wanted)
+    return release_of(reported) > release_of(wanted)
+
+
+def _numbers(version: str) -> list[int]:
+    return list(map(int, re.findall("[0-9]+", version)))

@@ -25,10 +25,12 @@ def admitted(run: Run, roll: Roll, node: Node, earlier: RunNode | None, now: dat
         return None
     row, joined = RunNode(node.name, node.uid), as_joined(node, now)
     is_new = is_newer(node, run, replaces=not roll.spec.until.returns)
+    is_unchecked = bool(earlier and earlier.has_had_a_step and earlier.result is not Result.DONE)
+    earlier = earlier if roll.repeats else None
     is_missed = earlier and earlier.result in (Result.WAITING, Result.MISSED)
     if earlier and is_missed:
         row = earlier.replace(result=Result.WAITING, turn=None, begun=False, copied=None, log=())
-        row = row.replace(prepared_by="", is_unchecked=earlier.has_had_a_step)
+    row = row.replace(prepared_by="", is_unchecked=is_unchecked)
     if not roll.is_standing:
         return joined if is_new else row
     if earlier and earlier.cancelled_at and now < earlier.cancelled_at + CANCEL_LASTS:
@@ -96,7 +98,7 @@ def reviewed(row: RunNode, members: Members, node: Node, run: RunSpec, is_select
     elif roll.is_standing and not node.asks_since(roll.spec.only_if):
         why = "it no longer shows onlyIf"
     # A node that a step may have changed is done only by its check.
-    is_unproved = row.has_had_a_step or (node.turn and node.turn.roll == roll.name)
+    is_unproved = row.has_had_a_step or node.is_down or (node.turn and node.turn.roll == roll.name)
     if not (why or is_unproved) and roll.spec.expect and not node.lacks(roll.spec.expect):
         return without_a_turn(row, "it has what the roll expects")
     if not why:

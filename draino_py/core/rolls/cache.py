@@ -240,8 +240,7 @@ class RollCache:
 
     def _earlier_row(self, run: Run, uid: str) -> RunNode | None:
         specs = self.history[run.spec.roll]
-        is_a_repeat = len(specs) > 1 and (run.spec.standing or specs[-2].revision == run.spec.revision)
-        earlier = self.runs.get(specs[-2].name) if is_a_repeat else None
+        earlier = self.runs.get(specs[-2].name) if len(specs) > 1 else None
         return earlier.rows.get(uid) if earlier else None
 
     def _follow_deletion(self, run: Run, uid: str, last_seen: Case | None) -> None:

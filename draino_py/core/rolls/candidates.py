@@ -67,9 +67,10 @@ def why_skipped(case: Case, usage: Usage) -> Wait | None:
     node, fleet, row = case.node, usage.fleet, usage.row(case.node.name)
     if turn := fleet.next_turns.get(node.name):
         return Wait(BUSY, f"the prepare Job of roll {turn.roll} is under way")
+    if soak := (fleet.soaking or {}).get(node.name):  # It reaches the record a moment after it begins.
+        return Wait(BUSY, soak.detail)
     is_taken = node.owner or node.name in fleet.turns or fleet.entry(node).has_slot or case.inherited
-    # A canary's soak reaches its record a moment after it begins.
-    if is_taken or node.name in (fleet.soaking or ()) or case.diagnosis.fires_at or node.request:
+    if is_taken or case.diagnosis.fires_at or node.request:
         return Wait(BUSY, "it must first be clear of faults, requests and other rolls")
     if node.is_down:
         return Wait(BUSY, "it is not ready")

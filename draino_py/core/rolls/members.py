@@ -118,7 +118,7 @@ class Members:
 
     def needs_prepare(self, row: RunNode) -> bool:
         job = self.roll.spec.prepare
-        return bool(job and job.cron_job != row.prepared_by) and not row.has_had_a_step
+        return bool(job and job.cron_job != row.prepared_by)
 
     def specs_for(self, node: Node, stage: StageMembers) -> tuple[dict[str, Any], dict[str, Any] | None]:
         """A canary from another stage keeps that stage's Jobs, and gets this stage's `afterReturn` too."""

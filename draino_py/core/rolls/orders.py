@@ -100,6 +100,8 @@ def edited(case: Case, members: Members) -> Write | None:
     old, attempt, (spec, canary_spec) = case.progress.turn, case.record.running, _specs_of(case, members)
     has_changed = case.progress.spec.digest != members.stage_of_the_steps(case.node, old).stage.turn.digest
     kept = ["until", "steps", "drain", "expect"] if has_changed else []
+    if old.started or case.record.planned_step:
+        kept.append("drain")
     kept.append("prepare")  # It has had that already, so its result must not name another.
     if case.record.phase is Phase.SETTLING:  # It is too late for another, so its result must not name one.
         kept.append("verify")

@@ -32,11 +32,9 @@ def with_result(row: RunNode, result: TurnResult, members: Members | None) -> Ru
         return row
     if result.of_prepare and result.result is not Result.FAILED:
         row = row.replace(copied=ended_at, prepared_by=result.of_prepare)
-        return (
-            without_a_turn(row, result.note)
-            if result.result is Result.DONE and row.result is Result.WAITING
-            else row
-        )
+        is_trusted = not (row.has_had_a_step or (members and members.needs_prepare(row)))
+        is_spared = is_trusted and result.result is Result.DONE and row.result is Result.WAITING
+        return without_a_turn(row, result.note) if is_spared else row
     if result.canary is None and members:
         result = result.replace(canary=members.stage_named(result.stage, is_canary=True).stage.has_canaries)
     row = row.replace(

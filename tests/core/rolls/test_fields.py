@@ -48,7 +48,8 @@ def upgrade(world, name, version="v1.35.2"):
         ("kubelet_version", "v1.35.2", "v1.35.10", True),
         ("kubelet_version", "v1.35.20", "v1.35.3", False),
         ("kubelet_version", "v1.35.2+k3s2", "v1.35.2+k3s1", False),
-        ("kubelet_version", "v1.35.2+k3s1", "v1.35.2+k3s10", False),
+        ("kubelet_version", "v1.35.2+k3s2", "v1.35.2+k3s10", True),
+        ("kubelet_version", "v1.35.2+k3s1", "v1.35.2+rke2r1", False),
         ("kubelet_version", "v1.35.2+k3s2", "v1.36.0+k3s1", True),
         ("kubelet_version", "v1.35.2", "", False),
         ("kernel_version", "6.8.0-5", "6.8.0-52-generic", False),
@@ -283,3 +284,35 @@ def test_a_new_expect_under_the_same_revision_says_so():
     assert (play(world), state(world)) == ([], "Done")
     apply(world, expect={"kubeletVersion": "v1.35.3"})
     assert "change spec.revision too" in world.rolls.waits_for("roll")
+
+
+@pytest.mark.parametrize("mishap", ["goes down in its soak", "is cancelled between two steps"])
+def test_a_new_revision_does_not_count_a_node_as_done_that_the_last_left_unproved(mishap):
+    fields = {"steps": steps("install", "restart"), "stages": [CANARY], **NEW}
+    start(world := fleet("ab"), **fields)
+    upgrade(world, "a")
+    world.jobs.ever[0].has_run = True
+    if "cancelled" in mishap:
+        world.rolls.cancel("a")
+    play(world)
+    for status in ("False", "True") if "down" in mishap else ():
+        world.set_condition("a", "Ready", status)
+        world.run()
+    upgrade(world, "b")
+    assert "a:restart" in apply(world, revision="2", **fields) + play(world, PAST_THE_SOAK)
+
+
+def test_a_turn_that_has_begun_without_a_drain_gets_none_when_its_node_leaves_the_stage():
+    start(world := fleet("ab", staging="a"), steps=steps("one", "two"), stages=[STAGING | {"drain": False}])
+    world.jobs.ever[0].has_run = True
+    world.edit("a", labels={})
+    play(world)
+    assert wrote(world, Action.START) == ["b"]
+
+
+def test_a_roll_says_that_it_waits_for_another_rolls_canary():
+    apply(world := fleet("ab"), stages=[CANARY])
+    world.rolls.apply("other", {"nodeSelector": {}, "nodeNames": ["a"], "until": "Rebooted"})
+    world.run()
+    assert "it is a canary, and soaks until" in world.rolls.waits_for("other")
+    assert world.plan.cases["a"].words == "a roll"

@@ -1,5 +1,7 @@
 """`prepare` runs a little ahead of the turns, on nodes that stay in service."""
 
+from datetime import timedelta
+
 import pytest
 
 from draino_py.core.lifecycle.writes import Action
@@ -10,7 +12,7 @@ from tests.simulator.effects import finish
 from tests.simulator.settings import MEMBER
 
 PREPARE = {"prepare": {"cronJob": "fetch"}}
-CLOSED = {"windows": ["Sun 03:00-04:00"]}
+CLOSED = {"windows": ["Tue 22:00-23:00"]}
 
 
 def cordons(world):
@@ -134,7 +136,7 @@ def test_a_node_that_failed_its_check_and_was_missed_gets_a_whole_turn_in_the_ne
     play(world)
     play(world, 168 * 3600)
     world.annotate("a", "draino/hold", "false")
-    assert play(world) == ["a:old", "a:check"]
+    assert play(world) == ["a:fetch", "a:old", "a:check"]
 
 
 def test_a_node_that_failed_its_check_is_not_done_on_the_word_of_a_later_prepare():
@@ -142,7 +144,7 @@ def test_a_node_that_failed_its_check_is_not_done_on_the_word_of_a_later_prepare
     world.annotate("a", "draino/hold", "false")
     apply(world, verify={"cronJob": "check"}, **PREPARE)
     world.rolls.retry("a")
-    assert [each for each in play(world) if each.startswith("a:")] == ["a:check"]
+    assert [each for each in play(world) if each.startswith("a:")] == ["a:fetch", "a:check"]
 
 
 def test_a_control_plane_node_is_the_canary_only_where_no_worker_needs_a_turn():
@@ -206,3 +208,22 @@ def test_the_search_for_a_canary_widens_once_several_nodes_have_had_nothing_to_d
         world.reconcile()
         world.run()
     assert len(running(world)) == 4
+
+
+def test_done_counts_for_nothing_while_the_node_lacks_a_version_or_the_roll_names_another_job():
+    world = fleet("ab")
+    world.up_to_date = {"a"}
+    assert "a:old" in apply(world, **PREPARE, expect={"kernelVersion": "6.8"})
+    world = fleet("ab")
+    world.up_to_date = {"a"}
+    start(world, **PREPARE)
+    world.jobs.ever[0].has_run = True
+    assert "a:other" in apply(world, prepare={"cronJob": "other"})
+
+
+def test_it_begins_no_more_than_a_day_before_the_window():
+    world = fleet("ab")
+    assert apply(world, **PREPARE, windows=["Sun 03:00-04:00"]) == []
+    assert "outside" in world.rolls.waits_for("roll")
+    world.settle(timedelta(days=4, hours=4))
+    assert world.jobs.ever

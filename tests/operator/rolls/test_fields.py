@@ -185,3 +185,11 @@ def test_the_server_and_our_reader_both_refuse_a_wrong_combination_with_its_caus
         refusal = plane.kubectl("create", "--dry-run=server", "-f-", input=json.dumps(roll), check=False)
         assert cause in refusal.stderr, spec
         assert cause in read_roll("wrong", roll["spec"]).problem, spec
+
+
+def test_doctor_accepts_an_operator_that_only_rolls(cluster, draino, policies, plugin):
+    add_pool(cluster, 1)
+    draino("--policies")
+    assert "no DrainPolicy and no condition" in plugin.problems("policies")
+    roll_pool(cluster, paused=True)
+    assert "no DrainPolicy" not in plugin("doctor", check=False).stdout

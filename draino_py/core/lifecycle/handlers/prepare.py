@@ -1,10 +1,12 @@
 """A roll's `prepare`: a Job that runs on a node in service, ahead of its turn. The node holds no slot."""
 
+from dataclasses import replace
 from datetime import timedelta
 
 from draino_py.core.lifecycle import health, ladder
 from draino_py.core.lifecycle.case import Case
 from draino_py.core.lifecycle.fleet import Fleet
+from draino_py.core.lifecycle.gates.stops import outside_the_windows
 from draino_py.core.lifecycle.gates.turns import why_not_prepare
 from draino_py.core.lifecycle.handlers import repair
 from draino_py.core.lifecycle.handlers.release import results_with, soak_record
@@ -16,11 +18,13 @@ from draino_py.core.objects.attempts import Ending, Kind
 from draino_py.core.objects.record import Phase, Record
 from draino_py.core.objects.turn import NO_PATCH, Result, Turn
 from draino_py.core.text import plain
-from draino_py.core.values.times import format_time
+from draino_py.core.values.times import LATEST, format_time
 
 MOST_TRIES = 3
 # Between two tries, or its timeout if that is shorter.
 LONGEST_REST = timedelta(minutes=1)
+# It runs no longer than this before a window, or its answer would be stale.
+LONGEST_LEAD = timedelta(days=1)
 # The termination message by which it says that the node needs no turn.
 NOTHING_TO_DO = "done"
 
@@ -36,6 +40,8 @@ def begin(case: Case, fleet: Fleet) -> Decision:
     assert job
     if wait := fleet.refusal(case.node, Action.PREPARE) or why_not_prepare(case, fleet, turn):
         return Decision(wait=wait)
+    if (closed := outside_the_windows(case, fleet)) and (closed.until or LATEST) > fleet.now + LONGEST_LEAD:
+        return Decision(wait=replace(closed, until=closed.until and closed.until - LONGEST_LEAD))
     attempt = ladder.prepare_attempt(job, fleet.config.repair_namespace, fleet.now)
     record = soak_record(case.node, fleet).replace(phase=Phase.PREPARING, next_turn=turn)
     return writes(case, Action.PREPARE, record.with_attempt(attempt.replace(revision=turn.revision)))
@@ -50,7 +56,8 @@ def follow(case: Case, fleet: Fleet, record: Record, turn: Turn) -> Decision:
     if turn.canary and has_run and (harm := _harm(case)):
         return _end(case, fleet, turn.failed(f"while its roll's prepare Job ran, {harm}", fleet.now))
     if last and last.result is Ending.SUCCEEDED:
-        return _end(case, fleet, turn, is_done=last.output == NOTHING_TO_DO and not turn.read().only_if)
+        is_due_anyway = (spec := turn.read()).only_if or node.lacks(spec.expect)
+        return _end(case, fleet, turn, is_done=last.output == NOTHING_TO_DO and not is_due_anyway)
     if last is None or case.is_triggered or node.leaving or node.is_down:
         return writes(case, Action.RELEASE, None, "its roll's prepare Job is put off")
     if last.ended_at is None:

@@ -242,7 +242,11 @@ def _follow(case: Case, fleet: Fleet) -> Decision:
         ):
             record = record.replace(turn=record.turn.replace(is_unproved=True))
         return writes(case, Action.END_REPAIR, record.with_ended(ended))
-    is_healing = has_worked and case.unhealed and case.unhealed.reason in (HEALING, turns.NOT_AS_EXPECTED)
+    is_healing = (
+        has_worked
+        and case.unhealed
+        and case.unhealed.reason in (HEALING, turns.NOT_AS_EXPECTED, turns.STILL_ASKS)
+    )
     return Decision(wait=case.unhealed if is_healing else under_way, wake_at=attempt.deadline)
 
 
