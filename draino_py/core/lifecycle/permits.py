@@ -30,6 +30,8 @@ class Permit:
     alert: Wait | None = None
     # Why the node may not yet get the versions that its turn expects.
     too_new: Callable[[Node, TurnSpec], Wait | None] = lambda node, spec: None
+    # Why the roll would no longer give this turn, which has had no step.
+    out_of_order: Callable[[Case], Wait | None] = lambda case: None
     # Why a new turn of this node would not end inside its window.
     too_late: Callable[[Case], Wait | None] = lambda case: None
     # Whether it knows too little of its waiting nodes to say which goes next.

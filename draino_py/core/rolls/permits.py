@@ -25,7 +25,7 @@ from draino_py.core.rolls.limits import (
 from draino_py.core.rolls.pace import why_too_late
 from draino_py.core.rolls.resources import NO_RUNS
 from draino_py.core.rolls.run import Run
-from draino_py.core.rolls.stages import next_nodes, why_soaking
+from draino_py.core.rolls.stages import next_nodes, why_a_stage_is_empty, why_out_of_order, why_soaking
 from draino_py.core.rolls.usage import Usage
 from draino_py.core.text import plain
 from draino_py.core.values.keys import RETRIED_WORKLOADS_ANNOTATION
@@ -91,6 +91,7 @@ class Permits:
                 limit=partial(self._why_no_more, usage),
                 alert=why_alerted(usage),
                 too_new=partial(why_past_the_api_server, self._cache.resources.server_version),
+                out_of_order=partial(why_out_of_order, usage),
                 too_late=partial(why_too_late, usage),
                 is_choosing=lambda: usage.is_choosing,
                 retried=self._retried(run.spec.roll),
@@ -125,6 +126,8 @@ class Permits:
             return Wait(REPAIR_NOT_READY, f"roll {roll.name} cannot repair or check: {roll.repair_problem}")
         if roll.name in cache.resources.unchecked:
             return Wait(CHECKING, f"the CronJobs of roll {roll.name} are being looked for")
+        if empty := why_a_stage_is_empty(usage):
+            return empty
         own = [each for each in cache.runs.values() if each.spec.roll == roll.name]
         if refusal := next(filter(None, (cache.refusals.get(each.name) for each in own)), None):
             return Wait(RUN_NOT_READY, f"a NodeRollRun of roll {roll.name} cannot be written: {refusal}")

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from itertools import chain, filterfalse
+from itertools import chain, filterfalse, takewhile
 
 from draino_py.core.lifecycle.case import Case
 from draino_py.core.lifecycle.gates.budgets import claims_of
@@ -50,8 +50,8 @@ def next_nodes(usage: Usage) -> Next:
             else:
                 yield case
 
-    if empty := next((each for each in usage.members.stages.values() if _is_empty(each, usage)), None):
-        return Next(empty, wait=Wait(EMPTY_STAGE, _why_empty(empty, usage)))
+    if wait := why_a_stage_is_empty(usage):
+        return Next(wait=wait)
     for stage in usage.members.stages.values():
         found.stage = stage
         # A stage that was put before a canary's has not been cleared by it.
@@ -91,6 +91,34 @@ def next_nodes(usage: Usage) -> Next:
             return found
     found.stage = None
     return found
+
+
+def why_a_stage_is_empty(usage: Usage) -> Wait | None:
+    empty = next((each for each in usage.members.stages.values() if _is_empty(each, usage)), None)
+    return Wait(EMPTY_STAGE, _why_empty(empty, usage)) if empty else None
+
+
+def why_out_of_order(usage: Usage, case: Case) -> Wait | None:
+    """For a turn that has had no step. An edit of the roll or of a label may have put others before it."""
+    assert case.turn
+    members, node, turn = usage.members, case.node, case.turn.turn
+    if not usage.roll.selects(node.name, node.labels):
+        return Wait(STAGE, f"roll {turn.roll} no longer selects it")
+    stage, own = members.stage_named(turn.stage, is_canary=bool(turn.canary)), members.stages_for(node)
+    if turn.canary is False and stage.stage.has_canaries:
+        return Wait(STAGE, f"its stage {stage.stage.name} now has canaries")
+    if stage not in own and not turn.borrowed_from:
+        if turn.canary:
+            return Wait(STAGE, f"the stage {stage.stage.name} no longer selects it")
+        stage = own[-1]
+    busy = [its for name, its, _ in usage.under_way() if name != node.name and name not in usage.idle]
+    for earlier in takewhile(lambda each: each is not stage, members.stages.values()):
+        has_yet_to_try = earlier.stage.has_canaries and earlier.digest == stage.digest
+        if (has_yet_to_try and (earlier in busy or free_places(earlier, usage, counts_idle=False))) or (
+            not _may_be_left(earlier, earlier, usage)
+        ):
+            return Wait(STAGE, f"the stage {earlier.stage.name} must go first")
+    return None
 
 
 def _count_free(cases: Iterable[Case], usage: Usage) -> int:

@@ -29,6 +29,7 @@ from tests.story import (
     given,
     jobs,
     jobs_run,
+    lease,
     let_roll_act,
     node_roll,
     pod_names,
@@ -190,6 +191,7 @@ def test_the_server_and_our_reader_both_refuse_a_wrong_combination_with_its_caus
 def test_doctor_accepts_an_operator_that_only_rolls(cluster, draino, policies, plugin):
     add_pool(cluster, 1)
     draino("--policies")
+    wait_for(lambda: "draino/policy" in lease(cluster)["metadata"].get("annotations", {}))
     assert "no DrainPolicy and no condition" in plugin.problems("policies")
     roll_pool(cluster, paused=True)
-    assert "no DrainPolicy" not in plugin("doctor", check=False).stdout
+    assert plugin.problems("policies", code=0) == ""

@@ -49,7 +49,7 @@ def roll_says_no(case: Case, fleet: Fleet) -> Wait | None:
         return Wait(ROLL, f"the steps of roll {turn.roll} have changed")
     if not wait and spec.only_if and not case.node.asks_since(spec.only_if):
         return Wait(ROLL, f"it no longer shows the onlyIf of roll {turn.roll}")
-    return wait
+    return wait or (permit.out_of_order(case) if case.record and case.turn.may_end else None)
 
 
 def why_not_prepare(case: Case, fleet: Fleet, turn: Turn) -> Wait | None:

@@ -1,0 +1,45 @@
+"""A turn that has had no step goes on only while its roll would still give it."""
+
+import pytest
+
+from tests.core.rolls.patching import CANARY, fleet, play, state, steps
+
+STAGING = {"name": "staging", "nodeSelector": {"matchLabels": {"env": "staging"}}}
+NOBODY = {"nodeSelector": {"matchLabels": {"env": "typo"}}}
+ALL = {"name": "all"}
+
+
+def edit(world, **fields):
+    """Applies the roll, and ends no drain."""
+    spec = {"nodeSelector": {}, "until": "Repaired", "steps": steps("old"), "maxUnavailable": 2}
+    world.rolls.apply("roll", spec | fields)
+    world.run()
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "jobs"),
+    [
+        ({}, {"stages": [CANARY | STAGING]}, ["c:old"]),
+        ({}, {"stages": [CANARY]}, ["a:old"]),
+        ({"stages": [ALL]}, {"stages": [CANARY | ALL]}, ["a:old"]),
+        ({"stages": [ALL]}, {"stages": [CANARY | STAGING, ALL]}, ["c:old"]),
+        ({}, {"stages": [CANARY | NOBODY]}, []),
+        ({}, {"stages": [STAGING]}, ["c:old", "a:old", "b:old"]),
+        ({}, {"nodeNames": ["b"]}, ["b:old"]),
+        ({}, {"stages": [ALL], "maxUnavailable": 3}, ["a:old", "b:old", "c:old"]),
+    ],
+)
+def test_an_edit_applies_to_nodes_that_are_draining(before, after, jobs):
+    edit(world := fleet("abc", staging="c"), **before)
+    assert [node.name for node, _ in world.draining] == ["a", "b"]
+    edit(world, **after)
+    assert play(world) == jobs
+
+
+def test_a_roll_whose_canary_stage_has_lost_its_nodes_starts_nothing():
+    world = fleet("abc", staging="a")
+    world.edit("c", labels={"env": "canary"})
+    edit(world, stages=[STAGING, CANARY | {"nodeSelector": {"matchLabels": {"env": "canary"}}}])
+    world.delete("c")
+    world.run()
+    assert (play(world), state(world), world.nodes["a"].unschedulable) == ([], "EmptyStage", False)
