@@ -210,7 +210,8 @@ def notes(helm, **values):
 
 def test_an_unknown_value_at_any_level_is_a_warning(helm):
     schema = json.loads((CHART / "values.schema.json").read_text())["properties"]
-    sections = [name for name, rules in schema.items() if "properties" in rules]
+    # Beside a shipped roll it is refused, as it may be a window or a selector.
+    sections = [name for name, rules in schema.items() if "roll" not in rules.get("properties", ["roll"])]
 
     said = notes(
         helm, surprise=1, podLabels={"surprise": "1"}, **{name: {"surprise": 1} for name in sections}
