@@ -372,6 +372,8 @@ class History:
         now, spec = self.world.now, turn.spec
         is_soaking = turn.is_canary and turn.finished_at and now < turn.finished_at + specs.soak(spec)
         is_soaking = is_soaking and self._revised_at[turn.roll] <= turn.began
+        came_back_failed = (result := node.results.get(turn.roll)) and result.result == "failed"
+        is_soaking = is_soaking and not (turn.retried_at and came_back_failed)  # It awaits a new turn.
         is_in_turn = not (turn.finished_at or turn.retried_at)
         is_watched = is_in_turn or (is_soaking and turn.returned_in)
         if not self._is_there(turn):

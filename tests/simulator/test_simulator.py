@@ -50,7 +50,9 @@ FOUND_A_FAULT = {
     "the table lacks moves of a node that owes its check": (468, 652),
     "a turn that another run takes over forgets its budgets": (207,),
     "another roll takes a canary before its soak is on its record": (3869,),
+    "a turn that took its node over runs steps that were edited away": (13060,),
     # In the simulator.
+    "the judge sees a fault that the leader missed, or a soak before a new turn": (12742, 12514),
     "the judge does not let a reclaimed or retried canary be replaced": (7853, 8695),
     "the person overlooks a fenced node that a driver has uncordoned": (6951,),
 }

@@ -237,6 +237,11 @@ class World:
     def _note_stage(self, name, action):
         node = self._truth.nodes[name]
         new = stage(self._truth.case(node, self.now))
+        # A leader that lost its watch has not seen a brief fault, and moves on from another stage.
+        real = {each.type: each.status for each in self.nodes[name].conditions}
+        if any(real.get(each.type, "") != each.status for each in node.conditions if ":" not in each.type):
+            self._stages.pop(node.uid, None)
+            return
         if (old := self._stages.get(node.uid, new)) is not new:
             self.tell("move", name, old, new, action)
         self._stages[node.uid] = new

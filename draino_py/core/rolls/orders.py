@@ -98,16 +98,22 @@ def edited(case: Case, members: Members) -> Write | None:
     assert case.record
     assert case.progress
     old, attempt, (spec, canary_spec) = case.progress.turn, case.record.running, _specs_of(case, members)
-    has_changed = case.progress.spec.digest != members.stage_of_the_steps(case.node, old).stage.turn.digest
-    kept = ["until", "steps", "drain", "expect"] if has_changed else []
-    if old.started or case.record.planned_step:
-        kept.append("drain")
+    present, step = members.stage_of_the_steps(case.node, old).stage.turn, case.record.planned_step
+    has_changed = case.progress.spec.digest != present.digest
+    has_had_a_step = old.steps_done or old.rebooted or old.failure or step
+    # A turn that took its node over cannot be called off, so it takes the new steps in place of that.
+    is_renewed = (
+        has_changed and old.started and not has_had_a_step and present.until is case.progress.spec.until
+    )
+    kept = ["until", "steps", "drain", "expect"] if has_changed and not is_renewed else []
+    kept += ["drain"] if has_had_a_step else []
     kept.append("prepare")  # It has had that already, so its result must not name another.
     if case.record.phase is Phase.SETTLING:  # It is too late for another, so its result must not name one.
         kept.append("verify")
     spec = {key: each for key, each in spec.items() if key not in kept}
     spec |= {key: old.spec[key] for key in kept if key in old.spec}
     turn = old.replace(spec=spec, canary_spec=canary_spec if old.canary else None)
+    turn = turn.replace(untried=True) if is_renewed and not old.canary else turn
     if not (
         old.templates and (case.progress.is_over or case.progress.may_end or (attempt and attempt.created))
     ):
