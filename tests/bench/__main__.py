@@ -34,6 +34,7 @@ SMALL_WITH_CONTROLLERS = (
     drains.budget,
     watching.requests,
     estate_roll.estate,
+    estate_roll.prepared_estate,
     estate_roll.large_estate,
 )
 SMALL = (heavy.heavy, footprint.small_drain, watching.plugin_start, fleet_roll.waiting_plan)

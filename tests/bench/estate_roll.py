@@ -14,7 +14,7 @@ from tests.bench.figures import Figure
 from tests.bench.programs.client import PATCH, call, connect
 from tests.bench.programs.floor import BUDGETS
 from tests.bench.rig import NODES, PODS, say
-from tests.story import ROLLS, RUNS, is_ready, node_roll, record_of
+from tests.story import ROLLS, RUNS, add_cron_job, is_ready, node_roll, record_of
 
 # Tune on the seeds below this one.
 FIRST_SEED = 100
@@ -101,14 +101,14 @@ class Scene:
         self.rebooted.add(node)
 
 
-async def _ours(scene, tasks):
+async def _ours(scene, tasks, **fields):
     rebooting = {}
     scene.on_drained = lambda node: (
         node in rebooting or rebooting.update({node: tasks.create_task(scene.reboot(node))})
     )
     selector = {"matchExpressions": [{"key": "estate", "operator": "Exists"}]}
     roll = node_roll(
-        "estate", nodeSelector=selector, maxUnavailable=scene.estate.slots, revision=token_hex(4)
+        "estate", nodeSelector=selector, maxUnavailable=scene.estate.slots, revision=token_hex(4), **fields
     )
     (await call(scene.session, "POST", ROLLS, json=roll)).raise_for_status()
 
@@ -210,6 +210,25 @@ def _compare(rig, nodes):
 
 def estate(rig):
     return _compare(rig, rig.size.estates[0])
+
+
+def prepared_estate(rig):
+    """The same estates, with each download in a `prepare` Job that takes as long as the longest."""
+    nodes, ours, floors = rig.size.estates[0], [], []
+    rig.install("repair")
+    for estate in (
+        estates.draw(FIRST_SEED + each, nodes).downloaded_ahead() for each in range(rig.size.repeats)
+    ):
+        add_cron_job(rig.cluster, "download", seconds=str(max(estate.downloads.values())))
+        with estates.built(rig, estate), rig.kubelet("draino-repair"), rig.operator(env={}):
+            start = partial(_ours, prepare={"cronJob": "download"})
+            ours.append(asyncio.run(_measure(rig.plane.kubeconfig, estate, start)).seconds)
+        rig.api.delete(ROLLS)
+        rig.api.delete(RUNS)
+        floors.append(estate.floor)
+        say(f"  floor {floors[-1]:.1f}, ours {ours[-1]:.1f}")
+    title = f"An estate of {nodes} nodes: the roll, with its downloads in prepare"
+    yield Figure("estate-prepared", title, "s", ours, 1.15, "floor", floors, nodes=nodes)
 
 
 def large_estate(rig):

@@ -2,7 +2,7 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from random import Random
 
 from draino_py.sandbox import builders
@@ -25,6 +25,13 @@ class Estate:
     replicas: dict[str, int]
     budgeted: frozenset[str]
     slots: int
+    # By node, how much of its seconds is the download.
+    downloads: dict[str, float]
+
+    def downloaded_ahead(self):
+        return replace(
+            self, seconds={node: each - self.downloads[node] for node, each in self.seconds.items()}
+        )
 
     @property
     def floor(self):
@@ -48,12 +55,14 @@ def draw(seed, nodes):
     dice.shuffle(groups)
     pools = {f"group-{at:03}-{each}": pool for at, (pool, size) in enumerate(groups) for each in range(size)}
     web = {f"web-{number}": dice.randint(2, 4) for number in range(web_nodes * WEB_PODS_A_NODE // 3)}
+    times = {node: (dice.uniform(1, 3), dice.uniform(6, 10)) for node in pools}
     return Estate(
         pools,
-        {node: dice.uniform(1, 3) + dice.uniform(6, 10) for node in pools},
+        {node: sum(each) for node, each in times.items()},
         web | dict.fromkeys(stores, 3),
         frozenset([*stores, *(each for each in web if dice.random() < 0.5)]),
         max(nodes // 6, 1),
+        {node: download for node, (download, _) in times.items()},
     )
 
 

@@ -32,6 +32,7 @@ PUBLISHED = (
         for nodes in (30, 300)
         for each in ("floor", "script", "cordoned", "evictions", "outage", "their-outage", "error")
     ),
+    "estate-prepared",
     "capacity-time",
     "capacity-later",
     "capacity-memory",

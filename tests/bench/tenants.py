@@ -60,6 +60,13 @@ def owned(kind, size):
 INPUTS = {
     "Windows that never overlap": lambda n: annotated("draino/drain-window", windows_that_never_overlap(n)),
     "Windows in five zones that overlap once": windows_that_all_overlap,
+    "Monthly windows that never overlap": lambda n: annotated(
+        "draino/drain-window",
+        (
+            ";".join(f"Tue#{1 + at % 4} {each}" for at, each in enumerate(text.split(";")))
+            for text in windows_that_never_overlap(n)
+        ),
+    ),
     "Windows in unknown zones": lambda n: annotated(
         "draino/drain-window", (f"01:00-02:00 Europe/X{n}{at}" for at in range(n))
     ),
