@@ -9,6 +9,7 @@ from draino_py.sandbox.waiting import wait_for
 from tests.cli.plugin.running import started
 from tests.remediator import REMEDIATIONS, install_remediator, step
 from tests.story import (
+    BROKEN,
     NEVER_STOPS,
     PATCH,
     REBOOT,
@@ -311,3 +312,20 @@ def test_an_edit_of_a_steps_template_gets_a_canary_of_its_own(plane, cluster, dr
     finally:
         cluster.api.patch(template, {"spec": was}, "merge")
         cluster.api.delete(REMEDIATIONS)
+
+
+def test_a_canary_stage_that_is_added_calls_back_a_node_that_is_draining(cluster, draino, repair_jobs):
+    first, canary = add_pool(cluster, 2)
+    cluster.label(canary, "canary", "yes")
+    for node in (first, canary):
+        add_pod(cluster, f"on-{node}", node, annotations=NEVER_STOPS if node == first else {})
+    add_cron_job(cluster, "patch")
+    draino(BROKEN)
+    roll_pool(cluster, steps=[PATCH])
+    await_phase(cluster, first, "draining")
+    stage = {"name": "canary", "nodeSelector": {"matchLabels": {"canary": "yes"}}, "count": 1, "soak": "1h"}
+    roll_pool(cluster, steps=[PATCH], stages=[stage])
+    await_uncordoned(cluster, first)
+    let_stop(cluster, f"on-{first}")
+    await_roll(cluster, "Progressing", "soaks until")
+    assert given(cluster, "patch") == [canary]
