@@ -40,16 +40,7 @@ class Next:
 
 def next_nodes(usage: Usage) -> Next:
     """A node that is cordoned only so that it runs empty counts as skipped."""
-    found, turns, preparing = Next(), usage.turns(), usage.preparing()
-
-    def ready(names: Iterable[str], stage: StageMembers) -> Iterator[Case]:
-        for name in (each for each in names if each not in turns and each not in preparing):
-            case = proposal(usage, name, stage)
-            if wait := why_skipped(case, usage):
-                found.skipped.setdefault(name, (case, wait))
-            else:
-                yield case
-
+    found, preparing = Next(), usage.preparing()
     if wait := why_a_stage_is_empty(usage):
         return Next(wait=wait)
     for stage in usage.members.stages.values():
@@ -63,21 +54,7 @@ def next_nodes(usage: Usage) -> Next:
                 found.wait = wait
                 return found
             for group in _groups(source, usage) if free_places(stage, usage, counts_idle=False) else ():
-                queues = source.queues[group]
-                ranked = zip(queues, _ranked(source, group, stage, usage), strict=True)
-                has_a_worker = any(not usage.fleet.index.nodes[each].is_quorum_member for each in preparing)
-                for key, names in sorted(ranked, key=lambda each: each[0].is_quorum_member):
-                    # A member that was prepared sooner than the workers would go before them.
-                    if key.is_quorum_member and key.needs_prepare and has_a_worker:
-                        continue
-                    if not (first := next(cases := ready(names, stage), None)):
-                        continue
-                    has_a_worker |= not key.is_quorum_member
-                    if key.needs_prepare:
-                        prepared = ready(queues.get(key._replace(needs_prepare=False), ()), stage)
-                        found.unprepared.append((_count_free(prepared, usage), chain([first], cases)))
-                    else:
-                        found.queues.append(chain([first], cases))
+                _add_queues(found, source, group, stage, usage)
                 if found.queues or found.unprepared:
                     return found
             if not source.selected.isdisjoint(preparing) and free_places(stage, usage, counts_idle=False):
@@ -91,6 +68,35 @@ def next_nodes(usage: Usage) -> Next:
             return found
     found.stage = None
     return found
+
+
+def _add_queues(found: Next, source: StageMembers, group: str, stage: StageMembers, usage: Usage) -> None:
+    """Those of the group's queues that have a node which need not wait."""
+    queues, preparing = source.queues[group], usage.preparing()
+    taken = usage.turns().keys() | preparing
+
+    def ready(names: Iterable[str]) -> Iterator[Case]:
+        for name in filterfalse(taken.__contains__, names):
+            case = proposal(usage, name, stage)
+            if wait := why_skipped(case, usage):
+                found.skipped.setdefault(name, (case, wait))
+            else:
+                yield case
+
+    ranked = zip(queues, _ranked(source, group, stage, usage), strict=True)
+    has_a_worker = any(not usage.fleet.index.nodes[each].is_quorum_member for each in preparing)
+    for key, names in sorted(ranked, key=lambda each: each[0].is_quorum_member):
+        # A member that was prepared sooner than the workers would go before them.
+        if key.is_quorum_member and key.needs_prepare and has_a_worker:
+            continue
+        if not (first := next(cases := ready(names), None)):
+            continue
+        has_a_worker |= not key.is_quorum_member
+        if key.needs_prepare:
+            prepared = ready(queues.get(key._replace(needs_prepare=False), ()))
+            found.unprepared.append((_count_free(prepared, usage), chain([first], cases)))
+        else:
+            found.queues.append(chain([first], cases))
 
 
 def why_a_stage_is_empty(usage: Usage) -> Wait | None:
