@@ -43,7 +43,10 @@ class Chart:
         self._upgrade()
 
     def apply_updates(self, **roll):
-        self._upgrade(updates={"enabled": True, "roll": roll}, imageRegistry="localhost")
+        """It keeps the roles of `apply_with_repairs`, which the pods that it replaces still use."""
+        self._upgrade(
+            updates={"enabled": True, "roll": roll}, imageRegistry="localhost", extraArgs=REPAIR_FLAGS
+        )
 
     def apply(self):
         self._upgrade(conditions=CONDITIONS, extraArgs=FLAGS)
