@@ -139,15 +139,20 @@ def next_close(windows: tuple[Window, ...], moment: datetime) -> datetime | None
 def next_open_together(schedules: Iterable[tuple[Window, ...]], moment: datetime) -> datetime | None:
     """The first time from `moment` on that each of them has a window open. None if they never overlap."""
     given = frozenset(filter(None, schedules))
-    is_weekly = not any(each.monthly or each.dates for windows in given for each in windows)
-    for _ in range(_MOST_HORIZONS):
-        if (found := _first_within_the_horizon(given, moment)) or is_weekly:
-            return found
-        unseen = moment.astimezone(UTC).date() + _HORIZON_DAYS * _DAY
-        day = max(min(each.next_day(unseen - _LEAD_DAYS * _DAY) for each in windows) for windows in given)
+    return _first_within_the_horizon(given, moment) or _first_beyond_it(given, moment.astimezone(UTC).date())
+
+
+@lru_cache(maxsize=1024)
+def _first_beyond_it(schedules: frozenset[tuple[Window, ...]], first: date) -> datetime | None:
+    is_weekly = not any(each.monthly or each.dates for windows in schedules for each in windows)
+    for _ in range(0 if is_weekly else _MOST_HORIZONS):
+        unseen = first + _HORIZON_DAYS * _DAY
+        day = max(min(each.next_day(unseen - _LEAD_DAYS * _DAY) for each in own) for own in schedules)
         if day >= LATEST.date():
             break
-        moment = datetime.combine(max(day - _DAY, unseen), time(), UTC)
+        first = max(day - _DAY, unseen)
+        if found := _first_within_the_horizon(schedules, datetime.combine(first, time(), UTC)):
+            return found
     return None
 
 
