@@ -39,7 +39,14 @@ PUBLISHED = (
     "capacity-stall",
     "help",
     "small-status",
+    "status",
     "report",
+    "all-history",
+    "startup",
+    "idle-cpu",
+    "rescheduler-time",
+    "rescheduler-later",
+    "rescheduler-memory",
 )
 
 
