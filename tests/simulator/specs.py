@@ -85,7 +85,7 @@ def draw_roll(dice, name, number):
 
 
 def with_more_fields(dice, name, spec):
-    """They have dice of their own, so that a seed's story is the same with and without them."""
+    """Apart from `draw_roll`, as each throw of the dice changes the rest of a seed's story."""
     spec, has_steps = dict(spec), "steps" in spec
     if spec["until"] in ("Repaired", "Rebooted") and dice.random() < 0.6:
         spec["prepare"] = {"cronJob": f"{name}.prepare", "timeout": "100s"}

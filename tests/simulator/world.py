@@ -100,7 +100,7 @@ class World:
         self.detector_asks_again = self.driver_uncordons = self.cloud_replaces = False
         # Whether all that follows from one event arrives before the next.
         self.is_calm = False
-        # Whether its rolls may have `prepare`, `expect`, `drain: false` and `until: Deleted`.
+        # Whether its rolls may have the fields that `specs.with_more_fields` adds.
         self.has_more_fields = False
         self._timers = []
         # If it is a list, broken rules are added to it and the story goes on.

@@ -219,7 +219,8 @@ def is_ended_by_a_cancel(turn: Turn, record: Record | None) -> bool:
 
 
 def result_of(turn: Turn, node: Node, result: Result, note: str, now: datetime) -> TurnResult:
-    checks = filter(None, (turn.read().verify, turn.read().prepare, *turn.after_return))
+    spec = turn.read()
+    checks = filter(None, (spec.verify, spec.prepare, *turn.after_return))
     return TurnResult(
         result,
         turn.revision,

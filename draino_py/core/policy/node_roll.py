@@ -263,7 +263,7 @@ def read_roll(name: str, raw: object) -> Roll:
             problems.append(f"spec.{key} is empty; add an item, or drop the field to roll every node")
     selector = read_selector(values.pop("nodeSelector", None), "spec.nodeSelector", problems)
     spec = read_turn_spec(shared, "spec", problems)
-    stages = _stages(values.pop("stages", []), shared, problems)
+    stages = _stages(values.pop("stages", []), shared, spec, problems)
     problems += _contradictions(spec, stages, has_an_interval="every" in values)
     return Roll(
         name,
@@ -339,7 +339,9 @@ def _only_if(raw: object, where: str, problems: list[str]) -> tuple[Trigger, ...
     return tuple(triggers)
 
 
-def _stages(raw: object, shared: Mapping[str, Any], problems: list[str]) -> tuple[RollStage, ...]:
+def _stages(
+    raw: object, shared: Mapping[str, Any], shared_turn: TurnSpec, problems: list[str]
+) -> tuple[RollStage, ...]:
     stages, is_sound = [], not problems
     for path, item in read_items(raw, "spec.stages", problems, MOST_STAGES):
         nested = ("nodeSelector", *STAGE_OVERRIDES)
@@ -354,8 +356,7 @@ def _stages(raw: object, shared: Mapping[str, Any], problems: list[str]) -> tupl
     for name, times in Counter(each.name for each in stages).items():
         if name and times > 1:
             problems.append(f"spec.stages: {times} have the name {name}; give each its own")
-    turn = read_turn_spec(shared, "spec", [])
-    return (*stages, *(RollStage(name, spec=shared, turn=turn) for name in (THE_REST, CONTROL_PLANE)))
+    return (*stages, *(RollStage(name, spec=shared, turn=shared_turn) for name in (THE_REST, CONTROL_PLANE)))
 
 
 def _alerts(raw: object, problems: list[str]) -> tuple[Mapping[str, str], ...]:

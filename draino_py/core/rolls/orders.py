@@ -94,7 +94,7 @@ def _specs_of(case: Case, members: Members) -> tuple[dict[str, Any], dict[str, A
 
 
 def edited(case: Case, members: Members) -> Write | None:
-    """An edit of the roll applies to a turn under way, apart from a change of its steps or of `until`."""
+    """An edit of the roll applies to a turn under way, apart from the fields it is too late for."""
     assert case.record
     assert case.progress
     old, attempt, (spec, canary_spec) = case.progress.turn, case.record.running, _specs_of(case, members)

@@ -49,10 +49,8 @@ def _begin(
             return wait
         decision = prepare.begin(case, usage.fleet)
         usage.needs_loads |= not decision.wait
-        if (
-            wait := CHOOSING
-            if usage.is_choosing and not decision.wait
-            else planner.propose(case, decision).wait
-        ):
+        if usage.is_choosing and not decision.wait:
+            return CHOOSING
+        if wait := planner.propose(case, decision).wait:
             return wait
     return None
