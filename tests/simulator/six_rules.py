@@ -22,6 +22,8 @@ class SixRules:
         self.world, self.history, self.limits, self.require = world, history, limits, world.require
         # By roll, revision and node: the row of the report that first said `done`, and when.
         self._done = {}
+        # Likewise, for a roll with `every`: the run that the report last showed.
+        self._runs = {}
         self._last_read = None
 
     def why_no(self, roll):
@@ -80,6 +82,8 @@ class SixRules:
         return self.limits.why_no_cordon(roll, node)
 
     def _is_done(self, roll, spec, node):
+        if "expect" in spec and node.versions.kernel != spec["revision"]:
+            return False  # Whatever `prepare` says.
         return any(each.output == "done" for each in self.history.prepares(roll, spec["revision"], node.uid))
 
     def _is_within_a_soak(self, roll, spec, node):
@@ -197,7 +201,7 @@ class SixRules:
         if self._last_read != (state := (world.version, world.rolls.version)):
             self._last_read = state
             for (roll, revision), spec in history.revisions.items():
-                if not (spec.keys() & {"onlyIf", "every"} or roll in history.forgetful):
+                if not ("onlyIf" in spec or roll in history.forgetful):
                     self._check_report(roll, spec, world.rolls.report(roll, revision))
 
     def _may_have_failed(self, roll):
@@ -231,6 +235,11 @@ class SixRules:
 
     def _check_report(self, roll, spec, rows):
         history, revision = self.history, spec["revision"]
+        # With `every`, the report gives a node's latest run, which is judged afresh.
+        for row in rows if "every" in spec else ():
+            if self._runs.setdefault(key := (roll, revision, row["node"]), row["run"]) != row["run"]:
+                self._runs[key] = row["run"]
+                self._done.pop(key, None)
         rows = [(row["node"], {key: row[key] for key in LASTING}) for row in rows]
         for name, row in rows:
             if row["result"] == "done" and (roll, revision, name) not in self._done:

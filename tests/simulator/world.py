@@ -239,7 +239,9 @@ class World:
         new = stage(self._truth.case(node, self.now))
         # A leader that lost its watch has not seen a brief fault, and moves on from another stage.
         real = {each.type: each.status for each in self.nodes[name].conditions}
-        if any(real.get(each.type, "") != each.status for each in node.conditions if ":" not in each.type):
+        brief = (c for c in node.conditions if ":" not in c.type and real.get(c.type, "") != c.status)
+        seen = self.leader.cache.index.nodes.get(name)
+        if any(not (seen and seen.has_status(each.type, each.status)) for each in brief):
             self._stages.pop(node.uid, None)
             return
         if (old := self._stages.get(node.uid, new)) is not new:
