@@ -159,7 +159,7 @@ class Command:
         name, space, _ = spelling.lstrip("-").partition(" ")
         if space and name in forms:
             return f"it has a space inside one argument, so write {forms[name]} as an item of its own"
-        noun = self.operands.rstrip(".").lower()
+        noun = self.operands.partition("|")[0].rstrip(".").lower()
         operand_names = (noun, f"{noun}s", f"node-{noun}s") if noun else ()
         close = nearest(name, [*forms, *operand_names])
         if close and close not in forms:

@@ -30,10 +30,10 @@ class Installation:
 
 
 async def installations(api: Api) -> list[Installation]:
-    return await Informer(api, resource_path("apps/v1", "deployments"), schema.Loose, _installation).fetch()
+    return await Informer(api, resource_path("apps/v1", "deployments"), schema.Loose, installation_of).fetch()
 
 
-def _installation(raw: schema.Loose) -> Installation | None:
+def installation_of(raw: schema.Loose) -> Installation | None:
     spec = raw.spec["template"]["spec"]
     for container in spec["containers"]:
         program, *arguments = [*container.get("command", ()), *container.get("args", ())] or [""]

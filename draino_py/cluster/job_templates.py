@@ -63,10 +63,12 @@ def job_from(template: Json, name: str, node: str, attempt: RepairAttempt) -> Js
     else:
         # Karpenter adds no node for a pod that names one, by matchFields or by its hostname.
         _require(pod, "matchExpressions", {"key": REPAIR_LABEL, "operator": "DoesNotExist"})
+    # With OnFailure, the Job would delete the pod that says why it failed. Each retry gets a new pod instead.
+    pod["restartPolicy"] = "Never"
     # A second pod would take the machine down again, or start without its roll's yes.
     if attempt.reboots or attempt.fences or (attempt.planned and attempt.kind in (Kind.STEP, Kind.PREPARE)):
         spec["completions"] = spec["parallelism"] = 1
-        spec["backoffLimit"], pod["restartPolicy"] = 0, "Never"
+        spec["backoffLimit"] = 0
         spec.pop("podFailurePolicy", None)
     spec["activeDeadlineSeconds"] = min(spec.get("activeDeadlineSeconds", seconds), seconds)
     # A drain of the node that the pod runs on waits for it, and reads from this for how long.

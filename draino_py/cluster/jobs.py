@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
+from heapq import nlargest
 from operator import attrgetter
 from typing import TypeVar
 
@@ -67,6 +68,7 @@ class Job:
     succeeded: bool | None
     failure: str
     pods_ended: int
+    pods_failed: int
     ran_out_of_time: bool
     # Once it has ended, a pod in this phase should be there to show for it, if there is one.
     final_phase: str
@@ -93,6 +95,10 @@ class PodEnding:
     # How it failed, unless a reboot may have been the cause.
     own_failure: str
     succeeded: bool
+    # When it was made, so that the last try speaks for a Job with several.
+    created: datetime
+    # How it failed, whatever the cause.
+    failure: str
     output: str
 
 
@@ -113,6 +119,7 @@ def _job_view(raw: schema.Job) -> Job:
         False if has_failed else is_complete or None,
         f"the Job {name} failed: {plain(failed.message or failed.reason, 200)}" if has_failed else "",
         status.succeeded + status.failed,
+        status.failed,
         any(each.reason == "DeadlineExceeded" for each in status.conditions or ()),
         "Succeeded" if is_complete else "Failed" if keeps_failed_pods else "",
         (raw.spec.backoff_limit, raw.spec.completions) == (0, 1),
@@ -138,8 +145,8 @@ def _pod_view(raw: schema.Pod) -> JobPod:
     return JobPod(metadata.uid, job, is_bound, has_started, plain(obstacle, 300), is_cut_off, made)
 
 
-def _own_failure(raw: schema.Pod) -> str:
-    """Says how the pod failed, unless a reboot may have ended it."""
+def _failure(raw: schema.Pod, harmless: tuple[int, ...]) -> str:
+    """Says how the pod failed, unless it only has one of the harmless exit codes."""
     containers = (*raw.status.init_container_statuses, *raw.status.container_statuses)
     if raw.status.reason and not containers:
         return f"the kubelet refused its pod ({plain(raw.status.reason, 100)})"
@@ -147,7 +154,7 @@ def _own_failure(raw: schema.Pod) -> str:
         return "the kubelet evicted its pod"
     for each in containers:
         code, reason = each.state.terminated.exit_code, each.state.terminated.reason
-        if code not in EXIT_CODES_AT_A_REBOOT or reason == "OOMKilled":
+        if code not in harmless or reason == "OOMKilled":
             return plain(f"its container {each.name} exited with code {code} ({reason or 'Error'})", 300)
     return ""
 
@@ -157,6 +164,11 @@ def _output(raw: schema.Pod) -> str:
     main = [each.state.terminated for each in raw.status.container_statuses]
     every = (*(each.state.terminated for each in raw.status.init_container_statuses), *main)
     return last_lines("\n".join(each.message for each in [each for each in every if each.exit_code] or main))
+
+
+def _ending(raw: schema.Pod) -> PodEnding:
+    own_failure, created = _failure(raw, EXIT_CODES_AT_A_REBOOT), raw.metadata.creation_timestamp or EARLIEST
+    return PodEnding(own_failure, raw.status.phase == "Succeeded", created, _failure(raw, (0,)), _output(raw))
 
 
 class Jobs:
@@ -180,6 +192,8 @@ class Jobs:
         self._is_delivered: dict[str, bool] = {}
         self._has_its_pod: dict[str, bool | None] = {}
         self._endings: dict[str, PodEnding] = {}
+        # By a Job's name and its count of failed pods: the last of those, once the server has answered.
+        self._failed_pods: dict[str, list[PodEnding] | None] = {}
         # At its deadline a Job deletes its pod, and with it the reason why that never started.
         self._obstacles: dict[str, str] = {}
         # The Jobs that we have deleted, whatever the watch says.
@@ -190,6 +204,7 @@ class Jobs:
 
     async def run(self) -> None:
         self._has_run, self._is_delivered, self._has_its_pod, self._looked_for = {}, {}, {}, {}
+        self._failed_pods = {}
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._jobs.run())
             tasks.create_task(self._pods.run())
@@ -209,6 +224,21 @@ class Jobs:
             _remember(self._has_run, name, True)
             _remember(self._endings, name, max(endings))
         self._looked_for[f"{name} {boot_id}"] = True
+
+    async def _look_for_a_failed_pod(self, name: str, key: str) -> None:
+        endings = await self._list_endings(name, ("Failed",))
+        self._failed_pods[key] = nlargest(1, endings, key=attrgetter("created"))
+
+    def _last_failure(self, name: str, job: Job) -> list[PodEnding] | None:
+        """A check that keeps failing is tried again until its timeout. None while the server is asked."""
+        if ending := self._endings.get(name) if job.has_only_one_pod else None:
+            return [] if ending.succeeded else [ending]
+        if job.succeeded or not job.pods_failed:
+            return []
+        if (key := f"{name} {job.pods_failed}") not in self._failed_pods:
+            _remember(self._failed_pods, key, None)
+            self._to_ask.put_nowait(partial(self._look_for_a_failed_pod, name, key))
+        return self._failed_pods[key]
 
     def _see_pod(self, raw: schema.Pod) -> JobPod:
         """A pod can start and end between two plans."""
@@ -275,28 +305,27 @@ class Jobs:
             if not self._looked_for[key]:
                 return Work(None)
         has_its_pod, ending = self._has_its_pod.get(name, True), self._endings.get(name)
+        if has_its_pod is None or (failed := self._last_failure(name, job)) is None:
+            return Work(None)
+        shown = failed[0] if failed else ending
         # Its pod is deleted, and resuming the Job would make a second.
         is_preempted = (
             job.is_suspended and job.has_only_one_pod and has_run and not (ending or job.final_phase)
         )
-        return (
-            Work(
-                True,
-                job.succeeded if has_its_pod else None,
-                message=job.failure,
-                created_at=job.created,
-                has_run=has_run,
-                has_pod=bool(own),
-                is_delivered=self._is_delivered.get(name, False),
-                is_interrupted=has_its_pod is False or is_preempted,
-                is_cut_off=any(each.is_cut_off for each in own),
-                pod_succeeded=ending.succeeded if ending and not own else None,
-                own_failure=ending.own_failure if ending else "",
-                output=ending.output if ending else "",
-                obstacle="" if has_run else self._obstacles.get(name, ""),
-            )
-            if has_its_pod is not None
-            else Work(None)
+        return Work(
+            True,
+            job.succeeded if has_its_pod else None,
+            message=(shown and shown.failure) or job.failure,
+            created_at=job.created,
+            has_run=has_run,
+            has_pod=bool(own),
+            is_delivered=self._is_delivered.get(name, False),
+            is_interrupted=has_its_pod is False or is_preempted,
+            is_cut_off=any(each.is_cut_off for each in own),
+            pod_succeeded=ending.succeeded if ending and not own else None,
+            own_failure=ending.own_failure if ending else "",
+            output=shown.output if shown else "",
+            obstacle="" if has_run else self._obstacles.get(name, ""),
         )
 
     async def withdraw(self, name: str) -> None:
@@ -339,11 +368,7 @@ class Jobs:
 
         def view(raw: schema.Pod) -> PodEnding | None:
             has_ended = raw.status.phase in phases and not raw.metadata.deletion_timestamp
-            return (
-                PodEnding(_own_failure(raw), raw.status.phase == "Succeeded", _output(raw))
-                if has_ended
-                else None
-            )
+            return _ending(raw) if has_ended else None
 
         backoff = Backoff()
         while True:

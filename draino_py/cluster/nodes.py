@@ -1,6 +1,7 @@
 """Nodes: the slim view that decisions read, and the conditional writes."""
 
 import asyncio
+import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager, suppress
 from dataclasses import asdict, replace
@@ -15,6 +16,7 @@ from draino_py.cluster.client.errors import Conflict, NotFound, Unavailable
 from draino_py.cluster.client.informer import Informer
 from draino_py.cluster.client.responses import Json
 from draino_py.core.lifecycle.writes import Action, Write, annotation_bytes, drain_condition, node_change
+from draino_py.core.objects.booking import read_booking
 from draino_py.core.objects.node import Condition, Node, Request, Taint
 from draino_py.core.objects.old_roll import decode_old_roll
 from draino_py.core.objects.record import Record, StampKind, decode_record, decode_unreported
@@ -41,6 +43,8 @@ LONGEST_MESSAGE = 1024
 UNKNOWN_MANAGERS = ("", "ancient-changes", "before-first-apply")
 # Short, since the rescheduler placed the pods on a view from before.
 TAINT_PATIENCE_SECONDS = 20
+# For a trigger's `dueAt`, as a view is made without the policies.
+_MAY_BE_A_TIME = re.compile(r"\s*[0-9]{4}.{0,60}", re.DOTALL)
 _NO_RESULTS: Results = {}
 
 
@@ -51,7 +55,9 @@ def node_view(raw: schema.Node) -> Node:
     stamped = (each.key for each in record.stamps) if isinstance(record, Record) else ()
     known = (*KEEP_ANNOTATIONS, *stamped)
     annotations = {
-        key: value for key, value in metadata.annotations.items() if key.startswith("draino") or key in known
+        key: value
+        for key, value in metadata.annotations.items()
+        if key.startswith("draino") or key in known or _MAY_BE_A_TIME.fullmatch(value)
     }
     results = (
         decode_results(text, metadata.uid) if (text := annotations.get(ROLLS_ANNOTATION)) else _NO_RESULTS
@@ -76,6 +82,7 @@ def node_view(raw: schema.Node) -> Node:
         annotations=annotations,
         conditions=tuple(map(_condition, raw.status.conditions or ())),
         request=_request(annotations[REQUEST_ANNOTATION]) if REQUEST_ANNOTATION in annotations else None,
+        booking=read_booking(annotations),
         unschedulable=raw.spec.unschedulable,
         cordon_managers=tuple(each for each in managers if each not in UNKNOWN_MANAGERS),
         leaving=_leaving(raw),

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection, Mapping
 from datetime import timedelta
-from functools import lru_cache, partial
+from functools import lru_cache
 from sys import intern
 
 from msgspec import structs
@@ -25,6 +25,7 @@ from draino_py.core.drain.pod_rules import (
     is_daemon,
     is_mirror,
     judge,
+    repairs_a_node,
 )
 from draino_py.core.objects.node import CORDON
 from draino_py.core.objects.pod import Controller, Pod
@@ -118,12 +119,18 @@ def _view_with_containers(raw: schema.Pod, protected_keys: Collection[str]) -> P
 
 def pods_on(api: Api, node: str, rules: PodPolicy, *, cached_since: int | None) -> Informer[Pod]:
     """Only the server's cache has an index by node. Where it is too old, an older server reads every pod."""
+
+    def view(raw: schema.Pod) -> Pod | None:
+        """The pod of a finished step or check stays for its log, and concerns no drain."""
+        pod = _view_with_containers(raw, rules.protected_keys)
+        return None if pod.finished and repairs_a_node(pod, rules) else pod
+
     query = {"fieldSelector": f"spec.nodeName={node}"}
     return Informer(
         api,
         PODS,
         schema.Pod,
-        partial(_view_with_containers, protected_keys=rules.protected_keys),
+        view,
         query,
         cached_since=cached_since,
         scans=api.scans,
@@ -132,6 +139,12 @@ def pods_on(api: Api, node: str, rules: PodPolicy, *, cached_since: int | None) 
 
 async def pods_now_on(api: Api, node: str, rules: PodPolicy) -> list[Pod]:
     return await pods_on(api, node, rules, cached_since=await current_version(api)).fetch()
+
+
+async def read_pod(api: Api, namespace: str, name: str) -> tuple[Pod, str]:
+    """With the name of its node, if it has one."""
+    raw = await api.get(resource_path("v1", "pods", namespace, name), schema.Pod)
+    return pod_view(raw), raw.spec.node_name
 
 
 async def current_version(api: Api) -> int:

@@ -191,9 +191,11 @@ async def missing_sources(
     return problems
 
 
-async def missing_for_roll(api: Api, roll: Roll, namespace: str) -> list[str]:
-    """Each with the field that names it."""
-    problems, known = [], dict[str, str]()
+async def missing_for_roll(
+    api: Api, roll: Roll, namespace: str, coming: Mapping[str, str] | None = None
+) -> list[str]:
+    """Each with the field that names it. `coming` has the problems of CronJobs that are not applied yet."""
+    problems, known = [], dict(coming or {})
     for path, each in roll.jobs().items():
         steps, verify = ((), each) if isinstance(each, Verify) else (each, None)
         problems += [
@@ -233,8 +235,12 @@ async def _cron_job_problem(api: Api, namespace: str, name: str) -> str:
         raw = await api.get(resource_path("batch/v1", "cronjobs", namespace, name), schema.Loose)
     except NotFound:
         return f"there is no CronJob {namespace}/{name}; create it, or correct the name"
+    return why_unfit(namespace, name, raw.spec)
+
+
+def why_unfit(namespace: str, name: str, spec: Json) -> str:
     return (
         ""
-        if raw.spec.get("suspend")
+        if spec.get("suspend")
         else f"the CronJob {namespace}/{name} runs on its own schedule; set `suspend: true`"
     )

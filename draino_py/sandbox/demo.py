@@ -2,7 +2,6 @@
 
 import subprocess
 import sys
-import textwrap
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,7 +12,7 @@ from draino_py.sandbox.cluster import Cluster
 from draino_py.sandbox.command import run_command
 from draino_py.sandbox.control_plane import ControlPlane
 from draino_py.sandbox.errors import SandboxError
-from draino_py.sandbox.kubelet import EXIT_CODE, RUN_SECONDS, START_SECONDS, STOP_SECONDS
+from draino_py.sandbox.kubelet import EXIT_CODE, MESSAGE, RUN_SECONDS, START_SECONDS, STOP_SECONDS
 from draino_py.sandbox.narrator import Narrator, pod_state
 from draino_py.sandbox.operator_process import OperatorProcess
 from draino_py.sandbox.waiting import wait_for
@@ -30,6 +29,7 @@ _POLICY = {
     "repair": {"steps": [{"name": "reboot", "cronJob": "reboot", "runOn": "Node", "reboots": True}]},
     "verify": {"cronJob": "verify"},
 }
+_SAYS = {MESSAGE: "curl: (7) Failed to connect to 127.0.0.1 port 10256"}
 _PATCH = {"name": "patch", "cronJob": "patch"}
 _ROLL = {
     "nodeSelector": {},
@@ -64,13 +64,14 @@ class _Story:
         cluster, heading = self.cluster, self.narrator.heading
         heading("A NodeRoll is applied: one canary, and then 20% at a time. Its patch breaks the check.")
         cluster.create(
-            builders.cron_job("smoke", "draino-repair", annotations={RUN_SECONDS: "1", EXIT_CODE: "1"})
+            builders.cron_job(
+                "smoke", "draino-repair", annotations={RUN_SECONDS: "1", EXIT_CODE: "1"} | _SAYS
+            )
         )
         spec = _ROLL | {"revision": "2027-01", "verify": {"cronJob": "smoke"}}
         cluster.create({**_KIND, "kind": "NodeRoll", "metadata": {"name": "patching"}, "spec": spec})
         cluster.plane.kubectl("wait", "--for=condition=Failed", "noderoll/patching", "--timeout=60s")
-        heading("$ kubectl get noderolls")
-        print(textwrap.indent(cluster.plane.kubectl("get", "noderolls").stdout, "  "), end="", flush=True)
+        heading("$ kubectl get noderolls", cluster.plane.kubectl("get", "noderolls").stdout)
         self._kubectl_draino("report", "patching", expect=f"1 failed, {_NODES - 1} waiting")
         heading("The roll has stopped at its canary. No other node was touched.")
         wait_for(lambda: _ready(cluster, "web") == _REPLICAS, "web to be whole again")
@@ -80,7 +81,6 @@ class _Story:
         )
 
     def _kubectl_draino(self, *arguments: str, expect: str) -> None:
-        self.narrator.heading(f"$ kubectl draino {' '.join(arguments)}")
         plane = self.cluster.plane
         command = [
             sys.executable,
@@ -90,9 +90,12 @@ class _Story:
             *arguments,
         ]
         done = subprocess.run(
-            command, capture_output=True, text=True, env=isolated_environment(plane.directory)
+            command,
+            capture_output=True,
+            text=True,
+            env=isolated_environment(plane.directory) | {"COLUMNS": "98"},
         )
-        print(textwrap.indent(done.stdout + done.stderr, "  "), end="", flush=True)
+        self.narrator.heading(f"$ kubectl draino {' '.join(arguments)}", done.stdout + done.stderr)
         self._expect(done.returncode == 0 and expect in done.stdout, f"the plugin to show {expect}")
 
     def _await(self, node: str, reason: str) -> None:

@@ -37,8 +37,10 @@ class Narrator:
                 watches.callback(watch.close)
             yield self
 
-    def heading(self, text: str) -> None:
-        self._print(f"\n\033[1m{text}\033[0m" if sys.stdout.isatty() else f"\n{text}")
+    def heading(self, text: str, output: str = "") -> None:
+        """With a command's output in one piece, so that no event comes between its lines."""
+        heading = f"\n\033[1m{text}\033[0m" if sys.stdout.isatty() else f"\n{text}"
+        self._print(heading + (output and "\n" + textwrap.indent(output, "  ")))
 
     def nodes(self, app: str) -> None:
         pods = Counter(pod["spec"].get("nodeName") for pod in self._cluster.pods(app=app))
@@ -64,7 +66,8 @@ class Narrator:
 
     def _line(self, node: str, what: str, detail: str) -> None:
         start = f"  {time.monotonic() - self._began:4.1f}s  {node}  {what:<18} "
-        self._print(textwrap.fill(detail, 100, initial_indent=start, subsequent_indent=" " * len(start)))
+        wrapper = textwrap.TextWrapper(100, start, " " * len(start), break_on_hyphens=False)
+        self._print(wrapper.fill(detail))
 
     def _print(self, text: str) -> None:
         with self._screen:

@@ -7,7 +7,7 @@ metadata:
     helm.sh/resource-policy: keep
     argocd.argoproj.io/sync-options: Prune=false,Delete=false
     kustomize.toolkit.fluxcd.io/prune: disabled
-    draino.dev/schema: e24d69a86b5588ec
+    draino.dev/schema: 3a102f73da9cbc22
 spec:
   group: draino.dev
   scope: Cluster
@@ -26,9 +26,13 @@ spec:
     - name: State
       type: string
       jsonPath: .spec.state
+    - name: Fault
+      type: string
+      jsonPath: .spec.faults[0]
     - name: Cause
       type: string
       jsonPath: .spec.cause
+      priority: 1
     - name: Age
       type: date
       jsonPath: .spec.cordonedAt
@@ -120,7 +124,7 @@ spec:
                       description: Why.
                       type: string
               steps:
-                description: Each repair step and check.
+                description: Each step and check.
                 type: array
                 maxItems: 256
                 items:
@@ -142,6 +146,9 @@ spec:
                       type: string
                     note:
                       description: Why it failed.
+                      type: string
+                    output:
+                      description: The last lines of the container that failed.
                       type: string
             required:
             - node

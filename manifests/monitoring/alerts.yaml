@@ -2,6 +2,7 @@
 #
 # To watch one installation of several, put its labels in place of each matcher on `job`.
 # A standby's gauges are 0, hence `max`. The 2m ranges keep a change of leader from restarting `for`.
+# The metrics name up to 100 nodes: for each kind of wait, those that have waited longest.
 # A dry run counts what it would have done, so it is left out.
 groups:
   - name: draino
@@ -17,14 +18,14 @@ groups:
           runbook_url: docs/runbooks.md#drainonoleader
       - alert: DrainoDrainFailed
         expr: |
-          max by (cluster, namespace, job) (
-            max_over_time(draino_nodes{job!="", state="failed"}[2m])
-            unless ignoring (state) max_over_time(draino_dry_run{job!=""}[2m]) == 1
-          ) > 0
+          max by (cluster, namespace, job, node) (
+            max_over_time(draino_node_wait_seconds{job!="", state="failed"}[2m])
+            unless ignoring (node, state, reason, cause) max_over_time(draino_dry_run{job!=""}[2m]) == 1
+          )
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: "The drain of {{ $value }} node(s) failed, and pods remain there."
+          summary: "The drain of {{ $labels.node }} has failed, and pods remain there."
           runbook_url: docs/runbooks.md#drainodrainfailed
       - alert: DrainoBreakerOpen
         expr: |
@@ -48,47 +49,50 @@ groups:
       - alert: DrainoNodeHeldTooLong
         # Without the reasons that end by the clock, and those that have an alert of their own.
         expr: |
-          max by (cluster, namespace, job, reason) (
-            max_over_time(
-              draino_held_nodes{job!="", reason!~"drain-window|drain-delay|min-node-age|max-unhealthy|max-repaired|pod-delay"}[2m]
+          max by (cluster, namespace, job, node, reason) (
+            max_over_time(draino_node_wait_seconds{job!=""}[2m])
+            and ignoring (node, state, cause) max_over_time(
+              draino_held_nodes{job!="", reason!~"booked|drain-window|drain-delay|min-node-age|max-unhealthy|max-repaired|pod-delay"}[2m]
             )
-            unless ignoring (reason) max_over_time(draino_dry_run{job!=""}[2m]) == 1
-          ) > 0
+            unless ignoring (node, state, reason, cause) max_over_time(draino_dry_run{job!=""}[2m]) == 1
+          )
         for: 2h
         labels: {severity: warning}
         annotations:
-          summary: "Nodes have been held for two hours ({{ $labels.reason }}); {{ $value }} now."
+          summary: "{{ $labels.node }} has been held for two hours ({{ $labels.reason }})."
           runbook_url: docs/runbooks.md#drainonodeheldtoolong
       - alert: DrainoNodeStuck
         # Without the reasons that have an alert of their own.
         expr: |
-          max by (cluster, namespace, job, reason) (
-            draino_longest_wait_seconds{job!="", reason!~"fault|request|pods-left|drain-failed|quarantined|roll-stopped"}
-            unless ignoring (reason) draino_dry_run{job!=""} == 1
+          max by (cluster, namespace, job, node, reason) (
+            draino_node_wait_seconds{job!=""}
+            and ignoring (node, state, cause)
+              draino_longest_wait_seconds{job!="", reason!~"fault|request|booking|pods-left|drain-failed|quarantined|roll-stopped"}
+            unless ignoring (node, state, reason, cause) draino_dry_run{job!=""} == 1
           ) > 7200
         for: 1m
         labels: {severity: warning}
         annotations:
-          summary: "A node has waited over two hours for one thing ({{ $labels.reason }})."
+          summary: "{{ $labels.node }} has waited over two hours for one thing ({{ $labels.reason }})."
           runbook_url: docs/runbooks.md#drainonodestuck
       - alert: DrainoDrainedNodeNotReplaced
         expr: |
-          max by (cluster, namespace, job) (
-            max_over_time(draino_nodes{job!="", state="drained"}[2m])
-            unless ignoring (state) max_over_time(draino_dry_run{job!=""}[2m]) == 1
-          ) > 0
+          max by (cluster, namespace, job, node) (
+            max_over_time(draino_node_wait_seconds{job!="", state="drained", reason!="booking"}[2m])
+            unless ignoring (node, state, reason, cause) max_over_time(draino_dry_run{job!=""}[2m]) == 1
+          )
         for: 6h
         labels: {severity: warning}
         annotations:
-          summary: "Drained nodes have waited six hours to be repaired or removed; {{ $value }} now."
+          summary: "{{ $labels.node }} has been drained for six hours, and waits to be repaired or removed."
           runbook_url: docs/runbooks.md#drainodrainednodenotreplaced
       - alert: DrainoPodsLeftOnDrainedNode
         expr: |
-          max by (cluster, namespace, job) (max_over_time(draino_pods_left{job!=""}[2m])) > 0
+          max by (cluster, namespace, job, node) (max_over_time(draino_node_pods_left{job!=""}[2m])) > 0
         for: 30m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $value }} workload pod(s) are still on drained nodes."
+          summary: "{{ $value }} workload pod(s) are still on the drained node {{ $labels.node }}."
           runbook_url: docs/runbooks.md#drainopodsleftondrainednode
       - alert: DrainoPolicyNotReady
         expr: |
@@ -100,15 +104,48 @@ groups:
           runbook_url: docs/runbooks.md#drainopolicynotready
       - alert: DrainoNodeQuarantined
         expr: |
-          max by (cluster, namespace, job) (
-            max_over_time(draino_nodes{job!="", state="quarantined"}[2m])
-            unless ignoring (state) max_over_time(draino_dry_run{job!=""}[2m]) == 1
-          ) > 0
+          max by (cluster, namespace, job, node) (
+            max_over_time(draino_node_wait_seconds{job!="", state="quarantined", cause!="canary"}[2m])
+            unless ignoring (node, state, reason, cause) max_over_time(draino_dry_run{job!=""}[2m]) == 1
+          )
         for: 1m
         labels: {severity: critical}
         annotations:
-          summary: "{{ $value }} node(s) are quarantined, and stay out until a person has looked."
+          summary: "{{ $labels.node }} is quarantined, and stays out until a person has looked."
           runbook_url: docs/runbooks.md#drainonodequarantined
+      - alert: DrainoCanaryFailed
+        expr: |
+          max by (cluster, namespace, job, node) (
+            max_over_time(draino_node_wait_seconds{job!="", state="quarantined", cause="canary"}[2m])
+            unless ignoring (node, state, reason, cause) max_over_time(draino_dry_run{job!=""}[2m]) == 1
+          )
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "The canary {{ $labels.node }} has failed, so its roll has stopped there."
+          runbook_url: docs/runbooks.md#drainocanaryfailed
+      - alert: DrainoBookingLate
+        expr: |
+          max by (cluster, namespace, job, node) (
+            max_over_time(draino_booking_late_seconds{job!="", what="drain"}[1m])
+            unless ignoring (node, what) max_over_time(draino_dry_run{job!=""}[2m]) == 1
+          ) > 240
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "The booked drain of {{ $labels.node }} is over five minutes late."
+          runbook_url: docs/runbooks.md#drainobookinglate
+      - alert: DrainoBookingOverdue
+        expr: |
+          max by (cluster, namespace, job, node) (
+            max_over_time(draino_booking_late_seconds{job!="", what="return"}[1m])
+            unless ignoring (node, what) max_over_time(draino_dry_run{job!=""}[2m]) == 1
+          ) > 0
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.node }} is still out after the end of its booking."
+          runbook_url: docs/runbooks.md#drainobookingoverdue
       - alert: DrainoRollStopped
         expr: |
           max by (cluster, namespace, job, roll) (max_over_time(draino_noderoll_failed{job!=""}[2m])) > 0

@@ -25,7 +25,7 @@ from draino_py.core.policy.node_roll import (
 )
 from draino_py.core.policy.repair import MOST_STEPS, RepairStep, Template, Verify
 from draino_py.core.policy.settings import POOL_FLAGS, Limits
-from draino_py.core.policy.trigger_spec import LONGEST_PATTERN, TriggerSpec
+from draino_py.core.policy.trigger_spec import EXACTLY_ONE, LEAD_OR_FOR, LONGEST_PATTERN, DueAt, TriggerSpec
 from draino_py.core.rolls.status import MOST_NODES_LISTED
 from tests.manifests import shipped
 from tests.story import MANIFESTS, ROOT
@@ -187,13 +187,20 @@ def node_selector():
 
 
 def triggers(without=()):
-    trigger = struct(
-        fields(*(each for each in flags_of(TriggerSpec) if each.spec_name not in without))
-    ) | rules(
+    own = fields(*(each for each in flags_of(TriggerSpec) if each.spec_name not in without))
+    kinds, more = ["has(self.condition)", "has(self.taint)", "has(self.label)"], []
+    if "dueAt" not in without:
+        due_at = struct(fields(*flags_of(DueAt)))
+        due_at |= rules(("has(self.label) != has(self.annotation)", "set either label or annotation"))
+        own["dueAt"] = described("Where the node says when work on it is due.", due_at)
+        kinds.append("has(self.dueAt)")
+        more.append(("has(self.dueAt) ? !has(self.__for__) : !has(self.lead)", LEAD_OR_FOR))
+    trigger = struct(own) | rules(
         (
-            "[has(self.condition), has(self.taint), has(self.label)].exists_one(each, each)",
-            "set exactly one of condition, taint and label",
+            f"[{', '.join(kinds)}].exists_one(each, each)",
+            EXACTLY_ONE if more else "set exactly one of condition, taint and label",
         ),
+        *more,
         (
             "has(self.condition) || !(has(self.status) || has(self.reason) || has(self.message))",
             "status, reason and message go only with a condition",
@@ -477,6 +484,7 @@ def roll_status():
         "withdrawn": "Those that a person has taken out of the roll.",
         "expectedEnd": "When it should end, by its turns so far, its soaks and its windows.",
         "waitsFor": "What holds the roll now.",
+        "summary": "The same in a few words, for a table.",
         "waited": "The seconds that it has waited, by reason.",
         "nodes": f"Up to {MOST_NODES_LISTED} nodes that have failed, are under way, or were skipped.",
         "lost": "Only from release 0.2.0: the nodes that were deleted during their turn.",
@@ -505,7 +513,7 @@ def roll_crd():
             ("Done", "string", ".status.progress"),
             ("Ends", "string", ".status.expectedEnd"),
             ("Age", "date", ".metadata.creationTimestamp"),
-            ("Waits for", "string", ".status.waitsFor"),
+            ("Waits for", "string", ".status.summary"),
         ],
     )
 
@@ -569,6 +577,7 @@ def report_crd():
         endedAt="When it ended.",
         result="succeeded, failed, timed-out or outdated; empty while it runs.",
         note="Why it failed.",
+        output="The last lines of the container that failed.",
     )
     spec = texts(
         node="The node's name.",
@@ -592,9 +601,10 @@ def report_crd():
         "left": described(
             "The pods that stayed.", array(struct(texts(pod="Its name.", reason="Why.")), MOST_PODS_NAMED)
         ),
-        "steps": described("Each repair step and check.", array(struct(step), 256)),
+        "steps": described("Each step and check.", array(struct(step), 256)),
     }
-    columns = [(name.title(), "string", f".spec.{name}") for name in ("node", "state", "cause")]
+    columns = [(name.title(), "string", f".spec.{name}") for name in ("node", "state")]
+    columns += [("Fault", "string", ".spec.faults[0]"), ("Cause", "string", ".spec.cause", "wide")]
     return crd(
         "DrainReport",
         "drainreports",

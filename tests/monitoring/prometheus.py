@@ -36,10 +36,10 @@ class Prometheus:
         """These and no others: pending as shipped, and firing in the copy that has no `for`."""
 
         def shown(state):
-            return sorted(each["labels"]["alertname"] for each in self.alerts(state))
+            return sorted({each["labels"]["alertname"] for each in self.alerts(state)})
 
         with suppress(TimeoutError):
-            wait_for(lambda: shown("pending") == shown("firing") == sorted(names), timeout=15)
+            wait_for(lambda: shown("pending") == shown("firing") == sorted(names), timeout=30)
         assert shown("pending") == shown("firing") == sorted(names)
 
 

@@ -7,9 +7,21 @@ import re
 import pytest
 import yaml
 
+from draino_py.core.values.times import format_time
 from draino_py.sandbox.waiting import wait_for
 from tests.cli.test_generated_docs import REASONS
-from tests.story import BROKEN, MANIFESTS, NEVER_STOPS, ROOT, add_pod, apply_roll, await_phase
+from tests.story import (
+    BROKEN,
+    MANIFESTS,
+    NEVER_STOPS,
+    PATCH,
+    ROOT,
+    add_cron_job,
+    add_pod,
+    ago,
+    apply_roll,
+    await_phase,
+)
 
 ALERTS = MANIFESTS / "monitoring" / "alerts.yaml"
 RULES = yaml.safe_load(ALERTS.read_text())["groups"][0]["rules"]
@@ -23,7 +35,7 @@ def test_each_alert_links_to_a_runbook_and_names_real_reasons():
         page, anchor = rule["annotations"]["runbook_url"].split("#")
         assert anchor == rule["alert"].lower()
         assert f"\n## {rule['alert']}\n" in (ROOT / page).read_text()
-    named = "|".join(re.findall(r'reason(?:=|!~)"(.*?)"', ALERTS.read_text()))
+    named = "|".join(re.findall(r'reason(?:=|!~|!=)"(.*?)"', ALERTS.read_text()))
     assert set(named.split("|")) <= set(REASONS)
 
 
@@ -36,10 +48,16 @@ def test_every_wait_has_a_deadline_or_names_its_command_and_raises_an_alert(reas
         [rule] = [each for each in RULES if each["alert"] == reason.alert]
         assert reason not in "|".join(re.findall(r'reason!~"(.*?)"', rule["expr"])).split("|")
         by_reason = "draino_longest_wait_seconds" if reason.is_routine else "draino_held_nodes"
-        assert by_reason in rule["expr"] or "noderoll" in rule["expr"] or "reason" not in rule["expr"]
+        assert (
+            by_reason in rule["expr"]
+            or "noderoll" in rule["expr"]
+            or not re.search("reason(=|!~)", rule["expr"])
+        )
 
 
-def test_each_alert_is_quiet_then_fires_and_each_panel_has_data(cluster, draino, prometheus, policies, grant):
+def test_each_alert_is_quiet_then_fires_and_each_panel_has_data(
+    cluster, draino, prometheus, policies, grant, repair_jobs
+):
     grant("hand-over")
     flags = (BROKEN, "--policies", "--max-unhealthy=8", "--max-grace-period=1s", "--eviction-headroom=1s")
     leader = draino(*flags)
@@ -71,6 +89,20 @@ def test_each_alert_is_quiet_then_fires_and_each_panel_has_data(cluster, draino,
     cluster.set_condition("drained", BROKEN)
     raised = ["DrainoDrainedNodeNotReplaced"]
     server.await_alerts(*raised)
+    assert server.alerts("firing")[0]["annotations"]["summary"].startswith("drained has been drained")
+
+    cluster.add_node(
+        "overdue", annotations={"draino/drain-at": format_time(ago(hours=3)), "draino/drain-for": "2h"}
+    )
+    await_phase(cluster, "overdue", "drained")
+    raised.append("DrainoBookingOverdue")
+    server.await_alerts(*raised)
+
+    cluster.add_node(
+        "late", annotations={"draino/drain-at": format_time(ago(minutes=6)), "draino/hold": "true"}
+    )
+    raised += ["DrainoBookingLate", "DrainoNodeHeldTooLong"]
+    server.await_alerts(*raised)
 
     add_pod(cluster, "bare", cluster.add_node("occupied"), owner=None)
     cluster.set_condition("occupied", BROKEN)
@@ -84,12 +116,23 @@ def test_each_alert_is_quiet_then_fires_and_each_panel_has_data(cluster, draino,
     server.await_alerts(*raised)
 
     break_node("held", annotations={"draino/hold": "true"})
-    raised.append("DrainoNodeHeldTooLong")
     server.await_alerts(*raised)
 
     policies("wrong", drainWindows=["never"])
     raised.append("DrainoPolicyNotReady")
     server.await_alerts(*raised)
+
+    cluster.add_node("canary", labels={"canary": "yes"})
+    add_cron_job(cluster, "patch", exit_code="1")
+    canaries = {
+        "nodeSelector": {"matchLabels": {"canary": "yes"}},
+        "stages": [{"name": "canary", "count": 1}],
+    }
+    apply_roll(cluster.plane, "bad", steps=[PATCH | {"runOn": "Node"}], **canaries)
+    raised += ["DrainoCanaryFailed", "DrainoRollStopped"]
+    server.await_alerts(*raised)
+    pending = [each["labels"] for each in server.alerts("pending")]
+    assert "critical" not in [each["severity"] for each in pending]
 
     policies("strict", quarantineAfter=1)
     break_node("relapsed", labels={"pool": "strict"})
@@ -112,8 +155,7 @@ def test_each_alert_is_quiet_then_fires_and_each_panel_has_data(cluster, draino,
         wait_for(lambda rule=rule: server.values(re.sub(r"> \d+\s*$", "> 1", rule["expr"])), rule["alert"])
 
     apply_roll(cluster.plane, "wrong", windows=["never"])
-    raised.append("DrainoRollStopped")
-    server.await_alerts(*raised)
+    wait_for(lambda: server.values('draino_noderoll_failed{roll="wrong"} == 1'), "the invalid roll to show")
 
     for panel in DASHBOARD["panels"]:
         for target in panel["targets"]:

@@ -6,6 +6,7 @@ from datetime import timedelta
 from draino_py.core.lifecycle.stages import Stage
 from draino_py.core.objects.node import NO_VERSIONS
 from draino_py.core.values.keys import (
+    DRAIN_AT_ANNOTATION,
     DRAIN_CONDITION,
     HOLD_ANNOTATION,
     INCIDENTS_ANNOTATION,
@@ -50,7 +51,10 @@ def clear_the_way(world):
     world.rolls.firing = []
     world.reconfigure(replace(world.first_config, limits=limits))
     for name in list(world.nodes):
-        world.edit(name, leaving="", request=None, versions=NO_VERSIONS)
+        notes = {
+            key: each for key, each in world.nodes[name].annotations.items() if key != DRAIN_AT_ANNOTATION
+        }
+        world.edit(name, leaving="", request=None, versions=NO_VERSIONS, annotations=notes)
         world.annotate(name, HOLD_ANNOTATION, "false")
         effects.heal(world, name)
 

@@ -3,6 +3,7 @@
 from draino_py.core.lifecycle.writes import BESIDE_THE_RECORD, Action
 from draino_py.core.objects.attempts import Kind
 from draino_py.core.objects.record import Phase
+from tests.simulator.bookings import is_asked_for
 from tests.simulator.specs import window
 
 
@@ -46,7 +47,7 @@ class Gates:
         self._cancelled.add(uid)
 
     def on_change(self, old, node):
-        if old and old.request and not node.request:
+        if old and (old.request or old.booking) and not is_asked_for(node, self.world.now):
             self._cancelled.add(node.uid)
 
     def on_planned(self, write):

@@ -8,6 +8,7 @@ from draino_py.core.lifecycle.writes import BESIDE_THE_RECORD, Action
 from draino_py.core.objects.attempts import Ending, Kind
 from draino_py.core.objects.record import Order, Phase
 from draino_py.core.values.keys import DRAIN_CONDITION, RETRY_ANNOTATION
+from tests.simulator.bookings import is_asked_for
 from tests.simulator.gates import may_be_urgent, offences
 from tests.simulator.specs import step_of
 from tests.simulator.world import drain_key
@@ -91,7 +92,9 @@ class Guarantees:
             ), "a drain runs again"
         if new and not old and write.action is not Action.ADOPT:
             is_wanted = (
-                before.request or self.world.last_specs or offences(before, landed.request.policy, landed.at)
+                is_asked_for(before, landed.at)
+                or self.world.last_specs
+                or offences(before, landed.request.policy, landed.at)
             )
             assert is_wanted, "a node is taken out for no cause of its own"
         if old and old.fenced and not (new and new.fenced):

@@ -10,6 +10,7 @@ from datetime import datetime, timedelta
 
 from draino_py.core.lifecycle.writes import Action
 from tests.simulator import specs
+from tests.simulator.bookings import is_asked_for
 from tests.simulator.gates import offences
 from tests.simulator.settings import ASKS, TIMEOUT, TYPES
 
@@ -284,7 +285,14 @@ class History:
     def on_listed(self):
         self.vanished |= self._new_deletions
 
+    def _note_bookings(self):
+        """Their time comes without any change to the node."""
+        for uid, outage in self.outages.items():
+            if self.machines[uid].booking:
+                self._note_causes(outage, self.machines[uid])
+
     def on_planned(self, write):
+        self._note_bookings()
         if write.action in (Action.CORDON, Action.SCHEDULE):
             self.cordoned_at.setdefault(write.node.uid, self.world.now)
         if write.action is Action.PREPARE and (turn := write.record.next_turn):
@@ -323,6 +331,7 @@ class History:
         self.turns.append(turn)
 
     def on_plan(self, plan):
+        self._note_bookings()
         now = self.world.now
         for job in self._jobs():
             if job.succeeded is False or (not job.is_judged and now >= job.attempt.started_at + TIMEOUT):
@@ -339,7 +348,7 @@ class History:
         for node in world.nodes.values():
             if outage := self.outages.get(node.uid):
                 is_first = outage.request_came_first or not (outage.has_had_fault or outage.has_had_step)
-                outage.request_came_first = bool(node.request) and is_first
+                outage.request_came_first = is_asked_for(node, self.world.now) and is_first
                 if node.unschedulable and world.pods.holds(node) and world.waits_for(node) == "pod-delay":
                     outage.held_at = world.now
         latest = {(each.roll, each.revision, each.uid): each for each in self.turns if each.has_run}
@@ -361,7 +370,7 @@ class History:
 
     def _note_causes(self, outage, node):
         outage.has_had_fault |= is_sick(node)
-        outage.has_had_request |= bool(node.request)
+        outage.has_had_request |= is_asked_for(node, self.world.now)
 
     def _has_finished(self, turn):
         worked = {job.attempt.source.rpartition(".")[2] for job in turn.jobs if self.has_worked(job)}

@@ -5,6 +5,7 @@ from draino_py.core.lifecycle.writes import Action
 from draino_py.core.objects.attempts import Kind
 from draino_py.core.values.durations import parse_duration
 from tests.simulator import specs
+from tests.simulator.bookings import is_asked_for
 from tests.simulator.gates import may_be_urgent, offences
 from tests.simulator.history import is_sick
 
@@ -55,7 +56,7 @@ class Limits:
         return "has had no yes from beforeDrain" if "beforeDrain" in spec and not has_passed else ""
 
     def _is_ours(self, node):
-        return bool(node.own_record and node.record.cordoned_by and not node.request)
+        return bool(node.own_record and node.record.cordoned_by and not is_asked_for(node, self.world.now))
 
     def _is_in_a_turn(self, node):
         outage = self.history.outages.get(node.uid)
@@ -71,7 +72,11 @@ class Limits:
         if write.action is Action.START and outage:
             self._check_pods(node, outage)
             self._check_the_store(node, outage)
-        if write.action is Action.REPAIR and write.record.running.kind is Kind.STEP and node.request:
+        if (
+            write.action is Action.REPAIR
+            and write.record.running.kind is Kind.STEP
+            and is_asked_for(node, self.world.now)
+        ):
             step = specs.step_of(write.record.running.source)
             is_first = (
                 step and self.history.is_new_turn(step, node.uid) and not (outage and outage.has_had_step)
@@ -88,7 +93,7 @@ class Limits:
         world, policy = self.world, self.world.config.policy_for(node.labels)
         jobs = [job for job in world.jobs.ever if job.uid == node.uid and job.attempt.kind is Kind.STEP]
         can_help = any(step.run_on != "Node" for step in policy.repair_steps) and not policy.quarantine_after
-        if jobs and can_help and offences(node, policy, world.now) and not node.request:
+        if jobs and can_help and offences(node, policy, world.now) and not is_asked_for(node, world.now):
             self.require(
                 not all(specs.step_of(job.attempt.source) for job in jobs),
                 "a node that broke in its turn is quarantined, with its policy's steps untried",

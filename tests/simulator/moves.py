@@ -1,12 +1,14 @@
 """All that can happen in a story. Each move takes its details from `dice`, and returns what it was about."""
 
 from dataclasses import replace
+from datetime import timedelta
 
 from draino_py.core.lifecycle.cache import NodeCache
 from draino_py.core.lifecycle.cluster_state import Pause
 from draino_py.core.objects.node import Request
 from draino_py.core.policy.amounts import Amount
 from draino_py.core.values import keys
+from draino_py.core.values.times import format_time
 from tests.simulator.effects import finish, reboot
 from tests.simulator.settings import LABELS, NAMES, TYPES
 from tests.simulator.world import Replica
@@ -151,6 +153,18 @@ def someone_requests_or_cancels_a_drain(world, dice):
         return name, "cancel"
     world.edit(name, request=Request(world.now, "by someone"))
     return name, "request"
+
+
+def someone_books_a_drain(world, dice):
+    """Or moves the booking, mistypes it, or cancels it."""
+    node = world.nodes.get(name := dice.choice([pick(world, dice), dice.choice(NAMES)]))
+    if node and node.booking and dice.random() < 0.5:
+        world.rolls.cancel(name)
+        return name, "cancel"
+    ahead = dice.choice([1, 20, 50, 200, 1000, 4000, None])
+    at = format_time(world.now + timedelta(seconds=ahead)) if ahead else "tomorrow"
+    world.annotate(name, keys.DRAIN_AT_ANNOTATION, at)
+    return name, f"in {ahead}s" if ahead else at
 
 
 @move(0.3)

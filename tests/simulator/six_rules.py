@@ -2,6 +2,7 @@
 
 from draino_py.core.lifecycle.writes import Action
 from tests.simulator import specs
+from tests.simulator.bookings import is_asked_for
 from tests.simulator.gates import offences
 from tests.simulator.settings import ASKS
 
@@ -14,7 +15,9 @@ def takes_out_for_a_roll(world, write):
     node, record = write.node, write.node.own_record
     if write.action is not Action.CORDON or (record and not record.is_in_service):
         return False
-    return not (node.request or offences(node, world.config.policy_for(node.labels), world.now))
+    return not (
+        is_asked_for(node, world.now) or offences(node, world.config.policy_for(node.labels), world.now)
+    )
 
 
 class SixRules:

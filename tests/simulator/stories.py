@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from random import Random
 
 from tests.simulator import effects, endings, moves, roll_moves
+from tests.simulator.bookings import Bookings
 from tests.simulator.gates import Gates
 from tests.simulator.guarantees import Guarantees
 from tests.simulator.history import History
@@ -25,6 +26,8 @@ class Story:
     has_an_ending: bool = True
 
 
+# From here on, every other story has bookings. The seeds below keep the stories in which they found faults.
+FIRST_WITH_BOOKINGS = 10_000_000
 OF_REPAIRS = dict.fromkeys(
     (
         moves.a_broken_node_dies,
@@ -62,7 +65,10 @@ def draw(seed):
     length = (40 if theme is OF_ROLLS else 70) * (1 if is_calm else 2)
     drawn = dice.choices(list(usual), weights, k=length)
     drawn[0] = roll_moves.a_roll_is_applied if theme is OF_ROLLS else drawn[0]
-    return Story(seed, is_calm, theme is OF_ROLLS, tuple((each, dice.getrandbits(32)) for each in drawn))
+    story = [(each, dice.getrandbits(32)) for each in drawn]
+    for _ in range(length // 8 if abs(seed) >= FIRST_WITH_BOOKINGS and seed % 2 else 0):
+        story.insert(dice.randrange(len(story)), (moves.someone_books_a_drain, dice.getrandbits(32)))
+    return Story(seed, is_calm, theme is OF_ROLLS, tuple(story))
 
 
 def watched(config, field_managers=True):
@@ -70,6 +76,7 @@ def watched(config, field_managers=True):
     history = History(world)
     limits = Limits(world, history)
     world.watchers = [Guarantees(world), Gates(world), history, limits, SixRules(world, history, limits)]
+    world.watchers.append(Bookings(world))
     for name in NAMES:
         effects.replace_node(world, name)
     world.pass_time(0)

@@ -57,7 +57,8 @@ FOUND_A_FAULT = {
     "the person overlooks a fenced node that a driver has uncordoned": (6951,),
 }
 MAKE_RARE_MOVES = (71, 1753, 1764, 2254)
-SEEDS = sorted({*range(-25, 20), *MAKE_RARE_MOVES, *chain(*FOUND_A_FAULT.values())})
+WITH_BOOKINGS = (-10000107, *range(-10000009, -10000000, 2), *range(10000001, 10000010, 2))
+SEEDS = sorted({*range(-25, 20), *WITH_BOOKINGS, *MAKE_RARE_MOVES, *chain(*FOUND_A_FAULT.values())})
 
 
 def a_request_comes_and_goes_unseen():

@@ -14,6 +14,7 @@ from draino_py.core.lifecycle.node_index import NodeIndex
 from draino_py.core.lifecycle.plan import Plan, Task
 from draino_py.core.lifecycle.stages import stage
 from draino_py.core.lifecycle.writes import Action, Write, after, has_landed
+from draino_py.core.objects.booking import read_booking
 from draino_py.core.objects.node import Condition, Node
 from draino_py.core.objects.outcome import Blocker, Leftovers, LeftPod, Obstacle, Outcome
 from draino_py.core.objects.record import decode_record, encode_record
@@ -171,7 +172,8 @@ class World:
 
     def edit(self, name, **changes):
         if node := self.nodes.get(name):
-            self._store(replace(node, **changes))
+            node = replace(node, **changes)
+            self._store(replace(node, booking=read_booking(node.annotations)))
 
     def annotate(self, name, key, value):
         if node := self.nodes.get(name):

@@ -17,6 +17,7 @@ from draino_py.core.rolls import commands
 from draino_py.core.rolls.commands import Command
 from draino_py.core.text import count, quoted, some
 from draino_py.core.values.selectors import Selector
+from draino_py.core.values.times import format_time
 
 NO_LEADER = "draino has no leader, and acts on this once it has; try `kubectl draino doctor`"
 # How often to look whether the operator has uncordoned a node that nothing keeps out.
@@ -34,6 +35,10 @@ async def cancel(session: Session) -> None:
     await _ask(session, [node], lambda each: commands.cancel(each, view.cache, by, values["roll"]))
     stays = await _why_cordoned(session, view, [node])
     what = f"is out of the roll {some(rolls)}" if rolls else "has no drain request now"
+    if node.booking and not rolls and (node.is_booked_out(view.cache.now) or not node.request):
+        what = "has no booking now"
+    elif node.booking and node.booking.at and not node.is_booked_out(view.cache.now):
+        what += f" (its booking for {format_time(node.booking.at)} stays)"
     ending = f", but stays cordoned: {stays[node.name]}" if stays else ", and is schedulable"
     undo = f" To undo that: kubectl draino retry {node.name}" if rolls else ""
     if node.turn and node.turn.roll in rolls and is_ended_by_a_cancel(node.turn, node.own_record):

@@ -14,6 +14,7 @@ from draino_py.cluster.installations import Installation, go_lock_renewed, insta
 from draino_py.cluster.job_templates import try_job
 from draino_py.cluster.nodes import all_nodes
 from draino_py.cluster.pods import every_pod
+from draino_py.cluster.repairs import missing_for_roll
 from draino_py.core.drain import obstacles
 from draino_py.core.errors import UsageError
 from draino_py.core.lifecycle import lease_notes
@@ -21,6 +22,7 @@ from draino_py.core.lifecycle.ladder import check_attempt, step_attempt
 from draino_py.core.lifecycle.policy_checks import slips
 from draino_py.core.objects.node import Node
 from draino_py.core.objects.pod import BudgetIndex, Pod
+from draino_py.core.policy.node_roll import Roll
 from draino_py.core.policy.permissions import (
     POD_EVENT_PERMISSIONS,
     REPLICA_PERMISSIONS,
@@ -34,6 +36,7 @@ from draino_py.core.policy.permissions import (
 from draino_py.core.policy.settings import Config, Policy
 from draino_py.core.policy.triggers import unreported_warnings
 from draino_py.core.rolls.resources import is_ours, roll_of
+from draino_py.core.rolls.status import DRY_RUN
 from draino_py.core.text import count, some
 from draino_py.operator.runtime.wakeup import now
 
@@ -211,10 +214,20 @@ class _Checks:
                     "correct it, or drop it if it is an external label, which a query does not show",
                 )
         for each in ours:
-            if failed := each.status.condition("Failed"):
+            failed = each.status.condition("Failed")
+            if failed and failed.reason == DRY_RUN and self._instance and self._instance.dry_run:
+                async for problem in self._of_a_preview(roll_of(each)):
+                    yield problem
+            elif failed:
                 yield Problem(
                     f"roll {each.name}: {failed.message}", f"see `kubectl draino report {each.name}`"
                 )
+
+    async def _of_a_preview(self, roll: Roll) -> AsyncIterator[Problem]:
+        """A dry run that takes no node is doing its job, but should find what the roll would lack."""
+        assert self._config
+        for what in await missing_for_roll(self._api, roll, self._config.repair_namespace):
+            yield Problem(f"roll {roll.name}: {what}", "do that before you drop --dry-run")
 
     @property
     def reads_policies(self) -> bool:

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Awaitable
 
 from draino_py.cli.plugin import roll
+from draino_py.cli.plugin.book import book
 from draino_py.cli.plugin.planning import describe, plan_instance, waits_for
 from draino_py.cli.plugin.roll import PROGRESS_SECONDS
 from draino_py.cli.plugin.session import Failure, Session
@@ -36,6 +37,11 @@ async def drain(session: Session) -> None:
             await _in_time(session, roll.follow(session, started))
         return
     [node] = nodes
+    if values["at"]:
+        await book(session, config, node, by)
+        if values["wait"]:
+            await _in_time(session, _follow(session, node))
+        return
     asked = {REQUEST_ANNOTATION: node.annotations.get(REQUEST_ANNOTATION, f"{format_time(now())} {by}")}
     if (record := node.own_record) and record.has_left_pods and not record.quarantine:
         asked[RETRY_ONCE_ANNOTATION] = format_exact_time(record.queued_at)
@@ -78,7 +84,7 @@ def _is_safe_to_work_on(case: Case) -> bool:
     is_drained = (
         record and record.phase is Phase.DRAINED and not (record.running or case.node.is_asked_to_retry)
     )
-    return bool(is_drained) and not case.step
+    return bool(is_drained and case.node.request_at(case.examined_at)) and not case.step
 
 
 async def _follow(session: Session, known: Node) -> None:
@@ -88,7 +94,7 @@ async def _follow(session: Session, known: Node) -> None:
             while True:
                 nodes = await current_nodes()
                 node = next((each for each in nodes if each.uid == known.uid), None)
-                if node is None or node.request is None:
+                if node is None or not (node.request or node.booking):
                     raise Failure(f"the drain of node {known.name} was cancelled, or the node deleted")
                 found = await plan_instance(session, await session.instance(), nodes)
                 statuses = [each for each in found.plan.statuses if each.node.uid == known.uid]

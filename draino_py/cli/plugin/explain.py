@@ -3,7 +3,7 @@
 from dataclasses import replace
 from datetime import datetime
 
-from draino_py.cli.plugin.output import relative
+from draino_py.cli.plugin.output import ended_with, relative
 from draino_py.cli.plugin.planning import (
     Forecast,
     Row,
@@ -14,7 +14,7 @@ from draino_py.cli.plugin.planning import (
     start_of,
     waits_for,
 )
-from draino_py.cli.plugin.session import Session
+from draino_py.cli.plugin.session import Instance, Session
 from draino_py.cluster.budgets import all_budgets, unready_pods
 from draino_py.cluster.client.errors import Forbidden
 from draino_py.cluster.nodes import all_nodes
@@ -22,6 +22,7 @@ from draino_py.cluster.pods import judged_pods
 from draino_py.core.drain import obstacles
 from draino_py.core.drain.asks import asks_of
 from draino_py.core.drain.pod_rules import Left
+from draino_py.core.lifecycle.case import Case
 from draino_py.core.lifecycle.causes import ROLL
 from draino_py.core.lifecycle.gates.pods import DELETE_POD
 from draino_py.core.lifecycle.health import fires_at
@@ -48,19 +49,13 @@ CONSEQUENCES = {
 
 async def explain(session: Session) -> None:
     node, instance, output = await session.node(), await session.instance(), session.output
-    others = [each for each in await all_nodes(session.api).fetch() if each.name != node.name]
-    found = await plan_instance(session, instance, [*others, node])
+    found, row = await look_at(session, instance, node)
     config, now = found.cache.config, found.fleet.now
     policy = found.case(node).policy
-    status = next(
-        (each for each in found.plan.statuses if each.node.name == node.name),
-        NodeStatus(node, Stage.HEALTHY, _its_turn(found, node)),
-    )
-    [row] = await describe(session, found, [status], progress=not instance.dry_run)
     selected = node.name in found.cache.index.selected
     owner = node.owner
     conditions = [_condition(found.cache.index.nodes[node.name], rule, now) for rule in policy.triggers]
-    pods = await _pods(session, found, node)
+    pods = await pod_rows(session, found, found.case(node))
     heading = [
         ("Node", node.name),
         ("Selected", f"{'yes' if selected else 'no'} (label filter: {config.node_filter})"),
@@ -73,6 +68,7 @@ async def explain(session: Session) -> None:
         ("On hold", node.hold),
         ("Cause", row["cause"]),
         ("Waits for", waits_for(row, with_outcome=False)),
+        *(("Later", each.wait.detail) for each in found.case(node).upcoming[row["state"] is Stage.BOOKED :]),
         ("To end it", _to_end_it(row)),
         ("Outcome", row["outcome"] and row["outcome"]["summary"]),
         *(("Tried", _tried(each, now)) for each in row["attempts"]),
@@ -91,6 +87,7 @@ async def explain(session: Session) -> None:
         for each in conditions
     ]
     pod_cells = [(each["name"], each["action"], *_landing_and_why(each)) for each in pods]
+    last_lines = _last_lines(found, node, row)
     output.show(
         {
             "node": row,
@@ -99,15 +96,35 @@ async def explain(session: Session) -> None:
             "owner": owner,
             "conditions": conditions,
             "pods": pods,
+            "lastLines": list(last_lines),
         },
         [
             *output.fields((name, value) for name, value in heading if value),
+            *(line for text, what in last_lines.items() for line in ended_with(what, text)),
             "",
             *output.table(("TRIGGER", "THE NODE REPORTS", "SINCE", "VERDICT"), condition_cells),
             "",
             *(output.table(("POD", "ACTION", "LANDS ON", "WHY"), pod_cells) if pods else ["It has no pods."]),
         ],
     )
+
+
+async def look_at(session: Session, instance: Instance, node: Node) -> tuple[Forecast, Row]:
+    others = [each for each in await all_nodes(session.api).fetch() if each.name != node.name]
+    found = await plan_instance(session, instance, [*others, node])
+    status = next(
+        (each for each in found.plan.statuses if each.node.name == node.name),
+        NodeStatus(node, Stage.HEALTHY, _its_turn(found, node)),
+    )
+    [row] = await describe(session, found, [status], progress=not instance.dry_run)
+    return found, row
+
+
+def _last_lines(found: Forecast, node: Node, row: Row) -> dict[str, str]:
+    """By the text, the Job that ended with it. A node that is back in service has only its run's row."""
+    rows = (usage.row(node.name) for usage in found.roll_plan.usages.values())
+    outputs = {each.output: "The Job that failed" for each in rows if each.stops and each.output}
+    return outputs | {each["output"]: f"The Job {each['job']}" for each in row["attempts"] if each["output"]}
 
 
 def _its_turn(found: Forecast, node: Node) -> Wait | None:
@@ -150,6 +167,8 @@ def _condition(node: Node, rule: Trigger, now: datetime) -> Row:
     due = fires_at(rule, node)
     offends = due is not None and due <= now
     verdict = "offends" if offends else f"not yet for {format_duration(rule.duration)}" if due else "clear"
+    if rule.lead is not None and node.shows(rule) and not offends:
+        verdict = f"fires {relative(due, now)}" if due else "is no time"
     return {
         "rule": str(rule) if rule == rule.fault and not rule.sign else rule.title,
         "status": (condition.status or None) if condition else None,
@@ -159,8 +178,8 @@ def _condition(node: Node, rule: Trigger, now: datetime) -> Row:
     }
 
 
-async def _pods(session: Session, found: Forecast, node: Node) -> list[Row]:
-    policy = found.case(node).policy
+async def pod_rows(session: Session, found: Forecast, case: Case) -> list[Row]:
+    node, policy = case.node, case.policy
     judged = await judged_pods(session.api, node.name, policy.pods)
     if all(left for _, left in judged):
         return [_pod(pod, left, None, None) for pod, left in judged]

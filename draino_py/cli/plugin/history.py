@@ -3,7 +3,7 @@
 from collections import Counter
 from datetime import timedelta
 
-from draino_py.cli.plugin.output import relative
+from draino_py.cli.plugin.output import ended_with, relative
 from draino_py.cli.plugin.planning import Row
 from draino_py.cli.plugin.session import Failure, Session
 from draino_py.cluster.client.errors import NotFound
@@ -47,6 +47,11 @@ async def history(session: Session) -> None:
         for each in reports
     ]
     lines = output.table(("NODE", "CORDONED", "STATE", "OUT FOR", "EVICTED", "STEPS", "CAUSE"), cells)
+    for report in reports if session.parsed.operands else ():
+        for step in (each for each in report.get("steps", ()) if each.get("output")):
+            lines += ended_with(
+                f"At {step['startedAt']}, {step['name']} failed ({step['note']}), and", step["output"]
+            )
     summary = [
         (f"Recurring {kind}", ", ".join(f"{each['name']} ({each['count']} times)" for each in found[:10]))
         for kind, found in recurring.items()

@@ -8,6 +8,7 @@ from dataclasses import replace
 from draino_py.cli.draino_flags import POLICY_FLAGS, PROCESS_FLAGS
 from draino_py.cli.flags import Command, InfoRequested, Parsed, parse_or_exit, quiet_on_a_closed_pipe
 from draino_py.cli.imports import without_collection
+from draino_py.cli.plugin.local_time import parse_local_time
 from draino_py.core.errors import UsageError
 from draino_py.core.policy.assumptions import parse_assumption
 from draino_py.core.policy.flags import Flag
@@ -17,6 +18,7 @@ from draino_py.core.policy.values import (
     parse_namespace,
     parse_object_name,
     parse_optional_text,
+    parse_timeout,
     parse_token_name,
 )
 from draino_py.core.text import nearest, quoted
@@ -91,8 +93,21 @@ COMMANDS = dict(
         ),
         _command(
             "explain",
-            "NODE",
-            "Whether a node matches, what holds it, and what becomes of each pod.",
+            "NODE|pod/NAME",
+            "What holds a node and what becomes of its pods, or when one pod will be moved.",
+            Flag(
+                "namespace",
+                "For a pod, its namespace; `default` if left out. For a node, the operator's.",
+                "NAME",
+                parse_namespace,
+                short="n",
+            ),
+            Flag(
+                "operator-namespace",
+                "For a pod, the operator's `--namespace`, if it cannot be found.",
+                "NAME",
+                parse_namespace,
+            ),
             DRY_RUN,
             INSTANCE,
         ),
@@ -102,7 +117,7 @@ COMMANDS = dict(
             "What draino would do now with these flags or policies. It writes nothing.",
             Flag(
                 "filename",
-                "DrainPolicies and NodeRolls to try: a file, a folder, or `-`.",
+                "What to try, such as the output of `helm template`: a file, a folder, or `-`.",
                 "PATH",
                 repeatable=True,
                 short="f",
@@ -143,8 +158,20 @@ COMMANDS = dict(
         _command(
             "drain",
             "NODE|-l SELECTOR",
-            "Queue a node by hand, or roll all that match -l, under all the guards.",
+            "Drain a node now or at a given time, or roll all that match -l, under all the guards.",
             SELECTOR,
+            Flag(
+                "at",
+                "Book the drain to start then: RFC 3339, or `2027-01-05 14:00` in your time zone.",
+                "TIME",
+                parse_local_time,
+            ),
+            Flag(
+                "for",
+                "With `--at`, alert if the node is still out after this long. It never returns by itself.",
+                "DURATION",
+                parse_timeout,
+            ),
             Flag(
                 "max-unavailable",
                 "Most of the roll's nodes that are out at once; 1 if left out.",
@@ -177,7 +204,7 @@ COMMANDS = dict(
         _command(
             "cancel",
             "NODE|-l SELECTOR",
-            "End a drain that was queued by hand, or else take the node out of its roll.",
+            "End a drain that was queued or booked by hand, or else take the node out of its roll.",
             SELECTOR,
             ROLL,
             INSTANCE,
@@ -237,6 +264,8 @@ def parse(argv: Sequence[str]) -> tuple[str, Parsed]:
         advice = f"did you mean {close}?" if close else f"see {PROGRAM} --help"
         raise UsageError(f"unknown command {quoted(name)}; {advice}")
     parsed = COMMANDS[name].parse([*argv[:at], *argv[at + 1 :]], {})
+    if name == "explain":
+        return _explain(parsed)
     if name == "drain":
         _check_drain(parsed)
     if parsed.values.get("selector"):
@@ -264,11 +293,30 @@ def parse(argv: Sequence[str]) -> tuple[str, Parsed]:
         return name, replace(parsed, operands=(rolls[0] if name == "report" else ROLL_PREFIX + rolls[0],))
     if "NODE" not in COMMANDS[name].operands or (COMMANDS[name].operands == "[NODE]" and not parsed.operands):
         return name, parsed
+    return name, _with_one_node(name, parsed)
+
+
+def _explain(parsed: Parsed) -> tuple[str, Parsed]:
+    """As with kubectl, `-n` is a pod's namespace. A node has none, so there it is the operator's."""
+    values = parsed.values
+    if not (pod := re.fullmatch(r"(?:pods?|po)[/ ](.*)", " ".join(parsed.operands))):
+        namespace = values["operator_namespace"] or values["namespace"] or "kube-system"
+        return "explain", _with_one_node(
+            "explain", replace(parsed, values={**values, "namespace": namespace})
+        )
+    if not is_dns_subdomain(pod[1]):
+        raise UsageError(f"explain takes one pod's name; write {PROGRAM} explain pod/NAME -n NAMESPACE")
+    own = {"namespace": values["operator_namespace"] or "kube-system"}
+    own["pod_namespace"] = values["namespace"] or "default"
+    return "explain_pod", replace(parsed, values={**values, **own}, operands=(pod[1],))
+
+
+def _with_one_node(name: str, parsed: Parsed) -> Parsed:
     nodes = tuple(re.sub(r"^(nodes?|no)/", "", operand) for operand in parsed.operands)
     if len(nodes) != 1 or not is_dns_subdomain(nodes[0]):
         many = ", or -l SELECTOR for many" if "selector" in parsed.values else ""
         raise UsageError(f"{name} takes one node's name; write {PROGRAM} {name} NODE{many}")
-    return name, replace(parsed, operands=nodes)
+    return replace(parsed, operands=nodes)
 
 
 def _check_drain(parsed: Parsed) -> None:
@@ -280,6 +328,12 @@ def _check_drain(parsed: Parsed) -> None:
         raise UsageError("--require-empty is for one node that stays out; drop it, or drop -l and --until")
     if values["timeout"] is not None and not values["wait"]:
         raise UsageError("--timeout limits how long the command waits; add --wait")
+    if values["for"] and not values["at"]:
+        raise UsageError("--for is the length of a booking; add --at")
+    if values["at"] and (
+        values["selector"] or values["only_prints"] or values["until"] not in (None, "cancelled")
+    ):
+        raise UsageError("--at books one node, which stays out until cancel; drop -l, --until and --dry-run")
     if values["max_unavailable"] and not values["selector"]:
         raise UsageError("--max-unavailable is for many nodes; add -l SELECTOR")
 

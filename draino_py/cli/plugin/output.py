@@ -2,9 +2,12 @@
 
 import json
 import os
+import shutil
 import sys
+import textwrap
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
+from itertools import zip_longest
 
 from draino_py.core.text import plain
 from draino_py.core.values.times import format_time
@@ -14,9 +17,12 @@ COLOURS = {
     **dict.fromkeys(["failed", "quarantined", "problem", "blocked"], RED),
     **dict.fromkeys(["drained", "ok"], GREEN),
     **dict.fromkeys(["held", "suspect", "skipped", "uncordoned", "not checked"], YELLOW),
-    **dict.fromkeys(["draining", "scheduled", "recovering", "repairing", "verifying"], CYAN),
+    **dict.fromkeys(["draining", "scheduled", "recovering", "repairing", "patching", "verifying"], CYAN),
 }
 BAR_WIDTH = 30
+WIDEST, NARROWEST, LEAST_FOR_THE_LAST, GAP = 120, 10, 16, "   "
+# In a table's last column, a longer text is given once.
+LONGEST_REPEAT = 30
 
 
 class Output:
@@ -25,6 +31,7 @@ class Output:
         self.is_terminal = sys.stdout.isatty() and os.environ.get("TERM") != "dumb" and not as_json
         self._colourful = self.is_terminal and not os.environ.get("NO_COLOR")
         self._progress = ""
+        self.width = min(shutil.get_terminal_size((WIDEST, 0)).columns, WIDEST)
 
     def show(self, data: Mapping[str, object], lines: Iterable[str]) -> None:
         """`lines` come from `fields` and `table`, which make their cells safe."""
@@ -35,7 +42,10 @@ class Output:
 
     def done(self, message: str, **data: object) -> None:
         self.end_progress()
-        self.show({"message": message, **data}, [plain(message)])
+        self.show({"message": message, **data}, self.sentence(message))
+
+    def sentence(self, text: str) -> list[str]:
+        return _wrapped(plain(text), self.width) if self.is_terminal else [plain(text)]
 
     def clear(self) -> None:
         if self.is_terminal:
@@ -57,25 +67,55 @@ class Output:
         self._progress = ""
 
     def fields(self, pairs: Iterable[tuple[str, str]]) -> list[str]:
-        return self._aligned([(f"{name}:", value) for name, value in pairs])
+        rows = [(f"{name}:" if name else "", plain(value)) for name, value in pairs]
+        first = max((len(name) for name, _ in rows), default=0)
+        rest = max(self.width - first - len(GAP), NARROWEST) if self.is_terminal else None
+        return [
+            line for name, value in rows for line in self._lines([name, value], [first, rest or len(value)])
+        ]
 
     def table(self, header: Sequence[str], rows: Iterable[Sequence[object]]) -> list[str]:
-        return self._aligned(
-            [header, *([str(cell) if cell not in (None, "") else "-" for cell in row] for row in rows)]
-        )
+        """A last cell that does not fit goes under its row, and a long one that repeats is given once."""
+        cells = [[plain(str(cell)) if cell not in (None, "") else "-" for cell in row] for row in rows]
+        said_of: dict[str, str] = {}
+        for row in (each for each in cells if len(each[-1]) > LONGEST_REPEAT):
+            if (first := said_of.setdefault(row[-1], row[0])) != row[0]:
+                row[-1] = f"same as {first}"
+        widths, lines = self._widths([header, *cells]), []
+        for *start, last in (header, *cells):
+            fits = len(last) <= widths[-1]
+            lines += self._lines([*start, last if fits else ""], widths)
+            lines += () if fits else (GAP + each for each in _wrapped(last, self.width - len(GAP)))
+        return lines
 
-    def _aligned(self, rows: Sequence[Sequence[str]]) -> list[str]:
-        cells = [[plain(cell) for cell in row] for row in rows]
-        widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    def _widths(self, rows: Sequence[Sequence[str]]) -> list[int]:
+        """The first column names the row, and stays whole. The widest others give way."""
+        first, *middle, last = (max(map(len, column)) for column in zip(*rows, strict=True))
+        room, least = self.width - first - len(GAP) * (len(middle) + 1), min(last, LEAST_FOR_THE_LAST)
+        limits = range(max(middle, default=0), NARROWEST, -1)
+        most = next((n for n in limits if sum(min(each, n) for each in middle) + least <= room), NARROWEST)
+        middle = [min(each, most) for each in middle]
+        return [first, *middle, max(room - sum(middle), len(rows[0][-1]))]
+
+    def _lines(self, row: Sequence[str], widths: Sequence[int]) -> list[str]:
         return [
-            "   ".join(
-                self._paint(cell) + " " * (width - len(cell)) for cell, width in zip(row, widths, strict=True)
+            GAP.join(
+                self._paint(cell) + " " * (width - len(cell))
+                for cell, width in zip(line, widths, strict=True)
             ).rstrip()
-            for row in cells
+            for line in zip_longest(*map(_wrapped, row, widths), fillvalue="")
         ]
 
     def _paint(self, cell: str) -> str:
         return f"\x1b[{COLOURS[cell]}m{cell}\x1b[0m" if self._colourful and cell in COLOURS else cell
+
+
+def _wrapped(cell: str, width: int) -> list[str]:
+    return [cell] if len(cell) <= width else textwrap.wrap(cell, width, break_on_hyphens=False)
+
+
+def ended_with(what: str, last_lines: str) -> list[str]:
+    return ["", plain(f"{what} ended with:"), *(f"  {plain(each)}" for each in last_lines.split("\n"))]
 
 
 def due(moment: datetime | None, now: datetime) -> str:

@@ -2,9 +2,7 @@
 
 import sys
 from contextlib import suppress
-from dataclasses import replace
 
-from draino_py.cli.draino_flags import POLICY_FLAGS, build_config
 from draino_py.cli.plugin.output import Output
 from draino_py.cli.plugin.planning import (
     VERBS,
@@ -16,24 +14,24 @@ from draino_py.cli.plugin.planning import (
     waits_for,
     with_capacity_for_the_queue,
 )
-from draino_py.cli.plugin.policy_files import read_files
 from draino_py.cli.plugin.roll_plan import plan_roll, roll_lines
-from draino_py.cli.plugin.session import Failure, Session
+from draino_py.cli.plugin.session import Session
 from draino_py.cli.plugin.status import limits, limits_table
+from draino_py.cli.plugin.trial import Trial, trial_of
+from draino_py.cluster.client.errors import Forbidden
 from draino_py.cluster.nodes import all_nodes
+from draino_py.cluster.repairs import missing_sources
 from draino_py.core.lifecycle.forecast import assume, in_order
 from draino_py.core.lifecycle.plan import NodeStatus
 from draino_py.core.lifecycle.stages import Stage
-from draino_py.core.objects.node_roll import NodeRoll
-from draino_py.core.policy.drain_policy import DrainPolicy, reported_problems, with_policies, with_problems
-from draino_py.core.policy.settings import Config
 from draino_py.core.policy.triggers import unreported_warnings
 from draino_py.core.text import plain, some
 from draino_py.operator.runtime.wakeup import now
 
 
 async def plan(session: Session) -> None:
-    (before, config, rolls), output, moment = await _configs(session), session.output, now()
+    trial, output, moment = await trial_of(session), session.output, now()
+    before, config, rolls = trial.before, trial.config, trial.rolls
     nodes = await all_nodes(session.api).fetch()
     for assumption in session.parsed.values["assume"]:
         nodes = assume(nodes, assumption, config, moment)
@@ -63,6 +61,7 @@ async def plan(session: Session) -> None:
         for pool in config.pools
         if pool.dry_run
     ]
+    warnings += await _missing_jobs(session, trial)
     for warning in warnings:
         print(f"warning: {plain(warning)}", file=sys.stderr)
     cells = [
@@ -97,41 +96,24 @@ async def plan(session: Session) -> None:
         if session.parsed.values["filename"] and (changes or not rolls)
         else []
     )
-    planned = [await plan_roll(session, each, config, nodes) for each in rolls]
+    planned = [await plan_roll(session, each, trial, nodes) for each in rolls]
     moves += [line for each in planned for line in roll_lines(output, each)]
+    moves = [f"It starts from the settings of {trial.source}.", "", *moves] if trial.source else moves
     quiet = ["No node has a fault."] if rolls else quiet
     output.show(
         data | {"rolls": planned}, [*moves, *(table if rows else quiet), "", *limits_table(output, found)]
     )
 
 
-async def _configs(session: Session) -> tuple[Config, Config, list[NodeRoll]]:
-    """Without the files and with them. With files and no settings, the running operator's flags apply."""
-    parsed = session.parsed
-    if not parsed.values["filename"]:
-        config = await session.with_policies(build_config(parsed))
-        return config, config, []
-    has_settings = parsed.operands or any(
-        flag in parsed.given for flag in POLICY_FLAGS if flag.key != "owner"
-    )
-    flags = build_config(replace(parsed, values={**parsed.values, "reads_policies": True}))
-    if not has_settings and (instance := await session.find_instance()):
-        flags = instance.config
-    read = [each for name in parsed.values["filename"] for each in read_files(name, flags.policy)]
-    tried, rolls = (
-        [each for each in read if isinstance(each, DrainPolicy)],
-        [each for each in read if isinstance(each, NodeRoll)],
-    )
-    stored = {}
-    with suppress(Failure):  # A first policy is tried before its CRD is there.
-        stored = {
-            each.name: each for each in (await session.policies() if tried or flags.reads_policies else ())
-        }
-    before = with_policies(flags, stored.values() if flags.reads_policies else ())
-    for each in tried:  # As `kubectl apply` would, it keeps a pause.
-        stored[each.name] = replace(stored.get(each.name, each), spec=each.spec, status={})
-    after = with_policies(replace(flags, reads_policies=True), stored.values()) if tried else before
-    return before, with_problems(after, reported_problems(stored.values())), rolls
+async def _missing_jobs(session: Session, trial: Trial) -> list[str]:
+    known, warnings = dict(trial.cron_jobs), []
+    for pool in trial.config.pools:
+        with suppress(Forbidden):
+            missing = await missing_sources(
+                session.api, pool.repair_steps, pool.verify, trial.config.repair_namespace, known
+            )
+            warnings += [f"policy {pool.name}: {each}" for each in missing]
+    return warnings
 
 
 def _changes_table(output: Output, changes: list[dict[str, str | None]]) -> list[str]:

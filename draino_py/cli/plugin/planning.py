@@ -12,6 +12,7 @@ from draino_py.cli.plugin.output import Output, relative
 from draino_py.cli.plugin.session import Instance, Session
 from draino_py.cluster.client.api import together
 from draino_py.cluster.inventory import Inventory
+from draino_py.cluster.jobs import job_name
 from draino_py.cluster.pause import pause_switch
 from draino_py.cluster.pods import judged_pods, pods_on, unschedulable_pods
 from draino_py.core.drain import report
@@ -20,7 +21,7 @@ from draino_py.core.lifecycle import lease_notes
 from draino_py.core.lifecycle.cache import NodeCache
 from draino_py.core.lifecycle.case import Case
 from draino_py.core.lifecycle.cluster_state import ClusterState
-from draino_py.core.lifecycle.dry_run import DryRun, play_out, rehearsed
+from draino_py.core.lifecycle.dry_run import DryRun, play_out, rehearsed, steps_that_would_run, what_would_run
 from draino_py.core.lifecycle.fleet import Fleet
 from draino_py.core.lifecycle.forecast import cache_of, in_order
 from draino_py.core.lifecycle.gates.put_back import REPAIR, under_way
@@ -35,7 +36,7 @@ from draino_py.core.objects.attempts import RepairAttempt
 from draino_py.core.objects.node import Node
 from draino_py.core.objects.node_roll import NodeRoll
 from draino_py.core.objects.outcome import Blocker, Outcome, Progress
-from draino_py.core.objects.record import Phase
+from draino_py.core.objects.record import Phase, Record
 from draino_py.core.placement import Snapshot
 from draino_py.core.placement.capacity import check_capacity, check_capacity_in_turn
 from draino_py.core.placement.capacity_query import CapacityQuery
@@ -58,7 +59,7 @@ VERBS = {
     Action.START: "drain",
     Action.HALT: "halt",
     Action.SKIP: "skip",
-    Action.REPAIR: "repair or check",
+    Action.REPAIR: "start a step or a check on",
     Action.QUARANTINE: "quarantine",
     Action.LET_OUT: "let out",
     Action.UNCORDON: "uncordon",
@@ -234,7 +235,7 @@ async def describe(
         elif (
             record and (attempt := record.running) and wait and wait.reason is CHECKING
         ):  # Only the leader sees Jobs.
-            wait = under_way(attempt)
+            wait = under_way(case, attempt)
         ended = record.outcome if record and record.phase in (Phase.DRAINED, Phase.FAILED) else None
         return {
             "name": node.name,
@@ -252,11 +253,16 @@ async def describe(
             "endedAt": record.ended_at if record else None,
             "failure": record.note if record and status.state is Stage.FAILED else None,
             "evictions": await eviction_progress(session, node.name, policy) if draining else None,
-            "attempts": [_attempt(each) for each in record.attempts] if record else [],
+            "attempts": [_attempt(node, record, each) for each in record.attempts] if record else [],
             "roll": case.progress.turn.roll if case.progress else None,
             "heldBy": sorted({each.pod for each in hold.asks})
             if (hold := found.plan.holds.get(node.name))
             else [],
+            "booking": {"at": booking.at, "until": booking.until, "text": booking.text or None}
+            if (booking := node.booking)
+            else None,
+            "wouldRun": what_would_run(case) or None,
+            "steps": list(steps_that_would_run(case)),
             "fenced": bool(record and record.fenced),
             "drain": _drain(drain, found.fleet.now) if drain else None,
             "outcome": {**ended.to_json(), "summary": _ending(ended)} if ended else None,
@@ -276,7 +282,8 @@ def wait_row(wait: Wait | None, node: str = "NODE", policy: str = "", roll: str 
     return {"reason": wait.reason, "detail": wait.detail, "until": wait.until, "command": command or None}
 
 
-def _attempt(attempt: RepairAttempt) -> Row:
+def _attempt(node: Node, record: Record, attempt: RepairAttempt) -> Row:
+    has_a_job = attempt.created and not attempt.template_kind
     times = {"startedAt": attempt.started_at, "endedAt": attempt.ended_at}
     return {
         "name": attempt.name,
@@ -284,6 +291,8 @@ def _attempt(attempt: RepairAttempt) -> Row:
         **times,
         "result": attempt.result,
         "note": attempt.note or None,
+        "job": f"{attempt.namespace}/{job_name(node, record, attempt)}" if has_a_job else None,
+        "output": attempt.output if attempt.has_failed and attempt.output else None,
     }
 
 
@@ -326,6 +335,8 @@ def waits_for(row: Row, *, with_outcome: bool = True) -> str:
         parts.append(f"the leader is about to {row['nextStep']} the node")
     if with_outcome and row["outcome"] and row["outcome"]["succeeded"]:
         parts.append(row["outcome"]["summary"])
+    if row["wouldRun"]:
+        parts.append(f"after its drain it would run {row['wouldRun']}")
     return "; ".join(filter(None, parts))
 
 
@@ -335,7 +346,8 @@ def start_of(row: Row, moment: datetime) -> str:
 
 def policy_of(row: Row) -> str:
     """Such as `gpu (xid)`."""
-    triggers = f" ({plain(', '.join(row['triggers']), 60)})" if row["triggers"] else ""
+    named = [each for each in row["triggers"] if each not in row["cause"]]
+    triggers = f" ({plain(', '.join(named), 60)})" if named else ""
     return f"{row['policy'] or '<flags>'}{triggers}{', dry run' if row['simulated'] else ''}"
 
 

@@ -3,18 +3,18 @@
 import csv
 import re
 import sys
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 
 from draino_py.cli.plugin.asking import view_of
-from draino_py.cli.plugin.output import due
+from draino_py.cli.plugin.output import due, ended_with
 from draino_py.cli.plugin.session import Failure, Session
 from draino_py.core.rolls import report as rows_of
 from draino_py.core.rolls.report import Row
 from draino_py.core.rolls.resources import NO_RUNS
 from draino_py.core.rolls.succession import begin_earlier_revisions
-from draino_py.core.text import plain, quoted
+from draino_py.core.text import plain, quoted, some
 from draino_py.core.values.durations import format_duration
 from draino_py.core.values.times import format_time
 from draino_py.operator.runtime.wakeup import now
@@ -73,16 +73,19 @@ async def report(session: Session) -> None:
         for row in rows
     )
     header = ("NODE", "RESULT", "STAGE", "KERNEL", "KUBELET", "WAITED", "NOTE")
-    lines = [] if output.as_json else [*output.table(header, cells), *_outputs(rows), "", summary]
+    lines = [] if output.as_json else [*output.table(header, cells), *_outputs(rows), ""]
+    lines += output.sentence(summary)
     output.show(
         {"roll": name, "revision": revision, "counts": counts, "expectedEnd": ends, "nodes": rows}, lines
     )
 
 
 def _outputs(rows: list[Row]) -> Iterator[str]:
+    nodes = defaultdict[str, list[str]](list)
     for row in (each for each in rows if each["output"]):
-        yield from ("", plain(f"The Job that failed on {row['node']} ended with:"))
-        yield from (f"  {plain(each)}" for each in row["output"].split("\n"))
+        nodes[row["output"]].append(row["node"])
+    for text, names in nodes.items():
+        yield from ended_with(f"The Job that failed on {some(names)}", text)
 
 
 def _log(row: Row, apart_from: str | None = None) -> str:
@@ -99,7 +102,7 @@ def _change(row: Row, what: str) -> str:
 
 
 def _waits(waited: dict[str, float]) -> str:
-    longest = sorted(waited.items(), key=lambda each: -each[1])
+    longest = sorted(waited.items(), key=lambda each: -each[1])[:2]
     return ", ".join(
         f"{why} {format_duration(timedelta(seconds=round(n)))}" for why, n in longest if 1 <= n < 1e10
     )

@@ -1,11 +1,12 @@
 """`kubectl draino plan -f`, for a NodeRoll."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from draino_py.cli.plugin.output import Output, relative
 from draino_py.cli.plugin.planning import Row
 from draino_py.cli.plugin.session import Session
+from draino_py.cli.plugin.trial import Trial
 from draino_py.cluster.budgets import all_budgets
 from draino_py.cluster.client.api import together
 from draino_py.cluster.client.errors import Forbidden
@@ -30,33 +31,53 @@ from draino_py.core.policy.settings import Config, pause_name
 from draino_py.core.rolls import lookahead
 from draino_py.core.rolls.candidates import proposal
 from draino_py.core.rolls.limits import why_past_the_api_server
+from draino_py.core.rolls.lookahead import Place
 from draino_py.core.rolls.members import Members
-from draino_py.core.rolls.resources import NO_PROMETHEUS
+from draino_py.core.rolls.preview import work_of
+from draino_py.core.rolls.resources import NO_PROMETHEUS, Resources
+from draino_py.core.rolls.usage import Usage
 from draino_py.core.text import count, plain, some
 from draino_py.core.values.times import format_time
 from draino_py.operator.runtime.wakeup import now
 
+NO_CRD = "NodeRolls or their runs cannot be listed; if a CRD is missing, apply manifests/"
 
-async def plan_roll(session: Session, tried: NodeRoll, config: Config, nodes: Sequence[Node]) -> Row:
-    """As if it were applied now, so the nodes that have had this revision are left out."""
-    stored, moment = await session.roll_resources(config.owner), now()
-    resource = replace(old, spec=tried.spec) if (old := stored.objects.get(tried.name)) else tried
-    resource = replace(resource, generation=resource.generation + (old is None or old.spec != tried.spec))
+
+@dataclass(frozen=True, slots=True)
+class Ahead:
+    """A roll's waiting nodes in their order, each with the turn that it would get."""
+
+    usage: Usage
+    turns: list[tuple[Place, Case]]
+    pods_by_node: Mapping[str, Sequence[Pod]]
+
+
+async def look_ahead(
+    session: Session, resource: NodeRoll, stored: Resources, config: Config, nodes: Sequence[Node]
+) -> Ahead:
     pauses = await pause_switch(session.api, session.namespace, pause_name(config.owner)).fetch()
-    looks: dict[str, Look] = {}
-    loads: dict[str, Load] = {}
+    moment, looks, loads = now(), dict[str, Look](), dict[str, Load]()
     budgets = {str(each): each for each in await all_budgets(session.api).fetch()}
     state = ClusterState(pause=next(iter(pauses), None), look=looks.get, load=loads.get, budgets=budgets)
     usage = lookahead.as_if_applied(resource, cache_of(nodes, config, {}, moment), stored, state, moment)
-    roll, members = usage.roll, usage.members
-    on_node = await pods_by_node(session.api, config.protected_keys) if members.waiting else {}
-    loads |= loads_of(on_node, members.waiting, budgets)
-    places = list(lookahead.in_turn(usage))
-    cases = [proposal(usage, each.node, each.stage) for each in places]
-    looks |= lookahead.looks_at(on_node, cases)
+    on_node = await pods_by_node(session.api, config.protected_keys) if usage.members.waiting else {}
+    loads |= loads_of(on_node, usage.members.waiting, budgets)
+    turns = [(each, proposal(usage, each.node, each.stage)) for each in lookahead.in_turn(usage)]
+    looks |= lookahead.looks_at(on_node, (case for _, case in turns))
+    return Ahead(usage, turns, on_node)
+
+
+async def plan_roll(session: Session, tried: NodeRoll, trial: Trial, nodes: Sequence[Node]) -> Row:
+    """As if it were applied now, so the nodes that have had this revision are left out."""
+    stored = await session.roll_resources(trial.config.owner)
+    resource = replace(old, spec=tried.spec) if (old := stored.objects.get(tried.name)) else tried
+    resource = replace(resource, generation=resource.generation + (old is None or old.spec != tried.spec))
+    ahead = await look_ahead(session, resource, stored, trial.config, nodes)
+    usage, on_node, cases = ahead.usage, ahead.pods_by_node, [case for _, case in ahead.turns]
+    roll, members, budgets = usage.roll, usage.members, usage.fleet.state.budgets or {}
     index, names = BudgetIndex(budgets.values()), {each.name for each in nodes}
     blockers = [
-        *await _of_the_installation(session, roll, config, has_crd=stored.runs is not None),
+        *await _of_the_installation(session, roll, trial, has_crd=stored.runs is not None),
         *(
             []
             if members.counted
@@ -71,7 +92,7 @@ async def plan_roll(session: Session, tried: NodeRoll, config: Config, nodes: Se
     if cases and roll.spec.expect:
         skew = why_past_the_api_server(await server_version(session.api), cases[0].node, roll.spec)
         blockers += [skew.detail] if skew else []
-    estimate = lookahead.estimate(list(zip(places, cases, strict=True)), usage)
+    estimate = lookahead.estimate(ahead.turns, usage)
     blockers += [] if estimate.ends_at else ["its windows would be over before its last turn; add one"]
     return {
         "name": roll.name,
@@ -82,8 +103,9 @@ async def plan_roll(session: Session, tried: NodeRoll, config: Config, nodes: Se
             | {
                 "drain": not case.keeps_its_pods,
                 "steps": [step.name for step in case.turn.steps] if case.turn else [],
+                "work": work_of(case),
             }
-            for each, case in zip(places, cases, strict=True)
+            for each, case in ahead.turns
         ],
         "prepare": roll.spec.prepare and roll.spec.prepare.cron_job,
         "nextRunAt": usage.next_run_at if roll.every else None,
@@ -126,18 +148,24 @@ def _of_the_stages(members: Members) -> Iterator[str]:
             yield f"{where}: no node has the label {stage.one_at_a_time}, so all would go as one group"
 
 
-async def _of_the_installation(session: Session, roll: Roll, config: Config, *, has_crd: bool) -> list[str]:
-    found = (
-        [] if has_crd else ["NodeRolls or their runs cannot be listed; if a CRD is missing, apply manifests/"]
-    )
-    if not ((instance := await session.find_instance()) and instance.leader):
-        found.append("no operator runs; try `kubectl draino doctor`")
-    elif instance.dry_run:
+async def _of_the_installation(session: Session, roll: Roll, trial: Trial, *, has_crd: bool) -> list[str]:
+    found = []
+    if trial.operator:  # It is installed with the roll, and so are the CRDs.
+        is_dry_run, has_prometheus = (trial.operator.values[each] for each in ("dry_run", "prometheus_url"))
+    else:
+        instance = await session.find_instance()
+        found += [] if has_crd else [NO_CRD]
+        found += [] if instance and instance.leader else ["no operator runs; try `kubectl draino doctor`"]
+        is_dry_run = instance and instance.leader and instance.dry_run
+        has_prometheus = not instance or instance.lease.annotations.get(HAS_PROMETHEUS)
+    if is_dry_run:
         found.append("the operator runs with --dry-run, and takes no node; drop that flag")
-    elif roll.wait_for_alerts and not instance.lease.annotations.get(HAS_PROMETHEUS):
+    elif roll.wait_for_alerts and not has_prometheus:
         found.append(NO_PROMETHEUS)
     try:
-        return found + await missing_for_roll(session.api, roll, config.repair_namespace)
+        return found + await missing_for_roll(
+            session.api, roll, trial.config.repair_namespace, trial.cron_jobs
+        )
     except Forbidden as error:
         return [*found, f"its CronJobs cannot be checked: {error}"]
 
@@ -145,7 +173,7 @@ async def _of_the_installation(session: Session, roll: Roll, config: Config, *, 
 def roll_lines(output: Output, row: Row) -> list[str]:
     order, estimate = row["order"], row["estimate"]
     cells = [
-        (at, each["node"], each["stage"], each["group"], ", ".join(["drain"] * each["drain"] + each["steps"]))
+        (at, each["node"], each["stage"], each["group"], ", ".join(each["work"]))
         for at, each in enumerate(order, 1)
     ]
     windows = f", in {count(estimate['windows'], 'window')}" if estimate["windows"] else ""

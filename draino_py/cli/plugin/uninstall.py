@@ -130,7 +130,7 @@ async def _clean(session: Session, config: Config, stays_out: bool, node: Node) 
                 await write_report(api, unique_name(node.name, past), report_of(node.name, past))
     for pod in (
         await pods_on(api, node.name, config.policy.pods, cached_since=0).fetch()
-        if record and record.delay
+        if (record and record.delay) or (node.booking and node.booking.noticed_at)
         else ()
     ):
         if EVICT_AFTER_ANNOTATION in pod.annotations:

@@ -466,7 +466,8 @@ class Drain:
 
     def _obstacles(self, on_node: _NodePods) -> list[Obstacle]:
         awaited = [
-            Obstacle(str(pod), Blocker.BLOCKING_POD, "repairs another node") for pod in on_node.repairing
+            Obstacle(str(pod), Blocker.BLOCKING_POD, "runs a step for another node")
+            for pod in on_node.repairing
         ]
         return [self._obstacle(pod, on_node) for pod in sorted(on_node.due, key=str)] + awaited
 

@@ -86,7 +86,7 @@ def skips_drains(pod: Pod, policy: PodPolicy) -> Left | None:
 def repairs_a_node(pod: Pod, policy: PodPolicy) -> Left | None:
     """Evicting it would fail its step, or run it twice. Once it has finished, it stays for its log."""
     return (
-        Left("the pod of a repair Job")
+        Left("the pod of a step or a check")
         if pod.step_ends and pod.namespace == policy.repair_namespace
         else None
     )

@@ -8,6 +8,7 @@ from draino_py.core.lifecycle.adoption import legacy_record
 from draino_py.core.lifecycle.causes import Cause
 from draino_py.core.lifecycle.health import Diagnosis
 from draino_py.core.lifecycle.turns import Progress
+from draino_py.core.lifecycle.upcoming import Upcoming, upcoming
 from draino_py.core.lifecycle.waits import Wait
 from draino_py.core.objects.attempts import Ending
 from draino_py.core.objects.node import Node
@@ -42,6 +43,8 @@ class Case:
     progress: Progress | None = None
     # With a proposed turn: since when its pods have made the roll skip it.
     proposed_delay: Delay | None = None
+    # The drains whose time is still to come.
+    upcoming: tuple[Upcoming, ...] = ()
 
     @property
     def turn(self) -> Progress | None:
@@ -50,6 +53,11 @@ class Case:
 
     @property
     def delay(self) -> Delay | None:
+        if self.record and not self.record.is_in_service:
+            return self.record.delay
+        booking = self.node.booking
+        if booking and booking.noticed_at and self.node.is_booked_out(self.examined_at):
+            return Delay(booking.noticed_at, noticed_at=booking.noticed_at)
         return self.record.delay if self.record else self.proposed_delay
 
     @property
@@ -65,7 +73,8 @@ class Case:
         turn = self.progress.turn if self.progress else self.record and self.record.next_turn
         planned = f"the roll {turn.roll}" if turn else "a roll" if self.order is Order.TURN else "a request"
         past = health.describe_faults(self.node, self.record.faults) or planned if self.record else ""
-        return ", ".join(filter(None, (each.words for each in self.causes))) or past
+        coming = ", ".join(each.words for each in self.upcoming)
+        return ", ".join(filter(None, (each.words for each in self.causes))) or past or coming
 
     @property
     def since(self) -> datetime:
@@ -82,7 +91,7 @@ class Case:
     @property
     def is_planned(self) -> bool:
         """No breaker counts planned work, and its events are Normal."""
-        return self.order is not Order.FAULT
+        return self.order is not Order.FAULT or bool(self.upcoming and not (self.causes or self.record))
 
     @property
     def urgent(self) -> bool:
@@ -142,7 +151,7 @@ class Case:
 
 
 def examine(
-    node: Node,
+    whole: Node,
     record: Record | None,
     policy: Policy,
     owner: str,
@@ -150,6 +159,7 @@ def examine(
     now: datetime,
     proposed: Turn | None = None,
 ) -> Case:
+    node, coming = upcoming(whole, record, policy, now)
     record = record and turns.updated(record, node, policy, now)
     policy = turns.without_downtime_triggers(node, record, policy)
     found = health.diagnose(node, record, policy, now)
@@ -161,7 +171,7 @@ def examine(
     turn = record.turn if record else proposed
     is_out = record and not record.is_in_service
     has_a_turn = bool(turn or record)  # A canary's soak counts.
-    order = record.order if record and is_out else orders.first_order(node, found, has_a_turn)
+    order = record.order if record and is_out else orders.first_order(node, found, has_a_turn, now)
     progress = turns.progress_of(turn, node, record, policy) if turn else None
     every = (
         causes.turn(node, record, progress, now) if progress and order is Order.TURN else None,
@@ -179,11 +189,27 @@ def examine(
         unhealed.until if unhealed else None,
         progress.fails_at if progress else None,
         *(each.gives_up_at for each in live),
+        *(each.at for each in coming),
     )
     until = min(filter(None, changes), default=LATEST)
-    policy = settings_for(policy, node, live, found, progress if order is Order.TURN else None)
+    # Notice of a booking goes to the pods that its drain will evict.
+    booked = causes.request(node, LATEST) if node.booking and not record else None
+    ruling = live or ([booked] if booked else [])
+    policy = settings_for(policy, node, ruling, found, progress if order is Order.TURN else None)
     return Case(
-        node, record, policy, selected, found, order, tuple(live), unhealed, inherited, now, until, progress
+        whole,
+        record,
+        policy,
+        selected,
+        found,
+        order,
+        tuple(live),
+        unhealed,
+        inherited,
+        now,
+        until,
+        progress,
+        upcoming=tuple(coming) if selected else (),
     )
 
 

@@ -11,6 +11,7 @@ from draino_py.core.lifecycle import health
 from draino_py.core.lifecycle.health import Diagnosis
 from draino_py.core.lifecycle.ladder import steps_left
 from draino_py.core.lifecycle.turns import Progress
+from draino_py.core.lifecycle.upcoming import asked_words
 from draino_py.core.lifecycle.waits import CANCEL, Reason, Wait
 from draino_py.core.objects.node import Node
 from draino_py.core.objects.record import Order, Phase, Record
@@ -19,8 +20,10 @@ from draino_py.core.policy.repair import RepairStep
 from draino_py.core.policy.settings import Policy
 from draino_py.core.text import plain
 from draino_py.core.values.keys import NO_REMEDIATION_LABEL
+from draino_py.core.values.times import format_time
 
 REQUESTED = Reason("request", "A person asked for it", CANCEL, "DrainoDrainedNodeNotReplaced", routine=True)
+BOOKED_OUT = Reason("booking", "It is out for a booking with `--for`", CANCEL, "DrainoBookingOverdue", True)
 ROLL = Reason("roll", "Its roll waits for its turn, its reboot or its replacement", CANCEL, routine=True)
 
 
@@ -132,15 +135,18 @@ def _repair(
 
 
 def request(node: Node, now: datetime) -> Cause | None:
-    if node.request is None:
+    if (asked := node.request_at(now)) is None:
         return None
-    text = plain(node.request.text, 300)
+    detail = f"it stays out until `kubectl draino cancel {node.name}`"
+    wait = Wait(REQUESTED, detail)
+    if asked.is_booked and node.booking and node.booking.until:
+        wait = Wait(BOOKED_OUT, f"it is booked until {format_time(node.booking.until)}, and {detail}")
     return Cause(
         Order.REQUEST,
-        f"a request {text}" if text.startswith("by ") else f"a request ({text})" if text else "a request",
-        since=min(node.request.at or now, now),
+        asked_words("a booking" if asked.is_booked else "a request", plain(asked.text, 300)),
+        since=min(asked.at or now, now),
         rank=2,
-        wait=Wait(REQUESTED, f"it stays out until `kubectl draino cancel {node.name}`"),
+        wait=wait,
         empties=True,
     )
 

@@ -9,6 +9,7 @@ from datetime import datetime
 
 from draino_py.core.drain import report
 from draino_py.core.lifecycle.cache import NodeCache
+from draino_py.core.lifecycle.case import Case
 from draino_py.core.lifecycle.cluster_state import ClusterState
 from draino_py.core.lifecycle.plan import Plan
 from draino_py.core.lifecycle.planner import plan
@@ -16,7 +17,12 @@ from draino_py.core.lifecycle.writes import Action, Write, after, is_avoided
 from draino_py.core.objects.node import Node
 from draino_py.core.objects.record import UnreadableRecord
 from draino_py.core.policy.settings import Config, Policy
-from draino_py.core.values.keys import CONDITIONS_ANNOTATION, DRAIN_CONDITION, WAITING_TAINT
+from draino_py.core.values.keys import (
+    CONDITIONS_ANNOTATION,
+    DRAIN_CONDITION,
+    NO_REMEDIATION_LABEL,
+    WAITING_TAINT,
+)
 
 
 class DryRun:
@@ -36,7 +42,7 @@ class DryRun:
         self._catch_up(now)
         taken, rest = play_out(self.cache, state, now)
         rest.pools = {name: counts for name, counts in rest.pools.items() if name in pools}
-        return list(map(_in_other_words, taken)), rest
+        return [_in_other_words(each, rest) for each in taken], rest
 
     def _catch_up(self, now: datetime) -> None:
         real, known = self._real.index.nodes, self.cache.index.nodes
@@ -73,12 +79,26 @@ class DryRun:
         return node
 
 
-def _in_other_words(write: Write) -> Write:
-    return (
-        replace(write, why=report.foreseen(write.outcome))
-        if write.outcome and write.outcome.succeeded
-        else write
-    )
+def _in_other_words(write: Write, rest: Plan) -> Write:
+    if not (write.outcome and write.outcome.succeeded):
+        return write
+    then = what_would_run(case) if (case := rest.cases.get(write.node.name)) else ""
+    return replace(write, why=report.foreseen(write.outcome) + (then and f". Then it would run {then}"))
+
+
+def steps_that_would_run(case: Case) -> tuple[str, ...]:
+    """For a node of a dry run: its policy's steps, of which each runs only if the one before has failed."""
+    is_spared = case.is_planned or case.skip or case.node.labels.get(NO_REMEDIATION_LABEL) == "true"
+    return () if is_spared or not case.causes else case.policy.rehearsed_steps
+
+
+def what_would_run(case: Case) -> str:
+    """Such as `the step reboot; if that fails, replace; and the check verify`."""
+    steps, check = steps_that_would_run(case), case.policy.rehearsed_check
+    parts = [f"the step {steps[0]}", *(f"if that fails, {each}" for each in steps[1:])] if steps else []
+    if check and case.causes and not case.is_planned:
+        parts.append(f"{'and ' if parts else ''}the check {check} once the node has healed")
+    return "; ".join(parts)
 
 
 def rehearsed(config: Config, *, only_dry_runs: bool = False) -> Config:
@@ -90,6 +110,8 @@ def rehearsed(config: Config, *, only_dry_runs: bool = False) -> Config:
             policy,
             dry_run=only_dry_runs and not policy.dry_run,
             pods=replace(policy.pods, evict_statefulset_pods=policy.pods.evict_statefulset_pods or empties),
+            rehearsed_steps=tuple(each.name for each in policy.repair_steps),
+            rehearsed_check=policy.verify.cron_job if policy.verify else "",
             repair_steps=(),
             verify=None,
             drained_labels=(),

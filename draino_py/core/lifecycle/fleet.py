@@ -2,10 +2,11 @@
 
 import sys
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from itertools import islice
+from operator import itemgetter
 
 from draino_py.core.drain.asks import Look
 from draino_py.core.drain.delays import Hold, hold_of
@@ -61,7 +62,7 @@ def _with_state(node: Node) -> str:
     if record is None or record.phase not in (Phase.DRAINED, Phase.FAILED):
         return node.name
     if record.running:
-        return f"{node.name} (in repair)"
+        return f"{node.name} (in {record.running.title})"
     left = (
         f", {count(record.outcome.pods_left, 'pod')} left"
         if record.outcome and record.outcome.pods_left
@@ -188,6 +189,10 @@ class Fleet:
         self.emptied = frozenset(self.emptying)
         examined = (self.index.case(node, now) for node in self.index.of_interest())
         self.cases = [case for case in examined if self._count_case(case)]
+        # The drains that are still to come, soonest first.
+        coming = ((min(each.at for each in case.upcoming), case.node) for case in self.cases if case.upcoming)
+        self.upcoming = sorted(coming, key=itemgetter(0))
+        self.bookings, self.next_bookings = cache.schedule.bookings, cache.schedule.next_bookings(now)
 
     def _count_repairs(self, ledger: Ledger) -> frozenset[str]:
         """Before the writes in flight are counted, as those may yet fail."""
@@ -283,6 +288,11 @@ class Fleet:
         """The fleet's limits are ceilings: a node must pass them, and then its pool's."""
         pool = self.pools.get(self.index.policy_of(node).name) if self.pools else None
         return (self.whole, pool) if pool else (self.whole,)
+
+    def under(self, scope: Scope, limit: Limit, nodes: Iterable[Node]) -> list[Node]:
+        """Those of the nodes that would count against one of the scope's limits."""
+        own = (each for each in nodes if each.name in self.index.selected and scope in self.scopes(each))
+        return [each for each in own if limit.group in (None, *scope.limits.groups_of(each.labels))]
 
     def breakers_opened(self, node: Node) -> dict[str, datetime]:
         names = (FLEET, self.index.policy_of(node).name)

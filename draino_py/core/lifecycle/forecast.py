@@ -7,10 +7,9 @@ from datetime import datetime
 from draino_py.core.errors import UsageError
 from draino_py.core.lifecycle import lease_notes
 from draino_py.core.lifecycle.cache import NodeCache
-from draino_py.core.lifecycle.observations import ASSUMED
 from draino_py.core.lifecycle.plan import NodeStatus
 from draino_py.core.lifecycle.stages import Stage
-from draino_py.core.objects.node import Condition, Node
+from draino_py.core.objects.node import ASSUMED, Condition, Node
 from draino_py.core.policy.assumptions import FORM, Assumption
 from draino_py.core.policy.settings import Config
 from draino_py.core.text import nearest, quoted, some
@@ -56,7 +55,7 @@ def cache_of(nodes: Iterable[Node], config: Config, notes: Mapping[str, str], no
     return cache
 
 
-_ORDER = [Stage.DRAINING, Stage.SCHEDULED, Stage.HELD, Stage.SUSPECT]
+_ORDER = [Stage.DRAINING, Stage.SCHEDULED, Stage.HELD, Stage.SUSPECT, Stage.BOOKED]
 
 
 def in_order(statuses: Iterable[NodeStatus]) -> list[NodeStatus]:

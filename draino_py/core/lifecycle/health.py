@@ -5,7 +5,7 @@ from datetime import datetime
 
 from draino_py.core.lifecycle.waits import DELETE, Reason, Wait
 from draino_py.core.objects.attempts import Ending, Past, recall
-from draino_py.core.objects.node import RESET_REASONS, VANISHED, Node
+from draino_py.core.objects.node import ASSUMED, RESET_REASONS, VANISHED, Node
 from draino_py.core.objects.record import Boot, Order, Record
 from draino_py.core.policy.repair import Verify
 from draino_py.core.policy.settings import Policy
@@ -42,8 +42,11 @@ class Diagnosis:
 
 def fires_at(trigger: Trigger, node: Node) -> datetime | None:
     """None unless the node has the trigger's status."""
-    condition = node.condition(trigger.type)
-    return condition.since + trigger.duration if condition and node.shows(trigger) else None
+    if not ((condition := node.condition(trigger.type)) and node.shows(trigger)):
+        return None
+    if trigger.lead is None or condition.message == ASSUMED:
+        return condition.since + trigger.duration
+    return due - trigger.lead if (due := node.due_at(trigger)) else None
 
 
 def diagnose(node: Node, record: Record | None, policy: Policy, now: datetime) -> Diagnosis:

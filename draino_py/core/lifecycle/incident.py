@@ -10,8 +10,8 @@ from datetime import datetime
 from typing import Any
 
 from draino_py.core.lifecycle.health import describe_faults
+from draino_py.core.lifecycle.stages import stage_of
 from draino_py.core.lifecycle.writes import Action, Write
-from draino_py.core.objects.attempts import Kind
 from draino_py.core.objects.node import Node
 from draino_py.core.objects.outcome import LeftPod
 from draino_py.core.objects.record import Phase, Record, Report
@@ -44,12 +44,14 @@ def with_history(write: Write, now: datetime) -> Write:
         has_returned = write.action is Action.UNCORDON or old.phase is Phase.SETTLING
         past = ended(old, node, "returned" if has_returned else "released", now)
         write = replace(write, unreported=(*node.unreported, past)[-MOST_UNREPORTED:])
-    return replace(write, record=_with_report(record, write) if record and is_an_incident(record) else record)
+    return replace(
+        write, record=_with_report(record, write, now) if record and is_an_incident(record) else record
+    )
 
 
-def _with_report(record: Record, write: Write) -> Record:
+def _with_report(record: Record, write: Write, now: datetime) -> Record:
     node, outcome, report = write.node, write.outcome, record.report or Report(write.cause)
-    if asked := node.request.text if node.request else record.turn and record.turn.by:
+    if asked := request.text if (request := node.request_at(now)) else record.turn and record.turn.by:
         report = report.replace(requested=plain(asked, 300))
     if outcome:
         left = [
@@ -81,7 +83,7 @@ def report_of(node: str, record: Record) -> Spec:
     }
     state = "quarantined" if record.quarantine else record.phase.value
     if (attempt := record.running) and not record.is_in_service:
-        state = "verifying" if attempt.kind is Kind.CHECK else "repairing"
+        state = stage_of(attempt)
     spec: Spec = {
         "node": node,
         "instance": record.owner,
@@ -107,6 +109,7 @@ def report_of(node: str, record: Record) -> Spec:
             "result": each.result or "",
             "note": each.note,
         }
+        | ({"output": each.output} if each.output and each.has_failed else {})
         | ({"endedAt": format_time(each.ended_at)} if each.ended_at else {})
         for each in record.attempts
     ]

@@ -52,6 +52,8 @@ def why_it_stays_out(node: Node, config: Config, now: datetime) -> str:
         return f"{record.running.title} is under way"
     if record.quarantine:
         return f"it is quarantined: {record.quarantine}"
+    if node.is_booked_out(now):
+        return "it is out for a booking, and someone may be working on it"
     case = _examine(node, config, now)
     if case.progress and case.progress.is_stuck:
         return case.progress.turn.failure

@@ -11,11 +11,19 @@ from draino_py.core.objects.node import Node
 from draino_py.core.objects.record import Record
 from draino_py.core.objects.turn import Turn
 from draino_py.core.policy.settings import Config, Limits, Policy
-from draino_py.core.values.keys import CONDITIONS_ANNOTATION, FAULTS_ANNOTATION, WAITING_TAINT, instance_mark
+from draino_py.core.values.keys import (
+    CONDITIONS_ANNOTATION,
+    FAULTS_ANNOTATION,
+    NOTICED_ANNOTATION,
+    WAITING_TAINT,
+    instance_mark,
+)
 
 # A label and its value, or None for all nodes.
 Group = tuple[str, str | None] | None
 MOST_UNCOLLECTED = 1000
+# A node that has one of these and no record must be tidied.
+OUR_NOTES = (CONDITIONS_ANNOTATION, NOTICED_ANNOTATION)
 
 
 class NodeIndex:
@@ -162,5 +170,5 @@ def _tally(sizes: Counter[Group], limits: Limits, node: Node, change: int) -> No
 
 def _needs_a_look(node: Node, policy: Policy) -> bool:
     """The nodes of a policy with `dryRun` are the dry run's, unless they are out already."""
-    is_asked_for = node.request or CONDITIONS_ANNOTATION in node.annotations
+    is_asked_for = node.request or node.booking or node.annotations.keys() & OUR_NOTES
     return not policy.dry_run and bool(is_asked_for or any(map(node.shows, policy.triggers)))

@@ -1,4 +1,4 @@
-"""The annotations that nodes without a record keep for us: their faults, and the quorum's size."""
+"""The annotations that nodes without a record keep for us: their faults, notices, and the quorum's size."""
 
 from collections.abc import Iterator, Mapping
 
@@ -9,17 +9,24 @@ from draino_py.core.lifecycle.gates import quorum
 from draino_py.core.lifecycle.observations import faults_note
 from draino_py.core.lifecycle.writes import Action, Write
 from draino_py.core.objects.node import Node
-from draino_py.core.values.keys import FAULTS_ANNOTATION, QUORUM_ANNOTATION
+from draino_py.core.values.keys import FAULTS_ANNOTATION, NOTICED_ANNOTATION, QUORUM_ANNOTATION
 
 
 def due(fleet: Fleet, cases: Mapping[str, Case]) -> Iterator[Write]:
     if not (fleet.state.pause and fleet.state.pause.reason == UNINSTALLING):
         yield from _quorum_size(fleet, cases)
         yield from _faults(fleet, cases)
+        yield from _stale_notices(cases)
 
 
 def _note(node: Node, key: str, value: str | None) -> Write:
     return Write(Action.NOTE, node, None, annotations={key: value})
+
+
+def _stale_notices(cases: Mapping[str, Case]) -> Iterator[Write]:
+    for node in (case.node for case in cases.values() if NOTICED_ANNOTATION in case.node.annotations):
+        if not (node.booking and node.booking.noticed_at):
+            yield _note(node, NOTICED_ANNOTATION, None)
 
 
 def _quorum_size(fleet: Fleet, cases: Mapping[str, Case]) -> Iterator[Write]:

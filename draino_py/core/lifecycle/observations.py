@@ -7,15 +7,12 @@ import msgspec
 
 from draino_py.core.lifecycle.health import fires_at, may_be_forgotten
 from draino_py.core.lifecycle.turns import is_about_downtime
-from draino_py.core.objects.node import RESET_REASONS, VANISHED, Condition, Node
+from draino_py.core.objects.node import ASSUMED, RESET_REASONS, VANISHED, Condition, Node
 from draino_py.core.objects.record import Order, Phase, Record
 from draino_py.core.objects.stored import Stored, Time, read_stored
 from draino_py.core.policy.settings import Policy
 from draino_py.core.policy.triggers import Trigger
 from draino_py.core.values.keys import FAULTS_ANNOTATION
-
-# The message of a condition that `kubectl draino plan --assume` made up.
-ASSUMED = "assumed"
 
 
 def observed(node: Node, old: Node | None, policy: Policy, now: datetime) -> Node:

@@ -20,9 +20,9 @@ from draino_py.core.objects.record import Order, Record
 from draino_py.core.policy.settings import Policy
 
 
-def first_order(node: Node, found: Diagnosis, has_a_turn: bool) -> Order:
+def first_order(node: Node, found: Diagnosis, has_a_turn: bool, now: datetime) -> Order:
     """The order under which a node that is in service would be cordoned."""
-    if node.request:
+    if node.request_at(now):
         return Order.REQUEST
     return Order.TURN if has_a_turn and not found.faults else Order.FAULT
 
@@ -52,9 +52,9 @@ def _next_order(record: Record, node: Node, found: Diagnosis, policy: Policy, no
         if is_to_be_deleted and record.turn.cancelled and node.is_down:  # Someone may be working on it.
             return Order.TURN
         # A fault that came and went while a step was being withdrawn counts too.
-        return first_order(node, found, has_a_turn=record.turn.started or not record.faults)
+        return first_order(node, found, has_a_turn=record.turn.started or not record.faults, now=now)
     has_a_fault = health.needs_repair(node, record, found, policy)
-    if node.request and not (has_a_fault and record.order is Order.FAULT):
+    if node.request_at(now) and not (has_a_fault and record.order is Order.FAULT):
         return Order.REQUEST
     if has_a_fault:
         return Order.FAULT

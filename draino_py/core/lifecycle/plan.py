@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from enum import Flag, auto
 
+from draino_py.core.drain.asks import Ask
 from draino_py.core.drain.delays import Hold
 from draino_py.core.lifecycle.case import Case
 from draino_py.core.lifecycle.stages import Stage
@@ -51,6 +52,8 @@ class Decision:
     starts_at: datetime | None = None
     expected_start: datetime | None = None
     wake_at: datetime | None = None
+    # Ahead of a booking: the pods that want notice, each with the time that it is told.
+    notices: tuple[tuple[Ask, datetime], ...] = ()
 
 
 def writes(case: Case, action: Action, record: Record | None, why: str = "") -> Decision:
@@ -97,6 +100,8 @@ class Plan:
     workloads_of_the_deleted: dict[str, tuple[Workload, ...]] = field(default_factory=dict)
     # By node, the pods that it waits for.
     holds: dict[str, Hold] = field(default_factory=dict)
+    # By node, the pods that have notice, each with the time that it is told.
+    notices: dict[str, tuple[tuple[Ask, datetime], ...]] = field(default_factory=dict)
     # By the name of each DrainPolicy.
     pools: dict[str, PoolCounts] = field(default_factory=dict)
     open_breakers: frozenset[str] = frozenset()

@@ -56,7 +56,9 @@ class Planner:
 
     def finish(self, avoided: Set[str] = frozenset()) -> Plan:
         """`avoided` are the nodes in service that should get no more pods, apart from the faulty ones."""
-        self._keep_up_the_rest(avoided)
+        soon = (case for case in self.fleet.cases if any(each.avoids_the_node for each in case.upcoming))
+        is_on = not self.fleet.state.pause
+        self._keep_up_the_rest(avoided | {case.node.name for case in soon if is_on and not case.node.hold})
         self._sum_up()
         return self.plan
 
@@ -122,8 +124,10 @@ class Planner:
         if node.own_record and node.own_record.owes_system_pods and system_pods.may_be_coming_back(case):
             self.plan.tasks[node.name] |= Task.AWAIT_SYSTEM_PODS
         if decision.wait and decision.wait.reason in pods.HOLDS and (hold := pods.hold_on(case, fleet)):
-            self.plan.holds[node.name] = hold
+            self.plan.holds[node.name], self.plan.notices[node.name] = hold, hold.notices
             self.wake_at(hold.changes_at)
+        elif decision.notices:
+            self.plan.notices[node.name] = decision.notices
         self._show(case, Stage.SCHEDULED if Task.CLAIM_SLOT in decision.tasks else now_in, decision)
         return decision
 

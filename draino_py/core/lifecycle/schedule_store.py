@@ -7,6 +7,7 @@ so every entry remembers its node's UID.
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
+from heapq import nsmallest
 
 from draino_py.core.lifecycle.breaker import Ledger
 from draino_py.core.lifecycle.waits import PODS, Wait
@@ -22,6 +23,7 @@ from draino_py.core.values.times import doubling
 
 FIRST_BACKOFF = timedelta(seconds=1)
 LONGEST_BACKOFF = timedelta(minutes=5)
+MOST_BOOKINGS_WATCHED = 50
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,6 +74,8 @@ class ScheduleStore:
     def __init__(self, owner: str) -> None:
         self.owner = owner
         self.entries: dict[str, Entry] = {}
+        # The drains that are booked for a given time, each with its node's UID.
+        self.bookings: dict[str, tuple[str, datetime]] = {}
         # By the name of the policy, as each has its own buffer.
         self.last_starts: dict[str, datetime] = {}
         self._ledger, self._past_repairs = Ledger(), dict[str, tuple[str, str, datetime]]()
@@ -89,6 +93,9 @@ class ScheduleStore:
 
     def observe(self, node: Node, now: datetime) -> None:
         """Bring the node's entry in line with the record that it carries."""
+        self.bookings.pop(node.name, None)
+        if node.booking and node.booking.at:
+            self.bookings[node.name] = node.uid, node.booking.at
         record = node.own_record if node.owner == self.owner else None
         entry = self.entries.get(node.name)
         if entry and (entry.uid != node.uid or (record is None and entry.record and not entry.writing)):
@@ -132,11 +139,18 @@ class ScheduleStore:
 
     def cancel(self, name: str, uid: str) -> bool:
         """Forget the node's drain, and say whether it had one. A node that we never knew is no error."""
+        if was_booked := name in self.bookings and self.bookings[name][0] == uid:
+            del self.bookings[name]
         entry = self.entries.get(name)
         if entry is None or entry.uid != uid:
-            return False
+            return was_booked
         self._drop(name)
-        return entry.record is not None
+        return was_booked or entry.record is not None
+
+    def next_bookings(self, now: datetime) -> set[str]:
+        """The nodes whose pods are watched, so that they get notice in time."""
+        coming = ((at, name) for name, (_, at) in self.bookings.items() if at > now)
+        return {name for _, name in nsmallest(MOST_BOOKINGS_WATCHED, coming)}
 
     def note_start(self, moment: datetime | None, now: datetime, policy: str = "") -> None:
         if moment is not None:

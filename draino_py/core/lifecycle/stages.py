@@ -10,13 +10,14 @@ from enum import StrEnum
 
 from draino_py.core.lifecycle.case import Case
 from draino_py.core.lifecycle.writes import Action
-from draino_py.core.objects.attempts import Kind
+from draino_py.core.objects.attempts import Kind, RepairAttempt
 from draino_py.core.objects.record import UnreadableRecord
 
 
 class Stage(StrEnum):
     HEALTHY = "healthy"
     SUSPECT = "suspect"
+    BOOKED = "booked"
     HELD = "held"
     FOUND = "found"
     PREPARING = "preparing"
@@ -26,6 +27,7 @@ class Stage(StrEnum):
     FAILED = "failed"
     SKIPPED = "skipped"
     REPAIRING = "repairing"
+    PATCHING = "patching"
     RECOVERING = "recovering"
     VERIFYING = "verifying"
     QUARANTINED = "quarantined"
@@ -40,7 +42,7 @@ def stage(case: Case) -> Stage:
             return Stage.FOUND
         if case.is_triggered or isinstance(case.node.record, UnreadableRecord):
             return Stage.HELD
-        return Stage.SUSPECT if case.causes else Stage.HEALTHY
+        return Stage.SUSPECT if case.causes else Stage.BOOKED if case.upcoming else Stage.HEALTHY
     if record.is_in_service:
         return Stage(record.phase)
     if not case.node.unschedulable:
@@ -48,8 +50,14 @@ def stage(case: Case) -> Stage:
     if record.quarantine:
         return Stage.QUARANTINED
     if attempt := record.running:
-        return Stage.REPAIRING if attempt.kind is Kind.STEP else Stage.VERIFYING
+        return stage_of(attempt)
     return Stage(record.phase) if case.causes else Stage.RECOVERING
+
+
+def stage_of(running: RepairAttempt) -> Stage:
+    if running.kind is not Kind.STEP:
+        return Stage.VERIFYING
+    return Stage.PATCHING if running.planned else Stage.REPAIRING
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,22 +72,25 @@ class Move:
 
 
 _S = Stage
-IN_SERVICE = (_S.HEALTHY, _S.SUSPECT, _S.HELD)
+WELL = (_S.HEALTHY, _S.BOOKED)
+IN_SERVICE = (*WELL, _S.SUSPECT, _S.HELD)
 QUEUED = (_S.SCHEDULED, _S.SKIPPED)
 AFTER_THE_DRAIN = (_S.DRAINED, _S.FAILED, _S.SKIPPED)
 FOR_A_CAUSE = (_S.DRAINED, _S.SCHEDULED, _S.DRAINING, _S.FAILED, _S.SKIPPED)
 AT_REST = (*FOR_A_CAUSE, _S.RECOVERING)
-AT_WORK = (_S.REPAIRING, _S.VERIFYING)
+IN_A_STEP = (_S.REPAIRING, _S.PATCHING)
+AT_WORK = (*IN_A_STEP, _S.VERIFYING)
 BACK = (_S.SETTLING, _S.SOAKING)
 OUT = (*AT_REST, *AT_WORK, _S.QUARANTINED)
 
 MOVES = (
-    Move((_S.HEALTHY, _S.HELD), (_S.SUSPECT,), None, "a condition appears", is_usual=True),
-    Move((_S.SUSPECT, _S.HEALTHY), (_S.HELD,), None, "a trigger fires, or a person asks", is_usual=True),
-    Move((_S.SUSPECT, _S.HELD), (_S.HEALTHY,), None, "the cause goes before the cordon"),
-    Move(
-        (_S.HEALTHY,), (_S.PREPARING,), Action.PREPARE, "run a roll's prepare or beforeDrain", is_usual=True
-    ),
+    Move((*WELL, _S.HELD), (_S.SUSPECT,), None, "a condition appears", is_usual=True),
+    Move((_S.SUSPECT, *WELL), (_S.HELD,), None, "a trigger fires, or a person asks", is_usual=True),
+    Move((_S.HEALTHY,), (_S.BOOKED,), None, "a drain is booked", is_usual=True),
+    Move((_S.BOOKED,), (_S.HELD,), None, "its time comes", is_usual=True),
+    Move((_S.BOOKED,), (_S.HEALTHY,), None, "the booking is cancelled"),
+    Move((_S.SUSPECT, _S.HELD), WELL, None, "the cause goes before the cordon"),
+    Move(WELL, (_S.PREPARING,), Action.PREPARE, "run a roll's prepare or beforeDrain", is_usual=True),
     Move(
         (_S.PREPARING,),
         IN_SERVICE,
@@ -87,20 +98,20 @@ MOVES = (
         "prepare is over, beforeDrain says not yet, or the turn must wait",
     ),
     Move((_S.PREPARING,), QUEUED, Action.CORDON, "beforeDrain passed", is_usual=True),
-    Move((_S.HELD, _S.HEALTHY, _S.UNCORDONED, *BACK), QUEUED, Action.CORDON, "cordon", is_usual=True),
+    Move((_S.HELD, *WELL, _S.UNCORDONED, *BACK), QUEUED, Action.CORDON, "cordon", is_usual=True),
     Move(
-        (_S.HELD, _S.HEALTHY, _S.PREPARING, *BACK),
+        (_S.HELD, *WELL, _S.PREPARING, *BACK),
         (*QUEUED, _S.RECOVERING),
         Action.SCHEDULE,
         "queue a node that someone else cordoned",
     ),
     Move(
-        (_S.HEALTHY, _S.PREPARING),
+        (*WELL, _S.PREPARING),
         (_S.RECOVERING,),
         Action.CORDON,
         "cordon a retried node that needs only its check",
     ),
-    Move(FOR_A_CAUSE, (_S.HEALTHY,), Action.UNCORDON, "its turn ends before its first step"),
+    Move(FOR_A_CAUSE, WELL, Action.UNCORDON, "its turn ends before its first step"),
     Move((_S.SCHEDULED,), (_S.VERIFYING,), Action.REPAIR, "ask beforeDrain again after a wait for pods"),
     Move(OUT, AT_REST, Action.ORDER, "a person cancels or retries its turn, or a new run takes it over"),
     Move(IN_SERVICE, (_S.FOUND,), None, "planetlabs/draino's marks are on a cordoned node"),
@@ -112,8 +123,10 @@ MOVES = (
     Move((_S.DRAINING,), (_S.DRAINED,), Action.FINISH, "the pods have gone", is_usual=True),
     Move((_S.DRAINING,), (_S.FAILED,), Action.FINISH, "a pod outlasts the deadline", is_usual=True),
     Move((_S.FAILED, _S.DRAINED, _S.SKIPPED), (_S.SCHEDULED,), Action.SCHEDULE, "retry", is_usual=True),
-    Move(AFTER_THE_DRAIN, (_S.REPAIRING,), Action.REPAIR, "start a step", is_usual=True),
+    Move(AFTER_THE_DRAIN, (_S.REPAIRING,), Action.REPAIR, "start a repair step", is_usual=True),
+    Move(AFTER_THE_DRAIN, (_S.PATCHING,), Action.REPAIR, "start a roll's step", is_usual=True),
     Move((_S.REPAIRING,), (_S.RECOVERING,), Action.END_REPAIR, "the step worked", is_usual=True),
+    Move((_S.PATCHING,), (_S.RECOVERING,), Action.END_REPAIR, "the last step worked", is_usual=True),
     Move((_S.RECOVERING,), (_S.VERIFYING,), Action.REPAIR, "start the check", is_usual=True),
     Move((_S.VERIFYING,), (_S.RECOVERING,), Action.END_REPAIR, "the check passed", is_usual=True),
     Move(AT_WORK, FOR_A_CAUSE, Action.END_REPAIR, "it failed, or a cause is left", is_usual=True),
@@ -126,10 +139,10 @@ MOVES = (
     Move(FOR_A_CAUSE, (_S.RECOVERING,), None, "every cause is over", is_usual=True),
     Move((_S.RECOVERING,), FOR_A_CAUSE, Action.AMEND, "its system pods do not come back, so its turn fails"),
     Move((_S.RECOVERING,), FOR_A_CAUSE, None, "a cause comes back"),
-    Move((_S.RECOVERING,), (_S.HEALTHY,), Action.UNCORDON, "uncordon", is_usual=True),
+    Move((_S.RECOVERING,), WELL, Action.UNCORDON, "uncordon", is_usual=True),
     Move(
         AT_REST,
-        (_S.HEALTHY, _S.SUSPECT),
+        (*WELL, _S.SUSPECT),
         Action.RELEASE,
         "leave the node to someone else's cordon",
     ),

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 
+from draino_py.core.objects.booking import read_booking
 from draino_py.core.objects.node import Condition, Node, Taint
 from draino_py.core.objects.outcome import Outcome
 from draino_py.core.objects.record import NO_FAULT, Phase, Record, StampKind, encode_record
@@ -270,15 +271,17 @@ def after(write: Write) -> Node:
     if change.unschedulable is not None:
         managers = (FIELD_MANAGER,) if change.unschedulable else ()
         node = replace(node, unschedulable=change.unschedulable, cordon_managers=managers)
+    annotations = _merged(node.annotations, change.annotations)
     return replace(
         node,
+        booking=read_booking(annotations),
         record=node.record if write.action in BESIDE_THE_RECORD else write.record,
         unreported=node.unreported if write.unreported is None else write.unreported,
         results=node.results if write.results is None else write.results,
         roll_requests=node.roll_requests if write.roll_requests is None else write.roll_requests,
         old_roll=node.old_roll if write.results is None else None,
         labels=_merged(node.labels, change.labels),
-        annotations=_merged(node.annotations, change.annotations),
+        annotations=annotations,
     )
 
 

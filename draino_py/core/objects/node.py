@@ -4,17 +4,20 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 
+from draino_py.core.objects.booking import Booking
 from draino_py.core.objects.old_roll import OldRoll
-from draino_py.core.objects.record import Record, UnreadableRecord
+from draino_py.core.objects.record import Order, Record, UnreadableRecord
 from draino_py.core.objects.turn import Results, RollRequest, Turn, Uptime, Versions
 from draino_py.core.policy.expectations import Expect, is_met
 from draino_py.core.policy.triggers import Trigger
 from draino_py.core.text import plain, quoted
 from draino_py.core.values.keys import HOLD_ANNOTATION, QUORUM_LABELS, RETRY_ONCE_ANNOTATION
-from draino_py.core.values.times import EARLIEST, format_exact_time
+from draino_py.core.values.times import EARLIEST, format_exact_time, parse_due_time
 
 # The status of a condition that the node reported earlier and no longer does.
 VANISHED = ""
+# The message of a condition that `kubectl draino plan --assume` made up.
+ASSUMED = "assumed"
 # The conditions that stock node-problem-detector raises from one log line, and never lowers. When it restarts
 # it reports them as False with these reasons, without looking at the machine.
 RESET_REASONS = {
@@ -57,6 +60,7 @@ class Request:
 
     at: datetime | None
     text: str
+    is_booked: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,7 +81,7 @@ class Node:
     version: int = field(default=0, compare=False)
     created: datetime = EARLIEST
     labels: Mapping[str, str] = field(default_factory=dict)
-    # Only draino's own, the autoscalers', and those that the record has set.
+    # Only draino's own, the autoscalers', those that the record has set, and those that may hold a time.
     annotations: Mapping[str, str] = field(default_factory=dict)
     conditions: tuple[Condition, ...] = ()
     unschedulable: bool = False
@@ -95,6 +99,7 @@ class Node:
     os_image: str = ""
     runtime: str = ""
     request: Request | None = None
+    booking: Booking | None = None
     boot_id: str = ""
     taints: tuple[Taint, ...] = ()
     # Millicores of CPU, and whole units of all else.
@@ -112,6 +117,21 @@ class Node:
         """The instance whose record the node has."""
         record = self.record if isinstance(self.record, UnreadableRecord) else self.own_record
         return record.owner if record else None
+
+    def request_at(self, now: datetime) -> Request | None:
+        """What a person has asked for by now. A booking is a request once its time has come."""
+        if self.booking and self.is_booked_out(now):
+            return Request(self.booking.at, self.booking.text, is_booked=True)
+        return self.request
+
+    def is_booked_out(self, now: datetime) -> bool:
+        """Neither a typo nor a clock that is behind may put back a node that someone is working on."""
+        if self.booking is None:
+            return False
+        record = record if (record := self.own_record) and not record.is_in_service else None
+        if self.booking.at is None:
+            return bool(record and record.order is Order.REQUEST)
+        return self.booking.at <= max(now, record.cordoned_at if record else now)
 
     def condition(self, type_: str) -> Condition | None:
         for condition in self.conditions:
@@ -139,10 +159,19 @@ class Node:
         return {each for each in self.taints if each.effect != "PreferNoSchedule" and each.key != CORDON.key}
 
     def has_sign(self, kind: str, key: str, value: str | None) -> bool:
-        """A taint or a label, as a trigger names it."""
+        """A taint, a label or an annotation, as a trigger names it."""
         if kind == "taint":
             return self.has_taint(key, value)
-        return key in self.labels and value in (None, self.labels[key])
+        found = self.value_of(kind, key)
+        return found is not None and value in (None, found)
+
+    def value_of(self, kind: str, key: str) -> str | None:
+        return (self.labels if kind == "label" else self.annotations).get(key)
+
+    def due_at(self, trigger: Trigger) -> datetime | None:
+        """The time that a trigger with `dueAt` reads, if the node has one that can be read."""
+        text = self.value_of(*trigger.sign[:2]) if trigger.sign else None
+        return parse_due_time(text) if text else None
 
     def asks_since(self, triggers: Iterable[Trigger]) -> datetime | None:
         """From when one of a roll's `onlyIf` triggers counts. None if the node shows none of them."""

@@ -28,7 +28,7 @@ class Begun(Stored, frozen=True):
 
 class NodeNote(Stored, frozen=True):
     name: str
-    # failed, current, preparing or skipped.
+    # failed, current, preparing or skipped; in a dry run, waiting.
     state: str
     reason: str = ""
     message: str = ""
@@ -63,6 +63,7 @@ class RollStatus(Stored, frozen=True, omit_defaults=False):
     failed: Count = 0
     withdrawn: Count = 0
     waits_for: str = ""
+    summary: str = ""
     waited: Clock = Clock()
     nodes: tuple[NodeNote, ...] = ()
     lost: tuple[Begun, ...] = ()

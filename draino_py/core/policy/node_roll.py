@@ -38,7 +38,7 @@ THE_REST, CONTROL_PLANE = "(rest)", "(control plane)"
 # The rolls of `kubectl draino drain`.
 COMMAND_PREFIX = "drain-"
 # A trigger's fields that say how a fault is treated. A node that asks has no fault.
-FOR_FAULTS_ONLY = ("urgent", "maxBlockingTime", "clearedBy")
+FOR_FAULTS_ONLY = ("urgent", "maxBlockingTime", "clearedBy", "dueAt", "lead")
 # A template that gives one of these no item must not thereby roll every node.
 NARROWING = ("nodeNames", "onlyIf")
 
@@ -331,7 +331,7 @@ def _only_if(raw: object, where: str, problems: list[str]) -> tuple[Trigger, ...
     triggers = []
     for path, item in read_items(raw, where, problems, MOST_ITEMS):
         if trigger := read_trigger(item, path, problems):
-            if trigger.urgent or trigger.cleared_by or trigger.max_blocking_time is not None:
+            if trigger.urgent or trigger.cleared_by or {trigger.max_blocking_time, trigger.lead} != {None}:
                 problems.append(f"{path}: {', '.join(FOR_FAULTS_ONLY)} are for faults; drop them")
             if trigger.sign and trigger.duration:
                 problems.append(f"{path}.for: a taint or a label has no age; drop it")

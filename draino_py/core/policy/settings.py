@@ -185,6 +185,9 @@ class Policy:
     # The rest comes from a DrainPolicy alone.
     repair_steps: tuple[RepairStep, ...] = ()
     verify: Verify | None = None
+    # For a dry run, which has neither: the names of the steps, and of the check's CronJob.
+    rehearsed_steps: tuple[str, ...] = ()
+    rehearsed_check: str = ""
     # What its steps or its check lack. They wait, and its drains go on.
     repair_problem: str = ""
     name: str = ""

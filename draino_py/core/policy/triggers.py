@@ -18,7 +18,8 @@ _MAX_TYPE_LENGTH = 316  # Kubernetes' own limit for a standard condition's type.
 class Trigger:
     """Fires once the node has shown `type` with `status` for `duration`.
 
-    The type is usually a node condition's. It may also be a taint (`taint:KEY[:VALUE]`) or a label.
+    The type is usually a node condition's. It may also be a taint (`taint:KEY[:VALUE]`), a label or an
+    annotation.
     """
 
     type: str
@@ -32,6 +33,8 @@ class Trigger:
     max_blocking_time: timedelta | None = None
     # Status, Reboot, or empty if the user did not say.
     cleared_by: str = ""
+    # If set, the label or the annotation holds a time, and the trigger fires this long before it.
+    lead: timedelta | None = None
 
     @property
     def fault(self) -> "Trigger":
@@ -49,9 +52,9 @@ class Trigger:
 
     @property
     def sign(self) -> tuple[str, str, str | None] | None:
-        """For a taint or a label: which of the two, its key, and the value if one is asked for."""
+        """For a taint, a label or an annotation: its kind, its key, and the value if one is asked for."""
         kind, colon, rest = self.type.partition(":")
-        if not colon or kind not in ("taint", "label"):
+        if not colon or kind not in ("taint", "label", "annotation"):
             return None
         key, colon, value = rest.partition(":")
         return kind, key, value if colon else None

@@ -160,7 +160,9 @@ def faulty_nodes(nodes: Iterable[Node], draino: Config | None, now: datetime) ->
         node
         for node in selected
         if not (policy := draino.policy_for(node.labels)).dry_run
-        and bool(node.request or diagnose(observed(node, None, policy, now), None, policy, now).firing)
+        and bool(
+            node.request_at(now) or diagnose(observed(node, None, policy, now), None, policy, now).firing
+        )
     ]
 
 

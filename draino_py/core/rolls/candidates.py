@@ -11,6 +11,7 @@ from draino_py.core.lifecycle.waits import CANCEL, Reason, Wait
 from draino_py.core.objects.node import Node
 from draino_py.core.objects.run import RunNode
 from draino_py.core.objects.turn import Turn
+from draino_py.core.rolls import bookings
 from draino_py.core.rolls.members import StageMembers, group_of
 from draino_py.core.rolls.resources import requested_by
 from draino_py.core.rolls.usage import Usage
@@ -70,8 +71,10 @@ def why_skipped(case: Case, usage: Usage) -> Wait | None:
     if soak := (fleet.soaking or {}).get(node.name):  # It reaches the record a moment after it begins.
         return Wait(BUSY, soak.detail)
     is_taken = node.owner or node.name in fleet.turns or fleet.entry(node).has_slot or case.inherited
-    if is_taken or case.diagnosis.fires_at or node.request:
+    if is_taken or case.diagnosis.fires_at or node.request_at(fleet.now):
         return Wait(BUSY, "it must first be clear of faults, requests and other rolls")
+    if booked := bookings.within_its_turn(case, usage):
+        return Wait(BUSY, booked.wait.detail, booked.wait.until)
     if node.is_down:
         return Wait(BUSY, "it is not ready")
     if row.retry_at and fleet.now < row.retry_at and not _have_its_budgets_opened(row, usage):

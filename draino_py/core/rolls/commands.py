@@ -17,6 +17,7 @@ from draino_py.core.rolls.cache import RollCache
 from draino_py.core.rolls.run import Run
 from draino_py.core.text import plain, some
 from draino_py.core.values.keys import (
+    BOOKING_ANNOTATIONS,
     REQUEST_ANNOTATION,
     RETRIED_ANNOTATION,
     RETRIED_BY_ANNOTATION,
@@ -37,9 +38,11 @@ class Command:
 
 
 def cancel(node: Node, cache: RollCache, by: str, roll: str | None = None) -> Command:
-    """A node that a person has drained loses only that request, unless a roll is named."""
-    if node.request and roll is None:
-        return Command({REQUEST_ANNOTATION: None})
+    """A node that a person has drained or booked loses only that, unless a roll is named."""
+    if roll is None and (changes := _ending_its_request(node, cache.now)):
+        return Command(changes)
+    if roll is None and node.booking:
+        return Command(dict.fromkeys(BOOKING_ANNOTATIONS))
     rolls = [run.spec.roll for run in _runs(cache, roll) if _is_due_in(run, node) or _holds_up(run, node)]
     if len(rolls) > 1:
         raise Refused(
@@ -57,8 +60,14 @@ def cancel_selected(node: Node, cache: RollCache, by: str, rolls: Sequence[str])
     """For one of the nodes of `cancel -l`: it ends the node's request, and its part in these rolls."""
     own = [run.spec.roll for run in _runs(cache, None) if run.spec.roll in rolls and _is_due_in(run, node)]
     changes = _asking(node, "cancel", own, by, cache.now) if own else {}
-    changes |= {REQUEST_ANNOTATION: None} if node.request else {}
+    changes |= _ending_its_request(node, cache.now)
     return Command(changes, tuple(own)) if changes else None
+
+
+def _ending_its_request(node: Node, now: datetime) -> dict[str, str | None]:
+    """A booking whose time is still to come stays."""
+    keys = [REQUEST_ANNOTATION] if node.request else []
+    return dict.fromkeys([*keys, *(BOOKING_ANNOTATIONS if node.is_booked_out(now) else ())])
 
 
 def rolls_due(nodes: Sequence[Node], cache: RollCache) -> list[str]:

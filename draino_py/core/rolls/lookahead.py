@@ -22,18 +22,17 @@ from draino_py.core.objects.pod import BudgetIndex, Pod
 from draino_py.core.policy.node_roll import RollStage
 from draino_py.core.policy.windows import Window, next_open
 from draino_py.core.rolls import choice, succession
+from draino_py.core.rolls.bookings import longest_turn
 from draino_py.core.rolls.cache import RollCache
 from draino_py.core.rolls.candidates import why_skipped
 from draino_py.core.rolls.limits import why_over_a_limit, why_stopped
 from draino_py.core.rolls.members import StageMembers
 from draino_py.core.rolls.pace import slots
 from draino_py.core.rolls.resources import Resources, roll_of
+from draino_py.core.rolls.results import soak_ends
 from draino_py.core.rolls.usage import Usage
 from draino_py.core.text import some
 from draino_py.core.values.times import LATEST
-
-# For a drain, and for whatever else has no timeout of its own.
-GUESS = timedelta(minutes=5)
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,6 +48,7 @@ class Estimate:
     ends_at: datetime | None
     # How many openings of its windows it needs. None if it has no windows.
     windows: int | None
+    last_start: datetime | None = None
 
 
 def as_if_applied(
@@ -111,12 +111,13 @@ def _chosen(names: list[str], stage: StageMembers, usage: Usage) -> Iterator[str
     yield from names
 
 
-def estimate(places: Sequence[tuple[Place, Case]], usage: Usage) -> Estimate:
-    """If every step and check takes its whole timeout, and nothing else holds a node."""
+def estimate(places: Sequence[tuple[Place, Case]], usage: Usage, length: timedelta | None = None) -> Estimate:
+    """If each turn has this length, or else each Job its whole timeout, and nothing else holds a node."""
     fleet = usage.fleet
     last_start: datetime | None = None
     last_stage: RollStage | None = None
-    clock, openings, has_windows = fleet.now, 0, False
+    soaks = (soak_ends(usage.run.rows[uid], usage.members) for uid in usage.run.soaking)
+    clock, openings, has_windows = max([fleet.now, *soaks]), 0, False
     for (stage, _), batch in groupby(places, key=lambda each: (each[0].stage.stage.name, each[0].group)):
         ends: list[datetime] = []
         clock += last_stage.soak if last_stage and last_stage.name != stage else timedelta()
@@ -129,24 +130,14 @@ def estimate(places: Sequence[tuple[Place, Case]], usage: Usage) -> Estimate:
                 return Estimate(None, None)
             openings += last_start is None or _closes_between(windows, last_start, clock)
             last_start, has_windows = clock, has_windows or bool(windows)
-            heappush(ends, clock + _length(case))
+            heappush(ends, clock + (length or longest_turn(case)))
         clock, last_stage = max(ends), place.stage.stage
-    return Estimate(clock, openings if has_windows else None)
+    return Estimate(clock, openings if has_windows else None, last_start)
 
 
 def _closes_between(windows: tuple[Window, ...], first: datetime, last: datetime) -> bool:
     moments = (first + (last - first) * part / 24 for part in range(1, 24))
     return any(next_open(windows, each) > each for each in moments)
-
-
-def _length(case: Case) -> timedelta:
-    assert case.progress
-    spec = case.progress.spec
-    jobs = (*case.progress.steps, case.policy.verify, spec.before_drain, spec.after_return)
-    spans = [case.policy.heal_delay, spec.pause_after_return]
-    spans += [GUESS, case.policy.drain_delay] if spec.drain else []
-    spans += [each.timeout for each in jobs if each] + ([] if case.progress.steps else [GUESS])
-    return sum(spans, timedelta())
 
 
 def looks_at(on_node: Mapping[str, Sequence[Pod]], cases: Iterable[Case]) -> dict[str, Look]:

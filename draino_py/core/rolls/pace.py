@@ -40,6 +40,11 @@ def _spans(turns: Iterable[TurnResult]) -> list[Span]:
     return [Span(each.started_at, each.ended_at) for each in turns if each.started_at and each.ended_at]
 
 
+def usual_length(usage: Usage) -> timedelta | None:
+    spans = _spans(usage.members.timed.values())
+    return timedelta(seconds=median(each.seconds for each in spans)) if spans else None
+
+
 def why_too_late(usage: Usage, case: Case) -> Wait | None:
     """A window's first turn may always start, or a turn that is longer than any window never would."""
     members, now, windows = usage.members, usage.fleet.now, usage.fleet.windows(case)
@@ -48,7 +53,7 @@ def why_too_late(usage: Usage, case: Case) -> Wait | None:
     last = max([members.last_started, *(each.started_at for each in usage.turns().values())])
     if (next_close(windows, last) or closes) < closes:
         return None
-    usual = timedelta(seconds=median(each.seconds for each in _spans(members.timed.values())))
+    usual = usual_length(usage) or timedelta()
     if now + usual <= closes:
         return None
     length, opens = (

@@ -12,6 +12,7 @@ from draino_py.core.lifecycle.permits import ROLL_UNKNOWN, Permit
 from draino_py.core.lifecycle.waits import CHECKING, DOCTOR, Reason, Wait
 from draino_py.core.objects.turn import Turn
 from draino_py.core.policy.windows import next_open
+from draino_py.core.rolls.bookings import why_a_slot_is_booked
 from draino_py.core.rolls.cache import RollCache
 from draino_py.core.rolls.limits import (
     EDIT_ROLL,
@@ -106,7 +107,7 @@ class Permits:
         for row in (each for each in usage.awaited() if each.workloads and each.deleted_at):
             if row.deleted_at and self._fleet.now >= row.deleted_at + usage.roll.spec.wait_for_workloads:
                 return Wait(STAGE, f"the workloads of the deleted node {row.name} are not ready")
-        return why_over_a_limit(case, usage, self._usages.values())
+        return why_over_a_limit(case, usage, self._usages.values()) or why_a_slot_is_booked(case, usage)
 
     def _why_not(self, usage: Usage) -> Wait | None:
         cache, run, roll = self._cache, usage.run, usage.roll
@@ -123,7 +124,7 @@ class Permits:
             turn_of = f"{node.name} is in a turn of the instance {plain(node.owner or '', 100)}"
             return Wait(ROLL_GONE, f"{turn_of}; give the roll back to that instance until the turn has ended")
         if roll.repair_problem:
-            return Wait(REPAIR_NOT_READY, f"roll {roll.name} cannot repair or check: {roll.repair_problem}")
+            return Wait(REPAIR_NOT_READY, f"roll {roll.name} cannot run its Jobs: {roll.repair_problem}")
         if roll.name in cache.resources.unchecked:
             return Wait(CHECKING, f"the CronJobs of roll {roll.name} are being looked for")
         if empty := why_a_stage_is_empty(usage):

@@ -30,6 +30,8 @@ from draino_py.core.text import count, plain, some
 from draino_py.core.values.times import format_time
 
 MOST_NODES_LISTED = 100
+# So that a row of `kubectl get noderolls` fits 120 columns.
+LONGEST_SUMMARY = 36
 
 
 class Course(Enum):
@@ -244,4 +246,15 @@ def _with_conditions(
         pause=pause_of(resource) or pause_in(resource.annotations, status.pause) or "",
         conditions=tuple(conditions),
         waits_for=waits_for,
+        summary=plain(_summary(status, course, reason, waits_for), LONGEST_SUMMARY),
     )
+
+
+def _summary(status: RollStatus, course: Course, reason: str, waits_for: str) -> str:
+    """A reason to wait, with the node that has it. `kubectl draino status` has the whole sentence."""
+    if failed := [each.name for each in status.nodes if each.state == "failed"]:
+        return f"failed: {some(failed, 1)}"
+    if course is Course.FAILED:
+        return "" if reason == DRY_RUN else waits_for
+    node = next((each.name for each in status.nodes if waits_for.startswith(f"{each.name}: ")), "")
+    return ": ".join(filter(None, [status.waited.reason, node]))

@@ -11,6 +11,12 @@ HOLD_ANNOTATION = "draino/hold"
 # Its value is the `queuedAt` of the failed drain, so that it works once.
 RETRY_ONCE_ANNOTATION = "draino/retry-once"
 REQUEST_ANNOTATION = "draino/drain-request"
+# A booking: when the drain is to start, and for how long the node is needed.
+DRAIN_AT_ANNOTATION = "draino/drain-at"
+DRAIN_FOR_ANNOTATION = "draino/drain-for"
+# That time again, and when the node's pods were given notice of it.
+NOTICED_ANNOTATION = "draino/noticed-at"
+BOOKING_ANNOTATIONS = (DRAIN_AT_ANNOTATION, DRAIN_FOR_ANNOTATION, NOTICED_ANNOTATION)
 # A person's `cancel` or `retry`, until the roll has answered it.
 ROLL_REQUESTS_ANNOTATION = "draino/roll-requests"
 # How the node's last turn in each NodeRoll ended, and the same as 0.1.0 wrote it.

@@ -1,5 +1,6 @@
 """Points in time as Kubernetes writes them."""
 
+import re
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache
 
@@ -19,6 +20,13 @@ def parse_time(text: object) -> datetime | None:
     if moment.tzinfo is None or not EARLIEST <= moment <= LATEST:
         return None
     return moment.astimezone(UTC)
+
+
+def parse_due_time(text: str) -> datetime | None:
+    """RFC 3339, or Unix seconds. Ten digits, so that neither `0` nor `20270105` is a time long past."""
+    if re.fullmatch("[1-9][0-9]{9}", text := text.strip()):
+        return EARLIEST + timedelta(seconds=int(text))
+    return parse_time(text)
 
 
 @lru_cache(maxsize=2048)  # Asked for the same moments at each plan.

@@ -26,14 +26,15 @@ class Notices:
 
     def tasks(self, plan: Plan) -> dict[object, TaskFactory]:
         tasks: dict[object, TaskFactory] = {}
-        for node, hold in plan.holds.items():
-            for ask, moment in ((ask, format_time(end)) for ask, end in hold.notices):
+        for node, notices in plan.notices.items():
+            for ask, moment in ((ask, format_time(end)) for ask, end in notices):
                 self._told[ask.uid] = node, ask
                 if ask.told != moment:
                     tasks[self, ask.uid, moment] = partial(self._set, ask, moment)
         # A pod that is still there when its node is back must not expect an eviction.
         for node, ask in self._told.values():
-            if not ((case := plan.cases.get(node)) and case.record):
+            case = plan.cases.get(node)
+            if not (case and (case.record or (case.node.booking and case.node.booking.noticed_at))):
                 tasks[self, ask.uid, None] = partial(self._set, ask, None)
         return tasks
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
 from draino_py.cluster.events import Event, EventRecorder
-from draino_py.core.lifecycle.gates.put_back import REMEDIATING
+from draino_py.core.lifecycle.gates.put_back import IN_VAIN, REMEDIATING
 from draino_py.core.lifecycle.gates.quorum import MEMBER_UNSOUND
 from draino_py.core.lifecycle.gates.stops import REPAIR_NOT_READY
 from draino_py.core.lifecycle.gates.system_pods import SYSTEM_PODS
@@ -13,6 +13,7 @@ from draino_py.core.lifecycle.gates.take_down import PODS_LEFT, VOLUMES
 from draino_py.core.lifecycle.gates.take_out import BUFFER, CONCURRENT_DRAINS, UNREADABLE
 from draino_py.core.lifecycle.handlers.turn import WORKLOAD_DOWN, WORKLOADS
 from draino_py.core.lifecycle.plan import Plan
+from draino_py.core.lifecycle.upcoming import BOOKED
 from draino_py.core.lifecycle.waits import CHECK_FAILED, CHECKING, REFUSED, Reason, Wait
 from draino_py.core.lifecycle.writes import BESIDE_THE_RECORD, TAINTING, Action, Write
 from draino_py.core.objects.attempts import Ending, Kind, RepairAttempt
@@ -39,6 +40,8 @@ POSTED = frozenset(
         "UncordonFailed",
         "RepairSucceeded",
         "RepairFailed",
+        "StepSucceeded",
+        "StepFailed",
         "VerifyFailed",
         "NodeFenced",
         "NodeQuarantined",
@@ -64,7 +67,7 @@ REFUSALS = {
             Action.LET_OUT,
             Action.ORDER,
         ),
-        ("RepairRecordFailed", "Recording the repair failed"),
+        ("RepairRecordFailed", "Recording a step or a check failed"),
     ),
     **dict.fromkeys(
         (
@@ -87,7 +90,6 @@ PLAIN_EVENTS = {
     Action.START: ("DrainStarting", "Draining node: {}", False),
     Action.HALT: ("DrainHalted", "Stopped evicting: {}", False),
     Action.HAND_OVER: ("DrainHandedOver", "Handed node over: {}", False),
-    Action.NOT_TRIED: ("RepairNotStarted", "Withdrew {}", True),
     Action.FENCE: ("NodeFenced", "Set the out-of-service taint: {} proved the machine off", False),
     Action.QUARANTINE: ("NodeQuarantined", "Quarantined node: {}", True),
     Action.LET_OUT: ("QuarantineLifted", "Let node out of quarantine", False),
@@ -102,6 +104,7 @@ LEADER_ONLY = (
     VOLUMES,
     REPAIR_NOT_READY,
     REMEDIATING,
+    IN_VAIN,
     WORKLOADS,
     WORKLOAD_DOWN,
     SYSTEM_PODS,
@@ -136,6 +139,13 @@ class EventReporter:
                     reason,
                     words.format(write.why).removesuffix(": "),
                     logging.WARNING if is_bad else logging.INFO,
+                )
+            case Action.NOT_TRIED, _:
+                is_a_rolls = old and old.running and old.running.planned
+                say(
+                    "StepNotStarted" if is_a_rolls else "RepairNotStarted",
+                    f"Withdrew {write.why}",
+                    logging.WARNING,
                 )
             case Action.CORDON, Record() as record:
                 cause = write.cause + (f", by policy {record.policy}" if record.policy else "")
@@ -203,6 +213,10 @@ class EventReporter:
             self._told[node.uid] = wait.reason
             if told.get(node.uid) is wait.reason:
                 continue
+            if wait.reason is BOOKED:
+                words = plan.cases[node.name].words
+                self._say(node, "DrainBooked", f"For {words}, {wait.detail}", is_planned=True)
+                continue
             if wait.reason is UNREADABLE:
                 self._say(
                     node, "DrainRecordUnreadable", f"Leaving node alone: {wait.detail}", logging.WARNING
@@ -220,7 +234,7 @@ class EventReporter:
 
     def _attempted(self, say: Callable[..., None], attempt: RepairAttempt) -> None:
         kinds = {Kind.CHECK: "Verify", Kind.GATE: "Gate", Kind.PREPARE: "Prepare"}
-        kind, title = kinds.get(attempt.kind, "Repair"), attempt.title
+        kind, title = kinds.get(attempt.kind, "Step" if attempt.planned else "Repair"), attempt.title
         if attempt.result is None:
             say(f"{kind}Starting", f"Starting {title}, from {attempt.namespace}/{attempt.source}")
             return

@@ -1,4 +1,4 @@
-"""Every metric of the operator. No label holds a node's or a pod's name."""
+"""Every metric of the operator. Those that name a node or a pod have a bound on their series."""
 
 from collections import Counter as Tally
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -23,6 +23,7 @@ from draino_py.core.lifecycle.waits import REASONS, Reason
 from draino_py.core.objects.attempts import Ending, Kind
 from draino_py.core.objects.node_roll import RollStatus
 from draino_py.core.policy.settings import Policy
+from draino_py.operator.reporting.named_nodes import MOST_NAMED, late_bookings, named_nodes
 from draino_py.operator.runtime.wakeup import now
 
 SUCCEEDED, FAILED = "succeeded", "failed"
@@ -37,6 +38,12 @@ def new_registry() -> CollectorRegistry:
     registry = CollectorRegistry()
     ProcessCollector(registry=registry)
     return registry
+
+
+def _fill(gauge: Gauge, series: Iterable[tuple[tuple[str, ...], int]]) -> None:
+    gauge.clear()
+    for labels, value in series:
+        gauge.labels(*labels).set(value)
 
 
 class Metrics(Collector):
@@ -67,7 +74,7 @@ class Metrics(Collector):
         )
         self.attempts = Counter(
             "draino_repair_attempts_total",
-            "Repair steps and checks that ended.",
+            "Steps and checks that ended.",
             ["kind", "result"],
             registry=registry,
         )
@@ -90,6 +97,24 @@ class Metrics(Collector):
             "draino_longest_wait_seconds",
             "The longest that a node has had one routine reason to wait.",
             ["reason"],
+            registry=registry,
+        )
+        self._named = Gauge(
+            "draino_node_wait_seconds",
+            "How long a node has had its reason to wait. It names up to 100 nodes.",
+            ["node", "state", "reason", "cause"],
+            registry=registry,
+        )
+        self._node_pods_left = Gauge(
+            "draino_node_pods_left",
+            "The same as draino_pods_left, for up to 100 nodes.",
+            ["node"],
+            registry=registry,
+        )
+        self._late = Gauge(
+            "draino_booking_late_seconds",
+            "By how much a booked drain, or the return of its node, is late.",
+            ["node", "what"],
             registry=registry,
         )
         # By UID: what each node waits for, and since when.
@@ -201,11 +226,18 @@ class Metrics(Collector):
         self._show_nodes(self._plan)
         self._show_rolls()
         self._show_holds(self._plan)
+        since = {uid: each for uid, (_, each) in self.waiting.items()}
+        _fill(self._named, named_nodes(self._plan, since, now()))
+        _fill(self._late, late_bookings(self._plan, now()))
         return ()
 
     def _show_nodes(self, plan: Plan) -> None:
-        drained = (each.node.own_record for each in plan.statuses if each.state is Stage.DRAINED)
-        self._pods_left.set(sum(record.outcome.pods_left for record in drained if record and record.outcome))
+        drained = (
+            (each.node.name, each.node.own_record) for each in plan.statuses if each.state is Stage.DRAINED
+        )
+        left = [((name,), each.outcome.pods_left) for name, each in drained if each and each.outcome]
+        self._pods_left.set(sum(pods for _, pods in left))
+        _fill(self._node_pods_left, sorted(each for each in left if each[1])[:MOST_NAMED])
         states = Tally(status.state for status in plan.statuses) + Tally({Stage.HEALTHY: plan.healthy})
         reasons = Tally(status.wait.reason for status in plan.statuses if status.wait)
         for state in Stage:

@@ -1,7 +1,6 @@
 """The events for a workload's owner, who cannot see those of the node."""
 
 from dataclasses import replace
-from datetime import datetime
 
 from draino_py.cluster.events import EventRecorder, pod_event
 from draino_py.core.drain.asks import Ask, Wish, asks_of
@@ -20,7 +19,7 @@ class PodEvents:
     def __init__(self, recorder: EventRecorder, owner: str) -> None:
         self._recorder, self._owner = recorder, owner
         # By node, what its pods have been told: each pod's UID, and the event's reason.
-        self._told: dict[str, set[tuple[str, str, bool, datetime | None]]] = {}
+        self._told: dict[str, set[tuple[str, Wish, bool | str]]] = {}
 
     def evicted(self, case: Case, pod: Pod) -> None:
         if case.policy.pod_events:
@@ -55,22 +54,27 @@ class PodEvents:
         """Each pod that a node waits for is told once, when the wait is on record."""
         self._told = {node: told for node, told in self._told.items() if node in plan.cases}
         for node, hold in plan.holds.items():
-            case, told = plan.cases[node], self._told.setdefault(node, set())
-            for ask in hold.asks if case.delay else ():
-                notice = next((end for each, end in hold.notices if each is ask), None)
-                key = ask.uid, ask.wish.name, hold.never_overlaps, notice
-                if key not in told and len(told) < MOST_TOLD and (notice or ask.wish is not Wish.NOTICE):
-                    told.add(key)
-                    self._tell(case, hold, ask, format_time(notice) if notice else "")
+            for ask in hold.asks if plan.cases[node].delay else ():
+                if ask.wish is not Wish.NOTICE and self._is_news(node, ask, hold.never_overlaps):
+                    self._tell(plan.cases[node], hold, ask)
+        for node, notices in plan.notices.items():
+            for ask, notice in ((ask, format_time(end)) for ask, end in notices):
+                if self._is_news(node, ask, notice):
+                    pod, drain = Pod(ask.namespace, ask.name, ask.uid), self._drain_of(plan.cases[node])
+                    message = f"This pod will be evicted after {notice} from {drain}"
+                    self._recorder.emit(pod_event(pod, "DrainNotice", message, "Normal"))
 
-    def _tell(self, case: Case, hold: Hold, ask: Ask, notice: str) -> None:
+    def _is_news(self, node: str, ask: Ask, detail: bool | str) -> bool:
+        told, key = self._told.setdefault(node, set()), (ask.uid, ask.wish, detail)
+        if key in told or len(told) >= MOST_TOLD:
+            return False
+        told.add(key)
+        return True
+
+    def _tell(self, case: Case, hold: Hold, ask: Ask) -> None:
         pod = Pod(ask.namespace, ask.name, ask.uid)
         if ask.wish is Wish.FINISH:
             self.blocks(case, pod, f"{case.policy.spell('blocking_pod_selectors')} waits for it to finish")
-            return
-        if notice:
-            message = f"This pod will be evicted after {notice} from {self._drain_of(case)}"
-            self._recorder.emit(pod_event(pod, "DrainNotice", message, "Normal"))
             return
         limit = (
             "There is no deadline"

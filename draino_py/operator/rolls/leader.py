@@ -73,4 +73,4 @@ class Rolls:
         if labels := frozenset(name for roll in rolls for each in roll.wait_for_alerts for name in each):
             tasks["alert labels", labels] = partial(self._alerts.check_labels, labels)
         tasks |= self._runs.tasks(self.last_plan, self._cache)
-        return tasks | self._status.tasks(self.last_plan, self._watch.resources)
+        return tasks | self._status.tasks(self.last_plan, self._watch.resources, self._nodes)

@@ -10,12 +10,14 @@ from draino_py.cluster.client.backoff import Backoff
 from draino_py.cluster.client.errors import ApiError, Conflict, NotFound
 from draino_py.cluster.events import Event, EventRecorder
 from draino_py.cluster.rolls import command_roll, create_roll, write_roll_status
+from draino_py.core.lifecycle.cache import NodeCache
 from draino_py.core.objects.node_roll import NodeRoll, RollStatus
 from draino_py.core.objects.old_roll import OldRoll
 from draino_py.core.policy.drain_policy import API_VERSION
 from draino_py.core.rolls.planner import RollPlan
-from draino_py.core.rolls.resources import INVALID, Resources
-from draino_py.core.rolls.status import DRY_RUN, unusable
+from draino_py.core.rolls.preview import preview
+from draino_py.core.rolls.resources import Resources
+from draino_py.core.rolls.status import DRY_RUN
 from draino_py.operator.reporting.webhook import Webhook
 from draino_py.operator.runtime.tasks import TaskFactory
 from draino_py.operator.runtime.wakeup import Wakeup, now
@@ -23,7 +25,6 @@ from draino_py.operator.runtime.wakeup import Wakeup, now
 log = logging.getLogger(__name__)
 
 REST_SECONDS = 1
-TAKES_NO_NODE = "the operator runs with --dry-run, and takes no node; drop that flag"
 
 
 class RollStatusWriter:
@@ -32,18 +33,23 @@ class RollStatusWriter:
         # By UID, the rolls whose status should change, and what wakes each roll's task.
         self._due: dict[str, tuple[NodeRoll, RollStatus]] = {}
         self._changed: dict[str, Wakeup] = {}
+        self._previewed: dict[tuple[str, object], RollStatus] = {}
 
-    def tasks(self, plan: RollPlan, known: Resources) -> dict[object, TaskFactory]:
-        wanted, resources = plan.statuses, known.objects
-        if self._dry_run:  # It speaks only until a live instance has.
-            wanted = {
-                roll.name: unusable(
-                    resource, INVALID if roll.problem else DRY_RUN, roll.problem or TAKES_NO_NODE, now()
-                )
-                for roll in known.rolls
-                if not (resource := resources[roll.name]).status.instance
-                and resource.status.observed_generation != resource.generation
-            }
+    def _previews(self, known: Resources, nodes: NodeCache) -> dict[str, RollStatus]:
+        """A dry run speaks only until a live instance has. Each costs a look at every node, so it is kept."""
+        kept, self._previewed = self._previewed, {}
+        for roll in (each for each in known.rolls if each.name not in known.unchecked):
+            resource = known.objects[roll.name]
+            failed = resource.status.condition("Failed")
+            is_new = resource.status.observed_generation != resource.generation
+            if not resource.status.instance and (is_new or (failed and failed.reason == DRY_RUN)):
+                minute = int(now().timestamp()) // 60
+                key = roll.name, (resource.uid, resource.generation, roll.repair_problem, minute)
+                self._previewed[key] = kept.get(key) or preview(roll, known, nodes, now())
+        return {name: status for (name, _), status in self._previewed.items()}
+
+    def tasks(self, plan: RollPlan, known: Resources, nodes: NodeCache) -> dict[object, TaskFactory]:
+        wanted, resources = self._previews(known, nodes) if self._dry_run else plan.statuses, known.objects
         own = [each for each in resources.values() if each.name in wanted]
         self._due = {each.uid: (each, wanted[each.name]) for each in own if wanted[each.name] != each.status}
         self._changed = {each.uid: self._changed.get(each.uid) or Wakeup() for each in own}
@@ -90,6 +96,9 @@ class RollStatusWriter:
         old, failed, complete = roll.status, new.condition("Failed"), new.condition("Complete")
         was_failed = old.condition("Failed")
         if failed and not (was_failed and was_failed.reason == failed.reason):
+            if failed.reason == DRY_RUN:
+                self._say(roll, "RollPreviewed", failed.message)
+                return
             stopped = failed.reason == "NodeFailed"
             names = [each.name for each in new.nodes if each.state == "failed"]
             self._say(roll, "RollStopped" if stopped else "RollNotReady", failed.message, logging.WARNING)

@@ -1,6 +1,7 @@
-# GKE labels a GPU or TPU node days before work on its host, and taints it just before.
+# GKE labels a GPU or TPU node with the time of the work on its host, days ahead, and taints it just before.
 # From 1.34.1 it may not set that taint, so keep the trigger on the label.
-# A drained node stays out until the label goes.
+# Until an hour before that time, the node only gets a PreferNoSchedule taint. Once drained, it stays out
+# until the label goes.
 apiVersion: draino.dev/v1alpha1
 kind: DrainPolicy
 metadata:
@@ -8,6 +9,6 @@ metadata:
 spec:
   nodeSelector: {}
   triggers:
-    - {name: scheduled, label: cloud.google.com/scheduled-maintenance-time}
+    - {name: scheduled, dueAt: {label: cloud.google.com/scheduled-maintenance-time}, lead: 1h}
     - {name: imminent, taint: cloud.google.com/impending-node-termination, urgent: true}
   maxCordoned: 10%

@@ -115,7 +115,7 @@ def test_work_that_a_release_left_goes_on_with_the_same_jobs():
         "mid-drain": "draining",
         "mid-step": "repairing",
         "quarantined": "quarantined",
-        "roll-b": "repairing",
+        "roll-b": "patching",
     }
     assert {each.action.name for each in result.writes} <= {"AMEND"}
     for name, job in json.loads((folder / "job-names.json").read_text()).items():

@@ -4,13 +4,14 @@ from draino_py.core.lifecycle.case import Case
 from draino_py.core.lifecycle.fleet import Fleet
 from draino_py.core.lifecycle.gates import stops, system_pods, take_down
 from draino_py.core.lifecycle.gates.stops import Rule
-from draino_py.core.lifecycle.ladder import wanted_work
+from draino_py.core.lifecycle.ladder import has_rebooted, wanted_work
 from draino_py.core.lifecycle.waits import DELETE, EXPLAIN, Reason, Wait, unchecked
 from draino_py.core.objects.attempts import RepairAttempt
 from draino_py.core.objects.record import Order
 from draino_py.core.values.times import format_time
 
-REPAIR = Reason("repair", "A step or a check is due or under way", EXPLAIN, routine=True)
+REPAIR = Reason("step", "A step or a check is due or under way", EXPLAIN, routine=True)
+IN_VAIN = Reason("not-cleared", "Its step has run, and its fault is still there", routine=True)
 FENCED = Reason(
     "fenced", "It keeps the out-of-service taint until it is ready and empty", DELETE, routine=True
 )
@@ -61,11 +62,19 @@ def still_at_work(case: Case, fleet: Fleet) -> Wait | None:
     return None
 
 
-def under_way(attempt: RepairAttempt) -> Wait:
-    detail = f"{attempt.title} is under way, until {format_time(attempt.deadline)}"
-    return Wait(
-        REPAIR, detail + ("; it needs the node to reboot" if attempt.reboots else ""), attempt.deadline
-    )
+def under_way(case: Case, attempt: RepairAttempt, *, has_worked: bool = False) -> Wait:
+    """Says what the step or the check still lacks. The node alone shows that for a step that reboots it."""
+    node, ends = case.node, format_time(attempt.deadline)
+    is_rebooted = attempt.reboots and (attempt.rebooted or has_rebooted(node, attempt))
+    if has_worked and case.unhealed:
+        detail = f"{attempt.title} has run, but {case.unhealed.detail}; it fails at {ends}"
+        return Wait(IN_VAIN, detail, attempt.deadline)
+    lacks = "; it needs the node to reboot" if attempt.reboots else ""
+    if is_rebooted and not node.has_status("Ready", "True"):
+        lacks = "; the node has rebooted, and is not ready yet"
+    elif is_rebooted:
+        lacks = f"; the node has rebooted, but {case.unhealed.detail if case.unhealed else 'its Job goes on'}"
+    return Wait(REPAIR, f"{attempt.title} is under way, until {ends}{lacks}", attempt.deadline)
 
 
 def not_checked(case: Case, fleet: Fleet) -> Wait | None:

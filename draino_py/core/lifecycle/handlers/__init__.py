@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 
 from draino_py.core.lifecycle.case import Case
 from draino_py.core.lifecycle.fleet import Fleet
-from draino_py.core.lifecycle.handlers import cordon, drain, repair, turn
+from draino_py.core.lifecycle.handlers import booked, cordon, drain, repair, turn
 from draino_py.core.lifecycle.plan import Decision
 from draino_py.core.lifecycle.stages import Stage
 
@@ -16,6 +16,7 @@ HANDLERS: tuple[Mapping[Stage, Handler], ...] = (
         Stage.FOUND: cordon.found,
         Stage.DRAINING: drain.draining,
         Stage.REPAIRING: repair.at_work,
+        Stage.PATCHING: repair.at_work,
         Stage.VERIFYING: repair.at_work,
         Stage.RECOVERING: repair.recovering,
         Stage.QUARANTINED: repair.quarantined,
@@ -26,6 +27,7 @@ HANDLERS: tuple[Mapping[Stage, Handler], ...] = (
         Stage.HELD: cordon.held,
         Stage.UNCORDONED: cordon.uncordoned,
         Stage.SUSPECT: cordon.in_service,
+        Stage.BOOKED: booked.booked,
         Stage.HEALTHY: cordon.in_service,
         Stage.SETTLING: turn.settling,
         Stage.SOAKING: turn.soaking,

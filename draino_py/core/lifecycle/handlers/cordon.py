@@ -137,7 +137,7 @@ def _new_record(case: Case, fleet: Fleet) -> Record:
         policy=case.policy.name,
         past=_past(case, fleet),
         turn=turn,
-        delay=None if old and old.phase is Phase.SETTLING else case.delay,
+        delay=None if old and old.phase is Phase.SETTLING and case.delay is old.delay else case.delay,
     )
 
 

@@ -189,7 +189,7 @@ def _follow(case: Case, fleet: Fleet) -> Decision:
         return _withdrawing(case, record, attempt, work)
     if why := ladder.why_not_tried(attempt, work, now):
         return _withdraw(case, record, work, why)
-    under_way = put_back.under_way(attempt)
+    under_way = put_back.under_way(case, attempt)
     if not work.has_run:
         if wait := _why_withdrawn(case, fleet, attempt):
             return _withdraw(case, record, work, wait.detail)
@@ -247,7 +247,8 @@ def _follow(case: Case, fleet: Fleet) -> Decision:
         and case.unhealed
         and case.unhealed.reason in (HEALING, turns.NOT_AS_EXPECTED, turns.STILL_ASKS)
     )
-    return Decision(wait=case.unhealed if is_healing else under_way, wake_at=attempt.deadline)
+    lacking = put_back.under_way(case, attempt, has_worked=has_worked)
+    return Decision(wait=case.unhealed if is_healing else lacking, wake_at=attempt.deadline)
 
 
 def _is_a_crashed_canary(case: Case, attempt: RepairAttempt) -> bool:

@@ -7,7 +7,7 @@ metadata:
     helm.sh/resource-policy: keep
     argocd.argoproj.io/sync-options: Prune=false,Delete=false
     kustomize.toolkit.fluxcd.io/prune: disabled
-    draino.dev/schema: 4f4e00873c1565ba
+    draino.dev/schema: cf1b8f72dcc0107f
 spec:
   group: draino.dev
   scope: Cluster
@@ -174,6 +174,13 @@ spec:
                       x-kubernetes-validations:
                       - rule: self.matches('^(0|(([0-9]+([.][0-9]*)?|[.][0-9]+)(ns|us|ms|s|m|h))+)$')
                         message: write a duration such as 90s, 10m or 1h30m; the largest unit is h
+                    lead:
+                      description: 'With dueAt, how long before that time the trigger fires. Default: 1h.'
+                      type: string
+                      maxLength: 100
+                      x-kubernetes-validations:
+                      - rule: self.matches('^(0|(([0-9]+([.][0-9]*)?|[.][0-9]+)(ns|us|ms|s|m|h))+)$')
+                        message: write a duration such as 90s, 10m or 1h30m; the largest unit is h
                     urgent:
                       description: It goes first, and ignores windows, the delay and the buffer.
                       type: boolean
@@ -191,18 +198,45 @@ spec:
                       enum:
                       - Status
                       - Reboot
+                    dueAt:
+                      description: Where the node says when work on it is due.
+                      type: object
+                      properties:
+                        label:
+                          description: A label that holds the time, in Unix seconds.
+                          type: string
+                          maxLength: 320
+                          x-kubernetes-validations:
+                          - rule: self.matches('^([a-z0-9][-a-z0-9.]*/)?[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$')
+                            message: write a label's key, such as topology.kubernetes.io/zone
+                        annotation:
+                          description: An annotation, in RFC 3339 or Unix seconds.
+                          type: string
+                          maxLength: 320
+                          x-kubernetes-validations:
+                          - rule: self.matches('^([a-z0-9][-a-z0-9.]*/)?[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$')
+                            message: write a label's key, such as topology.kubernetes.io/zone
+                      x-kubernetes-validations:
+                      - rule: has(self.label) != has(self.annotation)
+                        message: set either label or annotation
+                      - rule: 'size(dyn(self)) == ((has(self.label) ? 1 : 0) + (has(self.annotation) ? 1 : 0))'
+                        message: it has an unknown field; `kubectl draino plan -f FILE` names it, and the fields
+                          here are label, annotation
+                      x-kubernetes-preserve-unknown-fields: true
                   x-kubernetes-validations:
-                  - rule: '[has(self.condition), has(self.taint), has(self.label)].exists_one(each, each)'
-                    message: set exactly one of condition, taint and label
+                  - rule: '[has(self.condition), has(self.taint), has(self.label), has(self.dueAt)].exists_one(each,
+                      each)'
+                    message: set exactly one of condition, taint, label, dueAt.label and dueAt.annotation
+                  - rule: 'has(self.dueAt) ? !has(self.__for__) : !has(self.lead)'
+                    message: write lead with dueAt, and `for` with any other trigger
                   - rule: has(self.condition) || !(has(self.status) || has(self.reason) || has(self.message))
                     message: status, reason and message go only with a condition
-                  - rule: 'size(dyn(self)) == ((((has(self.name) ? 1 : 0) + (has(self.condition) ? 1 : 0)) + ((has(self.status)
-                      ? 1 : 0) + ((has(self.reason) ? 1 : 0) + (has(self.message) ? 1 : 0)))) + (((has(self.taint)
-                      ? 1 : 0) + ((has(self.label) ? 1 : 0) + (has(self.__for__) ? 1 : 0))) + ((has(self.urgent)
-                      ? 1 : 0) + ((has(self.maxBlockingTime) ? 1 : 0) + (has(self.clearedBy) ? 1 : 0)))))'
-                    message: it has an unknown field; `kubectl draino plan -f FILE` names it, and the fields here
-                      are name, condition, status, reason, message, taint, label, for, urgent, maxBlockingTime,
-                      clearedBy
+                  - rule: 'size(dyn(self)) == ((((has(self.name) ? 1 : 0) + ((has(self.condition) ? 1 : 0) + (has(self.status)
+                      ? 1 : 0))) + ((has(self.reason) ? 1 : 0) + ((has(self.message) ? 1 : 0) + (has(self.taint)
+                      ? 1 : 0)))) + (((has(self.label) ? 1 : 0) + ((has(self.__for__) ? 1 : 0) + (has(self.lead)
+                      ? 1 : 0))) + (((has(self.urgent) ? 1 : 0) + (has(self.maxBlockingTime) ? 1 : 0)) + ((has(self.clearedBy)
+                      ? 1 : 0) + (has(self.dueAt) ? 1 : 0)))))'
+                    message: it has an unknown field; `kubectl draino plan -f FILE` names it
                   x-kubernetes-preserve-unknown-fields: true
                 x-kubernetes-validations:
                 - rule: self.all(a, !has(a.name) || self.exists_one(b, has(b.name) && b.name == a.name))

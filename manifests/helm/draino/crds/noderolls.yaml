@@ -7,7 +7,7 @@ metadata:
     helm.sh/resource-policy: keep
     argocd.argoproj.io/sync-options: Prune=false,Delete=false
     kustomize.toolkit.fluxcd.io/prune: disabled
-    draino.dev/schema: 711649cf5bd5077f
+    draino.dev/schema: 5a33204f55b1e2cf
 spec:
   group: draino.dev
   scope: Cluster
@@ -40,7 +40,7 @@ spec:
       jsonPath: .metadata.creationTimestamp
     - name: Waits for
       type: string
-      jsonPath: .status.waitsFor
+      jsonPath: .status.summary
     schema:
       openAPIV3Schema:
         description: Drains nodes in turn, and patches, reboots or replaces them.
@@ -888,6 +888,9 @@ spec:
                 type: integer
               waitsFor:
                 description: What holds the roll now.
+                type: string
+              summary:
+                description: The same in a few words, for a table.
                 type: string
               waited:
                 description: The seconds that it has waited, by reason.

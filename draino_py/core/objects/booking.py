@@ -1,0 +1,49 @@
+"""A drain that is booked for a given time, as the node's annotations say."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from draino_py.core.errors import UsageError
+from draino_py.core.text import plain, quoted
+from draino_py.core.values.durations import parse_duration
+from draino_py.core.values.keys import DRAIN_AT_ANNOTATION, DRAIN_FOR_ANNOTATION, NOTICED_ANNOTATION
+from draino_py.core.values.times import format_exact_time, parse_due_time, parse_time
+
+TIME_FORMS = "write RFC 3339 with a zone, such as 2027-01-05T14:00:00+01:00, or Unix seconds"
+
+
+@dataclass(frozen=True, slots=True)
+class Booking:
+    # When the drain starts. None if `problem` says why an annotation cannot be read.
+    at: datetime | None
+    # Who asked, and why.
+    text: str = ""
+    # After this the node should be back. It only alerts.
+    until: datetime | None = None
+    noticed_at: datetime | None = None
+    problem: str = ""
+
+
+def read_booking(annotations: Mapping[str, str]) -> Booking | None:
+    if (value := annotations.get(DRAIN_AT_ANNOTATION)) is None:
+        return None
+    first, _, text = value.strip().partition(" ")
+    if (at := parse_due_time(first)) is None:
+        return Booking(None, problem=f"its {DRAIN_AT_ANNOTATION} {quoted(value)} is no time; {TIME_FORMS}")
+    try:
+        span = parse_duration(annotations.get(DRAIN_FOR_ANNOTATION, "0"))
+    except UsageError as error:
+        return Booking(None, problem=f"its {DRAIN_FOR_ANNOTATION}: {error}")
+    noticed_for, _, noticed_at = annotations.get(NOTICED_ANNOTATION, "").partition(" ")
+    return Booking(
+        at,
+        plain(text, 300),
+        at + span if span > timedelta() else None,
+        parse_time(noticed_at) if parse_time(noticed_for) == at else None,
+    )
+
+
+def noticed_note(at: datetime, now: datetime) -> str:
+    """It names the booking's time, so that a booking that is moved gives notice again."""
+    return f"{format_exact_time(at)} {format_exact_time(now)}"
