@@ -14,7 +14,16 @@ from draino_py.core.policy.windows import parse_window
 from tests.helm.chart import Helm
 from tests.story import ROOT
 
-NAMES = ("getting-started", "install", "repair", "patching", "workloads", "runbooks", "migrating")
+NAMES = (
+    "getting-started",
+    "install",
+    "repair",
+    "patching",
+    "maintenance",
+    "workloads",
+    "runbooks",
+    "migrating",
+)
 TASK_PAGES = [(ROOT / f"docs/{name}.md").read_text() for name in NAMES]
 TEXT = "\n".join([(ROOT / "README.md").read_text(), *TASK_PAGES])
 BLOCKS = re.findall(r"(?s)```yaml\n(.*?)```", TEXT)
@@ -36,7 +45,7 @@ def commands(*start):
 
 
 def test_the_task_pages_stay_short():
-    assert sum(len(page.split()) for page in TASK_PAGES) < 8000
+    assert sum(len(page.split()) for page in TASK_PAGES) < 9000
 
 
 def test_no_command_goes_unchecked():
@@ -46,7 +55,15 @@ def test_no_command_goes_unchecked():
 
 def test_our_programs_and_make_take_their_commands():
     for words in commands("kubectl", "draino"):
-        parse([each.replace("NODE", "node").replace("ROLL", "roll") for each in words])
+        parse(
+            [
+                each.replace("NODE", "node")
+                .replace("ROLL", "roll")
+                .replace("POD", "pod")
+                .replace("NAMESPACE", "shop")
+                for each in words
+            ]
+        )
     for words in commands("draino"):
         parse_settings(words, {})
     for words in commands("make"):
