@@ -990,7 +990,7 @@ metadata:
     helm.sh/resource-policy: keep
     argocd.argoproj.io/sync-options: Prune=false,Delete=false
     kustomize.toolkit.fluxcd.io/prune: disabled
-    draino.dev/schema: 709d71470c61694b
+    draino.dev/schema: b23cfad9f76da86f
 spec:
   group: draino.dev
   scope: Cluster
@@ -1066,6 +1066,11 @@ spec:
                       type: array
                       items:
                         type: string
+              listed:
+                description: Every step and check that the roll has had in this run.
+                type: array
+                items:
+                  type: string
               expect:
                 description: The digest of the expect that it began with.
                 type: string

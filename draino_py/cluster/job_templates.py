@@ -9,7 +9,7 @@ from draino_py.cluster.client.errors import Refused
 from draino_py.cluster.client.responses import Json
 from draino_py.core.objects.attempts import Kind, RepairAttempt
 from draino_py.core.text import short_digest
-from draino_py.core.values.keys import REPAIR_LABEL, STEP_LABEL
+from draino_py.core.values.keys import CRON_JOB_LABEL, REPAIR_LABEL, STEP_LABEL
 
 # Unless its template has a time of its own. It counts from the step's deadline.
 JOBS_STAY = timedelta(hours=24)
@@ -78,7 +78,11 @@ def job_from(template: Json, name: str, node: str, attempt: RepairAttempt) -> Js
     )
     labels, notes = {STEP_LABEL: attempt.name}, {"draino/node": node}
     spec["template"]["metadata"] = _with(spec["template"].get("metadata") or {}, labels, notes)
-    own = _with(metadata, labels, notes | {"cronjob.kubernetes.io/instantiate": "manual"})
+    own = _with(
+        metadata,
+        labels | {CRON_JOB_LABEL: attempt.source},
+        notes | {"cronjob.kubernetes.io/instantiate": "manual"},
+    )
     return {"metadata": own | {"name": name}, "spec": spec}
 
 

@@ -53,7 +53,8 @@ def node_view(raw: schema.Node) -> Node:
     metadata, text = raw.metadata, raw.metadata.annotations.get(RECORD_ANNOTATION)
     record = None if text is None else decode_record(text)
     stamped = (each.key for each in record.stamps) if isinstance(record, Record) else ()
-    known = (*KEEP_ANNOTATIONS, *stamped)
+    faults = (each.sign[1] for each in record.faults if each.sign) if isinstance(record, Record) else ()
+    known = (*KEEP_ANNOTATIONS, *stamped, *faults)
     annotations = {
         key: value
         for key, value in metadata.annotations.items()

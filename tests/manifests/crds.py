@@ -529,6 +529,7 @@ def run_crd():
         "rollUid": "The UID of the roll that it was last judged against.",
         "templates": "By step, the digest of what its Jobs are made from.",
         "jobSelectors": "The nodes on which its Jobs can run.",
+        "listed": "Every step and check that the roll has had in this run.",
         "expect": "The digest of the expect that it began with.",
         "newestUids": "The short UIDs of the youngest nodes, as it began.",
         "generation": "The generation of the roll that it was last judged against.",

@@ -12,11 +12,14 @@ from draino_py.core.policy.permissions import (
     RESCHEDULER_POLICY_ROLE,
     ROLL_PERMISSIONS,
     RUN_PERMISSIONS,
+    on_call_permissions,
     repair_permissions,
     required_permissions,
     rescheduler_permissions,
+    viewer_permissions,
 )
 from draino_py.core.policy.settings import Config, Policy, pause_name
+from tests.manifests import admission
 from tests.story import MANIFESTS
 
 HEADER = "# Written by `make generate`, from draino_py/core/policy/permissions.py.\n"
@@ -100,16 +103,18 @@ def head(api_version, kind, name, namespace, account):
     )
 
 
-def manifest(purpose, name, permissions, account=OPERATOR):
+def manifest(purpose, name, permissions, account=OPERATOR, group=None):
     """A role and its binding for each namespace. The role with the account's own name brings the account."""
     documents = [head("v1", "ServiceAccount", account, HOME, account)] if name == account else []
+    subject = f"kind: ServiceAccount, name: {account}, namespace: {HOME}"
+    subject = f'apiGroup: {RBAC}, kind: Group, name: "{group}"' if group else subject
     for namespace, rules in rules_by_namespace(permissions).items():
         kind = "Role" if namespace else "ClusterRole"
         documents += [
             head(f"{RBAC}/v1", kind, name, namespace, account) + f"rules:\n{rules_text(rules)}",
             head(f"{RBAC}/v1", f"{kind}Binding", name, namespace, account)
             + f"roleRef: {{apiGroup: {RBAC}, kind: {kind}, name: {name}}}\n"
-            + f"subjects:\n  - {{kind: ServiceAccount, name: {account}, namespace: {HOME}}}\n",
+            + f"subjects:\n  - {{{subject}}}\n",
         ]
     return HEADER + "".join(f"# {line}\n" for line in purpose.splitlines()) + "---\n".join(documents)
 
@@ -119,6 +124,8 @@ def chart_rules():
         "operator": of_operator("<namespace>", "<instance>"),
         **OPTIONAL_ROLES,
         "repair": repair_permissions("<repair-namespace>"),
+        "viewer": viewer_permissions("<namespace>", "<instance>"),
+        "on-call": on_call_permissions("<namespace>", "<instance>"),
         "rescheduler": of_rescheduler("<namespace>", "<pause-namespace>", "<instance>"),
         "rescheduler-policies": RESCHEDULER_POLICY_ROLE,
     }
@@ -153,7 +160,7 @@ def generated():
         ),
         "repair/rbac.yaml": manifest(
             "For the `repair` and `verify` of a DrainPolicy. "
-            "With this, the operator can run any pod on any node.",
+            "Without manifests/admission/, the operator can then run any pod.",
             "draino-repair",
             repair_permissions("draino-repair"),
         ),
@@ -169,9 +176,22 @@ def generated():
             RESCHEDULER_POLICY_ROLE,
             RESCHEDULER,
         ),
+        "people/viewer.yaml": manifest(
+            "For people who only look. Put your own group in both bindings.",
+            "draino-viewer",
+            viewer_permissions(HOME, OPERATOR),
+            group="draino:viewers",
+        ),
+        "people/on-call.yaml": manifest(
+            "For people on call. Put your own group in both bindings.\n"
+            "Never apply this without admission.yaml, or they are root on every node.",
+            "draino-on-call",
+            on_call_permissions(HOME, OPERATOR),
+            group="draino:on-call",
+        ),
         "helm/draino/files/rules.yaml": chart_rules(),
     }
-    return {MANIFESTS / path: text for path, text in files.items()}
+    return {MANIFESTS / path: text for path, text in files.items()} | admission.generated()
 
 
 def allow_instance(plane, args):

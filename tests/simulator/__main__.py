@@ -38,6 +38,7 @@ def main():
         if options.all:
             for finding in stories.all_findings(story):
                 seeds[finding].append(seed)
+                print(f"Seed {seed}: {finding}", file=sys.stderr)
         elif (why := stories.failure(story)) and re.search(wanted, why):
             print(f"Seed {seed} FAILS: {why}" if options.no_shrink else stories.tell(story))
             return 1

@@ -39,7 +39,7 @@ async def book(session: Session, config: Config, node: Node, by: str) -> None:
     async def write(current: Node) -> None:
         if current.is_booked_out(now()):
             raise Failure(
-                f"node {node.name} is out for a booking now, and a new one would put it back; "
+                f"node {node.name} is out for a booking now; "
                 f"run `kubectl draino cancel {node.name}` first, once the work is over"
             )
         changes = {DRAIN_AT_ANNOTATION: f"{format_time(at)} {by}"}
@@ -82,6 +82,8 @@ def _why_it_may_be_late(at: datetime, case: Case, look: Look, fleet: Fleet) -> I
     policy, node = case.policy, case.node
     if wait := stops.first_wait(stops.STOPS, case, fleet):
         yield f"nothing starts while {wait.detail}"
+    if case.record and not case.record.is_in_service:
+        yield f"it is out now for {case.words}, and a step that has started by then runs on"
     if policy.skip_drain:
         yield f"{policy.spell('skip_drain')} is set, so the node is only cordoned"
     if policy.drain_delay:

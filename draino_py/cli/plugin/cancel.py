@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Sequence
+from functools import partial
 
 from draino_py.cli.plugin.asking import POLL_SECONDS, RollView, answered, view_of
 from draino_py.cli.plugin.planning import plan_instance
@@ -16,6 +17,7 @@ from draino_py.core.objects.node import Node
 from draino_py.core.rolls import commands
 from draino_py.core.rolls.commands import Command
 from draino_py.core.text import count, quoted, some
+from draino_py.core.values.keys import DRAIN_AT_ANNOTATION
 from draino_py.core.values.selectors import Selector
 from draino_py.core.values.times import format_time
 
@@ -31,13 +33,16 @@ async def cancel(session: Session) -> None:
         return
     node = await session.node()
     view = await view_of(session, node.owner or session.owner, [node])
-    rolls = commands.cancel(node, view.cache, by, values["roll"]).rolls
-    await _ask(session, [node], lambda each: commands.cancel(each, view.cache, by, values["roll"]))
+    command = partial(
+        commands.cancel, cache=view.cache, by=by, roll=values["roll"], booking=values["booking"]
+    )
+    rolls, keys = command(node).rolls, command(node).annotations
+    await _ask(session, [node], command)
     stays = await _why_cordoned(session, view, [node])
     what = f"is out of the roll {some(rolls)}" if rolls else "has no drain request now"
-    if node.booking and not rolls and (node.is_booked_out(view.cache.now) or not node.request):
+    if DRAIN_AT_ANNOTATION in keys:
         what = "has no booking now"
-    elif node.booking and node.booking.at and not node.is_booked_out(view.cache.now):
+    elif node.booking and node.booking.at:
         what += f" (its booking for {format_time(node.booking.at)} stays)"
     ending = f", but stays cordoned: {stays[node.name]}" if stays else ", and is schedulable"
     undo = f" To undo that: kubectl draino retry {node.name}" if rolls else ""

@@ -84,7 +84,7 @@ def _is_safe_to_work_on(case: Case) -> bool:
     is_drained = (
         record and record.phase is Phase.DRAINED and not (record.running or case.node.is_asked_to_retry)
     )
-    return bool(is_drained and case.node.request_at(case.examined_at)) and not case.step
+    return bool(is_drained) and (case.node.is_booked_out(now()) or bool(case.node.request and not case.step))
 
 
 async def _follow(session: Session, known: Node) -> None:
@@ -94,7 +94,7 @@ async def _follow(session: Session, known: Node) -> None:
             while True:
                 nodes = await current_nodes()
                 node = next((each for each in nodes if each.uid == known.uid), None)
-                if node is None or not (node.request or node.booking):
+                if node is None or not (node.booking if session.parsed.values["at"] else node.request):
                     raise Failure(f"the drain of node {known.name} was cancelled, or the node deleted")
                 found = await plan_instance(session, await session.instance(), nodes)
                 statuses = [each for each in found.plan.statuses if each.node.uid == known.uid]

@@ -2,20 +2,22 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
 from draino_py.cli.plugin.explain import look_at, pod_rows
 from draino_py.cli.plugin.local_time import in_both_zones
 from draino_py.cli.plugin.output import relative
-from draino_py.cli.plugin.planning import Forecast, Row, waits_for
+from draino_py.cli.plugin.planning import Forecast, Row, look_at_node, waits_for
 from draino_py.cli.plugin.roll_plan import look_ahead
 from draino_py.cli.plugin.session import Failure, InstanceName, Session
 from draino_py.cluster.client.errors import Forbidden, NotFound
 from draino_py.cluster.nodes import read_node
 from draino_py.cluster.pods import read_pod
 from draino_py.core.drain.asks import Wish, asks_of
+from draino_py.core.drain.delays import hold_of
 from draino_py.core.lifecycle.case import Case
+from draino_py.core.lifecycle.gates import stops
 from draino_py.core.lifecycle.stages import Stage
 from draino_py.core.objects.node import Node
 from draino_py.core.objects.pod import Pod
@@ -70,6 +72,8 @@ async def explain_pod(session: Session) -> None:
     drains = [*_of_its_node(found, node, row), *await _of_rolls(session, found, node)]
     drain, now = min(drains, key=lambda each: each.at or LATEST, default=None), found.fleet.now
     case = drain.case if drain else found.case(node)
+    if drain and drain.at and drain.at > now:
+        drain = await _as_its_pods_allow(session, drain, drain.at)
     own = next((each for each in await pod_rows(session, found, case) if each["name"] == str(pod)), None)
     if own is None:
         raise Failure(f"pod {pod} has just gone")
@@ -116,6 +120,18 @@ async def _its_operator(session: Session, node: Node) -> Session:
     raise Failure("no draino was found; give its namespace as --operator-namespace, and check --instance")
 
 
+async def _as_its_pods_allow(session: Session, drain: Drain, at: datetime) -> Drain:
+    """One pod's hold or window delays every pod of its node. Notice is left out, as it is given ahead."""
+    case = drain.case
+    asks = [each for each in (await look_at_node(session, case)).asks if each.wish is not Wish.NOTICE]
+    if not (hold := hold_of(asks, case.policy.pods, case.delay, at, at)):
+        return drain
+    detail = f"it waits for the pod {hold.asks[0].pod}, which {hold.asks[0].words}"
+    if hold.until == LATEST:
+        return replace(drain, at=None, detail=f"not before {in_both_zones(at)}, and {detail}")
+    return replace(drain, at=hold.until, detail=detail)
+
+
 def _of_its_node(found: Forecast, node: Node, row: Row) -> Iterator[Drain]:
     case, now = found.case(node), found.fleet.now
     if row["state"] in BEFORE_ITS_END and case.causes and not (case.record and case.record.next_turn):
@@ -126,7 +142,11 @@ def _of_its_node(found: Forecast, node: Node, row: Row) -> Iterator[Drain]:
         yield Drain(case, case.words, None, f"its node is {row['state']}, and only a retry drains it again")
     for each in case.upcoming:
         then = found.cache.index.examine(case.node, None, each.at) if each.wait.until else case
-        yield Drain(then, each.words, each.wait.until, "" if each.wait.until else each.wait.detail)
+        stop = stops.first_wait(stops.STOPS, case, found.fleet)
+        detail = "" if each.wait.until else each.wait.detail
+        yield Drain(
+            then, each.words, each.wait.until, f"but nothing starts while {stop.detail}" if stop else detail
+        )
 
 
 async def _of_rolls(session: Session, found: Forecast, node: Node) -> list[Drain]:

@@ -207,6 +207,7 @@ COMMANDS = dict(
             "End a drain that was queued or booked by hand, or else take the node out of its roll.",
             SELECTOR,
             ROLL,
+            Flag("booking", "The booking is meant, if the node is in a roll too."),
             INSTANCE,
         ),
         _command(
@@ -268,6 +269,8 @@ def parse(argv: Sequence[str]) -> tuple[str, Parsed]:
         return _explain(parsed)
     if name == "drain":
         _check_drain(parsed)
+    if parsed.values.get("booking") and (parsed.values["selector"] or parsed.values["roll"]):
+        raise UsageError("--booking ends one node's booking and nothing else; drop -l and --roll")
     if parsed.values.get("selector"):
         if parsed.operands:
             raise UsageError(f"{name} takes a node's name or -l SELECTOR, not both; drop one")

@@ -23,7 +23,7 @@ from draino_py.core.objects.pod import Budget
 from draino_py.core.policy.node_roll import COMMAND_PREFIX, Until, command_roll_name
 from draino_py.core.policy.settings import Config
 from draino_py.core.rolls.lookahead import as_if_applied, in_turn
-from draino_py.core.rolls.resources import NO_RUNS, Resources, is_complete, requested_by, roll_of
+from draino_py.core.rolls.resources import NO_RUNS, Resources, is_complete, pause_of, requested_by, roll_of
 from draino_py.core.text import count, plain, some
 from draino_py.core.values.keys import REQUESTED_BY_ANNOTATION, SELECTOR_ANNOTATION
 from draino_py.core.values.selectors import Requirement, Selector
@@ -107,6 +107,7 @@ async def _start(
     if not values["wait"]:
         await _until_seen(session, stored)
         message = f"It will drain {what}, {how}; `kubectl get noderoll {name}` shows how far it is."
+        message += f" It is paused until `kubectl draino resume noderoll/{name}`." if pause_of(stored) else ""
         session.output.done(message, nodes=names, name=name)
     return stored
 

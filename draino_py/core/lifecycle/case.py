@@ -94,6 +94,15 @@ class Case:
         return self.order is not Order.FAULT or bool(self.upcoming and not (self.causes or self.record))
 
     @property
+    def is_avoided(self) -> bool:
+        """Whether new pods should go elsewhere, as it has a `dueAt` or has given notice of a booking."""
+        booking, is_out = self.node.booking, self.record and not self.record.is_in_service
+        is_due = any(each.lead is not None for each in self.diagnosis.active) or any(
+            each.wait.until and not each.booking for each in self.upcoming
+        )
+        return self.selected and not is_out and bool(is_due or (booking and booking.noticed_at))
+
+    @property
     def urgent(self) -> bool:
         return any(each.urgent for each in self.causes)
 
@@ -160,6 +169,8 @@ def examine(
     proposed: Turn | None = None,
 ) -> Case:
     node, coming = upcoming(whole, record, policy, now)
+    if record and record.is_booked != (is_booked := not record.is_in_service and node.is_booked_out(now)):
+        record = record.replace(is_booked=is_booked)
     record = record and turns.updated(record, node, policy, now)
     policy = turns.without_downtime_triggers(node, record, policy)
     found = health.diagnose(node, record, policy, now)
@@ -193,7 +204,7 @@ def examine(
     )
     until = min(filter(None, changes), default=LATEST)
     # Notice of a booking goes to the pods that its drain will evict.
-    booked = causes.request(node, LATEST) if node.booking and not record else None
+    booked = causes.request(node, LATEST) if node.booking and not (is_out or turn) else None
     ruling = live or ([booked] if booked else [])
     policy = settings_for(policy, node, ruling, found, progress if order is Order.TURN else None)
     return Case(

@@ -2,7 +2,7 @@
 
 import sys
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from itertools import islice
@@ -177,8 +177,10 @@ class Fleet:
         self.turns: dict[str, Turn] = {}
         # Likewise, the turns that nodes are being prepared for.
         self.next_turns: dict[str, Turn] = {}
-        # The rolls set these two: what each says of its turns, and until when each canary soaks.
+        # The rolls set these: what each says of its turns, and until when each canary soaks.
         self.permit: Callable[[Turn], Permit] = lambda turn: UNKNOWN
+        # By a roll's name, the steps and checks that it has or has had.
+        self.listed_by: Callable[[str], Container[str]] = lambda roll: ()
         self.soaking: Mapping[str, Wait] | None = None
         # Whether a roll may yet take a node, and whether a rule has asked about the members' pods.
         self.has_rolls = self.needs_control_plane_pods = False
@@ -192,7 +194,8 @@ class Fleet:
         # The drains that are still to come, soonest first.
         coming = ((min(each.at for each in case.upcoming), case.node) for case in self.cases if case.upcoming)
         self.upcoming = sorted(coming, key=itemgetter(0))
-        self.bookings, self.next_bookings = cache.schedule.bookings, cache.schedule.next_bookings(now)
+        self.bookings = cache.schedule.bookings
+        self.next_bookings = cache.schedule.next_bookings(now, self.index.selected)
 
     def _count_repairs(self, ledger: Ledger) -> frozenset[str]:
         """Before the writes in flight are counted, as those may yet fail."""

@@ -56,7 +56,7 @@ class Planner:
 
     def finish(self, avoided: Set[str] = frozenset()) -> Plan:
         """`avoided` are the nodes in service that should get no more pods, apart from the faulty ones."""
-        soon = (case for case in self.fleet.cases if any(each.avoids_the_node for each in case.upcoming))
+        soon = (case for case in self.fleet.cases if case.is_avoided)
         is_on = not self.fleet.state.pause
         self._keep_up_the_rest(avoided | {case.node.name for case in soon if is_on and not case.node.hold})
         self._sum_up()

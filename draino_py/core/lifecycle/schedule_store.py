@@ -4,7 +4,7 @@ It indexes the records on the nodes, and what this process has under way. Clouds
 so every entry remembers its node's UID.
 """
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from heapq import nsmallest
@@ -23,7 +23,7 @@ from draino_py.core.values.times import doubling
 
 FIRST_BACKOFF = timedelta(seconds=1)
 LONGEST_BACKOFF = timedelta(minutes=5)
-MOST_BOOKINGS_WATCHED = 50
+MOST_BOOKINGS_WATCHED = 200
 
 
 @dataclass(frozen=True, slots=True)
@@ -147,9 +147,9 @@ class ScheduleStore:
         self._drop(name)
         return was_booked or entry.record is not None
 
-    def next_bookings(self, now: datetime) -> set[str]:
+    def next_bookings(self, now: datetime, among: Container[str]) -> set[str]:
         """The nodes whose pods are watched, so that they get notice in time."""
-        coming = ((at, name) for name, (_, at) in self.bookings.items() if at > now)
+        coming = ((at, name) for name, (_, at) in self.bookings.items() if at > now and name in among)
         return {name for _, name in nsmallest(MOST_BOOKINGS_WATCHED, coming)}
 
     def note_start(self, moment: datetime | None, now: datetime, policy: str = "") -> None:

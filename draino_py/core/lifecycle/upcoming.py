@@ -30,11 +30,6 @@ class Upcoming:
     def at(self) -> datetime:
         return self.wait.until or LATEST
 
-    @property
-    def avoids_the_node(self) -> bool:
-        """A pod that lands after notice was given would need its own, and make the drain late."""
-        return bool(self.booking.noticed_at if self.booking else self.wait.until)
-
 
 def asked_words(what: str, text: str) -> str:
     """Such as `a request by alice: new disk`."""
@@ -64,7 +59,8 @@ def _of_a_booking(booking: Booking) -> Upcoming:
     if booking.at is None:
         return Upcoming("a booking", Wait(UNREADABLE_TIME, booking.problem), booking)
     span = f", for {format_duration(booking.until - booking.at)}" if booking.until else ""
-    detail = f"its drain is booked for {format_time(booking.at)}{span}"
+    detail = f"its drain is booked for {format_time(booking.at)}"
+    detail += f"; {booking.problem}" if booking.problem else span
     return Upcoming(asked_words("a booking", booking.text), Wait(BOOKED, detail, booking.at), booking)
 
 

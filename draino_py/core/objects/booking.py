@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import datetime
 
 from draino_py.core.errors import UsageError
 from draino_py.core.text import plain, quoted
@@ -15,7 +15,7 @@ TIME_FORMS = "write RFC 3339 with a zone, such as 2027-01-05T14:00:00+01:00, or 
 
 @dataclass(frozen=True, slots=True)
 class Booking:
-    # When the drain starts. None if `problem` says why an annotation cannot be read.
+    # When the drain starts. None if it cannot be read, and `problem` then says why.
     at: datetime | None
     # Who asked, and why.
     text: str = ""
@@ -33,14 +33,16 @@ def read_booking(annotations: Mapping[str, str]) -> Booking | None:
         return Booking(None, problem=f"its {DRAIN_AT_ANNOTATION} {quoted(value)} is no time; {TIME_FORMS}")
     try:
         span = parse_duration(annotations.get(DRAIN_FOR_ANNOTATION, "0"))
-    except UsageError as error:
-        return Booking(None, problem=f"its {DRAIN_FOR_ANNOTATION}: {error}")
+        until, problem = at + span if span else None, ""
+    except UsageError as error:  # The drain goes ahead, and the alert then fires at once.
+        until, problem = at, f"its {DRAIN_FOR_ANNOTATION} counts as 0s: {error}"
     noticed_for, _, noticed_at = annotations.get(NOTICED_ANNOTATION, "").partition(" ")
     return Booking(
         at,
         plain(text, 300),
-        at + span if span > timedelta() else None,
+        until,
         parse_time(noticed_at) if parse_time(noticed_for) == at else None,
+        problem,
     )
 
 

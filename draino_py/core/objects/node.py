@@ -6,7 +6,7 @@ from datetime import datetime
 
 from draino_py.core.objects.booking import Booking
 from draino_py.core.objects.old_roll import OldRoll
-from draino_py.core.objects.record import Order, Record, UnreadableRecord
+from draino_py.core.objects.record import Record, UnreadableRecord
 from draino_py.core.objects.turn import Results, RollRequest, Turn, Uptime, Versions
 from draino_py.core.policy.expectations import Expect, is_met
 from draino_py.core.policy.triggers import Trigger
@@ -125,13 +125,10 @@ class Node:
         return self.request
 
     def is_booked_out(self, now: datetime) -> bool:
-        """Neither a typo nor a clock that is behind may put back a node that someone is working on."""
-        if self.booking is None:
-            return False
-        record = record if (record := self.own_record) and not record.is_in_service else None
-        if self.booking.at is None:
-            return bool(record and record.order is Order.REQUEST)
-        return self.booking.at <= max(now, record.cordoned_at if record else now)
+        """No typo, later time or slow clock may put back a node that someone is working on."""
+        booking, record = self.booking, self.own_record
+        has_begun = record and record.is_booked and not record.is_in_service
+        return bool(booking and (has_begun or (booking.at and booking.at <= now)))
 
     def condition(self, type_: str) -> Condition | None:
         for condition in self.conditions:

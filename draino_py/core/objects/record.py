@@ -89,6 +89,8 @@ class Record(Stored, frozen=True, kw_only=True):
     uid: str
     phase: Phase
     order: Order = Order.FAULT
+    # Its booking has begun, so only the removal of that annotation ends it.
+    is_booked: bool = False
     # The faults that it was cordoned for. Planned work has none.
     conditions: tuple[Trigger, ...] = ()
     # The field manager that set the cordon, if the cordon is ours to lift.

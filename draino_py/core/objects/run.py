@@ -146,6 +146,8 @@ class RunSpec(Stored, frozen=True):
     generation: int = 0
     templates: tuple[str, ...] = ()
     job_selectors: tuple[JobSelector, ...] = ()
+    # Every step and check that the roll has had in this run. No other is run from a node's record.
+    listed: tuple[str, ...] = ()
     # The digest of the `expect` that it began with.
     expect: str = ""
     # The short UIDs of the youngest nodes as it began, unless they are too many. An age has whole seconds.

@@ -133,6 +133,9 @@ def _triggers(raw: object, problems: list[str]) -> tuple[Trigger, ...]:
     for name, times in Counter(each.name for each in triggers if each.name).items():
         if times > 1:
             problems.append(f"spec.triggers: {times} have the name {name}; give each its own")
+    due = {each.type for each in triggers if each.lead is not None}
+    for each in (each for each in triggers if each.lead is None and each.type in due):
+        problems.append(f"spec.triggers: {each.words} is a trigger with dueAt and without; drop one")
     return tuple(triggers)
 
 

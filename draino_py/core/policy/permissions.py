@@ -19,6 +19,9 @@ _SHIPPED_NAMES = frozenset(
         "k8s-spot-rescheduler-dry-run",
     )
 )
+OUR_KINDS = ("drainpolicies", "drainreports", "noderolls", "noderollruns")
+# Verbs that no request has. An admission policy asks the authorizer for them, and `*` includes both.
+CONFINED, UNCONFINED = "confined", "unconfined"
 _KINDS = {"leases": "Lease", "configmaps": "ConfigMap"}
 
 
@@ -94,6 +97,40 @@ def repair_permissions(namespace: str) -> list[Permission]:
         # Before it makes a Job, the operator tries the Job's pod as a server-side dry run.
         *_allow("create", "", "pods", namespace),
         *OPTIONAL_ROLES["hand-over"],
+    ]
+
+
+def viewer_permissions(namespace: str, owner: str) -> list[Permission]:
+    """For a person: every command of the plugin that changes nothing."""
+    return [
+        *_allow("get list watch", "", "nodes"),
+        *_allow("get list watch", "", "pods"),
+        *_allow("list", "", "events"),
+        *(each for kind in OUR_KINDS for each in _allow("get list watch", GROUP, kind)),
+        *_allow("get list", "coordination.k8s.io", "leases"),
+        *_allow("list", "policy", "poddisruptionbudgets"),
+        *(each for each in _CAPACITY if each.verb == "list"),
+        *_allow("get list", "apps", "deployments"),
+        *(Permission("get", "apps", kind) for kind in ("daemonsets", "statefulsets", "replicasets")),
+        *_allow("get", "batch", "cronjobs"),
+        # `doctor` asks what the operator may do, and whether planetlabs/draino still holds its lock.
+        *_allow("create", "authorization.k8s.io", "subjectaccessreviews"),
+        *_allow("get", "", "endpoints", namespace, owner),
+        *_allow("get list", "", "configmaps", namespace, pause_name(owner)),
+    ]
+
+
+def on_call_permissions(namespace: str, owner: str) -> list[Permission]:
+    """Alone, these would be root on every node. An admission policy confines whoever has the first."""
+    return [
+        *_allow(CONFINED, GROUP, "noderolls"),
+        *viewer_permissions(namespace, owner),
+        *_allow("patch", "", "nodes"),
+        *_allow("create patch", GROUP, "noderolls"),
+        *_allow("patch", GROUP, "drainpolicies"),
+        *_allow("patch", "coordination.k8s.io", "leases", namespace, owner),
+        *_allow("create", "", "configmaps", namespace),
+        *_allow("delete", "", "configmaps", namespace, pause_name(owner)),
     ]
 
 

@@ -27,10 +27,10 @@ def longest_turn(case: Case) -> timedelta:
 
 
 def _length(case: Case, usage: Usage) -> timedelta:
-    """The run's longest turn so far. By the median, every other booking would find its slot taken."""
+    """The run's longest turn so far, unless that was held up. By the median, half would be late."""
     turns = usage.members.timed.values()
     spans = (each.ended_at - each.started_at for each in turns if each.started_at and each.ended_at)
-    return max(spans, default=None) or longest_turn(case)
+    return min(max(spans, default=timedelta.max), longest_turn(case))
 
 
 def within_its_turn(case: Case, usage: Usage) -> Upcoming | None:

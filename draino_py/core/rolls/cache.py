@@ -1,10 +1,11 @@
 """The runs of one instance, kept in step with the nodes and with what is stored, for one leader's term."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from datetime import datetime
 
 from draino_py.core.lifecycle.case import Case, examine
+from draino_py.core.lifecycle.gates.listed import listings
 from draino_py.core.lifecycle.health import describe_faults
 from draino_py.core.lifecycle.node_index import NodeIndex
 from draino_py.core.lifecycle.turns import is_about_downtime
@@ -23,6 +24,13 @@ from draino_py.core.values.times import EARLIEST, format_exact_time, parse_time
 
 # Beyond this many, a node that joined and was deleted is not listed, as an autoscaler keeps making them.
 MOST_JOINED = 1000
+MOST_LISTED = 512
+
+
+def _listings(roll: Roll) -> Iterator[str]:
+    return listings(
+        job for each in roll.jobs().values() for job in (each if isinstance(each, tuple) else [each])
+    )
 
 
 class RollCache:
@@ -47,6 +55,15 @@ class RollCache:
     def latest(self, roll: str) -> Run | None:
         specs = self.history.get(roll)
         return self.runs.get(specs[-1].name) if specs else None
+
+    def listed_by(self, roll: str) -> set[str]:
+        """A turn outlasts an edit of its roll, the roll's deletion and its own run."""
+        specs = (
+            self.runs[each.name].spec if each.name in self.runs else each
+            for each in self.history.get(roll, ())
+        )
+        present = _listings(self.rolls[roll]) if roll in self.rolls else ()
+        return {*present, *(each for spec in specs for each in spec.listed)}
 
     def sync(self, index: NodeIndex, config: Config, resources: Resources, now: datetime) -> None:
         changes = index.take_changes()
@@ -164,6 +181,7 @@ class RollCache:
         ):
             run.members.roll = roll
             return False
+        run.amend(listed=tuple(dict.fromkeys([*spec.listed, *_listings(roll)]))[-MOST_LISTED:])
         run.members = Members(roll, templates)
         return True
 

@@ -37,13 +37,24 @@ class Command:
     effect: str = ""
 
 
-def cancel(node: Node, cache: RollCache, by: str, roll: str | None = None) -> Command:
-    """A node that a person has drained or booked loses only that, unless a roll is named."""
-    if roll is None and (changes := _ending_its_request(node, cache.now)):
-        return Command(changes)
-    if roll is None and node.booking:
-        return Command(dict.fromkeys(BOOKING_ANNOTATIONS))
+def cancel(
+    node: Node, cache: RollCache, by: str, roll: str | None = None, *, booking: bool = False
+) -> Command:
+    """A node that a person has drained loses only that request, unless a roll or its booking is named."""
+    if booking and not node.booking:
+        raise Refused(f"node {node.name} has no booking")
+    keys = [REQUEST_ANNOTATION] if node.request and not booking else []
+    keys += BOOKING_ANNOTATIONS if booking or node.is_booked_out(cache.now) else ()
+    if keys and roll is None:
+        return Command(dict.fromkeys(keys))
     rolls = [run.spec.roll for run in _runs(cache, roll) if _is_due_in(run, node) or _holds_up(run, node)]
+    if node.booking and roll is None:
+        if rolls:
+            raise Refused(
+                f"node {node.name} is booked for later, and is in the roll {some(rolls)}; "
+                f"add --booking or --roll={rolls[0]} to say which to cancel"
+            )
+        return Command(dict.fromkeys(BOOKING_ANNOTATIONS))
     if len(rolls) > 1:
         raise Refused(
             f"node {node.name} is in the rolls {some(rolls)}; add --roll=NAME to say which one it leaves"
@@ -57,17 +68,11 @@ def cancel(node: Node, cache: RollCache, by: str, roll: str | None = None) -> Co
 
 
 def cancel_selected(node: Node, cache: RollCache, by: str, rolls: Sequence[str]) -> Command | None:
-    """For one of the nodes of `cancel -l`: it ends the node's request, and its part in these rolls."""
+    """For a node of `cancel -l`: it ends the node's request, and its part in these rolls, but no booking."""
     own = [run.spec.roll for run in _runs(cache, None) if run.spec.roll in rolls and _is_due_in(run, node)]
     changes = _asking(node, "cancel", own, by, cache.now) if own else {}
-    changes |= _ending_its_request(node, cache.now)
+    changes |= {REQUEST_ANNOTATION: None} if node.request else {}
     return Command(changes, tuple(own)) if changes else None
-
-
-def _ending_its_request(node: Node, now: datetime) -> dict[str, str | None]:
-    """A booking whose time is still to come stays."""
-    keys = [REQUEST_ANNOTATION] if node.request else []
-    return dict.fromkeys([*keys, *(BOOKING_ANNOTATIONS if node.is_booked_out(now) else ())])
 
 
 def rolls_due(nodes: Sequence[Node], cache: RollCache) -> list[str]:
@@ -118,6 +123,10 @@ def retry(node: Node, cache: RollCache, by: str, roll: str | None = None) -> Com
             f"node {node.name} has left the rolls {some(names)}; add --roll=NAME to say which it rejoins"
         )
     effect = "; and ".join(_effect(case, run, row) for run, row in rows if run in runs)
+    if paused := [
+        run.spec.roll for run in runs if run.spec.pause is not None or (run.roll and run.roll.paused)
+    ]:
+        effect += f", once {some(paused)} is no longer paused"
     return Command(_asking(node, "retry", names, by, cache.now), names, effect)
 
 

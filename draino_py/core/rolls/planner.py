@@ -87,6 +87,7 @@ class RollPlanner:
         for roll in self.resources.rolls:
             self._use(roll)
         self.fleet.permit, self.fleet.soaking = self.permits.of, self._soaking()
+        self.fleet.listed_by = self.cache.listed_by
         self.fleet.has_rolls = any(
             each.roll.is_standing or each.is_unfinished for each in self.plan.usages.values()
         )

@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from draino_py.core.lifecycle.case import Case
 from draino_py.core.lifecycle.gates.pods import OF_PODS
 from draino_py.core.lifecycle.health import describe_faults
-from draino_py.core.lifecycle.turns import result_of
+from draino_py.core.lifecycle.turns import is_about_downtime, result_of
 from draino_py.core.objects.attempts import Kind
 from draino_py.core.objects.node import Node
 from draino_py.core.objects.record import Phase
@@ -17,6 +17,7 @@ from draino_py.core.values.times import doubling
 
 # After a drain that failed, so that a node's pods are not moved again and again.
 FIRST_BACKOFF, LONGEST_BACKOFF = timedelta(minutes=10), timedelta(days=1)
+IN_MAINTENANCE = "its soak begins again after its maintenance"
 CANCELLED = "a person cancelled its turn"
 
 
@@ -141,11 +142,13 @@ def _cancelled(row: RunNode, node: Node, now: datetime) -> RunNode:
 
 
 def soak_ends(row: RunNode, members: Members | None) -> datetime:
+    """An edit can make a soak longer and never shorter, as after a rename its stage can only be guessed."""
     assert row.soak
     assert row.turn
-    if members:
-        return row.soak.since + members.stage_named(row.turn.stage, is_canary=True).stage.soak
-    return row.soak.since + timedelta(seconds=min(row.turn.soak_seconds, 2**33))
+    stages = [each.stage for each in members.stages.values() if each.stage.has_canaries] if members else []
+    own = [each for each in stages if each.name == row.turn.stage] or stages
+    begun_with = timedelta(seconds=min(row.turn.soak_seconds, 2**33))
+    return row.soak.since + max([begun_with, *(each.soak for each in own)])
 
 
 def with_soak(row: RunNode, case: Case, members: Members | None, now: datetime) -> RunNode:
@@ -153,6 +156,8 @@ def with_soak(row: RunNode, case: Case, members: Members | None, now: datetime) 
     assert row.soak
     ends = soak_ends(row, members)
     is_time_up, has_a_length = now >= ends, ends > row.soak.since
+    if has_a_length and row.soak.uptime and _is_in_maintenance(case, row.soak, now):
+        return row.replace(soak=row.soak.replace(halted=IN_MAINTENANCE, uptime=case.node.uptime))
     # 0.2.0 kept no evidence, so a soak that ended under it stands.
     if (why := _why_unhealthy(case, row.soak)) and not (is_time_up and row.soak.uptime is None):
         return failed(row, f"it is a canary, and in its soak {why}", now)
@@ -170,6 +175,17 @@ def with_soak(row: RunNode, case: Case, members: Members | None, now: datetime) 
     return row
 
 
+def _is_in_maintenance(case: Case, soak: Soak, now: datetime) -> bool:
+    """A booking or a cloud may then switch it off, which is not the patch's doing. Any other fault is."""
+    node, due = case.node, {each.type for each in case.policy.triggers if each.lead is not None}
+    if any(each.type not in due and not is_about_downtime(each) for each in case.diagnosis.faults):
+        return False
+    is_due = node.is_booked_out(now) or any(each.type in due for each in case.diagnosis.faults)
+    if soak.halted == IN_MAINTENANCE:
+        return is_due or node.unschedulable
+    return is_due and node.uptime == soak.uptime and not node.is_down
+
+
 def _why_not_soaking(row: RunNode, case: Case) -> str:
     """A node with a cordon or a new taint gets no pods, and an invalid policy may have lost its triggers."""
     node, before = case.node, row.turn.taints if row.turn else None
@@ -185,7 +201,7 @@ def _why_not_soaking(row: RunNode, case: Case) -> str:
 
 
 def _signs(case: Case) -> str:
-    watched = {each.type for each in case.policy.triggers}
+    watched = {each.type for each in case.policy.triggers if each.lead is None}
     return short_digest([str(each.transition) for each in case.node.conditions if each.type in watched])
 
 

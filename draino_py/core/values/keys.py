@@ -16,7 +16,7 @@ DRAIN_AT_ANNOTATION = "draino/drain-at"
 DRAIN_FOR_ANNOTATION = "draino/drain-for"
 # That time again, and when the node's pods were given notice of it.
 NOTICED_ANNOTATION = "draino/noticed-at"
-BOOKING_ANNOTATIONS = (DRAIN_AT_ANNOTATION, DRAIN_FOR_ANNOTATION, NOTICED_ANNOTATION)
+BOOKING_ANNOTATIONS = (DRAIN_AT_ANNOTATION, DRAIN_FOR_ANNOTATION)
 # A person's `cancel` or `retry`, until the roll has answered it.
 ROLL_REQUESTS_ANNOTATION = "draino/roll-requests"
 # How the node's last turn in each NodeRoll ended, and the same as 0.1.0 wrote it.
@@ -65,6 +65,8 @@ EVICT_AFTER_ANNOTATION = "draino/evict-after"
 
 # On a repair Job and its pod: the name of the step.
 STEP_LABEL = "draino.dev/step"
+# On the Job alone: the CronJob that it is made from, with which an admission policy compares it.
+CRON_JOB_LABEL = "draino.dev/cron-job"
 
 # On a placeholder pod: whose it is, and the UIDs of the node and the pod that it makes room for.
 INSTANCE_LABEL = "draino.dev/instance"

@@ -46,7 +46,7 @@ def late_bookings(plan: Plan, now: datetime) -> Iterator[tuple[tuple[str, str], 
         if not (booking and booking.at and booking.at <= now):
             continue
         is_emptied = record and record.phase in (Phase.DRAINING, Phase.DRAINED) and not record.running
-        if not is_emptied or case.step:
+        if not is_emptied:
             late.append((min(booking.at + case.policy.drain_delay, now), case.node.name, "drain"))
         if booking.until and booking.until <= now:
             late.append((booking.until, case.node.name, "return"))

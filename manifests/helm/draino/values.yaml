@@ -64,6 +64,19 @@ rbac:
   # `notice`; and for policies and rolls from elsewhere, any of surge, capacity, reserve, hand-over and repair.
   extraRoles: []
 
+# The groups of people who may use `kubectl draino`. On call needs Kubernetes 1.30.
+people:
+  viewerGroups: []
+  onCallGroups: []
+
+# Admission policies that confine the operator. By default they are on from Kubernetes 1.30, unless
+# rbac.create is false or rbac.extraRoles says that there are Jobs or labels that the chart does not know.
+admission:
+  enabled:
+  cronJobs: []  # It may run these, besides those that the policies and rolls name.
+  nodeLabels: []  # It may set these on nodes, besides the drained labels.
+  nodeAnnotations: []  # Likewise.
+
 # With false, an upgrade leaves the CRDs as they are. They always stay after an uninstall.
 crds:
   install: true

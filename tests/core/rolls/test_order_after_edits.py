@@ -2,7 +2,8 @@
 
 import pytest
 
-from tests.core.rolls.patching import CANARY, fleet, play, state, steps
+from tests.core.rolls.patching import CANARY, PAST_THE_SOAK, apply, fleet, play, state, steps
+from tests.simulator.effects import reboot
 
 STAGING = {"name": "staging", "nodeSelector": {"matchLabels": {"env": "staging"}}}
 NOBODY = {"nodeSelector": {"matchLabels": {"env": "typo"}}}
@@ -43,3 +44,21 @@ def test_a_roll_whose_canary_stage_has_lost_its_nodes_starts_nothing():
     world.delete("c")
     world.run()
     assert (play(world), state(world), world.nodes["a"].unschedulable) == ([], "EmptyStage", False)
+
+
+@pytest.mark.parametrize(
+    "edited",
+    [
+        [{"name": "first", "count": 1, "soak": "5s"}, {"name": "renamed", "count": 1, "soak": "1h"}],
+        [{"name": "second", "count": 1, "soak": "5s"}, {"name": "third", "count": 1, "soak": "1h"}],
+        [{"name": "first", "count": 1, "soak": "5s"}, {"name": "second"}],
+    ],
+    ids=["renamed", "renumbered", "no longer of canaries"],
+)
+def test_no_edit_of_the_stages_ends_a_soak_early(edited):
+    world = fleet()
+    stages = [{"name": "first", "count": 1, "soak": "5s"}, {"name": "second", "count": 1, "soak": "1h"}]
+    assert apply(world, stages=stages) == ["a:old", "b:old"]
+    assert apply(world, stages=edited) + play(world, 60) == []
+    reboot(world, "b")
+    assert (play(world, 2 * PAST_THE_SOAK), state(world)) == ([], "NodeFailed")

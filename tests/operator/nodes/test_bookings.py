@@ -129,7 +129,7 @@ def test_a_booking_that_cannot_be_kept_is_refused(cluster, draino, plugin):
 
     annotate(cluster, node, drain_at=format_time(ahead(minutes=-10)))
     wait_for(lambda: (operator.metric("draino_booking_late_seconds", node=node, what="drain") or 0) >= 600)
-    assert "would put it back" in plugin.error("drain", node, f"--at={ahead(days=3):%Y-%m-%d}T12:00Z")
+    assert "is out for a booking now" in plugin.error("drain", node, f"--at={ahead(days=3):%Y-%m-%d}T12:00Z")
 
 
 def test_a_node_that_heals_returns_though_it_is_booked_for_later(cluster, draino):

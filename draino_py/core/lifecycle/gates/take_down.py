@@ -7,6 +7,7 @@ from draino_py.core.lifecycle.gates import pods, quorum, stops, turns
 from draino_py.core.lifecycle.gates.stops import Rule
 from draino_py.core.lifecycle.waits import CHECK_FAILED, CHECKING, DELETE, Reason, Wait, unchecked
 from draino_py.core.objects.outcome import Leftovers
+from draino_py.core.objects.record import Order
 from draino_py.core.text import some
 from draino_py.core.values.durations import format_duration
 
@@ -29,6 +30,13 @@ EMPTYING = (CHECK_FAILED, CHECKING, PODS_LEFT, VOLUMES)
 
 def why_not_take_down(case: Case, fleet: Fleet) -> Wait | None:
     return stops.first_wait(RULES, case, fleet)
+
+
+def booked_out(case: Case, fleet: Fleet) -> Wait | None:
+    """Someone may have their hands in the machine from the booked time on, whoever has the node."""
+    if not case.node.is_booked_out(fleet.now):
+        return None
+    return next((each.wait for each in case.causes if each.order is Order.REQUEST), None)
 
 
 def too_many_repaired(case: Case, fleet: Fleet) -> Wait | None:
@@ -80,6 +88,7 @@ def _title(case: Case) -> str:
 
 RULES: tuple[Rule, ...] = (
     *stops.STOPS,
+    booked_out,
     turns.roll_says_no,
     turns.may_be_broken,
     turns.asked_for_first,

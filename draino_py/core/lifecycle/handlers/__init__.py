@@ -26,11 +26,11 @@ HANDLERS: tuple[Mapping[Stage, Handler], ...] = (
     {
         Stage.HELD: cordon.held,
         Stage.UNCORDONED: cordon.uncordoned,
-        Stage.SUSPECT: cordon.in_service,
-        Stage.BOOKED: booked.booked,
+        Stage.SUSPECT: booked.with_notice(cordon.in_service),
+        Stage.BOOKED: booked.with_notice(booked.booked),
         Stage.HEALTHY: cordon.in_service,
         Stage.SETTLING: turn.settling,
-        Stage.SOAKING: turn.soaking,
+        Stage.SOAKING: booked.with_notice(turn.soaking),
     },
     {Stage.PREPARING: turn.preparing},
 )

@@ -1,5 +1,6 @@
 """The stage in which a node stays in service until the time of its drain."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 from draino_py.core.drain.asks import Wish
@@ -18,7 +19,19 @@ def booked(case: Case, fleet: Fleet) -> Decision:
     decision = replace(in_service(case, fleet), wait=wait, expected_start=wait.until)
     if stop := stops.first_wait(stops.STOPS, case, fleet):
         return replace(decision, wait=replace(wait, detail=f"{wait.detail}, but {stop.detail}"))
-    return _with_notice(decision, case, fleet) if case.node.name in fleet.next_bookings else decision
+    return decision
+
+
+def with_notice(handler: Callable[[Case, Fleet], Decision]) -> Callable[[Case, Fleet], Decision]:
+    """For a stage in which a node may stay in service until its booking."""
+
+    def handle(case: Case, fleet: Fleet) -> Decision:
+        decision = handler(case, fleet)
+        is_due = case.node.name in fleet.next_bookings and not (decision.write or case.is_triggered)
+        is_stopped = is_due and stops.first_wait(stops.STOPS, case, fleet)
+        return _with_notice(decision, case, fleet) if is_due and not is_stopped else decision
+
+    return handle
 
 
 def _with_notice(decision: Decision, case: Case, fleet: Fleet) -> Decision:

@@ -128,6 +128,7 @@ def _new_record(case: Case, fleet: Fleet) -> Record:
         uid=node.uid,
         phase=Phase.SCHEDULED,
         order=case.order,
+        is_booked=node.is_booked_out(now),
         conditions=case.diagnosis.firing,
         cordoned_by=None if node.unschedulable else FIELD_MANAGER,
         offending_since=min(case.since, now),

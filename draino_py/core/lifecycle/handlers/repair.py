@@ -7,6 +7,7 @@ from draino_py.core.lifecycle import ladder, marks, turns
 from draino_py.core.lifecycle.case import Case
 from draino_py.core.lifecycle.fleet import Fleet
 from draino_py.core.lifecycle.gates import put_back, stops, system_pods, take_down
+from draino_py.core.lifecycle.gates.listed import why_not_listed
 from draino_py.core.lifecycle.gates.put_back import REPAIR, why_not_return
 from draino_py.core.lifecycle.gates.take_down import why_not_take_down
 from draino_py.core.lifecycle.gates.turns import roll_says_no, why_not_prepare
@@ -110,6 +111,8 @@ def recovering(case: Case, fleet: Fleet) -> Decision:
 def start(case: Case, fleet: Fleet, record: Record, kind: Kind) -> Decision:
     attempt = _due(case, fleet, kind)
     assert attempt
+    if wait := why_not_listed(case, fleet, attempt):
+        return Decision(wait=wait)
     if attempt.planned and (turn := record.turn or record.next_turn):
         attempt = attempt.replace(revision=turn.revision)
     return writes(case, Action.REPAIR, record.with_attempt(attempt))
@@ -154,7 +157,7 @@ def _why_no_longer(case: Case, fleet: Fleet, attempt: RepairAttempt) -> Wait | N
     """For an attempt on the record whose pod has not started."""
     if not ((due := _due(case, fleet, attempt.kind)) and ladder.is_same_action(due, attempt)):
         return NO_LONGER_DUE
-    return why_not_start(case, fleet, attempt.kind)
+    return why_not_start(case, fleet, attempt.kind) or why_not_listed(case, fleet, attempt)
 
 
 def at_work(case: Case, fleet: Fleet) -> Decision:

@@ -44,6 +44,37 @@ repair:
   - {"namespace": "<repair-namespace>", "apiGroups": ["batch"], "resources": ["cronjobs"], "verbs": ["get"]}
   - {"namespace": "<repair-namespace>", "apiGroups": ["batch"], "resources": ["jobs"], "verbs": ["create", "list", "watch", "delete"]}
   - {"namespace": "<repair-namespace>", "apiGroups": [""], "resources": ["pods"], "verbs": ["create"]}
+viewer:
+  - {"namespace": "", "apiGroups": [""], "resources": ["nodes", "pods"], "verbs": ["get", "list", "watch"]}
+  - {"namespace": "", "apiGroups": [""], "resources": ["events", "persistentvolumeclaims", "persistentvolumes", "namespaces"], "verbs": ["list"]}
+  - {"namespace": "", "apiGroups": ["draino.dev"], "resources": ["drainpolicies", "drainreports", "noderolls", "noderollruns"], "verbs": ["get", "list", "watch"]}
+  - {"namespace": "", "apiGroups": ["coordination.k8s.io"], "resources": ["leases"], "verbs": ["get", "list"]}
+  - {"namespace": "", "apiGroups": ["policy"], "resources": ["poddisruptionbudgets"], "verbs": ["list"]}
+  - {"namespace": "", "apiGroups": ["storage.k8s.io"], "resources": ["csinodes"], "verbs": ["list"]}
+  - {"namespace": "", "apiGroups": ["apps"], "resources": ["deployments"], "verbs": ["get", "list"]}
+  - {"namespace": "", "apiGroups": ["apps"], "resources": ["daemonsets", "statefulsets", "replicasets"], "verbs": ["get"]}
+  - {"namespace": "", "apiGroups": ["batch"], "resources": ["cronjobs"], "verbs": ["get"]}
+  - {"namespace": "", "apiGroups": ["authorization.k8s.io"], "resources": ["subjectaccessreviews"], "verbs": ["create"]}
+  - {"namespace": "<namespace>", "apiGroups": [""], "resources": ["endpoints"], "verbs": ["get"], "resourceNames": ["<instance>"]}
+  - {"namespace": "<namespace>", "apiGroups": [""], "resources": ["configmaps"], "verbs": ["get", "list"], "resourceNames": ["<instance>-pause"]}
+on-call:
+  - {"namespace": "", "apiGroups": ["draino.dev"], "resources": ["noderolls"], "verbs": ["confined", "get", "list", "watch", "create", "patch"]}
+  - {"namespace": "", "apiGroups": [""], "resources": ["nodes"], "verbs": ["get", "list", "watch", "patch"]}
+  - {"namespace": "", "apiGroups": [""], "resources": ["pods"], "verbs": ["get", "list", "watch"]}
+  - {"namespace": "", "apiGroups": [""], "resources": ["events", "persistentvolumeclaims", "persistentvolumes", "namespaces"], "verbs": ["list"]}
+  - {"namespace": "", "apiGroups": ["draino.dev"], "resources": ["drainpolicies"], "verbs": ["get", "list", "watch", "patch"]}
+  - {"namespace": "", "apiGroups": ["draino.dev"], "resources": ["drainreports", "noderollruns"], "verbs": ["get", "list", "watch"]}
+  - {"namespace": "", "apiGroups": ["coordination.k8s.io"], "resources": ["leases"], "verbs": ["get", "list"]}
+  - {"namespace": "", "apiGroups": ["policy"], "resources": ["poddisruptionbudgets"], "verbs": ["list"]}
+  - {"namespace": "", "apiGroups": ["storage.k8s.io"], "resources": ["csinodes"], "verbs": ["list"]}
+  - {"namespace": "", "apiGroups": ["apps"], "resources": ["deployments"], "verbs": ["get", "list"]}
+  - {"namespace": "", "apiGroups": ["apps"], "resources": ["daemonsets", "statefulsets", "replicasets"], "verbs": ["get"]}
+  - {"namespace": "", "apiGroups": ["batch"], "resources": ["cronjobs"], "verbs": ["get"]}
+  - {"namespace": "", "apiGroups": ["authorization.k8s.io"], "resources": ["subjectaccessreviews"], "verbs": ["create"]}
+  - {"namespace": "<namespace>", "apiGroups": [""], "resources": ["endpoints"], "verbs": ["get"], "resourceNames": ["<instance>"]}
+  - {"namespace": "<namespace>", "apiGroups": [""], "resources": ["configmaps"], "verbs": ["get", "list", "delete"], "resourceNames": ["<instance>-pause"]}
+  - {"namespace": "<namespace>", "apiGroups": ["coordination.k8s.io"], "resources": ["leases"], "verbs": ["patch"], "resourceNames": ["<instance>"]}
+  - {"namespace": "<namespace>", "apiGroups": [""], "resources": ["configmaps"], "verbs": ["create"]}
 rescheduler:
   - {"namespace": "", "apiGroups": [""], "resources": ["nodes"], "verbs": ["get", "list", "watch", "patch"]}
   - {"namespace": "", "apiGroups": [""], "resources": ["pods", "persistentvolumeclaims", "persistentvolumes", "namespaces"], "verbs": ["list", "watch"]}

@@ -4,13 +4,8 @@
 {{- $text = $text | replace "<pause-namespace>" (toString .pauseNamespace) | replace "<repair-namespace>" (toString .repairNamespace) }}
 {{- $sets := $text | replace "<instance>-pause" .pause | replace "<instance>" (trimSuffix "-pause" .pause) | fromYaml }}
 {{- $labels := include "draino.labels" (list .root .app) }}
-{{- /* By namespace, since several may be the same one. The empty name is the whole cluster. */}}
-{{- $rules := dict }}
-{{- range .clusterRules }}
-  {{- range get $sets . }}
-    {{- $_ := set $rules .namespace (append (get $rules .namespace | default list) (omit . "namespace")) }}
-  {{- end }}
-{{- end -}}
+{{- $rules := list }}
+{{- range .clusterRules }}{{ $rules = concat $rules (get $sets .) }}{{ end -}}
 ---
 apiVersion: v1
 kind: ServiceAccount
@@ -18,23 +13,8 @@ metadata:
   name: {{ .name }}
   namespace: {{ .root.Release.Namespace | quote }}
   labels: {{- $labels | nindent 4 }}
-{{- range $namespace, $granted := $rules }}
-{{- $kind := empty $namespace | ternary "ClusterRole" "Role" }}
-{{- $metadata := dict "name" $.name "labels" (fromYaml $labels) }}
-{{- if $namespace }}{{ $_ := set $metadata "namespace" $namespace }}{{ end }}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: {{ $kind }}
-metadata: {{- toYaml $metadata | nindent 2 }}
-rules: {{- uniq $granted | toYaml | nindent 2 }}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: {{ $kind }}Binding
-metadata: {{- toYaml $metadata | nindent 2 }}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ $kind }}, name: {{ $.name }}}
-subjects:
-  - {kind: ServiceAccount, name: {{ $.name }}, namespace: {{ $.root.Release.Namespace | quote }}}
-{{- end }}
+{{- $account := dict "kind" "ServiceAccount" "name" .name "namespace" .root.Release.Namespace }}
+{{- include "draino.roleAndBinding" (dict "name" .name "rules" $rules "subjects" (list $account) "labels" $labels) }}
 {{- if has "repair" .clusterRules }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -55,5 +35,30 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ .name }}-remediation}
 subjects:
   - {kind: ServiceAccount, name: {{ .name }}, namespace: {{ .root.Release.Namespace | quote }}}
+{{- end }}
+{{- end }}
+
+{{/* Takes a map of name, labels, subjects, and rules as in files/rules.yaml. */}}
+{{- define "draino.roleAndBinding" -}}
+{{- /* By namespace, since several may be the same one. The empty name is the whole cluster. */}}
+{{- $rules := dict }}
+{{- range .rules }}
+  {{- $_ := set $rules .namespace (append (get $rules .namespace | default list) (omit . "namespace")) }}
+{{- end }}
+{{- range $namespace, $granted := $rules }}
+{{- $kind := empty $namespace | ternary "ClusterRole" "Role" }}
+{{- $metadata := dict "name" $.name "labels" (fromYaml $.labels) }}
+{{- if $namespace }}{{ $_ := set $metadata "namespace" $namespace }}{{ end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}
+metadata: {{- toYaml $metadata | nindent 2 }}
+rules: {{- uniq $granted | toYaml | nindent 2 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}Binding
+metadata: {{- toYaml $metadata | nindent 2 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ $kind }}, name: {{ $.name }}}
+subjects: {{- toYaml $.subjects | nindent 2 }}
 {{- end }}
 {{- end }}

@@ -4,6 +4,8 @@ repeated here. Maps that go to Kubernetes whole are not looked into.
 */}}
 {{- define "draino.unknownValues" -}}
 {{- $sections := dict
+  "admission" (list "enabled" "cronJobs" "nodeLabels" "nodeAnnotations")
+  "people" (list "viewerGroups" "onCallGroups")
   "crds" (list "install")
   "detector" (list "enabled")
   "image" (list "repository" "tag" "digest" "pullPolicy")

@@ -1,0 +1,249 @@
+# Written by `make generate`, from tests/manifests/admission.py. It needs Kubernetes 1.30.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: draino-operator-pods
+  labels:
+    component: draino
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+    - apiGroups:
+      - ''
+      apiVersions:
+      - '*'
+      resources:
+      - pods
+      operations:
+      - CREATE
+    - apiGroups:
+      - batch
+      apiVersions:
+      - '*'
+      resources:
+      - jobs
+      operations:
+      - CREATE
+  matchConditions:
+  - name: who
+    expression: >-
+      request.userInfo.username == "system:serviceaccount:kube-system:draino"
+  validations:
+  - expression: >-
+      request.kind.kind != "Pod" || request.dryRun
+    message: >-
+      the operator may create a pod here only as a dry run
+  - expression: >-
+      request.kind.kind != "Job" || object.metadata.?labels.orValue({})[?"draino.dev/cron-job"].orValue("") in ["reboot", "verify", "download-updates", "install-updates", "check-updates", "reboot-after-updates"]
+    message: >-
+      this Job's CronJob is not listed; add it to admission.cronJobs
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: draino-operator-pods
+  labels:
+    component: draino
+spec:
+  policyName: draino-operator-pods
+  validationActions:
+  - Deny
+  matchResources:
+    namespaceSelector:
+      matchLabels:
+        kubernetes.io/metadata.name: draino-repair
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: draino-operator-jobs
+  labels:
+    component: draino
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+    - apiGroups:
+      - batch
+      apiVersions:
+      - '*'
+      resources:
+      - jobs
+      operations:
+      - CREATE
+  matchConditions:
+  - name: who
+    expression: >-
+      request.userInfo.username == "system:serviceaccount:kube-system:draino"
+  variables:
+  - name: pod
+    expression: dyn(object.spec.template)
+  - name: listed
+    expression: dyn(params.spec.jobTemplate.spec.template)
+  validations:
+  - expression: >-
+      variables.pod.spec.?containers.orValue([]).map(c, c.name) == variables.listed.spec.?containers.orValue([]).map(c,
+      c.name) && variables.pod.spec.?containers.orValue([]).all(a, variables.listed.spec.?containers.orValue([]).exists(b,
+      a.all(k, k in ["env", "terminationMessagePolicy"] || k in b && a[k] == b[k]) && b.all(k, k in ["env", "terminationMessagePolicy"]
+      || k in a) && a.?env.orValue([]).filter(e, !(e.name in ["NODE_NAME", "BOOT_ID", "ROLL_REVISION"] && !has(e.valueFrom)))
+      == b.?env.orValue([]).filter(e, !(e.name in ["NODE_NAME", "BOOT_ID", "ROLL_REVISION"] && !has(e.valueFrom)))))
+      && variables.pod.spec.?initContainers.orValue([]).map(c, c.name) == variables.listed.spec.?initContainers.orValue([]).map(c,
+      c.name) && variables.pod.spec.?initContainers.orValue([]).all(a, variables.listed.spec.?initContainers.orValue([]).exists(b,
+      a.all(k, k in ["env", "terminationMessagePolicy"] || k in b && a[k] == b[k]) && b.all(k, k in ["env", "terminationMessagePolicy"]
+      || k in a) && a.?env.orValue([]).filter(e, !(e.name in ["NODE_NAME", "BOOT_ID", "ROLL_REVISION"] && !has(e.valueFrom)))
+      == b.?env.orValue([]).filter(e, !(e.name in ["NODE_NAME", "BOOT_ID", "ROLL_REVISION"] && !has(e.valueFrom)))))
+    message: >-
+      the Job's images, commands or containers differ from those of its CronJob
+  - expression: >-
+      variables.pod.spec.all(k, k in ["containers", "initContainers", "nodeName", "tolerations", "affinity", "restartPolicy",
+      "activeDeadlineSeconds"] || k in variables.listed.spec && variables.pod.spec[k] == variables.listed.spec[k])
+      && variables.listed.spec.all(k, k in ["containers", "initContainers", "nodeName", "tolerations", "affinity",
+      "restartPolicy", "activeDeadlineSeconds"] || k in variables.pod.spec)
+    message: >-
+      the Job's volumes or privileges differ from those of its CronJob
+  - expression: >-
+      variables.pod.?metadata.?labels.orValue({}).all(k, k in ["draino.dev/step", "controller-uid", "job-name"]
+      || k.startsWith("batch.kubernetes.io/") || k in variables.listed.?metadata.?labels.orValue({}) && variables.pod.?metadata.?labels.orValue({})[k]
+      == variables.listed.?metadata.?labels.orValue({})[k]) && variables.listed.?metadata.?labels.orValue({}).all(k,
+      k in ["draino.dev/step", "controller-uid", "job-name"] || k.startsWith("batch.kubernetes.io/") || k in variables.pod.?metadata.?labels.orValue({}))
+      && variables.pod.?metadata.?annotations.orValue({}).all(k, k in ["draino/node"] || k in variables.listed.?metadata.?annotations.orValue({})
+      && variables.pod.?metadata.?annotations.orValue({})[k] == variables.listed.?metadata.?annotations.orValue({})[k])
+      && variables.listed.?metadata.?annotations.orValue({}).all(k, k in ["draino/node"] || k in variables.pod.?metadata.?annotations.orValue({}))
+    message: >-
+      the Job's pod's labels or annotations differ from those of its CronJob
+  paramKind:
+    apiVersion: batch/v1
+    kind: CronJob
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: draino-operator-jobs-reboot
+  labels:
+    component: draino
+spec:
+  policyName: draino-operator-jobs
+  validationActions:
+  - Deny
+  paramRef:
+    name: reboot
+    namespace: draino-repair
+    parameterNotFoundAction: Deny
+  matchResources:
+    namespaceSelector:
+      matchLabels:
+        kubernetes.io/metadata.name: draino-repair
+    objectSelector:
+      matchLabels:
+        draino.dev/cron-job: reboot
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: draino-operator-jobs-verify
+  labels:
+    component: draino
+spec:
+  policyName: draino-operator-jobs
+  validationActions:
+  - Deny
+  paramRef:
+    name: verify
+    namespace: draino-repair
+    parameterNotFoundAction: Deny
+  matchResources:
+    namespaceSelector:
+      matchLabels:
+        kubernetes.io/metadata.name: draino-repair
+    objectSelector:
+      matchLabels:
+        draino.dev/cron-job: verify
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: draino-operator-jobs-download-updates
+  labels:
+    component: draino
+spec:
+  policyName: draino-operator-jobs
+  validationActions:
+  - Deny
+  paramRef:
+    name: download-updates
+    namespace: draino-repair
+    parameterNotFoundAction: Deny
+  matchResources:
+    namespaceSelector:
+      matchLabels:
+        kubernetes.io/metadata.name: draino-repair
+    objectSelector:
+      matchLabels:
+        draino.dev/cron-job: download-updates
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: draino-operator-jobs-install-updates
+  labels:
+    component: draino
+spec:
+  policyName: draino-operator-jobs
+  validationActions:
+  - Deny
+  paramRef:
+    name: install-updates
+    namespace: draino-repair
+    parameterNotFoundAction: Deny
+  matchResources:
+    namespaceSelector:
+      matchLabels:
+        kubernetes.io/metadata.name: draino-repair
+    objectSelector:
+      matchLabels:
+        draino.dev/cron-job: install-updates
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: draino-operator-jobs-check-updates
+  labels:
+    component: draino
+spec:
+  policyName: draino-operator-jobs
+  validationActions:
+  - Deny
+  paramRef:
+    name: check-updates
+    namespace: draino-repair
+    parameterNotFoundAction: Deny
+  matchResources:
+    namespaceSelector:
+      matchLabels:
+        kubernetes.io/metadata.name: draino-repair
+    objectSelector:
+      matchLabels:
+        draino.dev/cron-job: check-updates
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: draino-operator-jobs-reboot-after-updates
+  labels:
+    component: draino
+spec:
+  policyName: draino-operator-jobs
+  validationActions:
+  - Deny
+  paramRef:
+    name: reboot-after-updates
+    namespace: draino-repair
+    parameterNotFoundAction: Deny
+  matchResources:
+    namespaceSelector:
+      matchLabels:
+        kubernetes.io/metadata.name: draino-repair
+    objectSelector:
+      matchLabels:
+        draino.dev/cron-job: reboot-after-updates
