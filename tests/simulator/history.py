@@ -97,8 +97,8 @@ class History:
         self.forgetful = set()
         # By roll: its last revision, and when it got that.
         self._last_revisions, self._revised_at = {}, {}
-        # By roll and revision: when its latest run began.
-        self._run_began = {}
+        # By roll and revision: when its latest run began, and that run's name.
+        self._run_began, self.latest_runs = {}, {}
         # What the leader may not have seen yet: cancels by roll and UID, and deletions by UID.
         self._new_cancels, self._new_deletions = set(), set()
         # By UID: when it was first cordoned, and the nodes whose deletion the leader found only by listing.
@@ -212,6 +212,7 @@ class History:
         """A second run of a revision with `every` is judged afresh."""
         key, spec = (run.roll, run.revision), self.revisions.get((run.roll, run.revision), {})
         earlier, self._run_began[key] = self._run_began.get(key), run.started_at
+        self.latest_runs[key] = run.name
         if not (earlier and earlier < run.started_at and "every" in spec):
             return
         if run.roll not in self.forgetful:

@@ -25,7 +25,7 @@ class SixRules:
         self.world, self.history, self.limits, self.require = world, history, limits, world.require
         # By roll, revision and node: the row of the report that first said `done`, and when.
         self._done = {}
-        # Likewise, for a roll with `every`: the run that the report last showed.
+        # By roll and revision, with `every`: the run that is being judged.
         self._runs = {}
         self._last_read = None
 
@@ -238,11 +238,13 @@ class SixRules:
 
     def _check_report(self, roll, spec, rows):
         history, revision = self.history, spec["revision"]
-        # With `every`, the report gives a node's latest run, which is judged afresh.
-        for row in rows if "every" in spec else ():
-            if self._runs.setdefault(key := (roll, revision, row["node"]), row["run"]) != row["run"]:
-                self._runs[key] = row["run"]
-                self._done.pop(key, None)
+        if "every" in spec:
+            # Each run is judged afresh, while the report still shows the deleted nodes of earlier ones.
+            latest = history.latest_runs.get((roll, revision))
+            rows = [row for row in rows if row["run"] == latest]
+            if self._runs.get((roll, revision)) != latest:
+                self._runs[roll, revision] = latest
+                self._done = {key: each for key, each in self._done.items() if key[:2] != (roll, revision)}
         rows = [(row["node"], {key: row[key] for key in LASTING}) for row in rows]
         for name, row in rows:
             if row["result"] == "done" and (roll, revision, name) not in self._done:
