@@ -7,9 +7,9 @@ WORKDIR /src
 
 COPY requirements/build.txt requirements/runtime.txt requirements/
 RUN python -m venv /opt/build \
-    && /opt/build/bin/pip install --no-cache-dir --no-compile --no-deps -r requirements/build.txt \
+    && /opt/build/bin/pip install --no-cache-dir --no-compile --require-hashes -r requirements/build.txt \
     && python -m venv --without-pip /opt/draino \
-    && /opt/build/bin/pip --python /opt/draino install --no-cache-dir --no-compile --no-deps -r requirements/runtime.txt
+    && /opt/build/bin/pip --python /opt/draino install --no-cache-dir --no-compile --require-hashes -r requirements/runtime.txt
 
 COPY pyproject.toml README.md LICENSE ./
 COPY draino_py draino_py

@@ -1,21 +1,26 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
-COMPILE := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate
+# Takes the name of a file in requirements/. The project itself has no hash, so it is installed apart.
+PINNED = $(INSTALL) --require-hashes -r requirements/build.txt -r requirements/$(1).txt \
+	&& $(INSTALL) --no-deps --no-build-isolation --editable .
+COMPILE := $(BIN)/uv pip compile --quiet --generate-hashes --universal --python-version 3.11 --no-header --no-annotate
 
 SEED ?= 1
 DURATION ?= 20m
 # The last release, which the chaos starts with. Empty for none.
-FROM ?= 2223724
+FROM ?= 6582137
 SECONDS ?= 600
 SIZE ?= full
 VERSIONS ?= 1.25 1.29
 NEWEST_PYTHON ?= 3.15
 IMAGE ?= draino-py:0.3.0
+PLATFORMS ?= linux/amd64
+OUTPUT ?= dist
 # The first that answers: a docker command often has no engine behind it.
 BUILDER ?= $(shell for each in docker podman buildah; do $$each info >/dev/null 2>&1 && echo $$each && break; done)
 
-.PHONY: check test test-long test-nodes test-python test-versions image simulate chaos placement bench soak compile lint demo sandbox generate lock
+.PHONY: check test test-long test-nodes test-python test-versions image release simulate chaos placement bench soak compile lint demo sandbox generate lock
 
 # The quick loop: no control plane and no download.
 check: lint compile
@@ -33,13 +38,16 @@ test-nodes: .venv/.dev
 
 test-python: .venv/.dev
 	"$$($(BIN)/python -m tests.interpreter $(NEWEST_PYTHON))" -m venv --clear .venv/newest
-	.venv/newest/bin/pip install --quiet --disable-pip-version-check --constraint requirements/dev.txt \
-		--editable '.[sandbox]' hypothesis pytest pytest-timeout pytest-xdist
+	$(subst $(BIN)/,.venv/newest/bin/,$(call PINNED,dev))
 	.venv/newest/bin/pytest -n 3 -m main_scenario
 
 image:
 	$(or $(BUILDER),$(error Found no working docker, podman or buildah; install one, or start Docker)) build \
 		$(if $(BASE),--build-arg BASE=$(BASE)) $(BUILD_FLAGS) --tag $(IMAGE) .
+
+release: .venv/.sandbox
+	@$(BIN)/python hack/release.py --registry='$(REGISTRY)' --platforms='$(PLATFORMS)' --output='$(OUTPUT)' \
+		--tag='$(TAG)' --builder='$(BUILDER)' --build-flags='$(BUILD_FLAGS)'
 
 test-versions: .venv/.dev
 	for version in $(VERSIONS); do \
@@ -89,15 +97,16 @@ generate: .venv/.dev
 lock: | $(BIN)/python
 	$(INSTALL) uv
 	$(COMPILE) $(LOCK_FLAGS) pyproject.toml -o requirements/runtime.txt
-	$(COMPILE) $(LOCK_FLAGS) pyproject.toml --all-extras -c requirements/runtime.txt -o requirements/dev.txt
-	echo hatchling | $(COMPILE) $(LOCK_FLAGS) - -o requirements/build.txt
+	printf 'hatchling\neditables\n' | $(COMPILE) $(LOCK_FLAGS) - -c requirements/runtime.txt -o requirements/build.txt
+	$(COMPILE) $(LOCK_FLAGS) pyproject.toml --all-extras -c requirements/runtime.txt -c requirements/build.txt -o requirements/dev.txt
+	$(COMPILE) $(LOCK_FLAGS) pyproject.toml --extra sandbox -c requirements/dev.txt -o requirements/sandbox.txt
 
-.venv/.sandbox: pyproject.toml requirements/dev.txt | $(BIN)/python
-	$(INSTALL) --constraint requirements/dev.txt --editable '.[sandbox]'
+.venv/.sandbox: pyproject.toml requirements/sandbox.txt | $(BIN)/python
+	$(call PINNED,sandbox)
 	@touch $@
 
 .venv/.dev: pyproject.toml requirements/dev.txt | $(BIN)/python
-	$(INSTALL) --constraint requirements/dev.txt --editable '.[sandbox,dev]'
+	$(call PINNED,dev)
 	@touch $@ .venv/.sandbox
 
 $(BIN)/python:

@@ -33,8 +33,9 @@ def copy(name, destination):
 
 def pip_install(requirement, directory):
     run(sys.executable, "-m", "venv", "venv", cwd=directory)
-    pins = ROOT / "requirements" / "runtime.txt"
-    run(directory / "venv/bin/pip", "install", "--no-compile", "-c", pins, requirement, cwd=directory)
+    install = [directory / "venv/bin/pip", "install", "--no-compile"]
+    run(*install, "--requirement", ROOT / "requirements/runtime.txt", cwd=directory)
+    run(*install, requirement, cwd=directory)
     return directory / "venv/bin/draino"
 
 

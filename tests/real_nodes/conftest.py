@@ -1,6 +1,5 @@
 """One cluster of three real nodes for each way of installing, shared by its scenarios."""
 
-import os
 import tempfile
 from contextlib import ExitStack
 from pathlib import Path
@@ -9,12 +8,11 @@ import pytest
 
 from draino_py.sandbox.cluster import Cluster
 from draino_py.sandbox.waiting import wait_for
+from tests.real_nodes import registry
 from tests.real_nodes.cluster import Machine, RealControlPlane, private_network
-from tests.real_nodes.installs import INSTALLS, await_operator, operator_logs
+from tests.real_nodes.installs import FOLDER, INSTALLS, await_operator, operator_logs
 from tests.real_nodes.workloads import await_in_service, remove_workloads
 from tests.story import forbidden_requests
-
-FOLDER = Path(os.environ["REAL_NODES_FOLDER"])
 
 
 def pytest_addoption(parser):
@@ -34,7 +32,7 @@ def pytest_collection_modifyitems(config, items):
 
 @pytest.fixture(scope="session")
 def users():
-    with private_network() as user_namespace:
+    with private_network() as user_namespace, registry.started(FOLDER):
         yield user_namespace
 
 

@@ -1,24 +1,29 @@
-"""Builds the project's image by `make image`, and a busybox, as archives that containerd can import.
+"""Runs `make release` against a registry of our own, and builds a busybox that containerd can import.
 
-No registry is asked. The base is a stand-in for the Dockerfile's: the host distribution's C library, busybox,
+No other registry is asked. The base is a stand-in for the Dockerfile's: the host's C library, busybox,
 and conda-forge's Python in /usr/local, without bytecode as in the official image.
 """
 
 import json
 import os
+import platform
 import resource
 import shutil
 import ssl
 import subprocess
 
+from draino_py.sandbox.binaries import cache_directory
+from tests.real_nodes import registry
 from tests.real_nodes.programs import conda, debian
 from tests.story import ROOT
 
-BUSYBOX, BASE, OPERATOR = "localhost/busybox:1.37", "localhost/base:test", "localhost/draino-py:test"
+# Our busybox has the name that the shipped Jobs ask for.
+BUSYBOX, BASE = "docker.io/library/busybox:1.37", "localhost/base:test"
+PLATFORM = {"x86_64": "linux/amd64", "aarch64": "linux/arm64"}[platform.machine()]
 
 
 def build_images(folder, contained):
-    """Leaves `images/*.tar`, and `images/sizes.json` with the bytes of the base and of the whole."""
+    """Leaves `release/`, `registry/`, `images/busybox.tar`, and `images/sizes.json`."""
     work, images = folder / "build", folder / "images"
     work.mkdir()
     images.mkdir()
@@ -43,23 +48,33 @@ def build_images(folder, contained):
     libraries = debian("libc6", "libgcc-s1", "libstdc++6")
     commit(BASE, "python", (shell, "/"), (libraries, "/"), (python, "/usr/local"))
 
-    print("Building the image", flush=True)
-    choices = {
-        "BUILDER": " ".join(builder),
-        "BASE": BASE,
-        "IMAGE": OPERATOR,
-        "BUILD_FLAGS": _build_flags(work),
-    }
-    contained("make", "image", *map("=".join, choices.items()), cwd=ROOT, env=env, check=True)
-    for file, name in (("busybox", BUSYBOX), ("draino", OPERATOR)):
-        # Every node imports it. As a docker-archive, each would compress it first.
-        buildah("push", "--quiet", "--disable-compression", name, f"oci-archive:{images}/{file}.tar:{name}")
+    # Every node imports it. As a docker-archive, each would compress it first.
+    archive = f"oci-archive:{images}/busybox.tar:{BUSYBOX}"
+    buildah("push", "--quiet", "--disable-compression", BUSYBOX, archive)
+
+    print("Making a release", flush=True)
+    with registry.started(folder) as address:
+        (work / ".config/containers/registries.conf").write_text(
+            f'[[registry]]\nlocation = "{address}"\ninsecure = true\n'
+        )
+        choices = {
+            "REGISTRY": f"{address}/platform",
+            "PLATFORMS": PLATFORM,
+            "OUTPUT": str(folder / "release"),
+            "BUILDER": " ".join(builder),
+            "BASE": BASE,
+            "BUILD_FLAGS": _build_flags(work),
+        }
+        contained("make", "release", *map("=".join, choices.items()), cwd=ROOT, env=env, check=True)
 
     def size(name):
         manifest = json.loads(json.loads(buildah("inspect", "--type=image", name))["Manifest"])
         return sum(layer["size"] for layer in manifest["layers"])
 
-    sizes = {"base": size(BASE), "whole": size(OPERATOR)}
+    sizes = {
+        "base": size(BASE),
+        "whole": size(buildah("images", "--quiet", "--filter=reference=*/draino-py")),
+    }
     print(f"Our layers add {(sizes['whole'] - sizes['base']) / 1e6:.0f} MB to the base", flush=True)
     (images / "sizes.json").write_text(json.dumps(sizes))
     shutil.rmtree(work)
@@ -73,6 +88,7 @@ def _builder(work):
     policy.parent.mkdir(parents=True)
     policy.write_text(json.dumps({"default": [{"type": "insecureAcceptAnything"}]}))  # All images are ours.
     env = os.environ | {"HOME": str(work), "TMPDIR": str(work), "CONTAINERS_CONF": f"{work}/containers.conf"}
+    env["DRAINO_SANDBOX_CACHE"] = str(cache_directory())
     # It also writes under /var/lib and /run, whatever it is told.
     script = work / "buildah"
     script.write_text(

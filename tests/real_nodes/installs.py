@@ -1,12 +1,17 @@
-"""The two ways in which a user installs the operator."""
+"""The two ways in which a user installs the operator, from the files of a release."""
 
 import json
+import os
+from pathlib import Path
 
 from draino_py.sandbox.waiting import wait_for
-from tests.helm.chart import CHART, Helm
-from tests.real_nodes.images import OPERATOR
+from tests.helm.chart import Helm
 from tests.story import BROKEN, MANIFESTS, holder, is_ready
 
+FOLDER = Path(os.environ["REAL_NODES_FOLDER"])
+RELEASE = FOLDER / "release"
+OPERATOR = (RELEASE / "image.txt").read_text().strip()
+CHART = f"oci://{OPERATOR.rpartition('/')[0]}/draino"
 GRACE_SECONDS = 10
 CONDITIONS = [BROKEN, "Ready=Unknown,2s"]
 FLAGS = ["--drain-buffer=0s", f"--max-grace-period={GRACE_SECONDS}s", "--surge-deployments"]
@@ -18,8 +23,7 @@ class Manifests:
         self._kubectl = plane.kubectl
 
     def apply_as_shipped(self):
-        self._kubectl("apply", "-f", MANIFESTS)
-        self._kubectl("-n", "kube-system", "set", "image", "deployment/draino", f"draino={OPERATOR}")
+        self._kubectl("apply", "-f", RELEASE / "install.yaml")
 
     def apply(self, *flags):
         if self._kubectl("-n", "kube-system", "get", "deployment/draino", check=False).returncode:
@@ -44,9 +48,7 @@ class Chart:
 
     def apply_updates(self, **roll):
         """It keeps the roles of `apply_with_repairs`, which the pods that it replaces still use."""
-        self._upgrade(
-            updates={"enabled": True, "roll": roll}, imageRegistry="localhost", extraArgs=REPAIR_FLAGS
-        )
+        self._upgrade(updates={"enabled": True, "roll": roll}, extraArgs=REPAIR_FLAGS)
 
     def apply(self):
         self._upgrade(conditions=CONDITIONS, extraArgs=FLAGS)
@@ -55,9 +57,8 @@ class Chart:
         self._upgrade(conditions=CONDITIONS, extraArgs=FLAGS + REPAIR_FLAGS, rbac={"extraRoles": ["repair"]})
 
     def _upgrade(self, **values):
-        image = dict(zip(("repository", "tag"), OPERATOR.split(":"), strict=True))
         values["networkPolicy"] = {"enabled": True}  # The API server checks it; no plugin here enforces it.
-        self._helm("upgrade", "--install", "draino", CHART, "-n", "kube-system", image=image, **values)
+        self._helm("upgrade", "--install", "draino", CHART, "-n", "kube-system", "--plain-http", **values)
 
 
 INSTALLS = {"manifests": Manifests, "chart": Chart}

@@ -1,15 +1,15 @@
 """The image runs as it is shipped. This file comes first, while the operator is still in dry run."""
 
 import json
-import os
+import re
+import subprocess
 import time
 from pathlib import Path
 
 import pytest
 
 from draino_py.sandbox.waiting import wait_for
-from tests.real_nodes.images import OPERATOR
-from tests.real_nodes.installs import await_operator
+from tests.real_nodes.installs import FOLDER, OPERATOR, RELEASE, await_operator
 from tests.story import MANIFESTS, await_event, cordoned, holder
 
 LEASE = "draino-dry-run"
@@ -25,6 +25,8 @@ def test_it_runs_unprivileged_on_its_own_token_and_stops_at_once(cluster, instal
     install.apply_as_shipped()
     leader = await_operator(cluster, LEASE)
     assert leader["status"]["containerStatuses"][0]["restartCount"] == 0
+    assert leader["spec"]["containers"][0]["image"] == OPERATOR
+    assert "@sha256:" in OPERATOR
     assert inside(cluster, leader, "sh", "-c", "id -u; id -g").stdout.split() == ["100", "101"]
     assert "Read-only file system" in inside(cluster, leader, "touch", "/tmp/file").stderr
     cluster.set_condition("real-1", "ReadonlyFilesystem")
@@ -62,5 +64,19 @@ def test_the_rescheduler_starts_from_it(cluster):
 
 @pytest.mark.xdist_group("manifests")
 def test_our_layers_add_at_most_100_mb():
-    sizes = json.loads((Path(os.environ["REAL_NODES_FOLDER"]) / "images/sizes.json").read_text())
+    sizes = json.loads((FOLDER / "images/sizes.json").read_text())
     assert 0 < sizes["whole"] - sizes["base"] <= 100e6
+
+
+@pytest.mark.xdist_group("manifests")
+def test_the_release_has_checksums_and_its_bill_of_materials_lists_every_requirement():
+    checked = subprocess.check_output(["sha256sum", "--check", "SHA256SUMS"], cwd=RELEASE, text=True)
+    others = sorted(each.name for each in RELEASE.iterdir() if each.name != "SHA256SUMS")
+    assert checked.splitlines() == [f"{name}: OK" for name in others]
+    assert [Path(name).suffix for name in others if name.startswith("draino")] == [".tgz", ".whl"]
+
+    [bill] = RELEASE.glob("sbom-*.spdx.json")
+    listed = {(each["name"], each.get("versionInfo")) for each in json.loads(bill.read_text())["packages"]}
+    pins = re.findall(r"(?m)^(\S+)==(\S+) \\$", (RELEASE / "requirements.txt").read_text())
+    assert "kopf" in dict(pins)
+    assert set(pins) - listed == set()

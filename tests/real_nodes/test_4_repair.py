@@ -11,7 +11,6 @@ import pytest
 from draino_py.sandbox import builders
 from draino_py.sandbox.waiting import wait_for
 from tests.cli.plugin.running import Plugin
-from tests.real_nodes.images import BUSYBOX
 from tests.real_nodes.installs import await_operator, operator_pods
 from tests.real_nodes.workloads import Client, add_service, await_in_service, break_node, shell
 from tests.story import (
@@ -43,7 +42,7 @@ def repairs(cluster, install):
     kubectl = cluster.plane.kubectl
     install.apply_with_repairs()
     for example in (MANIFESTS / "repair/examples").glob("*.yaml"):
-        kubectl("apply", "-f-", input=example.read_text().replace("busybox:1.37", BUSYBOX))
+        kubectl("apply", "-f", example)
     await_operator(cluster)
 
     def apply(*steps, **spec):

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import sys
 import textwrap
@@ -111,7 +112,11 @@ class Output:
 
 
 def _wrapped(cell: str, width: int) -> list[str]:
-    return [cell] if len(cell) <= width else textwrap.wrap(cell, width, break_on_hyphens=False)
+    """A command in backticks stays on one line, so that it can be copied."""
+    if len(cell) <= width:
+        return [cell]
+    glued = re.sub("`[^`]*`", lambda it: it[0].replace(" ", "\0") if len(it[0]) < width else it[0], cell)
+    return [line.replace("\0", " ") for line in textwrap.wrap(glued, width, break_on_hyphens=False)]
 
 
 def ended_with(what: str, last_lines: str) -> list[str]:

@@ -60,7 +60,7 @@ def test_status_shows_the_leader_the_limits_and_what_each_node_waits_for(cluster
     assert (third["state"], third["waitsFor"]["reason"]) == ("held", "max-cordoned")
     table = plugin("status").stdout
     assert "\x1b" not in table
-    assert table.splitlines()[-1].split()[:3] == [held, "held", "KernelDeadlock=True"]
+    assert [held, "held", "KernelDeadlock=True"] in [line.split()[:3] for line in table.splitlines()]
 
     ours, theirs = pty.openpty()
     with plugin.start(

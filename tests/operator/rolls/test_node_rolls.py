@@ -336,7 +336,7 @@ def test_a_node_that_is_held_before_its_gate_has_run_gives_its_turn_to_the_next(
     apply_roll(plane, until="Rebooted", beforeDrain={"cronJob": "ok-to-stop"}, nodeNames=[first, second])
     wait_for(lambda: jobs(cluster))
     cluster.annotate(first, "draino/hold", "true")
-    await_event(cluster, first, "RepairNotStarted", "draino/hold")
+    await_event(cluster, first, "StepNotStarted", "draino/hold")
     await_phase(cluster, second, "preparing")
     assert in_hand(cluster) == [second]
 
@@ -398,7 +398,7 @@ def test_a_dry_run_says_that_it_takes_no_node(cluster, plane, draino):
     cluster.add_nodes(2)
     draino("--dry-run", BROKEN)
     apply_roll(plane)
-    await_roll(cluster, "Failed", "drop that flag")
+    await_roll(cluster, "Failed", "drop --dry-run")
     draino(BROKEN)
     await_phase(cluster, "node-1", "drained")
 
