@@ -1,5 +1,4 @@
-# Two pools that mend themselves, and a roll that reboots the nodes that ask. docs/install.md explains it.
-image: {repository: registry.example.com/draino-py, tag: 0.3.0}
+# Two pools that mend themselves, and a roll that reboots the nodes that ask. docs/tasks/install.md explains it.
 conditions: [CperHardwareErrorFatal]    # For the nodes of no pool, which are drained and not repaired.
 extraArgs:
   history:

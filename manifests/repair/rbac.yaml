@@ -1,5 +1,5 @@
 # Written by `make generate`, from draino_py/core/policy/permissions.py.
-# For the `repair` and `verify` of a DrainPolicy. Without manifests/admission/, the operator can then run any pod.
+# For steps and checks. Without manifests/admission/, the operator can then run any pod.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:

@@ -90,7 +90,7 @@ def main():
     if options.publish:
         if missing := unmeasured(results):
             return f"Not published: measure {','.join(missing)} on this source too"
-        report.publish(results, ROOT / "docs")
+        report.publish(results, ROOT / "docs/reference")
     return 0
 
 

@@ -6,7 +6,7 @@ from statistics import median
 
 TIMES = "\N{MULTIPLICATION SIGN}"
 START, END = "<!-- figures -->", "<!-- /figures -->"
-# What docs/performance.md keeps: the rows that help someone to size it or to choose it.
+# What docs/reference/performance.md keeps: the rows that help someone to size it or to choose it.
 PUBLISHED = (
     "fleet-memory",
     "fleet-reserve-memory",

@@ -6,12 +6,18 @@ from pathlib import Path
 import pytest
 
 from draino_py.cli.draino_flags import DRAINO
-from draino_py.cli.rescheduler import RESCHEDULER
+from draino_py.cli.plugin.main import COMMANDS, COMMON
+from draino_py.cli.rescheduler import RESCHEDULER, parse_settings
 from draino_py.core.lifecycle import waits
 from draino_py.core.lifecycle.stages import MOVES
+from draino_py.core.policy import permissions
 from draino_py.core.rolls import planner
+from draino_py.operator.reporting.metrics import Metrics
+from draino_py.operator.rescheduler.metrics import Metrics as ReschedulerMetrics
+from tests.helm.chart import CHART
+from tests.manifests.roles import PURPOSES, of_operator
 
-DOCS = Path(__file__).parents[2] / "docs"
+DOCS = Path(__file__).parents[2] / "docs/reference"
 # The planner imports every rule, and each rule declares its reason.
 REASONS = planner and waits.REASONS
 
@@ -34,6 +40,60 @@ def reasons():
     return table(("Reason", "Meaning", "If it does not end", "Alert"), rows)
 
 
+def commands():
+    def flags(of):
+        rows = [(f"`{each.form}`".replace("|", r"\|"), each.description) for each in of]
+        return [table(("Flag", "Meaning"), rows)] if rows else []
+
+    parts = ["Every command takes these flags:", *flags(COMMON)]
+    for name, command in COMMANDS.items():
+        parts += [f"## {name} {command.operands}".strip(), command.summary]
+        parts += flags(each for each in command.flags if each not in (*COMMON, *command.borrowed))
+        parts += ["It also takes [the operator's flags](flags.md)."] if name == "plan" else []
+    return "\n\n".join(parts)
+
+
+def metrics(registry):
+    """A label's values are given where a new process has a series for each, and they are few."""
+    declared = {getattr(each, "_name", ""): each for each in registry._collector_to_names}
+    rows = []
+    for family in (each for each in registry.collect() if each.name.startswith(("draino_", "spot_"))):
+        labels = []
+        for label in declared.get(family.name, family)._labelnames:
+            values = list(dict.fromkeys(each.labels[label] for each in family.samples))
+            is_listed = 0 < len(values) < 10 and label != "node_type"
+            labels.append(f"`{label}`" + (f" ({', '.join(values)})" if is_listed else ""))
+        name = family.name + ("_total" if family.type == "counter" else "")
+        rows.append((f"`{name}`", family.type, ", ".join(labels), family.documentation))
+    return table(("Metric", "Type", "Labels", "Meaning"), sorted(rows))
+
+
+def roles():
+    def allows(granted):
+        verbs = {}
+        for each in dict.fromkeys(granted):
+            verbs.setdefault(str(each).partition(" ")[2], []).append(each.verb)
+        return "; ".join(f"{', '.join(each)} `{resource}`" for resource, each in verbs.items())
+
+    viewer = permissions.viewer_permissions("kube-system", "draino")
+    on_call = [
+        each for each in permissions.on_call_permissions("kube-system", "draino") if each not in viewer
+    ]
+    base = of_operator("kube-system", "draino")
+    optional = permissions.OPTIONAL_ROLES | {"repair": permissions.repair_permissions("draino-repair")}
+    rows = [
+        ("`rbac.yaml`", "The operator always has this.", allows(base)),
+        *((f"`{name}/`", PURPOSES[name].replace("\n", " "), allows(each)) for name, each in optional.items()),
+        ("`people/viewer.yaml`", "For a viewer.", allows(viewer)),
+        ("`people/on-call.yaml`", "For on call, beside what a viewer may do.", allows(on_call)),
+    ]
+    return table(("In `manifests/`", "Purpose", "Allows"), rows)
+
+
+def values():
+    return f"```yaml\n{(CHART / 'values.yaml').read_text()}```"
+
+
 def table(head, rows):
     return "\n".join(f"| {' | '.join(row)} |" for row in (head, ["---"] * len(head), *rows))
 
@@ -41,6 +101,11 @@ def table(head, rows):
 PARTS = [
     ("flags.md", "flags", DRAINO.reference),
     ("rescheduler.md", "flags", RESCHEDULER.reference),
+    ("rescheduler.md", "metrics", lambda: metrics(ReschedulerMetrics(parse_settings([]).rules).registry)),
+    ("metrics.md", "metrics", lambda: metrics(Metrics(bool, bool, dry_run=False).registry)),
+    ("kubectl-draino.md", "commands", commands),
+    ("security.md", "permissions", roles),
+    ("chart.md", "values", values),
     ("states.md", "diagram", diagram),
     ("states.md", "moves", moves),
     ("states.md", "reasons", reasons),

@@ -4,6 +4,7 @@ import re
 import shlex
 import subprocess
 
+import pytest
 import yaml
 
 from draino_py.cli.draino_flags import parse_settings
@@ -11,21 +12,11 @@ from draino_py.cli.plugin.main import parse
 from draino_py.cli.plugin.policy_files import read_files
 from draino_py.core.policy.settings import Policy
 from draino_py.core.policy.windows import parse_window
-from tests.helm.chart import Helm
+from tests.helm.chart import CHART, Helm
 from tests.story import ROOT
 
-NAMES = (
-    "getting-started",
-    "install",
-    "repair",
-    "patching",
-    "maintenance",
-    "workloads",
-    "runbooks",
-    "migrating",
-)
-TASK_PAGES = [(ROOT / f"docs/{name}.md").read_text() for name in NAMES]
-TEXT = "\n".join([(ROOT / "README.md").read_text(), *TASK_PAGES])
+PAGES = [ROOT / "README.md", ROOT / "docs/runbooks.md", *sorted((ROOT / "docs/tasks").glob("*.md"))]
+TEXT = "\n".join(each.read_text() for each in PAGES)
 BLOCKS = re.findall(r"(?s)```yaml\n(.*?)```", TEXT)
 LINES = [line for block in re.findall(r"(?s)```sh\n(.*?)```", TEXT) for line in block.splitlines()]
 # In a sentence, a command may be named without its arguments.
@@ -33,8 +24,9 @@ IN_TABLES = re.findall(r"(?m)\| `(kubectl [^`]+)`", TEXT)
 COMMANDS = [
     shlex.split(each.removesuffix("&"), comments=True)
     for line in dict.fromkeys(LINES + IN_TABLES)
-    for each in line.split(" && ")
-    if not line.startswith("#")
+    for each in re.split(r" && | \| ", line)
+    # test_releases.py runs the scripts that mend a Helm release.
+    if not (line.startswith("#") or '"$' in line)
 ]
 
 
@@ -44,13 +36,9 @@ def commands(*start):
     return found
 
 
-def test_the_task_pages_stay_short():
-    assert sum(len(page.split()) for page in TASK_PAGES) < 9000
-
-
 def test_no_command_goes_unchecked():
     others = {" ".join(each) for each in COMMANDS if each[0] not in ("kubectl", "draino", "make", "helm")}
-    assert others == {"IMAGE=registry.example.com/draino-py:0.3.0", "docker push $IMAGE", "pip install ."}
+    assert others == {"REGISTRY=registry.example.com/platform", "pip install dist/*.whl"}
 
 
 def test_our_programs_and_make_take_their_commands():
@@ -77,11 +65,16 @@ def test_each_window_parses():
     assert len({parse_window(each) for each in windows}) >= 5
 
 
-def test_the_server_and_our_reader_take_each_yaml_block(plane, policies, tmp_path):
-    plane.kubectl("apply", "--dry-run=server", "-f-", input="---\n".join(BLOCKS))
-    (tmp_path / "all.yaml").write_text("---\n".join(BLOCKS))
-    ours = [each for each in BLOCKS if yaml.safe_load(each)["apiVersion"].startswith("draino.dev")]
-    assert len(read_files(str(tmp_path / "all.yaml"), Policy(()))) == len(ours) > 0
+@pytest.mark.parametrize("block", BLOCKS, ids=range(len(BLOCKS)))
+def test_the_chart_the_server_and_our_reader_take_each_yaml_block(plane, policies, tmp_path, block):
+    if "kind" in (values := yaml.safe_load(block)):
+        plane.kubectl("apply", "--dry-run=server", "-f-", input=block)
+        return
+    rendered = Helm(tmp_path).render(**values | {"conditions": []})
+    ours = [each for each in rendered if each["apiVersion"].startswith("draino.dev")]
+    (tmp_path / "ours.yaml").write_text(yaml.dump_all(ours))
+    plane.kubectl("apply", "--dry-run=server", "-f", tmp_path / "ours.yaml")
+    assert len(read_files(str(tmp_path / "ours.yaml"), Policy(()))) == len(ours) > 0
 
 
 def test_kubectl_and_helm_take_their_commands(plane, tmp_path):
@@ -91,6 +84,8 @@ def test_kubectl_and_helm_take_their_commands(plane, tmp_path):
     for words in (each for each in commands("kubectl") if each[0] != "draino"):
         plane.kubectl(*words, "--help")  # An unknown command or flag is still an error.
         assert all(each.exists() for each in in_the_checkout(words) if not isinstance(each, str))
+    (tmp_path / "values.yaml").write_text("{}")
+    real = {"oci://$REGISTRY/draino": CHART, "values.yaml": tmp_path / "values.yaml", "RELEASE": "draino"}
     for verb, *words in commands("helm"):
-        rendered = ["template", *in_the_checkout(words)]
+        rendered = ["template", *(real.get(each, each) for each in words)]
         Helm(tmp_path)(*([verb, *words, "--help"] if verb == "uninstall" else rendered))

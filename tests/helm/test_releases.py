@@ -149,7 +149,7 @@ def test_an_upgrade_from_the_old_chart_never_runs_both_programs(cluster, plane, 
 
 
 def documented_step(heading):
-    section = (ROOT / "docs" / "helm.md").read_text().partition(f"### {heading}\n")[2]
+    section = (ROOT / "docs/tasks/migrating.md").read_text().partition(f"### {heading}\n")[2]
     return re.search(r"```sh\n(.*?)```", section, re.DOTALL)[1]
 
 
@@ -275,7 +275,9 @@ def test_the_manuals_commands_wait_for_the_end_of_a_roll(cluster, plane, helm, d
     values = {"conditions": [BROKEN], "rolls": {"patching": ROLL | {"revision": "2027-01"}}}
     helm("install", "nodes", CHART, f"--namespace={cluster.namespace}", **values)
     run_as(await_pods(plane, cluster.namespace, "draino", 2)[0], plane, draino)
-    [commands] = re.findall("```sh\n(kubectl wait.*?)```", (ROOT / "docs/noderoll.md").read_text(), re.DOTALL)
+    [commands] = re.findall(
+        "```sh\n(kubectl wait.*?)```", (ROOT / "docs/reference/noderoll.md").read_text(), re.DOTALL
+    )
     await_phase(cluster, node, "drained")
     with pytest.raises(Refused, match="timed out"):
         helm.shell(commands.replace("72h", "1s"), plane.kubectl_path)

@@ -648,8 +648,8 @@ def generated():
             files[CHART / "crds" / f"{definition['spec']['names']['plural']}.yaml"] = HEADER + documents[-1]
         files[MANIFESTS / path] = HEADER + "---\n".join(documents)
     files |= shipped.generated() | {CHART / "values.schema.json": values_schema()}
-    for name, spec in {"policies.md": policy_spec(), "noderoll.md": roll_spec()}.items():
-        page = ROOT / "docs" / name
+    for name, spec in {"drainpolicy.md": policy_spec(), "noderoll.md": roll_spec()}.items():
+        page = ROOT / "docs/reference" / name
         before, _, after = re.split(r"<!-- /?fields -->", page.read_text())
         table = "\n".join(["| Field | Type | Meaning |", "|---|---|---|", *reference(spec)])
         files[page] = f"{before}<!-- fields -->\n{table}\n<!-- /fields -->{after}"

@@ -36,6 +36,7 @@ PURPOSES = {
     "hand-over": "For --drained-label and --drained-annotation.",
     "policies": "For --policies. "
     "Whoever may edit a DrainPolicy can drain nodes, up to the limits of the flags.",
+    "repair": "For steps and checks. Without manifests/admission/, the operator can then run any pod.",
     "history": "For --history.",
     "notice": "Lets the operator set draino/evict-after on a pod that has draino/notice. It needs no flag.",
 }
@@ -159,10 +160,7 @@ def generated():
             [each for each in of_operator(HOME, "INSTANCE") if each.name],
         ),
         "repair/rbac.yaml": manifest(
-            "For the `repair` and `verify` of a DrainPolicy. "
-            "Without manifests/admission/, the operator can then run any pod.",
-            "draino-repair",
-            repair_permissions("draino-repair"),
+            PURPOSES["repair"], "draino-repair", repair_permissions("draino-repair")
         ),
         "rescheduler/rbac.yaml": manifest(
             "It reads draino's Lease and pause ConfigMap. For another --draino-pause, change both names.",

@@ -14,7 +14,6 @@ from tests.story import (
     MANIFESTS,
     POLICIES,
     ROLLS,
-    ROOT,
     await_phase,
     catch_up,
     in_hand,
@@ -116,12 +115,8 @@ def test_no_client_gets_an_unknown_field_pruned(plane, cluster, policies):
     cluster.api.create(ROLLS, node_roll(onlyIf=[{"condition": "RebootRequired", "for": "1m"}], windows=None))
 
 
-@pytest.mark.parametrize("page", ["policies.md", "repair.md"])
-def test_the_folder_installs_no_policy_and_the_manuals_are_usable(plane, policies, page):
+def test_the_folder_installs_no_policy(plane, policies):
     assert "drainpolicy." not in plane.kubectl("apply", "--dry-run=server", "-f", EXAMPLES.parent).stdout
-    text = (ROOT / "docs" / page).read_text().split("```yaml")[1].split("```")[0]
-    plane.kubectl("apply", "-f-", input=text)
-    assert read_policy(DrainPolicy("db", yaml.safe_load(text)["spec"]), Policy(())).problem == ""
 
 
 XID = "detected XID-%d on the instance, review kernel logs for additional information."

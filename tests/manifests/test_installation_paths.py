@@ -144,7 +144,7 @@ def test_the_deployment_has_three_probes_no_cpu_limit_and_starts_as_a_dry_run():
 
 
 def test_the_memory_limit_fits_every_target_that_the_benchmark_holds_us_to():
-    targets = re.findall(r"at most (\d+) MiB \|", (ROOT / "docs/performance.md").read_text())
+    targets = re.findall(r"at most (\d+) MiB \|", (ROOT / "docs/reference/performance.md").read_text())
     limit = container_of(DEPLOYMENT["spec"]["template"]["spec"])["resources"]["limits"]["memory"]
     assert int(limit.removesuffix("Mi")) >= max(map(int, targets))
 
@@ -180,7 +180,7 @@ def test_an_old_installation_keeps_its_deployment_and_flags(cluster, plane, drai
     [old] = await_replicas(plane, 1)
     image = container_of(DEPLOYMENT["spec"]["template"]["spec"])["image"]
 
-    # The commands of docs/migrating.md.
+    # The commands of docs/tasks/migrating.md.
     plane.kubectl("-n", "kube-system", "scale", "deployment/draino", "--replicas=0")
     await_replicas(plane, 0)
     plane.kubectl("apply", "-f", MANIFESTS / "rbac.yaml")

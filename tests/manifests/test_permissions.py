@@ -225,9 +225,9 @@ def test_another_lease_name_is_refused_with_its_fix_and_runs_once_that_is_applie
         " ".join(plugin("--instance=draino-other", "doctor", code=1).stdout.split()),
     ):
         assert "the Lease kube-system/draino-other or the ConfigMap kube-system/draino-other-pause" in said
-        assert "'Narrow the role' in docs/recipes.md" in said
+        assert "'Another name or namespace' in docs/reference/security.md" in said
 
-    section = (ROOT / "docs/recipes.md").read_text().split("## Narrow the role")[1]
+    section = (ROOT / "docs/reference/security.md").read_text().split("## Another name or namespace")[1]
     command = section.split("```sh")[1].split("|")[0].replace("draino-gpu", "draino-other")
     plane.kubectl("apply", "-f-", input=subprocess.check_output(command.split(), cwd=ROOT, text=True))
     node = cluster.add_node("node", conditions={BROKEN: "True"})

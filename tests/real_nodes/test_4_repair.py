@@ -7,6 +7,7 @@ from itertools import groupby, pairwise
 from operator import itemgetter
 
 import pytest
+import yaml
 
 from draino_py.sandbox import builders
 from draino_py.sandbox.waiting import wait_for
@@ -61,8 +62,8 @@ def boot_of(cluster, node):
 def test_the_manuals_policy_takes_a_fault_through_a_reboot_and_a_check_with_no_failed_request(
     cluster, repairs
 ):
-    example = re.search("```yaml\n(.*?)```", (ROOT / "docs/repair.md").read_text(), re.DOTALL)[1]
-    cluster.plane.kubectl("apply", "-f-", input=example)
+    example = re.search("```yaml\n(.*?)```", (ROOT / "docs/tasks/repair.md").read_text(), re.DOTALL)[1]
+    apply_policy(cluster.plane, "metal", **yaml.safe_load(example)["policies"]["metal"])
     await_policy(cluster, "metal")
     add_service(cluster, 3, minAvailable=2)
     node = cluster.pods()[0]["spec"]["nodeName"]

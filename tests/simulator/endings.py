@@ -138,7 +138,7 @@ def answer_the_alerts(world):
     assert not world.jobs.present, "a Job or a remediation is left over"
     for name, node in world.nodes.items():
         marks = [*node.labels.keys() - LABELS[name].keys(), *node.annotations.keys() - MAY_STAY, *node.taints]
-        # docs/guarantees.md gives this limit.
+        # docs/reference/guarantees.md gives this limit.
         has_condition = node.condition(DRAIN_CONDITION) and world.refused_conditions[node.uid] < 3
         is_clean = not (node.own_record or has_condition or world.cordoned_by_us(node))
         assert is_clean and (not marks or node.uid in world.copies), f"a mark is left over: {marks}"

@@ -1,4 +1,4 @@
-"""The promises of docs/guarantees.md, checked on the truth as each thing happens."""
+"""The promises of docs/reference/guarantees.md, checked on the truth as each thing happens."""
 
 from collections import Counter, defaultdict
 from dataclasses import replace

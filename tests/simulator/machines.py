@@ -57,7 +57,7 @@ class Jobs:
         self.silent_until = self.world.now + SILENCE
 
     def _seen(self):
-        """A deletion is always seen. The leader knows of its own; for a person's, see docs/guarantees.md."""
+        """A deletion is always seen. The leader knows of its own; a person's is a known limit."""
         if self.world.now >= self.silent_until:
             return self.present
         return {key: job for key, job in self._last_seen.items() if key in self.present}

@@ -178,7 +178,7 @@ def someone_deletes_a_job(world, dice):
 
 
 def running(world, job):
-    """The attempt, once its record says that its Job was seen. docs/guarantees.md gives the gap before."""
+    """The attempt, once its record says that its Job was seen. The gap before is a known limit."""
     record = (node := world.nodes.get(job.name)) and node.own_record
     is_seen = record and record.running and record.running.created
     return [job.attempt] if is_seen and record.running.started_at == job.attempt.started_at else []

@@ -1,4 +1,4 @@
-"""The six rules of docs/noderoll.md, judged by what happens to machines and by what a roll says of itself."""
+"""A roll's six rules, judged by what happens to machines and by what a roll says of itself."""
 
 from draino_py.core.lifecycle.writes import Action
 from tests.simulator import specs

@@ -215,7 +215,7 @@ async def _cluster_state(session: Session, cache: NodeCache) -> ClusterState:
 async def describe(
     session: Session, found: Forecast, statuses: Sequence[NodeStatus], *, progress: bool
 ) -> list[Row]:
-    """docs/kubectl-draino.md promises this shape."""
+    """docs/reference/kubectl-draino.md promises this shape."""
     next_steps = {write.node.name: VERBS.get(write.action) for write in found.plan.writes}
 
     async def row(status: NodeStatus) -> Row:

@@ -193,7 +193,7 @@ def selector_of(resource: NodeRoll) -> str:
 
 
 def roll_row(resource: NodeRoll, status: RollStatus) -> Row:
-    """docs/kubectl-draino.md promises this shape."""
+    """docs/reference/kubectl-draino.md promises this shape."""
     roll, reason = roll_of(resource), REASONS.get(status.waited.reason)
     wait = Wait(reason, status.waits_for) if reason else None
     return {

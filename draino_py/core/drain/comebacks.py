@@ -1,4 +1,8 @@
-"""Tells a pod that replaces an evicted one on the same node from one that merely arrives late."""
+"""Tells a pod that replaces an evicted one on the same node from one that merely arrives late.
+
+A pod came back if it appears after one of the same owner was evicted, and tolerates the cordon. Evicting it
+again would never end.
+"""
 
 from collections.abc import Hashable
 from datetime import datetime

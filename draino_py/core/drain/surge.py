@@ -1,4 +1,7 @@
-"""When a Deployment's only replica may be moved by a rollout, which asks no disruption budget."""
+"""When a Deployment's only replica may be moved by a rollout, which asks no disruption budget.
+
+A rollout asks no budget, so it is allowed only where it cannot take the old pod down first.
+"""
 
 import math
 from dataclasses import dataclass

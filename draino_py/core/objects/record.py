@@ -1,6 +1,7 @@
 """The `draino/record` annotation: all that must be known about a node after a crash.
 
-docs/stored-state.md describes the format. Every later release must read what this one writes.
+Every later release must read what this one writes. A record of version 1 has no `order`, and gets the one
+that its other fields imply.
 """
 
 from dataclasses import dataclass

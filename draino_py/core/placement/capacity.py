@@ -1,4 +1,8 @@
-"""Whether the pods that a drain would evict have somewhere to go."""
+"""Whether the pods that a drain would evict have somewhere to go.
+
+The scheduler plans nothing: it gives each pod its best node, which may be the only one that a later pod
+fits on. So one packing is no proof, and the drain is rehearsed with the pods in random orders.
+"""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -14,7 +18,7 @@ from draino_py.core.policy.settings import PodPolicy
 from draino_py.core.text import count, plain, some
 
 MOST_PENDING_COUNTED = 500
-# Fewer misses would refuse too many nodes that do fit; docs/placement.md has the figures.
+# Fewer misses would refuse too many nodes that do fit; docs/reference/performance.md has the figures.
 CLEAN_REHEARSALS, MOST_REHEARSALS, MOST_MISSES = 12, 40, 10
 
 

@@ -204,6 +204,6 @@ def how_to_grant(missing: Sequence[Permission], roles: str) -> str:
     if objects:
         fixes.append(
             f"the shipped roles do not cover {' or '.join(objects)}, so add a role with these resourceNames, "
-            "as 'Narrow the role' in docs/recipes.md shows"
+            "as 'Another name or namespace' in docs/reference/security.md shows"
         )
     return "; ".join(fixes)

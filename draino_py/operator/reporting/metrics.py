@@ -92,7 +92,9 @@ class Metrics(Collector):
             "draino_pods_left", "Workload pods still on drained nodes.", registry=registry
         )
         self._nodes = Gauge("draino_nodes", "Nodes that it looks after.", ["state"], registry=registry)
-        self._held = Gauge("draino_held_nodes", "Nodes that a guard holds.", ["reason"], registry=registry)
+        self._held = Gauge(
+            "draino_held_nodes", "Nodes that wait for a limit or a person.", ["reason"], registry=registry
+        )
         self._longest_wait = Gauge(
             "draino_longest_wait_seconds",
             "The longest that a node has had one routine reason to wait.",
@@ -101,7 +103,8 @@ class Metrics(Collector):
         )
         self._named = Gauge(
             "draino_node_wait_seconds",
-            "How long a node has had its reason to wait. It names up to 100 nodes.",
+            "How long a node has had its reason to wait. It names up to 100 nodes. "
+            "The cause is fault, request, roll, or canary for a canary that has failed.",
             ["node", "state", "reason", "cause"],
             registry=registry,
         )
@@ -162,7 +165,10 @@ class Metrics(Collector):
             registry=registry,
         )
         self._pool_drains = Counter(
-            "draino_policy_drains_total", "Drains that ended.", ["policy", "result"], registry=registry
+            "draino_policy_drains_total",
+            "A DrainPolicy's drains that ended.",
+            ["policy", "result"],
+            registry=registry,
         )
         self._pools: set[str] = set()
         self._gauge("draino_leader", "1 on the replica that leads.", is_leading)

@@ -35,10 +35,16 @@ class Metrics(Collector):
         self._evicted.inc(result is Result.EVICTED)
 
     def collect(self) -> Iterator[Metric]:
-        nodes = GaugeMetricFamily("spot_rescheduler_nodes_count", "Nodes.", labels=["node_type"])
-        pods = GaugeMetricFamily("spot_rescheduler_node_pods_count", "Pods.", labels=["node_type", "node"])
+        nodes = GaugeMetricFamily(
+            "spot_rescheduler_nodes_count", "On-demand or spot nodes.", labels=["node_type"]
+        )
+        pods = GaugeMetricFamily(
+            "spot_rescheduler_node_pods_count", "Pods that a drain would move.", labels=["node_type", "node"]
+        )
         drains = CounterMetricFamily(
-            "spot_rescheduler_node_drain_total", "Drains.", labels=["drain_state", "node"]
+            "spot_rescheduler_node_drain_total",
+            "Drains, by Success or Failure.",
+            labels=["drain_state", "node"],
         )
         types = Tally(type_ for type_, _ in self._census.values())
         for type_ in self._types:

@@ -1,5 +1,3 @@
-# docs/helm.md explains each value.
-
 # Such as [ReadonlyFilesystem, "Ready=Unknown,10m"]. With no conditions, policies or rolls, it watches the
 # conditions of a stock node-problem-detector, as a dry run unless dryRun is false.
 conditions: []
@@ -50,7 +48,7 @@ imageRegistry: ""
 image:
   repository: draino-py
   tag: ""  # The chart's appVersion.
-  digest: ""  # Such as sha256:..., which then replaces the tag.
+  digest: ""  # Such as sha256:..., which then replaces the tag. A released chart has one.
   pullPolicy: IfNotPresent
 imagePullSecrets: []
 
@@ -86,6 +84,7 @@ podLabels: {}
 nodeSelector: {}
 tolerations: []
 affinity: {}  # When empty, the replicas prefer different nodes.
+# nameOverride, fullnameOverride: as in other charts.
 # priorityClassName: system-cluster-critical in kube-system, and none elsewhere.
 
 securityContext:

@@ -1,4 +1,4 @@
-# Asks the node's systemd for an orderly reboot. docs/steps.md says which systems that suits. Use it as
+# Asks the node's systemd for an orderly reboot. docs/reference/steps.md says which systems that suits. Use it as
 #   {name: reboot, cronJob: reboot, runOn: Node, reboots: true}
 # It runs as root among the node's processes, and can signal any of them. Treat it as root on the node.
 apiVersion: batch/v1
