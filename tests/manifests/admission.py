@@ -7,6 +7,7 @@ import yaml
 from draino_py.core.lifecycle.lease_notes import RESUME_REPAIRS
 from draino_py.core.policy.permissions import CONFINED, UNCONFINED
 from draino_py.core.values import keys
+from tests.manifests.crds import KEEP
 from tests.story import MANIFESTS
 
 HEADER = "# Written by `make generate`, from tests/manifests/admission.py. It needs Kubernetes 1.30.\n"
@@ -196,6 +197,25 @@ def operator_on_jobs(cron_jobs):
     ]
 
 
+def keeps_the_watch():
+    """Once no binding reads a CronJob, kube-apiserver stops watching them until it restarts, and a later
+    install would have every Job refused (kubernetes/kubernetes#130887). So this pair outlives an uninstall.
+    """
+    pair = [
+        policy(
+            "keep-watching-cronjobs",
+            "false",
+            on("batch", ["jobs"], "CREATE"),
+            {"it matches no request": "true"},
+            paramKind={"apiVersion": "batch/v1", "kind": "CronJob"},
+        ),
+        binding("keep-watching-cronjobs", paramRef={"name": "none", "parameterNotFoundAction": "Allow"}),
+    ]
+    for each in pair:
+        each["metadata"] = {"name": each["metadata"]["name"], "annotations": KEEP}
+    return pair
+
+
 def on_call():
     node_notes = among(
         *(keys.HOLD_ANNOTATION, keys.REQUEST_ANNOTATION, *keys.BOOKING_ANNOTATIONS),
@@ -280,10 +300,12 @@ def generated():
     chart = MANIFESTS / "helm/draino/files"
     return {
         MANIFESTS / "admission/nodes.yaml": filled(text_of(operator_on_nodes())),
-        MANIFESTS / "admission/jobs.yaml": filled(text_of(operator_on_jobs(SHIPPED_CRON_JOBS))),
+        MANIFESTS / "admission/jobs.yaml": filled(
+            text_of(keeps_the_watch() + operator_on_jobs(SHIPPED_CRON_JOBS))
+        ),
         MANIFESTS / "people/admission.yaml": filled(text_of(on_call())),
         chart / "admission-nodes.yaml": text_of(operator_on_nodes()),
-        chart / "admission-jobs.yaml": text_of(operator_on_jobs([])),
+        chart / "admission-jobs.yaml": text_of(keeps_the_watch() + operator_on_jobs([])),
         chart / "admission-cron-job.yaml": text_of(operator_on_jobs(["<cron-job>"])[-1:]),
         chart / "admission-on-call.yaml": text_of(on_call()),
     }

@@ -267,7 +267,7 @@ def test_the_chart_confines_the_operator_unless_it_has_work_from_elsewhere(tmp_p
 
         values = {"updates": {"enabled": True}, "extraArgs": ["--drained-label", "example.com/done=yes"]}
         jobs = {f"operator-jobs-{each}-updates" for each in ("download", "install", "check", "reboot-after")}
-        assert upgrade(**values) == {"operator-nodes", "operator-pods", *jobs}
+        assert upgrade(**values) == {"operator-nodes", "operator-pods", "keep-watching-cronjobs", *jobs}
         wait_for(lambda: is_denied(plane, OPERATOR, "label", "node", node, "a=b"))
         assert refusal(plane, OPERATOR, "label", "node", node, "example.com/done=yes") == ""
 
@@ -275,7 +275,7 @@ def test_the_chart_confines_the_operator_unless_it_has_work_from_elsewhere(tmp_p
         assert "operator-jobs-patch" in upgrade(**values)
         people = {"onCallGroups": ["draino:on-call"], "viewerGroups": ["staff"]}
         bound = upgrade(**values, rbac={"extraRoles": ["repair"]}, people=people)
-        assert bound == {"on-call-nodes", "on-call-rolls", "on-call-pause"}
+        assert bound == {"on-call-nodes", "on-call-rolls", "on-call-pause", "keep-watching-cronjobs"}
         wait_for(lambda: is_denied(plane, ON_CALL, "label", "node", node, "a=b"))
         assert refusal(plane, ON_CALL, "annotate", "node", node, "draino/hold=true") == ""
         plane.kubectl("--as=bob", "--as-group=staff", "get", "noderolls")

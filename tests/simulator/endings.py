@@ -38,7 +38,9 @@ def calm_down(world, heals):
     world.surround(pause=None, pending_pods=0)
     settle(world, heals)
     for status in world.plan.statuses:
-        assert status.wait and status.wait.reason.alert, f"a node stays {status.state}, and raises no alert"
+        # A short daily window can outlast the days that `settle` allows.
+        has_an_end = status.wait and (status.wait.reason.alert or status.wait.reason == "drain-window")
+        assert has_an_end, f"a node stays {status.state}, and raises no alert"
     for name in world.rolls.resources:
         is_at_an_end = world.rolls.state_of(name)[0] in ("Complete", "Failed")
         assert is_at_an_end or world.rolls.waits_for(name), "a roll stays, and does not say why"

@@ -16,7 +16,7 @@ from tests.simulator.settings import ASKS, TIMEOUT, TYPES
 
 HOUR = timedelta(hours=1)
 # What a node waits for between its uncordon and the end of its turn.
-AFTER_THE_RETURN = ("repair", "workloads", "pause-after-return")
+AFTER_THE_RETURN = ("step", "workloads", "pause-after-return")
 
 
 @dataclass(eq=False)

@@ -128,7 +128,9 @@ class Limits:
             return
         self.require(ask.notice, "a drain starts though a pod holds it")
         if ask.notice:
-            told_at = max(outage.since, world.pods.first_asked_at[node.name])
+            # A booking gives its notice while the node is still in service.
+            noticed_at = (node.booking and node.booking.noticed_at) or outage.since
+            told_at = max(min(outage.since, noticed_at), world.pods.first_asked_at[node.name])
             self.require(world.now >= told_at + parse_duration(ask.notice), "a notice is cut short")
 
     def on_quiet(self):

@@ -78,7 +78,7 @@ class Pods:
         if name not in self.looked or node is None:
             return None
         case = world.plan.cases.get(name)
-        look = look_at(self.on(node), (case.policy if case else world.config.policy).pods)
+        look = look_at(self.on(node), case.look_rules if case else world.config.policy.pods)
         return replace(look, system_pods=self.ready_system_pods(node))
 
     def ready_system_pods(self, node):

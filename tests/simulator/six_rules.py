@@ -87,6 +87,10 @@ class SixRules:
     def _is_done(self, roll, spec, node):
         if "expect" in spec and node.versions.kernel != spec["revision"]:
             return False  # Whatever `prepare` says.
+        own = (each for each in self.history.turns if (each.roll, each.uid) == (roll, node.uid))
+        troubled_at = self.history.troubled_at.get(node.uid)
+        if any(e.has_run and (not e.finished_at or (troubled_at and troubled_at >= e.began)) for e in own):
+            return False  # An earlier run changed it, and never saw it through.
         return any(each.output == "done" for each in self.history.prepares(roll, spec["revision"], node.uid))
 
     def _is_within_a_soak(self, roll, spec, node):
@@ -96,8 +100,13 @@ class SixRules:
         applied_at = self.history.applied_at[roll, spec["revision"]]
         reboots = [at for each in self.history.restarts.values() for at in each if at >= applied_at]
         done = [name for (*run, name) in self._done if run == [roll, spec["revision"]] and name != node.name]
+        # A node that was done without a turn is no canary.
+        done = [name for name in done if not self._is_done(roll, spec, self._last_known(name))]
         has_stayed = all(self._is_untroubled_since_done(roll, spec["revision"], name) for name in done)
         return bool(done and reboots) and has_stayed and self.world.now < min(reboots) + specs.soak(spec)
+
+    def _last_known(self, name):
+        return [each for each in self.history.machines.values() if each.name == name][-1]
 
     def _unfinished_before(self, roll, spec, node):
         history = self.history

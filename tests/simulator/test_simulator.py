@@ -51,7 +51,11 @@ FOUND_A_FAULT = {
     "a turn that another run takes over forgets its budgets": (207,),
     "another roll takes a canary before its soak is on its record": (3869,),
     "a turn that took its node over runs steps that were edited away": (13060,),
+    "a roll cordons and uncordons a booked node for ever": (-10000757, -10001371, 10001511),
+    "retry cannot free a node once its roll and that roll's last run are deleted": (10000712,),
     # In the simulator.
+    "the judge overlooks a booking's notice, or a short window": (-10000927, -10001169, 10000774),
+    "the judge misreads a prepare Job that found nothing to do": (-10000969, -10001074),
     "the judge sees a fault that the leader missed, or a soak before a new turn": (12742, 12514),
     "the judge does not let a reclaimed or retried canary be replaced": (7853, 8695),
     "the judge takes a deleted node of an earlier run for one of this run": (-10000037,),

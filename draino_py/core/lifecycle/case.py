@@ -15,7 +15,7 @@ from draino_py.core.objects.node import Node
 from draino_py.core.objects.record import Order, Record
 from draino_py.core.objects.turn import Delay, Turn
 from draino_py.core.policy.repair import RepairStep, Verify
-from draino_py.core.policy.settings import Policy
+from draino_py.core.policy.settings import PodPolicy, Policy
 from draino_py.core.values.keys import RETRY_ANNOTATION
 from draino_py.core.values.times import LATEST
 
@@ -101,6 +101,12 @@ class Case:
             each.wait.until and not each.booking for each in self.upcoming
         )
         return self.selected and not is_out and bool(is_due or (booking and booking.noticed_at))
+
+    @property
+    def look_rules(self) -> PodPolicy:
+        """A roll may read the look at a node that awaits its booking, and must see all that holds a turn."""
+        is_booked = self.node.booking and not (self.record or self.causes)
+        return replace(self.policy.pods, waits_for_all=True) if is_booked else self.policy.pods
 
     @property
     def urgent(self) -> bool:

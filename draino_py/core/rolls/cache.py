@@ -52,6 +52,11 @@ class RollCache:
         self.in_old_rolls: set[str] = set()
         self._is_synced = False
 
+    def answering(self, roll: str) -> Run | None:
+        """The run that takes a person's requests: the latest, unless a person has deleted that one."""
+        specs = [each for each in self.history.get(roll, ()) if not each.closed]
+        return self.runs.get(specs[-1].name) if specs else None
+
     def latest(self, roll: str) -> Run | None:
         specs = self.history.get(roll)
         return self.runs.get(specs[-1].name) if specs else None
@@ -217,7 +222,7 @@ class RollCache:
         spec, roll, now, row = run.spec, run.roll, self.now, run.rows.get(node.uid)
         turn, result = run.turn_of(node), run.result_of(node)
         requests = [
-            each for each in node.roll_requests if each.roll == spec.roll and run is self.latest(spec.roll)
+            each for each in node.roll_requests if each.roll == spec.roll and run is self.answering(spec.roll)
         ]
         is_open = roll and not spec.completed_at
         if row is None and (turn or result or requests):

@@ -81,7 +81,7 @@ def rolls_due(nodes: Sequence[Node], cache: RollCache) -> list[str]:
 
 def _runs(cache: RollCache, roll: str | None) -> list[Run]:
     names = sorted(name for name in cache.history if roll in (None, name))
-    return list(filter(None, map(cache.latest, names)))
+    return list(filter(None, map(cache.answering, names)))
 
 
 def _is_due_in(run: Run, node: Node) -> bool:

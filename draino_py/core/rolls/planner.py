@@ -145,7 +145,7 @@ class RollPlanner:
         index = self.fleet.index
         for node in (index.nodes[name] for name in sorted(self.cache.asked)):
             for request in node.roll_requests:
-                if (run := self.cache.latest(request.roll)) and run.is_row_saved(node.uid):
+                if (run := self.cache.answering(request.roll)) and run.is_row_saved(node.uid):
                     case = index.case(node, self.fleet.now)
                     self.planner.write(orders.answer(case, request, run, self.fleet), case)
                     break

@@ -31,9 +31,8 @@ class PodLooks:
         tasks: dict[object, TaskFactory] = {}
         for plan in plans:
             for case in (plan.cases[name] for name, each in plan.tasks.items() if Task.LOOK in each):
-                tasks[self, case.node.uid, case.policy.pods] = partial(
-                    self._look, case.node.name, case.policy.pods
-                )
+                rules = case.look_rules
+                tasks[self, case.node.uid, rules] = partial(self._look, case.node.name, rules)
         return tasks
 
     def _report(self, node: str, look: Look) -> None:

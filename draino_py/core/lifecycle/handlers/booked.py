@@ -40,7 +40,11 @@ def _with_notice(decision: Decision, case: Case, fleet: Fleet) -> Decision:
     assert booking
     assert booking.at
     decision = replace(decision, tasks=Task.LOOK)
-    if not (asks := [each for each in look.asks if each.wish is Wish.NOTICE] if look else []):
+    staying = dict(look.staying) if look else {}
+    asks = (
+        [each for each in look.asks if each.wish is Wish.NOTICE and each.pod not in staying] if look else []
+    )
+    if not asks:
         return decision
     if given := booking.noticed_at:
         ends = (max(max(given, each.created) + each.notice, booking.at) for each in asks)

@@ -2,6 +2,53 @@
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
+  name: <name>-keep-watching-cronjobs
+  annotations:
+    helm.sh/resource-policy: keep
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    kustomize.toolkit.fluxcd.io/prune: disabled
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+    - apiGroups:
+      - batch
+      apiVersions:
+      - '*'
+      resources:
+      - jobs
+      operations:
+      - CREATE
+  matchConditions:
+  - name: who
+    expression: 'false'
+  validations:
+  - expression: 'true'
+    message: >-
+      it matches no request
+  paramKind:
+    apiVersion: batch/v1
+    kind: CronJob
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: <name>-keep-watching-cronjobs
+  annotations:
+    helm.sh/resource-policy: keep
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    kustomize.toolkit.fluxcd.io/prune: disabled
+spec:
+  policyName: <name>-keep-watching-cronjobs
+  validationActions:
+  - Deny
+  paramRef:
+    name: none
+    parameterNotFoundAction: Allow
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
   name: <name>-operator-pods
   labels:
     component: draino
