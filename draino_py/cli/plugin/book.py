@@ -7,11 +7,13 @@ from draino_py.cli.plugin.local_time import in_both_zones
 from draino_py.cli.plugin.output import relative
 from draino_py.cli.plugin.planning import look_at_node, plan_instance
 from draino_py.cli.plugin.session import Failure, Session
+from draino_py.cluster.budgets import all_budgets
 from draino_py.cluster.nodes import all_nodes, annotate, retry_on_conflict
+from draino_py.cluster.pods import judged_pods
 from draino_py.core.drain.asks import Look, Wish
 from draino_py.core.lifecycle.case import Case
 from draino_py.core.lifecycle.fleet import Fleet
-from draino_py.core.lifecycle.gates import stops
+from draino_py.core.lifecycle.handlers.booked import why_it_starts_later
 from draino_py.core.objects.node import Node
 from draino_py.core.policy.settings import Config
 from draino_py.core.policy.windows import is_open
@@ -57,6 +59,10 @@ async def book(session: Session, config: Config, node: Node, by: str) -> None:
     found = await plan_instance(session, await session.instance(), nodes)
     case = found.case(booked)
     warnings = list(_why_it_may_be_late(at, case, await look_at_node(session, case), found.fleet))
+    if budgets := await _closed_budgets(session, case):
+        warnings.append(plain(f"the disruption budget {some(budgets, 3)} allows no eviction now"))
+    if node.booking and node.booking.until and not span:
+        warnings.append("it no longer has an end, so no alert fires if it stays out; add --for")
     old = (
         f" That replaces its booking for {format_time(was)}."
         if node.booking and (was := node.booking.at)
@@ -77,11 +83,19 @@ async def book(session: Session, config: Config, node: Node, by: str) -> None:
     )
 
 
+async def _closed_budgets(session: Session, case: Case) -> list[str]:
+    going = [
+        pod for pod, left in await judged_pods(session.api, case.node.name, case.policy.pods) if not left
+    ]
+    closed = (each for each in await all_budgets(session.api).fetch() if not each.disruptions_allowed)
+    return sorted(str(each) for each in closed if any(map(each.covers, going)))
+
+
 def _why_it_may_be_late(at: datetime, case: Case, look: Look, fleet: Fleet) -> Iterator[str]:
     """A booking obeys every limit and every pod, so this says now what can be seen of them."""
     policy, node = case.policy, case.node
-    if wait := stops.first_wait(stops.STOPS, case, fleet):
-        yield f"nothing starts while {wait.detail}"
+    if wait := why_it_starts_later(at, case, fleet):
+        yield wait.detail
     if case.record and not case.record.is_in_service:
         yield f"it is out now for {case.words}, and a step that has started by then runs on"
     if policy.skip_drain:
@@ -92,16 +106,7 @@ def _why_it_may_be_late(at: datetime, case: Case, look: Look, fleet: Fleet) -> I
     if near := sorted(name for name, each in others.items() if abs(each - at) < policy.drain_buffer):
         buffer = f"{policy.spell('drain_buffer')}={format_duration(policy.drain_buffer)}"
         yield f"{buffer} spaces its drain from that of {some(near, 5)}"
-    earlier = [fleet.index.nodes[name] for name, each in others.items() if each <= at]
-    for scope in fleet.scopes(node):
-        for limit in scope.cordon_limits(scope.taken_out, node):
-            sharing = {each.name for each in fleet.under(scope, limit, earlier)}
-            if (
-                len(out := (sharing | scope.taken_out.groups[limit.group].keys()) - {node.name})
-                >= limit.allowed
-            ):
-                names = some(sorted(out), 5)
-                yield f"{limit.flag} allows {limit.allowed}, so it waits if these are out by then: {names}"
+    yield from why_no_slot(at, node, fleet)
     for ask in look.asks:
         is_met = {
             Wish.NOTICE: fleet.now + ask.notice <= at,
@@ -112,3 +117,17 @@ def _why_it_may_be_late(at: datetime, case: Case, look: Look, fleet: Fleet) -> I
             yield plain(f"the drain may have to wait for the pod {ask.pod}, which {ask.words}")
     if look.staying:
         yield plain(f"the drain would leave {some([f'{pod}: {why}' for pod, why in look.staying], 3)}")
+
+
+def why_no_slot(at: datetime, node: Node, fleet: Fleet) -> Iterator[str]:
+    others = {name: each for name, (_, each) in fleet.bookings.items() if name != node.name}
+    earlier = [fleet.index.nodes[name] for name, each in others.items() if each <= at]
+    for scope in fleet.scopes(node):
+        for limit in scope.cordon_limits(scope.taken_out, node):
+            sharing = {each.name for each in fleet.under(scope, limit, earlier)}
+            if (
+                len(out := (sharing | scope.taken_out.groups[limit.group].keys()) - {node.name})
+                >= limit.allowed
+            ):
+                names = some(sorted(out), 5)
+                yield f"{limit.flag} allows {limit.allowed}, so it waits if these are out by then: {names}"

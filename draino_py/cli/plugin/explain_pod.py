@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
+from draino_py.cli.plugin.book import why_no_slot
 from draino_py.cli.plugin.explain import look_at, pod_rows
 from draino_py.cli.plugin.local_time import in_both_zones
 from draino_py.cli.plugin.output import relative
@@ -17,12 +18,15 @@ from draino_py.cluster.pods import read_pod
 from draino_py.core.drain.asks import Wish, asks_of
 from draino_py.core.drain.delays import hold_of
 from draino_py.core.lifecycle.case import Case
-from draino_py.core.lifecycle.gates import stops
+from draino_py.core.lifecycle.gates.take_out import MAX_CORDONED
+from draino_py.core.lifecycle.handlers.booked import why_it_starts_later
 from draino_py.core.lifecycle.stages import Stage
 from draino_py.core.objects.node import Node
 from draino_py.core.objects.pod import Pod
+from draino_py.core.objects.turn import Delay
 from draino_py.core.rolls import lookahead
 from draino_py.core.rolls.candidates import proposal, why_skipped
+from draino_py.core.rolls.limits import MAX_UNAVAILABLE
 from draino_py.core.rolls.pace import usual_length
 from draino_py.core.rolls.usage import Usage
 from draino_py.core.text import quoted
@@ -73,13 +77,14 @@ async def explain_pod(session: Session) -> None:
     drain, now = min(drains, key=lambda each: each.at or LATEST, default=None), found.fleet.now
     case = drain.case if drain else found.case(node)
     if drain and drain.at and drain.at > now:
-        drain = await _as_its_pods_allow(session, drain, drain.at)
+        drain = await _as_its_pods_allow(session, drain, drain.at, now)
     own = next((each for each in await pod_rows(session, found, case) if each["name"] == str(pod)), None)
     if own is None:
         raise Failure(f"pod {pod} has just gone")
     is_only_shown = instance.dry_run or found.cache.config.policy_for(node.labels).dry_run
     moves = bool(drain) and own["action"] != "leave" and not (is_only_shown or case.why_no_drain)
     verdict = _verdict(drain, own, is_only_shown)
+    verdict += "" if instance.leader or not moves else ", once an operator leads; none does now"
     asks = [f"it {each.words}" for each in asks_of([pod], case.policy.pods)]
     advice = list(_advice(pod, case, own)) if own["action"] != "leave" else []
     when = (
@@ -91,9 +96,12 @@ async def explain_pod(session: Session) -> None:
         ("Pod", str(pod)),
         ("Node", f"{node.name} ({row['state']})"),
         ("Will it move", verdict),
-        ("When", drain and "; ".join(filter(None, ["now" if drain.at == now else when, drain.detail]))),
+        (
+            "When",
+            moves and drain and "; ".join(filter(None, ["now" if drain.at == now else when, drain.detail])),
+        ),
         ("Why", drain and drain.cause),
-        ("In its way", own["why"] if drain and own["action"] == "blocked" else ""),
+        ("In its way", own["why"] if drain and own["action"] == "blocked" and own["why"] not in asks else ""),
         ("It asks", "; ".join(asks)),
         *(("" if at else "Its owner can", each) for at, each in enumerate(advice)),
     ]
@@ -120,11 +128,12 @@ async def _its_operator(session: Session, node: Node) -> Session:
     raise Failure("no draino was found; give its namespace as --operator-namespace, and check --instance")
 
 
-async def _as_its_pods_allow(session: Session, drain: Drain, at: datetime) -> Drain:
-    """One pod's hold or window delays every pod of its node. Notice is left out, as it is given ahead."""
-    case = drain.case
-    asks = [each for each in (await look_at_node(session, case)).asks if each.wish is not Wish.NOTICE]
-    if not (hold := hold_of(asks, case.policy.pods, case.delay, at, at)):
+async def _as_its_pods_allow(session: Session, drain: Drain, at: datetime, now: datetime) -> Drain:
+    """One pod's hold, window or notice delays every pod of its node. A booking gives its notice ahead."""
+    case, booking = drain.case, drain.case.node.booking
+    noticed_at = (booking and booking.noticed_at) or now
+    delay = case.delay or (Delay(at, noticed_at=noticed_at) if booking and booking.at == at else None)
+    if not (hold := hold_of((await look_at_node(session, case)).asks, case.policy.pods, delay, at, at)):
         return drain
     detail = f"it waits for the pod {hold.asks[0].pod}, which {hold.asks[0].words}"
     if hold.until == LATEST:
@@ -142,11 +151,12 @@ def _of_its_node(found: Forecast, node: Node, row: Row) -> Iterator[Drain]:
         yield Drain(case, case.words, None, f"its node is {row['state']}, and only a retry drains it again")
     for each in case.upcoming:
         then = found.cache.index.examine(case.node, None, each.at) if each.wait.until else case
-        stop = stops.first_wait(stops.STOPS, case, found.fleet)
-        detail = "" if each.wait.until else each.wait.detail
-        yield Drain(
-            then, each.words, each.wait.until, f"but nothing starts while {stop.detail}" if stop else detail
-        )
+        if not (at := each.wait.until):
+            yield Drain(case, each.words, None, each.wait.detail)
+        elif later := why_it_starts_later(at, case, found.fleet):
+            yield Drain(then, each.words, later.until or at, f"but {later.detail}")
+        else:
+            yield Drain(then, each.words, at, "; ".join(why_no_slot(at, node, found.fleet)))
 
 
 async def _of_rolls(session: Session, found: Forecast, node: Node) -> list[Drain]:
@@ -169,7 +179,10 @@ async def _of_its_turn(session: Session, found: Forecast, node: Node, usage: Usa
         return []
     case, place = ahead.turns[at][1], f"its node is number {at + 1} of the {len(ahead.turns)} that are left"
     own, status = why_skipped(case, ahead.usage), found.roll_plan.statuses[name]
-    if usage.is_paused or status.condition("Failed") or found.fleet.state.pause or (own and not own.until):
+    # No turn under way will free a slot, so the roll waits for a person or for another node's return.
+    is_held = not usage.turns() and status.waited.reason in (MAX_CORDONED, MAX_UNAVAILABLE)
+    is_halted = usage.is_paused or status.condition("Failed") or found.fleet.state.pause
+    if is_halted or is_held or (own and not own.until):
         why = own.detail if own else status.waits_for
         return [Drain(case, f"the roll {name}", None, f"{place}, but {why}")]
     length = usual_length(ahead.usage)
@@ -192,6 +205,8 @@ def _verdict(drain: Drain | None, own: Row, is_only_shown: bool) -> str:
         return f"no, a drain leaves it on its node: {own['why']}. It stops if the node reboots"
     if is_only_shown:
         return "no: this is a dry run. Otherwise it would be evicted"
+    if own["blockingBudgets"]:
+        return "yes, once its disruption budget allows that"
     return "yes, it will be evicted" + (
         f", and {own['why']}" if own["action"] == "evict" and own["why"] else ""
     )

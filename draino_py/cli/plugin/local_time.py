@@ -1,7 +1,9 @@
 """Times as a person types and reads them: in the zone of their own machine."""
 
+import os
 import re
 from datetime import UTC, datetime
+from zoneinfo import available_timezones
 
 from draino_py.core.errors import UsageError
 from draino_py.core.text import quoted
@@ -18,6 +20,10 @@ def parse_local_time(text: str) -> datetime:
         early, late = (typed.replace(fold=each).astimezone(UTC) for each in (0, 1))
     except (ValueError, OverflowError, OSError):
         raise UsageError(f"{quoted(text)} is not a date and a time; {FORMS}") from None
+    # The C library reads a zone that it does not know as UTC.
+    zone = "" if typed.tzinfo else os.environ.get("TZ", "")
+    if re.fullmatch(r"[A-Z]\w+/[\w/+-]+", zone) and zone not in available_timezones():
+        raise UsageError(f"TZ={quoted(zone)} is no time zone; correct it, or add an offset to the time")
     if early != late:
         raise UsageError(
             f"the clocks change at {quoted(text)} in your time zone; add an offset, such as +01:00"

@@ -336,7 +336,9 @@ def _check_drain(parsed: Parsed) -> None:
     if values["at"] and (
         values["selector"] or values["only_prints"] or values["until"] not in (None, "cancelled")
     ):
-        raise UsageError("--at books one node, which stays out until cancel; drop -l, --until and --dry-run")
+        raise UsageError(
+            "--at books one node, which stays out until cancel, so it takes no -l, --until or --dry-run"
+        )
     if values["max_unavailable"] and not values["selector"]:
         raise UsageError("--max-unavailable is for many nodes; add -l SELECTOR")
 

@@ -201,7 +201,9 @@ def examine(
     unhealed = health.why_not_healed(node, record, policy, now) if record else None
     unhealed = (progress.still_asks if progress else None) or unhealed
     inherited = legacy_record(node, found, owner, now) if node.unschedulable and not node.record else None
+    booking = node.booking
     changes = (
+        booking.until if booking and not is_out and booking.until and booking.until > now else None,
         found.changes_at,
         unhealed.until if unhealed else None,
         progress.fails_at if progress else None,
@@ -210,7 +212,7 @@ def examine(
     )
     until = min(filter(None, changes), default=LATEST)
     # Notice of a booking goes to the pods that its drain will evict.
-    booked = causes.request(node, LATEST) if node.booking and not (is_out or turn) else None
+    booked = causes.request(node, booking.at or LATEST) if booking and not (is_out or turn) else None
     ruling = live or ([booked] if booked else [])
     policy = settings_for(policy, node, ruling, found, progress if order is Order.TURN else None)
     return Case(

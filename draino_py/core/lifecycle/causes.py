@@ -89,7 +89,11 @@ def fault(node: Node, record: Record | None, policy: Policy, found: Diagnosis, n
     urgent = any(
         each.urgent or each.type in policy.urgent_conditions for each in found.active + found.uncleared
     )
-    step, quarantine, gives_up_at = _repair(node, record, policy, now) if counts else (None, "", None)
+    # No step can mend maintenance that is due, and the host may go down under any pod that stays.
+    announced = {each.type for each in policy.triggers if each.lead is not None}
+    showing = {each.type for each in found.active + found.uncleared}
+    needs_a_step = counts and (is_left_down or not (showing and showing <= announced))
+    step, quarantine, gives_up_at = _repair(node, record, policy, now) if needs_a_step else (None, "", None)
     is_repairable = bool(policy.repair_steps) and node.labels.get(NO_REMEDIATION_LABEL) != "true"
     since = found.fires_at or now
     return Cause(
@@ -101,7 +105,7 @@ def fault(node: Node, record: Record | None, policy: Policy, found: Diagnosis, n
         takes_out=bool(found.firing),
         urgent=urgent,
         skip="" if counts or found.fires_at else "the condition that it was cordoned for is no longer listed",
-        empties=is_repairable,
+        empties=is_repairable or bool(showing & announced),
         returns=is_repairable and not (policy.skip_drain or (record and record.quarantine)),
         step=step,
         quarantine=quarantine,

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 
 from draino_py.core.lifecycle.health import fires_at
-from draino_py.core.lifecycle.waits import EXPLAIN, Reason, Wait
+from draino_py.core.lifecycle.waits import CANCEL, EXPLAIN, Reason, Wait
 from draino_py.core.objects.booking import TIME_FORMS, Booking
 from draino_py.core.objects.node import VANISHED, Node
 from draino_py.core.objects.record import Record
@@ -16,6 +16,7 @@ from draino_py.core.values.times import LATEST, format_time
 
 BOOKED = Reason("booked", "Its drain is booked for a later time")
 UNREADABLE_TIME = Reason("unreadable-time", "The time of its booking or its `dueAt` cannot be read", EXPLAIN)
+BOOKING_MISSED = Reason("booking-missed", "Its booking ended before it was cordoned", CANCEL)
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,7 +39,7 @@ def asked_words(what: str, text: str) -> str:
 
 def upcoming(node: Node, record: Record | None, policy: Policy, now: datetime) -> tuple[Node, list[Upcoming]]:
     """Returns the node as if it lacked the labels and annotations whose time has not come, and the drains."""
-    found = [_of_a_booking(node.booking)] if node.booking and not node.is_booked_out(now) else []
+    found = [_of_a_booking(node.booking, now)] if node.booking and not node.is_booked_out(now) else []
     starts = {
         each: fires_at(each, node) for each in policy.triggers if each.lead is not None and node.shows(each)
     }
@@ -55,7 +56,10 @@ def upcoming(node: Node, record: Record | None, policy: Policy, now: datetime) -
     return node, sorted(found, key=lambda each: (each.at < LATEST, each.at))
 
 
-def _of_a_booking(booking: Booking) -> Upcoming:
+def _of_a_booking(booking: Booking, now: datetime) -> Upcoming:
+    if booking.until and booking.is_over(now):
+        detail = f"its booking ended at {format_time(booking.until)} with no drain; cancel it, or book again"
+        return Upcoming("a booking", Wait(BOOKING_MISSED, detail))
     if booking.at is None:
         return Upcoming("a booking", Wait(UNREADABLE_TIME, booking.problem), booking)
     span = f", for {format_duration(booking.until - booking.at)}" if booking.until else ""
@@ -69,6 +73,7 @@ def _of_a_trigger(trigger: Trigger, start: datetime | None, node: Node) -> Upcom
     words, due = plain(trigger.words), node.due_at(trigger)
     if not (start and due):
         value = quoted(node.value_of(*trigger.sign[:2]) or "")
-        return Upcoming(words, Wait(UNREADABLE_TIME, f"{words} is {value}, which is no time; {TIME_FORMS}"))
+        forms = "write Unix seconds" if trigger.sign[0] == "label" else TIME_FORMS
+        return Upcoming(words, Wait(UNREADABLE_TIME, f"{words} is {value}, which is no time; {forms}"))
     detail = f"its drain starts at {format_time(start)}, {format_duration(due - start)} before it is due"
     return Upcoming(words, Wait(BOOKED, detail, start))

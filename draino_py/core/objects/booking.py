@@ -19,10 +19,13 @@ class Booking:
     at: datetime | None
     # Who asked, and why.
     text: str = ""
-    # After this the node should be back. It only alerts.
+    # After this the node should be back, or an alert fires. If it is not out by then, it is not drained.
     until: datetime | None = None
     noticed_at: datetime | None = None
     problem: str = ""
+
+    def is_over(self, now: datetime) -> bool:
+        return bool(self.until and self.until <= now and not self.problem)
 
 
 def read_booking(annotations: Mapping[str, str]) -> Booking | None:
@@ -35,7 +38,7 @@ def read_booking(annotations: Mapping[str, str]) -> Booking | None:
         span = parse_duration(annotations.get(DRAIN_FOR_ANNOTATION, "0"))
         until, problem = at + span if span else None, ""
     except UsageError as error:  # The drain goes ahead, and the alert then fires at once.
-        until, problem = at, f"its {DRAIN_FOR_ANNOTATION} counts as 0s: {error}"
+        until, problem = at, f"its {DRAIN_FOR_ANNOTATION} counts as 0s, so it is overdue at once: {error}"
     noticed_for, _, noticed_at = annotations.get(NOTICED_ANNOTATION, "").partition(" ")
     return Booking(
         at,

@@ -128,7 +128,9 @@ class Node:
         """No typo, later time or slow clock may put back a node that someone is working on."""
         booking, record = self.booking, self.own_record
         has_begun = record and record.is_booked and not record.is_in_service
-        return bool(booking and (has_begun or (booking.at and booking.at <= now)))
+        return bool(
+            booking and (has_begun or (booking.at and booking.at <= now and not booking.is_over(now)))
+        )
 
     def condition(self, type_: str) -> Condition | None:
         for condition in self.conditions:

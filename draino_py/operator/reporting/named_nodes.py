@@ -48,7 +48,7 @@ def late_bookings(plan: Plan, now: datetime) -> Iterator[tuple[tuple[str, str], 
         is_emptied = record and record.phase in (Phase.DRAINING, Phase.DRAINED) and not record.running
         if not is_emptied:
             late.append((min(booking.at + case.policy.drain_delay, now), case.node.name, "drain"))
-        if booking.until and booking.until <= now:
+        if booking.until and booking.until <= now and case.node.is_booked_out(now):
             late.append((booking.until, case.node.name, "return"))
     for due, name, what in sorted(late)[:MOST_NAMED]:
         yield (name, what), int((now - due).total_seconds())

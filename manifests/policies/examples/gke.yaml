@@ -8,7 +8,7 @@ metadata:
   name: gke
 spec:
   nodeSelector: {}
-  triggers:
+  triggers:  # These replace the operator's conditions, so add the faults that you watch for.
     - {name: scheduled, dueAt: {label: cloud.google.com/scheduled-maintenance-time}, lead: 1h}
     - {name: imminent, taint: cloud.google.com/impending-node-termination, urgent: true}
   maxCordoned: 10%

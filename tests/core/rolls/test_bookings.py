@@ -10,6 +10,7 @@ from draino_py.core.policy.amounts import Amount
 from draino_py.core.policy.repair import RepairStep
 from draino_py.core.policy.settings import Limits
 from draino_py.core.policy.triggers import Trigger
+from draino_py.core.policy.windows import parse_window
 from draino_py.core.rolls import commands
 from draino_py.core.values.times import format_time
 from tests.core.builders import BROKEN
@@ -163,3 +164,43 @@ def test_a_node_that_is_due_and_must_wait_is_still_avoided():
         set_due(world, name, 3 * HOUR)
     wait(world, 2 * HOUR + 100)
     assert [name for name, node in world.nodes.items() if node.taints and not node.unschedulable] == ["b"]
+
+
+@pytest.mark.parametrize("seconds", [-365 * 24 * HOUR, 10], ids=["a year's typo", "a pause outlasts it"])
+def test_a_booking_that_is_over_drains_nothing(seconds):
+    world = fleet()
+    world.annotate("a", "draino/hold", "true")
+    world.annotate("a", FOR, "1h")
+    book(world, "a", seconds)
+    wait(world, 2 * HOUR)
+    world.annotate("a", "draino/hold", "false")
+    wait(world, 60)
+    assert (world.nodes["a"].unschedulable, world.waits_for(world.nodes["a"])) == (False, "booking-missed")
+
+
+def test_maintenance_that_is_due_empties_the_node_and_gets_no_repair_step():
+    world = fleet()
+    with_due_at(world)
+    set_due(world, "a", 60)
+    wait(world, 10)
+    assert world.plan.cases["a"].policy.pods.evict_statefulset_pods
+
+    world = fleet(repair_steps=(RepairStep("reboot", "reboot"),))
+    with_due_at(world)
+    set_due(world, "a", 60)
+    wait(world, HOUR)
+    assert (world.nodes["a"].record.phase, world.nodes["a"].record.quarantine) == ("drained", "")
+    assert world.jobs.ever == []
+    world.set_condition("a", BROKEN, "True")
+    wait(world, 10)
+    assert running(world) == ["a:reboot"]
+
+
+def test_a_due_time_outside_the_windows_says_when_its_drain_will_start():
+    world = fleet(drain_windows=(parse_window("20:00-21:00"),))
+    with_due_at(world)
+    set_due(world, "a", 3 * HOUR)
+    wait(world, 1)
+    [status] = world.plan.statuses
+    assert "but --drain-window makes it wait until 2030-01-01T20:00:00Z" in status.wait.detail
+    assert status.expected_start.hour == 20

@@ -4,15 +4,18 @@ from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
 
 from draino_py.core.values.times import format_time
+from draino_py.sandbox import builders
 from draino_py.sandbox.waiting import wait_for
 from tests.cli.plugin.running import started
 from tests.story import (
     BROKEN,
     PATCH,
     SHORT_LEASE,
+    add_budget,
     add_cron_job,
     add_pod,
     add_pool,
+    ago,
     annotations,
     await_event,
     await_healed,
@@ -186,3 +189,20 @@ def test_a_trigger_fires_its_lead_before_the_time_and_until_then_only_avoids_the
 
     set_due(by_label, "labels", GKE, str(int(ahead(days=7).timestamp())))
     await_healed(cluster, by_label)
+
+
+def test_the_answers_name_a_closed_budget_a_long_notice_and_the_buffer(cluster, draino, plugin):
+    booked, broken, *_ = cluster.add_nodes(6)
+    add_pod(cluster, "web", booked, annotations={"draino/notice": "3h"})
+    add_budget(cluster, "web", "web", minAvailable=1)
+    draino(BROKEN, "--drain-buffer=2h")
+    cluster.set_condition(broken, BROKEN)
+    await_phase(cluster, broken, "drained")
+
+    soon = builders.timestamp(ago(minutes=-60))
+    warnings = " ".join(plugin.json("drain", booked, f"--at={soon}")["warnings"])
+    assert "--drain-buffer makes it wait until" in warnings
+    assert f"the disruption budget {cluster.namespace}/web allows no eviction now" in warnings
+    plugin("drain", booked, f"--at={builders.timestamp(ago(minutes=-150))}")
+    answer = plugin.json("explain", "pod/web", "-n", cluster.namespace)
+    assert answer["at"] > builders.timestamp(ago(minutes=-179))
