@@ -27,7 +27,15 @@ from tests.bench.observe import mebibytes
 from tests.chaos.audit_rules import Terms, figures, needs_a_person, violations
 from tests.chaos.history import AUDIT_POLICY, MEMBER
 from tests.chaos.mischief import CRAMPED, Mischief, lasting_labels
-from tests.chaos.planned_work import ALERT, ALERT_PERIOD, ALERT_SECONDS, LIMITS, PlannedWork, windows_over
+from tests.chaos.planned_work import (
+    ALERT,
+    ALERT_PERIOD,
+    ALERT_SECONDS,
+    LIMITS,
+    SOAK,
+    PlannedWork,
+    windows_over,
+)
 from tests.chaos.replica import Replica
 from tests.monitoring.prometheus import start_prometheus
 from tests.remediator import REMEDIATIONS, install_remediator
@@ -52,10 +60,12 @@ TERMS = Terms(
     max_pod_delay=timedelta(seconds=5),
     rolls=LIMITS,
     revised_rolls=("staged",),
+    soaks={"staged": SOAK},
     alerts={"staged": (ALERT_SECONDS, ALERT_PERIOD)},
 )
-# Those that the release before has too.
-OLD_FLAGS = [
+FLAGS = [
+    f"--max-pod-delay={format_duration(TERMS.max_pod_delay)}",
+    "--max-repaired=10000",
     f"--drain-buffer={format_duration(TERMS.drain_buffer)}",
     "--policies",
     "--history",
@@ -68,7 +78,6 @@ OLD_FLAGS = [
     "--leader-election-retry-period=400ms",
     BROKEN,
 ]
-NEW_FLAGS = [f"--max-pod-delay={format_duration(TERMS.max_pod_delay)}", "--max-repaired=10000"]
 # The share of the run that comes before the upgrade.
 BEFORE_UPGRADE = 0.15
 # Replicas, and how many of them may be down. The last budget makes drains fail.
@@ -84,7 +93,10 @@ MUST_HAPPEN = (
     "turns in rolls",
     "waits for pods",
     "placeholders",
+    "bookings",
 )
+# A roll needs longer for these.
+MUST_HAPPEN_IN_THE_END = ("steps of bad revisions", "steps after a canary", "prepare Jobs")
 
 
 def main():
@@ -131,17 +143,18 @@ def run(stack, logs, dice, seconds, old_source):
     plane.kubectl("wait", "--for=condition=Established", "crd", "--all")
     cluster = Cluster(plane)
     add_cron_job(cluster, "fix", seconds="1")
+    add_cron_job(cluster, "harm", seconds="1", exit_code="1")
     names = populate(cluster)
     install_remediator(plane)
     prometheus = start_prometheus(stack, logs, [{"name": "chaos", "rules": [ALERT]}])
-    flags = [f"--prometheus-url=http://127.0.0.1:{prometheus.port}", *NEW_FLAGS, *OLD_FLAGS]
+    flags = [f"--prometheus-url=http://127.0.0.1:{prometheus.port}", *FLAGS]
     replicas = []
     for name in "ab":
         replica = Replica(
             name,
             plane,
             stack.enter_context(FaultProxy(plane)),
-            OLD_FLAGS if old_source else flags,
+            flags,
             logs,
             old_source,
         )
@@ -157,13 +170,14 @@ def run(stack, logs, dice, seconds, old_source):
     )
 
     mischief.restore_policies()
+    planned.begin()
     problems = []
     if old_source:
         problems += rage(mischief, planned, replicas, dice, BEFORE_UPGRADE * seconds)
         say(f"Upgrading, with {len(in_hand(cluster))} nodes in hand")
         for replica in replicas:
-            replica.upgrade(flags)
-    planned.begin()
+            replica.upgrade()
+    planned.is_upgraded = True
     problems += rage(mischief, planned, replicas, dice, seconds * (1 - BEFORE_UPGRADE * bool(old_source)))
     planned.end()
     terms = replace(terms, freezes=tuple(each for replica in replicas for each in replica.freezes))
@@ -192,7 +206,7 @@ def run(stack, logs, dice, seconds, old_source):
     for title, tally in (("faults", mischief.faults), ("changes to nodes", mischief.changes)):
         say(f"{title}: {tally.total()}", *(f"  {kind}: {count}" for kind, count in sorted(tally.items())))
     say(*(f"{name}: {value}" for name, value in totals.items()))
-    for name in MUST_HAPPEN if seconds >= 120 else ():
+    for name in MUST_HAPPEN * (seconds >= 120) + MUST_HAPPEN_IN_THE_END * (seconds >= 1200):
         problems += [] if totals[name] else [f"there were no {name}, so the run shows nothing of them"]
     if not totals["drains started"]:
         problems.append("no drain started, so the run shows nothing")

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from itertools import groupby, pairwise
 
-from tests.chaos import limit_rules
+from tests.chaos import limit_rules, roll_rules
 from tests.chaos.history import TRANSIT, History, Violation
 
 # These only report, or are made safe by their names or their UIDs.
@@ -28,7 +28,7 @@ UNCONDITIONAL = (
 SAFE_BY_NAME = (("leases", "create"), ("noderollruns", "create"), ("noderollruns", "delete"))
 PLACEHOLDERS = "draino-reserve"
 # The pods of steps and checks end by themselves, which the log does not show.
-OWN_PODS = ("fix-", "verify-", "before-drain-")
+OWN_PODS = ("fix-", "verify-", "before-drain-", "prepare-")
 
 
 @dataclass(frozen=True)
@@ -45,6 +45,8 @@ class Terms:
     windows: dict = field(default_factory=dict)
     # The rolls that work by revision, and not in rounds.
     revised_rolls: tuple = ()
+    # By roll that has a canary and then two waves: its soak.
+    soaks: dict = field(default_factory=dict)
     # By roll: for how many seconds its alert fires, at the start of each period of how many.
     alerts: dict = field(default_factory=dict)
     # Each SIGSTOP: the process, and when it froze and woke.
@@ -56,6 +58,7 @@ def violations(events, terms):
     checks = (_forgotten, _repeated, _too_close, _trespasses, _stray_evictions, _unled, _unproven, _bad_steps)
     checks += (_unguarded, limit_rules.passed_limits, limit_rules.broken_quorum, limit_rules.second_turns)
     checks += (limit_rules.broken_windows, limit_rules.ignored_alerts, limit_rules.overridden_holds)
+    checks += (limit_rules.broken_bookings, *roll_rules.CHECKS)
     return sorted({violation for check in checks for violation in check(history, terms)})
 
 
@@ -82,6 +85,9 @@ def figures(events, terms):
         "fences": len({(v.uid, v.record["cordonedAt"]) for v in versions if v.record.get("fenced")}),
         "quarantines": len({(v.uid, v.record["cordonedAt"]) for v in versions if "quarantine" in v.record}),
         "turns in rolls": len({(v.uid, v.turn["startedAt"]) for v in versions if v.turn}),
+        **roll_rules.figures(history, terms),
+        "prepare Jobs": sum(job.name.startswith("prepare-") for job in _jobs(history)),
+        "bookings": len({(v.uid, v.booked_at) for v in versions if v.record.get("isBooked") and v.booked_at}),
         "waits for pods": len({(v.uid, v.record["delay"]["since"]) for v in versions if "delay" in v.record}),
         "placeholders": sum(each.verb == "create" for each in history.succeeded("pods") if each.process),
         "evictions": len(history.succeeded("pods/eviction")),
@@ -137,7 +143,8 @@ def _trespasses(history, terms):
         was_ours, was_broken = False, life[0].broken
         for old, new, ours in _with_cordons(life):
             request, was_broken = new.request, was_broken or new.broken
-            is_planned = new.turn or old.turn or new.phase in (None, "soaking")
+            is_planned = new.turn or old.turn or new.booked_at or old.record.get("order") == "request"
+            is_planned = is_planned or new.phase in (None, "preparing", "soaking")
             if request.process:
                 if old.cordoned and not was_ours and not new.cordoned:
                     yield Violation(3, "someone else's cordon is lifted", str(request))
@@ -261,7 +268,7 @@ def _steps(history):
 
 
 def _is_check(job):
-    return job.body["metadata"]["labels"]["draino.dev/step"] in ("verify", "before-drain")
+    return job.body["metadata"]["labels"]["draino.dev/step"] in ("verify", "before-drain", "prepare")
 
 
 def _phase(request):

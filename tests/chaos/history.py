@@ -28,6 +28,11 @@ AUDIT_POLICY = {
         },
         {
             "level": "RequestResponse",
+            "verbs": _WRITES,
+            "resources": [{"group": "draino.dev", "resources": ["noderolls"]}],
+        },
+        {
+            "level": "RequestResponse",
             "verbs": ["patch"],
             "resources": [{"group": "", "resources": ["pods/status"]}],
         },
@@ -39,6 +44,7 @@ AUDIT_POLICY = {
 
 @dataclass(frozen=True, order=True)
 class Violation:
+    # A guarantee's number. Those of a roll's six rules begin at 11.
     rule: int
     what: str
     where: str
@@ -91,6 +97,7 @@ class Version:
     is_member: bool = False
     # The rolls that are done with it, each with its revision.
     done: frozenset = frozenset()
+    booked_at: datetime | None = None
 
     @property
     def turn(self):
@@ -164,4 +171,5 @@ def _version(request, condition):
         is_member=MEMBER in metadata.get("labels", {}),
         record=json.loads(annotations.get("draino/record", "{}")),
         done=frozenset((name, each["revision"]) for name, each in rolls.items() if each["result"] == "done"),
+        booked_at=(at := annotations.get("draino/drain-at")) and datetime.fromisoformat(at),
     )

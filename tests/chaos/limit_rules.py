@@ -23,8 +23,8 @@ def _lasting(history, number, mark):
             yield before[0].request.name
 
 
-def _beginnings(history, mark):
-    """The operator's writes that gave a node this mark. The release before had none of these rules."""
+def beginnings(history, mark):
+    """The operator's writes that gave a node this mark. Those of the release before are not judged."""
     for life in history.lives.values():
         for old, new in pairwise(life):
             if new.request.is_of_this_release and mark(new) and not mark(old):
@@ -39,27 +39,31 @@ def _taken_out(version):
     )
 
 
-def _turn_in(roll):
+def turn_in(roll):
     return lambda version: version.turn.get("roll") == roll and version.turn["startedAt"]
 
 
-def _member_at_work(version):
+def step_under_way(version):
     [last] = version.record.get("attempts", [{}])[-1:]
-    return version.is_member and last.get("kind") == "step" and "result" not in last and last["startedAt"]
+    return last.get("kind") == "step" and "result" not in last and last["startedAt"]
+
+
+def _member_at_work(version):
+    return version.is_member and step_under_way(version)
 
 
 def passed_limits(history, terms):
     limits = [(7, "--max-cordoned is passed", _taken_out, terms.max_cordoned)]
     limits += [(7, "two members of the quorum are repaired at once", _member_at_work, 1)]
-    limits += [(8, "a roll passes its limit", _turn_in(roll), most) for roll, most in terms.rolls.items()]
+    limits += [(8, "a roll passes its limit", turn_in(roll), most) for roll, most in terms.rolls.items()]
     for rule, what, mark, most in limits:
-        for version in _beginnings(history, mark):
+        for version in beginnings(history, mark):
             if len(names := sorted(_lasting(history, version.number, mark))) > most:
                 yield Violation(rule, what, f"{version.request}: {names}")
 
 
 def broken_quorum(history, terms):
-    for version in (each for each in _beginnings(history, _member_at_work) if each.ready):
+    for version in (each for each in beginnings(history, _member_at_work) if each.ready):
         for life in history.lives.values():
             # It may not have heard yet of a member that has only just gone down.
             known = [each for each in life if each.request.at < version.request.at - terms.longest_silence]
@@ -71,12 +75,12 @@ def broken_quorum(history, terms):
 
 
 def steps_on_members(history):
-    return len(list(_beginnings(history, _member_at_work)))
+    return len(list(beginnings(history, _member_at_work)))
 
 
 def second_turns(history, terms):
     for roll in terms.revised_rolls:
-        for version in _beginnings(history, _turn_in(roll)):
+        for version in beginnings(history, turn_in(roll)):
             earlier = (each for each in history.lives[version.uid] if each.number < version.number)
             if any((roll, version.turn["revision"]) in each.done for each in earlier):
                 yield Violation(8, "a node gets a second turn for one revision", str(version.request))
@@ -94,8 +98,8 @@ def broken_windows(history, terms):
                 and last["startedAt"]
             )
 
-        for mark in (_turn_in(roll), step):
-            for version in _beginnings(history, mark):
+        for mark in (turn_in(roll), step):
+            for version in beginnings(history, mark):
                 if not any(
                     opens <= datetime.fromisoformat(mark(version)) <= closes for opens, closes in windows
                 ):
@@ -104,7 +108,7 @@ def broken_windows(history, terms):
 
 def ignored_alerts(history, terms):
     for roll, (seconds, period) in terms.alerts.items():
-        for version in _beginnings(history, _turn_in(roll)):
+        for version in beginnings(history, turn_in(roll)):
             began = datetime.fromisoformat(version.turn["startedAt"])
             if (ALERTS_TRUSTED_FOR + TRANSIT).total_seconds() < began.timestamp() % period < seconds:
                 yield Violation(8, "a turn starts while an alert fires", str(version.request))
@@ -137,3 +141,17 @@ def _latest_drain(history, name, moment):
     spells = (list(spell) for _, spell in groupby(versions, lambda each: (each.uid, bool(each.record))))
     drains = [spell for spell in spells if any("startedAt" in each.record for each in spell)]
     return drains[-1] if drains else []
+
+
+def broken_bookings(history, terms):
+    """Each write is conditional on the version before it, so the operator knew of that version's booking."""
+    for life in history.lives.values():
+        for old, new in ((old, new) for old, new in pairwise(life) if new.request.process):
+            if new.record.get("isBooked") and not old.record.get("isBooked"):
+                if not (new.booked_at and new.booked_at <= new.request.at):
+                    yield Violation(3, "a booking begins before its time", str(new.request))
+            elif old.record.get("isBooked") and new.booked_at and old.cordoned and not new.cordoned:
+                yield Violation(5, "a node returns while it is booked", str(new.request))
+    for version in (each for each in beginnings(history, step_under_way) if each.booked_at):
+        if version.booked_at <= datetime.fromisoformat(step_under_way(version)):
+            yield Violation(6, "a step starts during a booking", str(version.request))

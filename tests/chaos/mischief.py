@@ -6,17 +6,19 @@ from collections import Counter
 from functools import partial
 from random import Random
 
+from draino_py.sandbox import builders
 from draino_py.sandbox.proxy import Rule
 from tests.chaos.history import MEMBER
 from tests.chaos.planned_work import ASKS, ROLLED
+from tests.chaos.roll_rules import TYPO, WAVE
 from tests.remediator import step
-from tests.story import BROKEN, LEASES, POLICIES, apply_policy
+from tests.story import BROKEN, LEASES, POLICIES, ago, apply_policy
 
 MOST_BROKEN = 12
 # The last nodes are the control plane.
 MEMBERS = 5
 # The first nodes are rolled.
-ROLLED_NODES = 15
+ROLLED_NODES, FIRST_WAVE = 15, 4
 # Each of these has a pod that fits on no other node, so that its drain needs a placeholder.
 CRAMPED_NODES, CRAMPED = slice(20, 23), {"example.com/cramped": "yes"}
 STEPS = [
@@ -36,6 +38,8 @@ def lasting_labels(names, name):
         return CRAMPED | {"pool": "a"}
     pool = [*POOLS, None][names.index(name) % (len(POOLS) + 1)]
     role = {MEMBER: ""} if name in names[-MEMBERS:] else ROLLED if name in names[:ROLLED_NODES] else {}
+    if role is ROLLED:
+        role = role | {WAVE: "first" if name in names[:FIRST_WAVE] else "second"}
     return role | ({"pool": pool} if pool else {})
 
 
@@ -78,8 +82,15 @@ class Mischief:
             self.policy_deletion: 0.5,
             self.reboot_request: 2,
             self.autoscaler_replacement: 1,
-            self.new_revision: 0.25,
+            self.new_revision: 1.5 if self._planned.has_ended() else 0.1,
         }
+        if self._planned.is_upgraded:
+            weights |= {
+                self.booking: 1,
+                self.roll_typo: 0.15,
+                self.roll_pause: 0.15,
+                self.roll_deletion: 0.15,
+            }
         self._do(self._dice.choices(list(weights), list(weights.values()))[0], self.changes)
 
     def end_faults(self, *, all_of_them=False):
@@ -237,7 +248,32 @@ class Mischief:
         return name
 
     def new_revision(self):
-        return self._planned.new_revision()
+        return self._planned.new_revision(is_bad=self._planned.is_upgraded and self._dice.random() < 0.4)
+
+    def roll_typo(self):
+        return self._for_a_while(partial(self._planned.edit, windows=[TYPO]))
+
+    def roll_pause(self):
+        return self._for_a_while(partial(self._planned.edit, paused=True))
+
+    def roll_deletion(self):
+        return self._for_a_while(self._planned.delete)
+
+    def _for_a_while(self, spoil):
+        spoil()
+        self._after(seconds := self._dice.uniform(3, 45), self._planned.edit)
+        return f"for {seconds:.1f}s"
+
+    def booking(self):
+        name, seconds = self._dice.choice(self._targets()), self._dice.uniform(2, 20)
+        self._cluster.annotate(name, "draino/drain-at", builders.timestamp(ago(seconds=-seconds)))
+
+        def cancel():
+            if name in self._present():
+                self._cluster.annotate(name, "draino/drain-at", None)
+
+        self._after(self._dice.uniform(5, 50), cancel)
+        return f"{name} in {seconds:.1f}s"
 
     def outside_cordon(self):
         name = self._a_node()

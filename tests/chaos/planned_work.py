@@ -6,6 +6,7 @@ from datetime import UTC, datetime, timedelta
 from draino_py.sandbox import builders
 from draino_py.sandbox.api import ApiFailure
 from tests.chaos.history import MEMBER
+from tests.chaos.roll_rules import WAVE
 from tests.remediator import REMEDIATIONS
 from tests.story import ROLLS, apply_roll, record_of
 
@@ -25,8 +26,11 @@ _COMMON = {
     "waitForWorkloads": "3s",
     "maxPodDelay": "5s",
 }
+SOAK = timedelta(seconds=5)
+_FIRST = {"matchLabels": {WAVE: "first"}}
 _STAGES = [
-    {"name": "canary", "nodeSelector": {"matchLabels": {"pool": "a"}}, "count": 1, "soak": "5s"},
+    {"name": "canary", "nodeSelector": _FIRST, "count": 1, "soak": f"{SOAK.seconds}s"},
+    {"name": "first", "nodeSelector": _FIRST},
     {"name": "pools", "oneAtATime": "pool", "beforeDrain": {"cronJob": "fix", "timeout": "20s"}},
 ]
 
@@ -41,6 +45,8 @@ def windows_over(seconds):
 class PlannedWork:
     def __init__(self, cluster, windows):
         self._cluster, self._windows, self._revision = cluster, windows, 0
+        # The release before has no `prepare` and no bookings, and does not keep the six rules.
+        self.is_upgraded = False
 
     def begin(self):
         windows = [f"{opens:%H:%M}-{closes:%H:%M}" for opens, closes in self._windows]
@@ -48,12 +54,32 @@ class PlannedWork:
         apply_roll(self._cluster.plane, "standing", **standing, **_COMMON)
         self.new_revision()
 
-    def new_revision(self):
+    def new_revision(self, is_bad=False):
         self._revision += 1
-        staged = {"revision": str(self._revision), "stages": _STAGES, "maxUnavailable": LIMITS["staged"]}
-        staged["waitForAlerts"] = [{"alertname": ALERT["alert"]}]
-        apply_roll(self._cluster.plane, "staged", **staged, **_COMMON)
-        return self._revision
+        self._staged = _COMMON | {
+            "revision": f"{self._revision}{'-bad' * is_bad}",
+            "stages": _STAGES,
+            "maxUnavailable": LIMITS["staged"],
+            "waitForAlerts": [{"alertname": ALERT["alert"]}],
+            "steps": [each | {"cronJob": "harm" if is_bad else "fix"} for each in _COMMON["steps"]],
+        }
+        if self.is_upgraded and self._revision % 2:
+            self._staged["prepare"] = {"cronJob": "fix", "timeout": "20s"}
+        self.edit()
+        return self._staged["revision"]
+
+    def edit(self, **changes):
+        """With no changes, it applies the present revision as it was."""
+        apply_roll(self._cluster.plane, "staged", **self._staged | changes)
+
+    def delete(self):
+        self._cluster.api.delete(f"{ROLLS}/staged")
+
+    def has_ended(self):
+        """Whether the staged roll is complete or stopped, so that a person would go on to a new revision."""
+        rolls = self._cluster.api.get(ROLLS, fieldSelector="metadata.name=staged")["items"]
+        conditions = (each for roll in rolls for each in roll.get("status", {}).get("conditions", ()))
+        return any(each["reason"] in ("Done", "NodeFailed") for each in conditions)
 
     def end(self):
         self._cluster.api.delete(ROLLS)

@@ -71,8 +71,8 @@ class Replica:
         self.process.kill()
         self.start()
 
-    def upgrade(self, flags):
-        self._flags, self._old_source = flags, None
+    def upgrade(self):
+        self._old_source = None
         self.restart()
 
     def says_it_leads(self):

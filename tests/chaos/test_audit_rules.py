@@ -61,6 +61,7 @@ class Log:
         node |= changes | {"version": node["version"] + 1}
         annotations = {"draino/record": json.dumps(node["record"])}
         annotations["draino/rolls"] = json.dumps(node.get("rolls", {}))
+        annotations |= node.get("notes", {})
         answer = {
             "metadata": {
                 "uid": node["uid"],

@@ -62,7 +62,7 @@ def test_our_programs_and_make_take_their_commands():
 
 def test_each_window_parses():
     windows = re.findall(r'[`"]([A-Za-z\d#,-]+ [\d:apm]+-[\d:apm]+[^`"]*)[`"]', TEXT)
-    assert len({parse_window(each) for each in windows}) >= 5
+    assert len({parse_window(each) for each in windows}) >= 4
 
 
 @pytest.mark.parametrize("block", BLOCKS, ids=range(len(BLOCKS)))

@@ -90,7 +90,7 @@ def test_a_timeout_a_failed_check_a_relapse_and_a_quarantine(cluster, draino, re
     await_step_started(cluster, node, "reboot")
     heal(cluster, node)
     reboot(cluster, node)
-    await_event(cluster, node, "VerifyFailed", "(failed): the Job draino-repair/verify-node-")
+    await_event(cluster, node, "VerifyFailed", "(failed): its container main exited with code 1")
     await_event(cluster, node, "NodeQuarantined", "it failed its check")
     assert tried(cluster, node) == [
         ("quick", "timed-out"),
