@@ -178,6 +178,7 @@ def run(stack, logs, dice, seconds, old_source):
         for replica in replicas:
             replica.upgrade()
     planned.is_upgraded = True
+    planned.new_revision()
     problems += rage(mischief, planned, replicas, dice, seconds * (1 - BEFORE_UPGRADE * bool(old_source)))
     planned.end()
     terms = replace(terms, freezes=tuple(each for replica in replicas for each in replica.freezes))

@@ -8,11 +8,12 @@ from random import Random
 
 from draino_py.sandbox import builders
 from draino_py.sandbox.proxy import Rule
+from tests.chaos.audit_rules import needs_a_person
 from tests.chaos.history import MEMBER
 from tests.chaos.planned_work import ASKS, ROLLED
 from tests.chaos.roll_rules import TYPO, WAVE
 from tests.remediator import step
-from tests.story import BROKEN, LEASES, POLICIES, ago, apply_policy
+from tests.story import BROKEN, LEASES, POLICIES, ago, apply_policy, record_of
 
 MOST_BROKEN = 12
 # The last nodes are the control plane.
@@ -82,7 +83,8 @@ class Mischief:
             self.policy_deletion: 0.5,
             self.reboot_request: 2,
             self.autoscaler_replacement: 1,
-            self.new_revision: 1.5 if self._planned.has_ended() else 0.1,
+            self.new_revision: 1.5 if self._planned.has_ended() else 0.25,
+            self.person_puts_back: 2,
         }
         if self._planned.is_upgraded:
             weights |= {
@@ -249,6 +251,15 @@ class Mischief:
 
     def new_revision(self):
         return self._planned.new_revision(is_bad=self._planned.is_upgraded and self._dice.random() < 0.4)
+
+    def person_puts_back(self):
+        """Or the nodes that wait for a person would in time take every slot of the rolls."""
+        for node in self._cluster.api.get("/api/v1/nodes", fieldSelector="spec.unschedulable=true")["items"]:
+            name, record = node["metadata"]["name"], record_of(node)
+            if name not in self._broken and (needs_a_person(record) or not record.get("cordonedBy")):
+                self._cluster.uncordon(name)
+                return name
+        return None
 
     def roll_typo(self):
         return self._for_a_while(partial(self._planned.edit, windows=[TYPO]))
