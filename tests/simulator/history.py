@@ -223,6 +223,10 @@ class History:
                 not self.why_stopped(run.roll, spec), "rule 3: a stopped run lets another begin"
             )
         self.applied_at[key] = self._revised_at[run.roll] = run.started_at
+        # A cancel that has not been answered yet counts for the new run too.
+        for node in self.world.known_nodes():
+            if any((each.verb, each.roll) == ("cancel", run.roll) for each in node.roll_requests):
+                self.cancelled_at[run.roll, node.uid] = self.world.now
         self.turns = [each for each in self.turns if (each.roll, each.revision) != key]
 
     def on_job_deleted(self, job):
