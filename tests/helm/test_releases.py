@@ -56,6 +56,8 @@ def no_roles_of_earlier_releases(plane):
     """They lie outside the release's namespace, and Helm would refuse to take them over."""
     kinds = "clusterroles,clusterrolebindings,roles,rolebindings"
     plane.kubectl("delete", kinds, "--all-namespaces", "--field-selector=metadata.name=nodes-draino")
+    kinds = "validatingadmissionpolicies,validatingadmissionpolicybindings"
+    plane.kubectl("delete", kinds, "--selector=app.kubernetes.io/managed-by=Helm", check=False)
 
 
 @pytest.fixture(scope="module", autouse=True)

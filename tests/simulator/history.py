@@ -91,8 +91,8 @@ class History:
         self.troubled_at, self.announced_at = {}, {}
         # By UID: every kernel that it has had.
         self.kernels = defaultdict(set)
-        # By roll and UID: when a person last cancelled it.
-        self.cancelled_at = {}
+        # By roll and UID: when a person last cancelled it, and when the leader last saw that request.
+        self.cancelled_at, self._unanswered_at = {}, {}
         # The rolls whose run a person has ever deleted.
         self.forgetful = set()
         # By roll: its last revision, and when it got that.
@@ -223,10 +223,10 @@ class History:
                 not self.why_stopped(run.roll, spec), "rule 3: a stopped run lets another begin"
             )
         self.applied_at[key] = self._revised_at[run.roll] = run.started_at
-        # A cancel that has not been answered yet counts for the new run too.
-        for node in self.world.known_nodes():
-            if any((each.verb, each.roll) == ("cancel", run.roll) for each in node.roll_requests):
-                self.cancelled_at[run.roll, node.uid] = self.world.now
+        # A cancel that had not been answered when it began counts for the new run too.
+        for each, at in self._unanswered_at.items():
+            if each[0] == run.roll and at >= run.started_at:
+                self.cancelled_at[each] = self.world.now
         self.turns = [each for each in self.turns if (each.roll, each.revision) != key]
 
     def on_job_deleted(self, job):
@@ -338,6 +338,9 @@ class History:
     def on_plan(self, plan):
         self._note_bookings()
         now = self.world.now
+        for node in self.world.known_nodes():
+            for request in (each for each in node.roll_requests if each.verb == "cancel"):
+                self._unanswered_at[request.roll, node.uid] = now
         for job in self._jobs():
             if job.succeeded is False or (not job.is_judged and now >= job.attempt.started_at + TIMEOUT):
                 self.troubled_at[job.uid] = now

@@ -63,7 +63,7 @@ class RunNode(Stored, frozen=True):
     output: str = ""
     # The CronJob of the `prepare` that it has had.
     prepared_by: str = ""
-    # The last run gave it a step, and ended before it was done.
+    # An earlier turn or the last run gave it a step, and ended before it was done.
     is_unchecked: bool = False
     cancelled_at: Time | None = None
     deleted_at: Time | None = None

@@ -40,6 +40,7 @@ def with_result(row: RunNode, result: TurnResult, members: Members | None) -> Ru
         result = result.replace(canary=members.stage_named(result.stage, is_canary=True).stage.has_canaries)
     row = row.replace(
         turn=result.replace(earlier={}, output=""),
+        is_unchecked=row.has_had_a_step and result.result is not Result.DONE,
         copied=ended_at,
         begun=False,
         is_changed=False,
@@ -88,6 +89,7 @@ def with_turn(row: RunNode, case: Case, now: datetime) -> RunNode:
     is_stored = row.begun and row.turn and (row.turn.canary, row.turn.digest) == (turn.canary, turn.digest)
     if (turn.started or is_next) and phase is not Phase.PREPARING and not is_stored:
         snapshot = result_of(turn, case.node, Result.WAITING, "", now).replace(ended_at=None)
+        row = row.replace(is_unchecked=row.has_had_a_step)
         row = row.replace(turn=snapshot, begun=True, needs_successor=not progress.spec.until.returns)
         row = row.replace(lacks_a_step=row.needs_successor)
     is_in_a_step = case.record.running and case.record.running is case.record.planned_step
