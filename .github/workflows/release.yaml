@@ -12,8 +12,6 @@ jobs:
       contents: write  # The release's files.
       packages: write
       id-token: write  # cosign signs as this workflow, so there is no key to keep.
-    env:
-      GH_TOKEN: ${{ github.token }}
     steps:
       - uses: actions/checkout@v4
         with:
@@ -21,6 +19,8 @@ jobs:
       - uses: docker/setup-qemu-action@v3
       - uses: sigstore/cosign-installer@v3
       - name: Build and push
+        env:
+          GH_TOKEN: ${{ github.token }}
         run: |
           registry="ghcr.io/${GITHUB_REPOSITORY_OWNER,,}"
           echo "REGISTRY=$registry" >>"$GITHUB_ENV"
@@ -32,4 +32,6 @@ jobs:
           cosign sign --yes "$REGISTRY/draino:$(yq .version manifests/helm/draino/Chart.yaml)"
           cosign sign-blob --yes --bundle=dist/SHA256SUMS.sigstore.json dist/SHA256SUMS
       - name: Publish
+        env:
+          GH_TOKEN: ${{ github.token }}
         run: gh release create "$GITHUB_REF_NAME" --verify-tag --notes 'See CHANGELOG.md.' dist/*

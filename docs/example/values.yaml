@@ -1,4 +1,5 @@
-# Two pools that mend themselves, and a roll that reboots the nodes that ask. docs/tasks/install.md explains it.
+# Two pools that mend themselves, and a roll that reboots the nodes that ask. It is no dry run.
+# In your copy, set the pools' labels and the power-cycle command.
 conditions: [CperHardwareErrorFatal]    # For the nodes of no pool, which are drained and not repaired.
 extraArgs:
   history:

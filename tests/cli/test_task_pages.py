@@ -38,7 +38,7 @@ def commands(*start):
 
 def test_no_command_goes_unchecked():
     others = {" ".join(each) for each in COMMANDS if each[0] not in ("kubectl", "draino", "make", "helm")}
-    assert others == {"REGISTRY=registry.example.com/platform", "pip install dist/*.whl"}
+    assert others == {"REGISTRY=registry.example.com/platform", "pipx install dist/*.whl"}
 
 
 def test_our_programs_and_make_take_their_commands():

@@ -63,7 +63,7 @@ def test_the_manuals_policy_takes_a_fault_through_a_reboot_and_a_check_with_no_f
     cluster, repairs
 ):
     example = re.search("```yaml\n(.*?)```", (ROOT / "docs/tasks/repair.md").read_text(), re.DOTALL)[1]
-    apply_policy(cluster.plane, "metal", **yaml.safe_load(example)["policies"]["metal"])
+    apply_policy(cluster.plane, "metal", **yaml.safe_load(example)["policies"]["all"])
     await_policy(cluster, "metal")
     add_service(cluster, 3, minAvailable=2)
     node = cluster.pods()[0]["spec"]["nodeName"]

@@ -99,6 +99,8 @@ class History:
         self._last_revisions, self._revised_at = {}, {}
         # By roll and revision: when its latest run began, and that run's name.
         self._run_began, self.latest_runs = {}, {}
+        # Likewise when it was complete; and by UID, when a leader first saw the node.
+        self._completed_at, self._first_seen_at = {}, {}
         # What the leader may not have seen yet: cancels by roll and UID, and deletions by UID.
         self._new_cancels, self._new_deletions = set(), set()
         # By UID: when it was first cordoned, and the nodes whose deletion the leader found only by listing.
@@ -121,7 +123,11 @@ class History:
         return bool(job.succeeded)
 
     def is_member(self, roll, spec, node):
-        return specs.selects(spec, node) and node.created < self.applied_at[roll, spec["revision"]]
+        """A node that the watch delivers only after the run is complete counts as one that joined later."""
+        key = roll, spec["revision"]
+        completed_at = self._completed_at.get(key)
+        is_late = completed_at and self._first_seen_at.get(node.uid, self.world.now) > completed_at
+        return specs.selects(spec, node) and node.created < self.applied_at[key] and not is_late
 
     def is_cancelled(self, roll, spec, uid):
         return (roll, uid) in self.cancelled_at and (
@@ -213,6 +219,7 @@ class History:
         key, spec = (run.roll, run.revision), self.revisions.get((run.roll, run.revision), {})
         earlier, self._run_began[key] = self._run_began.get(key), run.started_at
         self.latest_runs[key] = run.name
+        self._completed_at[key] = run.completed_at
         if not (earlier and earlier < run.started_at and "every" in spec):
             return
         if run.roll not in self.forgetful:
@@ -339,6 +346,7 @@ class History:
         self._note_bookings()
         now = self.world.now
         for node in self.world.known_nodes():
+            self._first_seen_at.setdefault(node.uid, now)
             for request in (each for each in node.roll_requests if each.verb == "cancel"):
                 self._unanswered_at[request.roll, node.uid] = now
         for job in self._jobs():

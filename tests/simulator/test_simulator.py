@@ -61,6 +61,7 @@ FOUND_A_FAULT = {
     "the judge does not let a reclaimed or retried canary be replaced": (7853, 8695),
     "the judge takes a deleted node of an earlier run for one of this run": (-10000037,),
     "the judge forgets a cancel that comes just as the next run begins": (-10001928, -10002139),
+    "the judge counts a node that the leader saw only after the run was complete": (-663,),
     "the person overlooks a fenced node that a driver has uncordoned": (6951,),
 }
 MAKE_RARE_MOVES = (71, 1753, 1764, 2254)

@@ -154,7 +154,7 @@ def _of_its_node(found: Forecast, node: Node, row: Row) -> Iterator[Drain]:
         if not (at := each.wait.until):
             yield Drain(case, each.words, None, each.wait.detail)
         elif later := why_it_starts_later(at, case, found.fleet):
-            yield Drain(then, each.words, later.until or at, f"but {later.detail}")
+            yield Drain(then, each.words, later.until, f"it is due {in_both_zones(at)}, but {later.detail}")
         else:
             yield Drain(then, each.words, at, "; ".join(why_no_slot(at, node, found.fleet)))
 

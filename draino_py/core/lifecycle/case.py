@@ -100,7 +100,8 @@ class Case:
         is_due = any(each.lead is not None for each in self.diagnosis.active) or any(
             each.wait.until and not each.booking for each in self.upcoming
         )
-        return self.selected and not is_out and bool(is_due or (booking and booking.noticed_at))
+        has_given_notice = booking and booking.noticed_at and not booking.is_over(self.examined_at)
+        return self.selected and not is_out and bool(is_due or has_given_notice)
 
     @property
     def look_rules(self) -> PodPolicy:
@@ -182,6 +183,8 @@ def examine(
     found = health.diagnose(node, record, policy, now)
     if record and not policy.problem:  # Its triggers may have lost their patterns.
         record = _with_faults(record, node, found, policy)
+    if record and not policy.problem and record.is_announced != (only := _is_announced(record, policy)):
+        record = record.replace(is_announced=only)
     if record:
         record = turns.with_faults(record, node, found.faults, now)
         record = orders.with_its_order(record, node, found, policy, now)
@@ -268,3 +271,9 @@ def settings_for(
         shortest = min(each for each in (*own, *usual) if each is not None)
         pods, given = replace(pods, max_blocking_time=shortest), given | {"max_blocking_time"}
     return policy if pods is policy.pods else replace(policy, pods=pods, given=given)
+
+
+def _is_announced(record: Record, policy: Policy) -> bool:
+    due = {each.type for each in policy.triggers if each.lead is not None}
+    others = (each for each in record.faults if each.type not in due)
+    return any(each.type in due for each in record.faults) and all(map(turns.is_about_downtime, others))

@@ -10,7 +10,7 @@ from enum import Flag, auto
 from draino_py.core.lifecycle import health
 from draino_py.core.lifecycle.health import Diagnosis
 from draino_py.core.lifecycle.ladder import steps_left
-from draino_py.core.lifecycle.turns import Progress
+from draino_py.core.lifecycle.turns import Progress, is_about_downtime
 from draino_py.core.lifecycle.upcoming import asked_words
 from draino_py.core.lifecycle.waits import CANCEL, Reason, Wait
 from draino_py.core.objects.node import Node
@@ -91,8 +91,10 @@ def fault(node: Node, record: Record | None, policy: Policy, found: Diagnosis, n
     )
     # No step can mend maintenance that is due, and the host may go down under any pod that stays.
     announced = {each.type for each in policy.triggers if each.lead is not None}
-    showing = {each.type for each in found.active + found.uncleared}
-    needs_a_step = counts and (is_left_down or not (showing and showing <= announced))
+    showing = found.active + found.uncleared
+    is_due = any(each.type in announced for each in showing)
+    is_explained = is_due and all(each.type in announced or is_about_downtime(each) for each in showing)
+    needs_a_step = counts and not is_explained
     step, quarantine, gives_up_at = _repair(node, record, policy, now) if needs_a_step else (None, "", None)
     is_repairable = bool(policy.repair_steps) and node.labels.get(NO_REMEDIATION_LABEL) != "true"
     since = found.fires_at or now
@@ -105,7 +107,7 @@ def fault(node: Node, record: Record | None, policy: Policy, found: Diagnosis, n
         takes_out=bool(found.firing),
         urgent=urgent,
         skip="" if counts or found.fires_at else "the condition that it was cordoned for is no longer listed",
-        empties=is_repairable or bool(showing & announced),
+        empties=is_repairable or is_due,
         returns=is_repairable and not (policy.skip_drain or (record and record.quarantine)),
         step=step,
         quarantine=quarantine,

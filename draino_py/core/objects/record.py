@@ -92,6 +92,8 @@ class Record(Stored, frozen=True, kw_only=True):
     order: Order = Order.FAULT
     # Its booking has begun, so only the removal of that annotation ends it.
     is_booked: bool = False
+    # It has had no fault but maintenance that was due, which does not count towards a quarantine.
+    is_announced: bool = False
     # The faults that it was cordoned for. Planned work has none.
     conditions: tuple[Trigger, ...] = ()
     # The field manager that set the cordon, if the cordon is ours to lift.
@@ -226,7 +228,8 @@ class Record(Stored, frozen=True, kw_only=True):
         """What the next incident should know of this one. Letting a node out of quarantine clears it."""
         if self.past is None or self.quarantine:
             return None
-        cordons, step = (*self.past.cordons, self.cordoned_at)[-MOST_CORDONS:], self.last_step
+        own = () if self.is_announced else (self.cordoned_at,)
+        cordons, step = (*self.past.cordons, *own)[-MOST_CORDONS:], self.last_step
         known = (
             (step.name, step.ended_at)
             if step and step.result is Ending.SUCCEEDED and not step.planned

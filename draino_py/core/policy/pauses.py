@@ -19,7 +19,9 @@ def pause_words(by: str, now: datetime) -> str:
 def pause_in(annotations: Mapping[str, str], kept: str | None) -> str | None:
     """`kept` is what the leader has stored. A pause that was written by hand goes with its annotation."""
     lasts = kept and kept.startswith(SINCE) and kept != annotations.get(RESUMED_ANNOTATION)
-    pause = annotations.get(PAUSE_ANNOTATION, kept if lasts else None)
+    pause = annotations.get(PAUSE_ANNOTATION)
+    if lasts and not (pause and pause.startswith(SINCE)):
+        pause = kept
     return None if pause is None else plain(pause, LONGEST)
 
 

@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from draino_py.core.lifecycle.case import Case
 from draino_py.core.lifecycle.gates.pods import OF_PODS
 from draino_py.core.lifecycle.health import describe_faults
-from draino_py.core.lifecycle.turns import is_about_downtime, result_of
+from draino_py.core.lifecycle.turns import result_of
 from draino_py.core.objects.attempts import Kind
 from draino_py.core.objects.node import Node
 from draino_py.core.objects.record import Phase
@@ -17,7 +17,6 @@ from draino_py.core.values.times import doubling
 
 # After a drain that failed, so that a node's pods are not moved again and again.
 FIRST_BACKOFF, LONGEST_BACKOFF = timedelta(minutes=10), timedelta(days=1)
-IN_MAINTENANCE = "its soak begins again after its maintenance"
 CANCELLED = "a person cancelled its turn"
 
 
@@ -158,8 +157,6 @@ def with_soak(row: RunNode, case: Case, members: Members | None, now: datetime) 
     assert row.soak
     ends = soak_ends(row, members)
     is_time_up, has_a_length = now >= ends, ends > row.soak.since
-    if has_a_length and row.soak.uptime and _is_in_maintenance(case, row.soak, now):
-        return row.replace(soak=row.soak.replace(halted=IN_MAINTENANCE, uptime=case.node.uptime))
     # 0.2.0 kept no evidence, so a soak that ended under it stands.
     if (why := _why_unhealthy(case, row.soak)) and not (is_time_up and row.soak.uptime is None):
         return failed(row, f"it is a canary, and in its soak {why}", now)
@@ -175,17 +172,6 @@ def with_soak(row: RunNode, case: Case, members: Members | None, now: datetime) 
     if is_time_up and (why or not case.diagnosis.fires_at) and not has_its_record:
         return row.replace(soak=row.soak.replace(is_over=True))
     return row
-
-
-def _is_in_maintenance(case: Case, soak: Soak, now: datetime) -> bool:
-    """A booking or a cloud may then switch it off, which is not the patch's doing. Any other fault is."""
-    node, due = case.node, {each.type for each in case.policy.triggers if each.lead is not None}
-    if any(each.type not in due and not is_about_downtime(each) for each in case.diagnosis.faults):
-        return False
-    is_due = node.is_booked_out(now) or any(each.type in due for each in case.diagnosis.faults)
-    if soak.halted == IN_MAINTENANCE:
-        return is_due or node.unschedulable
-    return is_due and node.uptime == soak.uptime and not node.is_down
 
 
 def _why_not_soaking(row: RunNode, case: Case) -> str:
@@ -215,8 +201,9 @@ def with_a_longer_soak(row: RunNode, members: Members, now: datetime) -> RunNode
 
 
 def _why_unhealthy(case: Case, soak: Soak) -> str:
-    node = case.node
-    if faults := case.diagnosis.faults:
+    """Maintenance that is due is no fault. It excuses no reboot, as nobody can tell what caused one."""
+    node, due = case.node, {each.type for each in case.policy.triggers if each.lead is not None}
+    if faults := tuple(each for each in case.diagnosis.faults if each.type not in due):
         return plain(f"it had {describe_faults(node, faults)}", 400)
     if soak.uptime and node.boot_id not in ("", soak.uptime.boot_id):
         return "it rebooted"

@@ -45,8 +45,10 @@ def next_nodes(usage: Usage) -> Next:
         return Next(wait=wait)
     for stage in usage.members.stages.values():
         found.stage = stage
-        # A stage that was put before a canary's has not been cleared by it.
-        if stage.queues and not stage.stage.has_canaries and (wait := why_soaking(usage.run.soaking, usage)):
+        # A stage that was put before a canary's has not been cleared by it. And edited steps may still have
+        # the bad one, so their canary waits for those of the old steps.
+        ahead = soaking_other_steps(usage) if stage.stage.has_canaries else usage.run.soaking
+        if stage.queues and (wait := why_soaking(ahead, usage)):
             found.wait = wait
             return found
         for source in _sources_of(stage, usage):
@@ -68,6 +70,10 @@ def next_nodes(usage: Usage) -> Next:
             return found
     found.stage = None
     return found
+
+
+def soaking_other_steps(usage: Usage) -> set[str]:
+    return usage.run.soaking.difference(*(each.canaries for each in usage.members.stages.values()))
 
 
 def _add_queues(found: Next, source: StageMembers, group: str, stage: StageMembers, usage: Usage) -> None:

@@ -3,5 +3,6 @@ apiVersion: v2
 name: draino
 description: Cordons and drains Kubernetes nodes whose conditions say they are broken
 type: application
-version: 0.4.0
+# Raise it with appVersion, or `make release` overwrites the last release's chart.
+version: 0.5.0
 appVersion: 0.3.0

@@ -72,7 +72,7 @@ people:
 admission:
   enabled:
   cronJobs: []  # It may run these, besides those that the policies and rolls name.
-  nodeLabels: []  # It may set these on nodes, besides the drained labels.
+  nodeLabels: []  # It may set these too. After you change a drained label, list the old one for a while.
   nodeAnnotations: []  # Likewise.
 
 # With false, an upgrade leaves the CRDs as they are. They always stay after an uninstall.

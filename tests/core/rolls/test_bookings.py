@@ -119,7 +119,6 @@ def test_a_canary_soaks_again_after_its_maintenance_and_has_not_failed(by):
     assert apply(world, stages=[CANARY]) == ["a:old"]
     book(world, "a", 60) if by == "booking" else set_due(world, "a", HOUR + 60)
     wait(world, 100)
-    reboot(world, "a")
     assert play(world, 2 * HOUR) == []
     world.edit("a", labels={}, annotations={k: v for k, v in world.nodes["a"].annotations.items() if k != AT})
     wait(world, 10)
@@ -127,12 +126,17 @@ def test_a_canary_soaks_again_after_its_maintenance_and_has_not_failed(by):
     assert play(world, PAST_THE_SOAK) == ["b:old", "c:old"]
 
 
-def test_a_fault_during_a_canarys_booking_still_stops_the_roll():
+@pytest.mark.parametrize("is_held", [True, False])
+@pytest.mark.parametrize("by", ["booking", "dueAt"])
+@pytest.mark.parametrize("harm", ["fault", "reboot"])
+def test_no_maintenance_excuses_what_happens_to_a_canary(harm, by, is_held):
     world = fleet("abc")
+    with_due_at(world)
     apply(world, stages=[CANARY])
-    book(world, "a", 60)
+    world.annotate("a", "draino/hold", str(is_held).lower())
+    book(world, "a", 60) if by == "booking" else set_due(world, "a", HOUR + 60)
     wait(world, 100)
-    world.set_condition("a", BROKEN, "True")
+    world.set_condition("a", BROKEN, "True") if harm == "fault" else reboot(world, "a")
     wait(world, 10)
     assert state(world) == "NodeFailed"
 
@@ -204,3 +208,23 @@ def test_a_due_time_outside_the_windows_says_when_its_drain_will_start():
     [status] = world.plan.statuses
     assert "but --drain-window makes it wait until 2030-01-01T20:00:00Z" in status.wait.detail
     assert status.expected_start.hour == 20
+
+
+def test_a_node_that_goes_down_for_its_maintenance_is_not_repaired_and_no_nearer_a_quarantine():
+    world = fleet(repair_steps=(RepairStep("power", "power"),), quarantine_after=2)
+    dead = Trigger("Ready", "Unknown", timedelta())
+    policy = replace(world.config.policy, triggers=(*world.config.policy.triggers, dead))
+    world.reconfigure(replace(world.config, policy=policy))
+    with_due_at(world)
+    set_due(world, "a", 60)
+    wait(world, 100)
+    world.set_condition("a", "Ready", "Unknown")
+    wait(world, HOUR)
+    assert world.jobs.ever == []
+    world.set_condition("a", "Ready", "True")
+    world.edit("a", labels={})
+    wait(world, 100)
+    assert not world.nodes["a"].unschedulable
+    world.set_condition("a", BROKEN, "True")
+    wait(world, 10)
+    assert running(world) == ["a:power"]

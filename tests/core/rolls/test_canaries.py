@@ -316,6 +316,7 @@ def test_a_cron_job_that_is_edited_together_with_the_steps_gets_a_canary(monkeyp
     world.jobs.ever[-1].has_run = True
     templates["roll"] = ("first", "edited", "third")
     apply(world, steps=steps("one", "two", "three"), stages=[CANARY])
+    play(world, PAST_THE_SOAK)
     edited = [job.name for job in world.jobs.ever if job.attempt.template == "edited"]
     assert edited == ["b", "c"]
     assert all(world.nodes[name].results["roll"].canary for name in edited)
@@ -368,6 +369,8 @@ def replaced_during_its_first_step(names, has_run):
 @pytest.mark.parametrize(("has_run", "canaries"), [(True, {"b": False, "c": False}), (False, {"b": True})])
 def test_a_successor_counts_as_the_canary_only_if_the_last_step_had_started(has_run, canaries):
     world = replaced_during_its_first_step(["delete"], has_run)
+    world.pass_time(0 if has_run else PAST_THE_SOAK)  # The next canary waits for the successor's soak.
+    world.settle(timedelta(seconds=1))
     assert {name: node.turn.canary for name, node in world.nodes.items() if node.turn} == canaries
 
 
@@ -483,6 +486,8 @@ def test_a_node_that_joined_before_the_canarys_step_proves_nothing():
     world.pass_time(5)
     world.delete("a")
     world.settle(timedelta(seconds=1))
+    world.pass_time(PAST_THE_SOAK)
+    world.settle(timedelta(seconds=1))
     assert {name: node.turn.canary for name, node in world.nodes.items() if node.turn} == {"b": True}
 
 
@@ -549,7 +554,8 @@ def test_a_canary_from_another_stage_gets_the_checks_of_both():
 def test_a_check_that_is_added_in_the_soak_gets_a_canary():
     world = fleet("abc")
     assert apply(world, stages=[CANARY]) == ["a:old"]
-    assert apply(world, stages=[CANARY | SMOKE]) == ["b:old", "b:smoke"]
+    assert apply(world, stages=[CANARY | SMOKE]) == []
+    assert play(world, PAST_THE_SOAK) == ["b:old", "b:smoke"]
 
 
 @pytest.mark.parametrize("spec", [{}, {"pauseAfterReturn": "10m"}])
@@ -557,7 +563,7 @@ def test_a_verify_that_is_added_after_the_canarys_return_gets_a_canary(spec):
     world = fleet("abc")
     assert apply(world, stages=[CANARY], **spec) == ["a:old"]
     ran = apply(world, stages=[CANARY], verify={"cronJob": "verify"}, **spec) + play(world, 700)
-    assert ran == ["b:old", "b:verify"]
+    assert ran + play(world, PAST_THE_SOAK) == ["b:old", "b:verify"]
 
 
 def test_a_canary_that_reboots_before_its_next_steps_pod_starts_has_failed():

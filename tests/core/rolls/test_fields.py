@@ -199,7 +199,8 @@ def test_an_edit_of_a_stages_steps_gets_a_new_canary():
         return [own | {"name": "first", "count": 1, "soak": "1h"}, own, CANARY]
 
     apply(world := fleet("abcd", staging="abc"), stages=stages("own"))
-    assert apply(world, stages=stages("edited")) == ["b:edited"]
+    assert apply(world, stages=stages("edited")) == []
+    assert play(world, PAST_THE_SOAK) == ["b:edited"]
 
 
 def test_without_a_drain_a_lone_node_with_a_pod_that_asks_for_time_is_cordoned_and_patched():

@@ -2,6 +2,7 @@
 
 import pytest
 
+from draino_py.core.policy.pauses import pause_in, pause_words
 from tests.core.rolls.patching import CANARY, PAST_THE_SOAK, apply, fleet, play, state, steps
 from tests.simulator.effects import reboot
 
@@ -62,3 +63,16 @@ def test_no_edit_of_the_stages_ends_a_soak_early(edited):
     assert apply(world, stages=edited) + play(world, 60) == []
     reboot(world, "b")
     assert (play(world, 2 * PAST_THE_SOAK), state(world)) == ([], "NodeFailed")
+
+
+def test_no_edit_of_the_steps_reaches_another_node_while_a_canary_soaks():
+    world = fleet("abc")
+    assert apply(world, stages=[CANARY]) == ["a:old"]
+    assert apply(world, stages=[CANARY], steps=steps("old", "new")) == []
+    assert play(world, PAST_THE_SOAK)[:2] == ["b:old", "b:new"]
+
+
+def test_a_pause_outlasts_an_annotation_that_is_written_over_it_and_then_dropped():
+    kept = pause_words("by alice", fleet().now)
+    kept = pause_in({"draino/pause": "change-freeze"}, kept)
+    assert "by alice" in pause_in({}, kept)

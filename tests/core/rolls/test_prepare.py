@@ -185,10 +185,8 @@ def test_cancel_ends_it_at_once():
 
 def test_another_cron_job_gets_a_canary_of_its_own():
     apply(world := fleet(), **PREPARE, stages=[CANARY])
-    assert apply(world, prepare={"cronJob": "other"}, stages=[CANARY], maxUnavailable=3) == [
-        "b:other",
-        "b:old",
-    ]
+    assert apply(world, prepare={"cronJob": "other"}, stages=[CANARY], maxUnavailable=3) == []
+    assert play(world, PAST_THE_SOAK) == ["b:other", "b:old"]
 
 
 def test_a_node_that_asks_for_its_turn_gets_it_whatever_prepare_says():
