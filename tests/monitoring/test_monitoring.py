@@ -91,10 +91,9 @@ def test_each_alert_is_quiet_then_fires_and_each_panel_has_data(
     server.await_alerts(*raised)
     assert server.alerts("firing")[0]["annotations"]["summary"].startswith("drained has been drained")
 
-    cluster.add_node(
-        "overdue", annotations={"draino/drain-at": format_time(ago(hours=3)), "draino/drain-for": "2h"}
-    )
+    cluster.add_node("overdue", annotations={"draino/drain-at": format_time(ago(hours=3))})
     await_phase(cluster, "overdue", "drained")
+    cluster.annotate("overdue", "draino/drain-for", "2h")
     raised.append("DrainoBookingOverdue")
     server.await_alerts(*raised)
 

@@ -101,12 +101,13 @@ class SixRules:
         reboots = [at for each in self.history.restarts.values() for at in each if at >= applied_at]
         done = [name for (*run, name) in self._done if run == [roll, spec["revision"]] and name != node.name]
         # A node that was done without a turn is no canary.
-        done = [name for name in done if not self._is_done(roll, spec, self._last_known(name))]
+        done = [name for name in done if not self._was_spared(roll, spec, name)]
         has_stayed = all(self._is_untroubled_since_done(roll, spec["revision"], name) for name in done)
         return bool(done and reboots) and has_stayed and self.world.now < min(reboots) + specs.soak(spec)
 
-    def _last_known(self, name):
-        return [each for each in self.history.machines.values() if each.name == name][-1]
+    def _was_spared(self, roll, spec, name):
+        uids = (uid for uid, node in self.history.machines.items() if node.name == name)
+        return any(self.history.needs_no_turn(roll, spec, uid) for uid in uids)
 
     def _unfinished_before(self, roll, spec, node):
         history = self.history

@@ -115,8 +115,9 @@ def _wrapped(cell: str, width: int) -> list[str]:
     """A command in backticks stays on one line, so that it can be copied."""
     if len(cell) <= width:
         return [cell]
-    glued = re.sub("`[^`]*`", lambda it: it[0].replace(" ", "\0") if len(it[0]) < width else it[0], cell)
-    return [line.replace("\0", " ") for line in textwrap.wrap(glued, width, break_on_hyphens=False)]
+    glued = re.sub("`kubectl [^`]{1,100}`", lambda command: command[0].replace(" ", "\0"), cell)
+    lines = textwrap.wrap(glued, width, break_on_hyphens=False, break_long_words=glued == cell)
+    return [line.replace("\0", " ") for line in lines]
 
 
 def ended_with(what: str, last_lines: str) -> list[str]:

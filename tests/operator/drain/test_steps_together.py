@@ -127,6 +127,8 @@ def test_a_step_runs_once_and_is_owed_its_check_whatever_is_edited_or_deleted(cl
 
     cluster.api.delete(f"{POLICIES}/metal")
     heal(cluster, node)
+    await_event(cluster, node, "DrainHeld", "the check would run verify, which no policy lists")
+    repairs("another", nodeSelector={"matchLabels": {"pool": "none"}}, **VERIFY)
     wait_for(lambda: jobs(cluster, "verify"))
     assert cordoned(cluster, node)
     let_finish(cluster, "verify")

@@ -23,6 +23,7 @@ from tests.story import (
     await_phase,
     await_roll,
     await_state,
+    await_step_started,
     await_uncordoned,
     catch_up,
     cordoned,
@@ -32,6 +33,7 @@ from tests.story import (
     given,
     jobs,
     join_pool,
+    let_finish,
     let_roll_act,
     let_stop,
     moment,
@@ -267,16 +269,21 @@ def test_a_node_that_asks_again_after_each_of_two_reboots_has_failed(cluster, dr
 
 def test_a_canary_does_not_soak_while_its_policy_is_invalid(cluster, draino, repair_jobs, policies):
     first, second = add_pool(cluster, 2)
-    add_cron_job(cluster, "patch")
+    add_cron_job(cluster, "patch", seconds="never")
     policies("all", nodeSelector={}, triggers=[{"condition": "Sick", "message": "sick"}])
     started(cluster, draino, "--policies")
+    # No edit makes a soak shorter than it was when the turn began.
+    roll_pool(cluster, steps=[PATCH], stages=canary("1s"))
+    await_step_started(cluster, first, "patch")
     roll_pool(cluster, steps=[PATCH], stages=canary("2h"))
+    await_roll(cluster, "Progressing")
+    let_finish(cluster, "patch")
     await_roll(cluster, "Progressing", "soaks until")
     policies("all", nodeSelector={}, triggers=[{"condition": "Sick", "message": "sick("}])
     roll_pool(cluster, steps=[PATCH], stages=canary("1s"))
     await_roll(cluster, "Progressing", f"{first} is a canary, and its soak begins again when the policy all")
     policies("all", nodeSelector={}, triggers=[{"condition": "Sick", "message": "sick"}])
-    await_patched(cluster, second)
+    await_step_started(cluster, second, "patch")
 
 
 def test_an_edit_of_a_steps_template_gets_a_canary_of_its_own(plane, cluster, draino, repair_jobs):
