@@ -48,7 +48,7 @@ def next_nodes(usage: Usage) -> Next:
         # A stage that was put before a canary's has not been cleared by it. And edited steps may still have
         # the bad one, so their canary waits for those of the old steps.
         ahead = soaking_other_steps(usage) if stage.stage.has_canaries else usage.run.soaking
-        if stage.queues and (wait := why_soaking(ahead, usage)):
+        if stage.queues and (wait := why_soaking(ahead, usage) or _why_a_canary_is_at_work(stage, usage)):
             found.wait = wait
             return found
         for source in _sources_of(stage, usage):
@@ -70,6 +70,15 @@ def next_nodes(usage: Usage) -> Next:
             return found
     found.stage = None
     return found
+
+
+def _why_a_canary_is_at_work(stage: StageMembers, usage: Usage) -> Wait | None:
+    """It goes by the turns themselves, as an edit may have moved or removed their stage."""
+    if stage.stage.has_canaries:
+        return None
+    names = [name for name, turn in usage.turns().items() if turn.canary and name not in usage.idle]
+    names += [row.name for row in usage.awaited() if row.is_canary]
+    return Wait(STAGE, f"it waits for the canary {some(sorted(names), 5)}") if names else None
 
 
 def soaking_other_steps(usage: Usage) -> set[str]:

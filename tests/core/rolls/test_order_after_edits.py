@@ -1,9 +1,11 @@
 """A turn that has had no step goes on only while its roll would still give it."""
 
+from datetime import timedelta
+
 import pytest
 
 from draino_py.core.policy.pauses import pause_in, pause_words
-from tests.core.rolls.patching import CANARY, PAST_THE_SOAK, apply, fleet, play, state, steps
+from tests.core.rolls.patching import CANARY, PAST_THE_SOAK, apply, fleet, play, start, state, steps
 from tests.simulator.effects import reboot
 
 STAGING = {"name": "staging", "nodeSelector": {"matchLabels": {"env": "staging"}}}
@@ -76,3 +78,18 @@ def test_a_pause_outlasts_an_annotation_that_is_written_over_it_and_then_dropped
     kept = pause_words("by alice", fleet().now)
     kept = pause_in({"draino/pause": "change-freeze"}, kept)
     assert "by alice" in pause_in({}, kept)
+
+
+@pytest.mark.parametrize(
+    "stages",
+    [None, [{"name": "canary"}], [ALL | {"nodeSelector": {"matchLabels": {"env": "staging"}}}, CANARY]],
+    ids=["removed", "emptied", "put last"],
+)
+def test_no_edit_of_the_stages_lets_a_node_go_beside_a_canary_in_its_step(stages):
+    world = fleet("abcd", staging="cd")
+    start(world, stages=[CANARY], maxUnavailable=3)
+    world.jobs.ever[0].has_run = True
+    world.settle(timedelta(seconds=1))
+    start(world, stages=stages, maxUnavailable=3)
+    assert play(world) == ["a:old"]
+    assert "c:old" in play(world, PAST_THE_SOAK)

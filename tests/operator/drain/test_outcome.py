@@ -61,7 +61,7 @@ def test_a_statefulset_pod_on_an_unreachable_node_is_said_to_need_fencing(cluste
     cluster.set_condition(node, "Ready", "Unknown")
 
     for text in (await_event(cluster, node, "DrainSucceeded"), plugin("status").stdout):
-        assert "will not replace this StatefulSet pod" in text
+        assert "will not replace this StatefulSet pod" in " ".join(text.split())
         assert "kubectl taint node node node.kubernetes.io/out-of-service" in text
 
 
