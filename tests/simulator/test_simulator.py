@@ -54,6 +54,8 @@ FOUND_A_FAULT = {
     "a roll cordons and uncordons a booked node for ever": (-10000757, -10001371, 10001511),
     "retry cannot free a node once its roll and that roll's last run are deleted": (10000712,),
     "a failed node is done by `expect` once its next turn has been put off": (-10002366,),
+    "a canary is borrowed from the control plane while workers are under way": (-2668,),
+    "a turn that is put off resets the count of repeats": (-2736,),
     # In the simulator.
     "the judge overlooks a booking's notice, or a short window": (-10000927, -10001169, 10000774),
     "the judge misreads a prepare Job that found nothing to do": (-10000969, -10001074),

@@ -226,7 +226,8 @@ class RollCache:
         ]
         is_open = roll and not spec.completed_at
         if row is None and (turn or result or requests):
-            row = RunNode(node.name, node.uid)
+            # It may have lost its row when it stopped showing onlyIf, which ends no series of repeats.
+            row = RunNode(node.name, node.uid, repeats=result.repeats if result else 0)
         elif row is None and roll and is_open:
             row = admission.admitted(run, roll, node, self._earlier_row(run, node.uid), now)
         elif row is None and not (roll or spec.completed_at) and admission.is_newer(node, run, replaces=True):

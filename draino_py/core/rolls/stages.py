@@ -61,7 +61,8 @@ def next_nodes(usage: Usage) -> Next:
                     return found
             if not source.selected.isdisjoint(preparing) and free_places(stage, usage, counts_idle=False):
                 return found
-            if not _may_be_left(source, source, usage):
+            is_busy = any(its is source and name not in usage.idle for name, its, _ in usage.under_way())
+            if is_busy or not _may_be_left(source, source, usage):
                 break
         if wait := _why_not_over(stage, usage):
             found.wait = wait
@@ -184,7 +185,12 @@ def _sources_of(stage: StageMembers, usage: Usage) -> list[StageMembers]:
     for name in (name for name, its, _ in usage.under_way() if its is stage):
         node = usage.fleet.index.nodes.get(name)
         return [usage.members.stages_for(node)[-1] if node and name not in stage.selected else stage]
-    return [each for each in _later(stage, usage) if each.queues and each.digest == stage.digest] or [stage]
+    later = [each for each in _later(stage, usage) if each.digest == stage.digest]
+    if not any(each.queues for each in later):
+        return [stage]
+    # A stage whose nodes are all under way may get them back, and they come before any later stage's.
+    busy = [its for _, its, _ in usage.under_way()]
+    return [each for each in later if each.queues or each in busy]
 
 
 def _why_empty(stage: StageMembers, usage: Usage) -> str:
