@@ -125,7 +125,12 @@ def answer_the_alerts(world):
             world.occupied.discard(status.node.uid)
             for roll in ROLLS:
                 world.rolls.cancel(name, roll)
-            if status.state is Stage.QUARANTINED and status.node.record.past is None:
+            if status.wait and status.wait.reason == "not-listed":
+                world.annotate(name, HOLD_ANNOTATION, "true")
+                world.set_cordon(name, False)
+                world.run()
+                world.annotate(name, HOLD_ANNOTATION, "false")
+            elif status.state is Stage.QUARANTINED and status.node.record.past is None:
                 world.rolls.retry(name)
             elif (status.wait and status.wait.reason in ("quarantined", "skip-uncordon", "drain-failed")) or (
                 status.wait and status.wait.reason == "skipped"

@@ -249,6 +249,8 @@ class SixRules:
     def _check_report(self, roll, spec, rows):
         history, revision = self.history, spec["revision"]
         if "every" in spec:
+            if any(row["run"] not in self.world.rolls.runs.stored for row in rows):
+                return  # The report already shows the run that is due, before the leader has stored it.
             # Each run is judged afresh, while the report still shows the deleted nodes of earlier ones.
             latest = history.latest_runs.get((roll, revision))
             rows = [row for row in rows if row["run"] == latest]

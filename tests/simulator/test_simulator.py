@@ -64,6 +64,8 @@ FOUND_A_FAULT = {
     "the judge takes a deleted node of an earlier run for one of this run": (-10000037,),
     "the judge forgets a cancel that comes just as the next run begins": (-10001928, -10002139),
     "the judge counts a node that the leader saw only after the run was complete": (-663,),
+    "the judge reads the report of a run that is not stored yet": (-3011,),
+    "the person does not answer not-listed": (3484,),
     "the person overlooks a fenced node that a driver has uncordoned": (6951,),
 }
 MAKE_RARE_MOVES = (71, 1753, 1764, 2254)
