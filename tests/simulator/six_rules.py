@@ -100,14 +100,15 @@ class SixRules:
         applied_at = self.history.applied_at[roll, spec["revision"]]
         reboots = [at for each in self.history.restarts.values() for at in each if at >= applied_at]
         done = [name for (*run, name) in self._done if run == [roll, spec["revision"]] and name != node.name]
-        # A node that was done without a turn is no canary.
-        done = [name for name in done if not self._was_spared(roll, spec, name)]
+        done = [name for name in done if not self._is_no_canary(roll, spec, name)]
         has_stayed = all(self._is_untroubled_since_done(roll, spec["revision"], name) for name in done)
         return bool(done and reboots) and has_stayed and self.world.now < min(reboots) + specs.soak(spec)
 
-    def _was_spared(self, roll, spec, name):
-        uids = (uid for uid, node in self.history.machines.items() if node.name == name)
-        return any(self.history.needs_no_turn(roll, spec, uid) for uid in uids)
+    def _is_no_canary(self, roll, spec, name):
+        """It was done without a turn, or a person has cancelled it."""
+        history = self.history
+        uids = (uid for uid, node in history.machines.items() if node.name == name)
+        return any(history.needs_no_turn(roll, spec, e) or history.is_cancelled(roll, spec, e) for e in uids)
 
     def _unfinished_before(self, roll, spec, node):
         history = self.history

@@ -56,7 +56,12 @@ FOUND_A_FAULT = {
     "a failed node is done by `expect` once its next turn has been put off": (-10002366,),
     "a canary is borrowed from the control plane while workers are under way": (-2668,),
     "a turn that is put off resets the count of repeats": (-2736,),
+    "a dead leader's late cordon makes a second canary": (-5321,),
+    "cancel cannot free a node once only closed runs of its roll are left": (-3905,),
+    "a retried node that lacks its version fails again without a step": (-4905, -5261),
     # In the simulator.
+    "the judge waits for the soak of a cancelled canary": (-4674,),
+    "the judge overlooks that a retry of a deleted run gives up on its deleted nodes": (-4263,),
     "the judge overlooks a booking's notice, or a short window": (-10000927, -10001169, 10000774),
     "the judge misreads a prepare Job that found nothing to do": (-10000969, -10001074),
     "the judge sees a fault that the leader missed, or a soak before a new turn": (12742, 12514),

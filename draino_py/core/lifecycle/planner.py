@@ -91,7 +91,7 @@ class Planner:
             if record.fenced and left.ready and node.has_status("Ready", "True"):
                 record = record.replace(fenced=False)
         if system_pods.are_back(case, self.fleet):
-            record = record.replace(system_pods=())
+            record = system_pods.as_back(record)
         return case if record == case.record else self.fleet.examine(node, record)
 
     def settle(self, case: Case, now_in: Stage, decision: Decision) -> Decision:

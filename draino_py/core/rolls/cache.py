@@ -57,6 +57,14 @@ class RollCache:
         specs = [each for each in self.history.get(roll, ()) if not each.closed]
         return self.runs.get(specs[-1].name) if specs else None
 
+    def orphaned_by(self, node: Node) -> str | None:
+        """The roll of the node's turn, if that is deleted or invalid, and has no run to take requests."""
+        if not (node.turn and self.resources.are_known):
+            return None
+        roll = node.turn.roll
+        is_gone = self.rolls[roll].problem if roll in self.rolls else roll not in self.resources.objects
+        return roll if is_gone and all(each.closed for each in self.history.get(roll, ())) else None
+
     def latest(self, roll: str) -> Run | None:
         specs = self.history.get(roll)
         return self.runs.get(specs[-1].name) if specs else None

@@ -10,7 +10,7 @@ from draino_py.core.lifecycle.gates.turns import NOT_YET
 from draino_py.core.lifecycle.waits import CANCEL, Reason, Wait
 from draino_py.core.objects.node import Node
 from draino_py.core.objects.run import RunNode
-from draino_py.core.objects.turn import Turn
+from draino_py.core.objects.turn import Result, Turn
 from draino_py.core.rolls import bookings
 from draino_py.core.rolls.members import StageMembers, group_of
 from draino_py.core.rolls.resources import requested_by
@@ -23,10 +23,12 @@ BUSY = Reason(
 
 
 def new_turn(usage: Usage, node: Node, stage: StageMembers) -> Turn:
-    """A retried node repeats no step that has worked."""
+    """A retried node repeats no step that has worked, unless they have all left it without its version."""
     run, row, stages = usage.run.spec, usage.row(node.name), usage.members.stages_for(node)
     own = usage.members.own_stage(node, stage)
     last = row.turn if row.turn and row.turn.digest == own.digest else None
+    if last and last.result is Result.FAILED and last.steps_done >= len(own.stage.turn.steps):
+        last = None if node.lacks(usage.roll.spec.expect) else last
     spec, canary_spec = usage.members.specs_for(node, stage)
     return Turn(
         run.roll,

@@ -26,6 +26,8 @@ from draino_py.core.values.keys import (
 )
 from draino_py.core.values.times import format_exact_time
 
+CHECKED_ONLY = "be checked, and return if it passes"
+
 
 @dataclass(frozen=True, slots=True)
 class Command:
@@ -48,6 +50,8 @@ def cancel(
     if keys and roll is None:
         return Command(dict.fromkeys(keys))
     rolls = [run.spec.roll for run in _runs(cache, roll) if _is_due_in(run, node) or _holds_up(run, node)]
+    if (gone := cache.orphaned_by(node)) and roll in (None, gone) and not (node.turn and node.turn.cancelled):
+        rolls.append(gone)
     if node.booking and roll is None:
         if rolls:
             raise Refused(
@@ -112,6 +116,8 @@ def retry(node: Node, cache: RollCache, by: str, roll: str | None = None) -> Com
     rows = [(run, run.rows.get(node.uid) or RunNode(node.name, node.uid)) for run in _runs(cache, roll)]
     stuck_in = case.turn.turn.roll if case.turn and case.turn.is_stuck else None
     has_failed = [run for run, row in rows if row.stops or run.spec.roll == stuck_in]
+    if stuck_in and stuck_in == cache.orphaned_by(node) and roll in (None, stuck_in):
+        return Command(_asking(node, "retry", [stuck_in], by, cache.now), (stuck_in,), CHECKED_ONLY)
     if not has_failed and roll is None and (command := _retry_its_drain_or_repair(case)):
         return command
     runs = has_failed or [run for run, row in rows if run.members and (row.cancelled_at or row.retry_at)]
@@ -158,7 +164,7 @@ def _effect(case: Case, run: Run, row: RunNode) -> str:
             )
         return f"{repair}go on in the roll {name} with {first}"
     if case.turn and case.turn.is_stuck and case.turn.turn.roll == name:
-        return f"be checked, and return if it passes. Its turn was in an earlier run of the roll {name}"
+        return f"{CHECKED_ONLY}. Its turn was in an earlier run of the roll {name}"
     if row.turn and row.turn.result is Result.DONE:
         return f"{'soak again' if row.turn.canary and not row.soak else 'count again'} in the roll {name}"
     if run.members and run.members.needs_prepare(row):

@@ -17,8 +17,8 @@ from draino_py.core.rolls.stages import soaking_other_steps
 from draino_py.core.rolls.usage import Usage
 
 
-def answer(case: Case, request: RollRequest, run: Run, fleet: Fleet) -> Write:
-    """For a request that the run has stored. The write that obeys it also takes it off the node."""
+def answer(case: Case, request: RollRequest, run: Run | None, fleet: Fleet) -> Write:
+    """For a request that the run has stored, if one is left. The write that obeys it also removes it."""
     node, record, turn = case.node, case.record, case.progress.turn if case.progress else None
     rest = tuple(each for each in node.roll_requests if each != request)
     if record and record.next_turn and (record.next_turn.roll, request.verb) == (request.roll, "cancel"):
@@ -26,9 +26,9 @@ def answer(case: Case, request: RollRequest, run: Run, fleet: Fleet) -> Write:
     if not (record and turn and turn.roll == request.roll):
         return Write(Action.NOTE, node, None, roll_requests=rest)
     # An earlier run starts no more steps, so a retry takes its node straight to the check.
-    is_cancelled = request.verb == "cancel" or not run.owns(turn)
+    is_cancelled = request.verb == "cancel" or not (run and run.owns(turn))
     if request.verb == "retry" and turn.failure and not record.running:
-        turn = retried(case, None if is_cancelled else run.members)
+        turn = retried(case, run.members if run and not is_cancelled else None)
         record = let_out(case, record, fleet.now)
     failure = turn.failure if request.verb == "cancel" else ""
     record = record.replace(turn=turn.replace(cancelled=is_cancelled, failure=failure))

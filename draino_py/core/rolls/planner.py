@@ -10,7 +10,7 @@ from draino_py.core.lifecycle.case import Case
 from draino_py.core.lifecycle.causes import ROLL
 from draino_py.core.lifecycle.cluster_state import ClusterState
 from draino_py.core.lifecycle.fleet import Fleet
-from draino_py.core.lifecycle.gates import stops
+from draino_py.core.lifecycle.gates import stops, system_pods
 from draino_py.core.lifecycle.handlers.release import soak_record
 from draino_py.core.lifecycle.handlers.turn import SOAK
 from draino_py.core.lifecycle.marks import marked
@@ -139,13 +139,16 @@ class RollPlanner:
                 elif ends > self.fleet.now:
                     detail = f"it is a canary, and soaks until {format_time(ends)}"
                     soaking[row.name] = Wait(SOAK, detail, ends)
+                elif wait := system_pods.why_soak_goes_on(case, self.fleet):
+                    soaking[row.name] = wait
         return soaking
 
     def _answer_requests(self) -> None:
         index = self.fleet.index
         for node in (index.nodes[name] for name in sorted(self.cache.asked)):
             for request in node.roll_requests:
-                if (run := self.cache.answering(request.roll)) and run.is_row_saved(node.uid):
+                run = self.cache.answering(request.roll)
+                if run.is_row_saved(node.uid) if run else self.cache.orphaned_by(node) == request.roll:
                     case = index.case(node, self.fleet.now)
                     self.planner.write(orders.answer(case, request, run, self.fleet), case)
                     break

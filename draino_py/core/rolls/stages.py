@@ -1,7 +1,7 @@
 """Which of a run's nodes are next: by stage, then by group, and past any node that must wait by itself."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import chain, filterfalse, takewhile
 
 from draino_py.core.lifecycle.case import Case
@@ -133,6 +133,8 @@ def why_out_of_order(usage: Usage, case: Case) -> Wait | None:
         if turn.canary:
             return Wait(STAGE, f"the stage {stage.stage.name} no longer selects it")
         stage = own[-1]
+    if turn.canary and _is_full_without(node.name, stage, usage, is_borrowed=bool(turn.borrowed_from)):
+        return Wait(STAGE, f"the stage {stage.stage.name} has all its canaries")
     busy = [its for name, its, _ in usage.under_way() if name != node.name and name not in usage.idle]
     for earlier in takewhile(lambda each: each is not stage, members.stages.values()):
         has_yet_to_try = earlier.stage.has_canaries and earlier.digest == stage.digest
@@ -141,6 +143,14 @@ def why_out_of_order(usage: Usage, case: Case) -> Wait | None:
         ):
             return Wait(STAGE, f"the stage {earlier.stage.name} must go first")
     return None
+
+
+def _is_full_without(name: str, stage: StageMembers, usage: Usage, *, is_borrowed: bool) -> bool:
+    """A dead leader's cordon may land late. All that have had no step then give way to a new choice."""
+    others = {each for each, its, _ in usage.under_way() if its is stage}
+    others |= {usage.run.rows[uid].name for uid in stage.canaries & usage.run.soaking}
+    places = stage.stage.count or int(is_borrowed)
+    return bool(places) and len(others - {name}) >= places
 
 
 def _count_free(cases: Iterable[Case], usage: Usage) -> int:
@@ -250,6 +260,9 @@ def why_soaking(uids: set[str], usage: Usage) -> Wait | None:
     name = usage.members.stage_named(last.turn.stage, is_canary=True).stage.name
     if (ends := soak_ends(last, usage.members)) > usage.fleet.now:
         return Wait(SOAK, f"the stage {name} soaks until {format_time(ends)}", ends)
+    for row in rows:
+        if (wait := (usage.fleet.soaking or {}).get(row.name)) and wait.reason is not SOAK:
+            return replace(wait, detail=f"{row.name}: {wait.detail}")
     if any(usage.fleet.soaking is None or row.name in usage.fleet.soaking for row in rows):
         return Wait(STAGE, f"a canary of the stage {name} shows a condition that may be a fault")
     return Wait(STAGE, f"the stage {name} waits until the end of its soak is written to {last.name}")

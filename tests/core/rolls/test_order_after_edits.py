@@ -4,6 +4,7 @@ from datetime import timedelta
 
 import pytest
 
+from draino_py.core.lifecycle.writes import Action
 from draino_py.core.policy.pauses import pause_in, pause_words
 from tests.core.rolls.patching import CANARY, PAST_THE_SOAK, apply, fleet, play, start, state, steps
 from tests.simulator.effects import reboot
@@ -93,3 +94,27 @@ def test_no_edit_of_the_stages_lets_a_node_go_beside_a_canary_in_its_step(stages
     start(world, stages=stages, maxUnavailable=3)
     assert play(world) == ["a:old"]
     assert "c:old" in play(world, PAST_THE_SOAK)
+
+
+@pytest.mark.parametrize("drain", [True, False])
+def test_a_dead_leaders_late_cordon_makes_no_second_canary(drain):
+    world = fleet("abc")
+    spec = {"nodeSelector": {}, "until": "Repaired", "steps": steps("old"), "maxUnavailable": 3}
+    spec |= {"stages": [CANARY], "drain": drain}
+    world.rolls.apply("roll", spec | {"paused": True})
+    world.run()
+    world.rolls.apply("roll", spec)
+    while not world.requests:
+        assert world.look_at_pods() or world.rolls.catch_up()
+        world.reconcile()
+    [late] = world.requests
+    world.requests.clear()
+    world.end_term(crash=True, fail_over=False)
+    world.refused = late.write.node.name
+    world.run()
+    world.refused, late.sender, late.sent = None, None, True
+    world.requests.append(late)
+    world.run()
+    assert sum(each.action is Action.CORDON for each in world.writes) >= 2
+    assert len({*play(world), *play(world, 600)}) == 1
+    assert len(play(world, PAST_THE_SOAK)) == 2

@@ -1,7 +1,9 @@
 """A run repeats no node and keeps its stop, whatever is deleted, reverted or created again."""
 
+import pytest
+
 from draino_py.core.objects.turn import Result, TurnResult
-from tests.core.rolls.patching import CANARY, PAST_THE_SOAK, apply, fleet, play, state
+from tests.core.rolls.patching import CANARY, PAST_THE_SOAK, apply, fleet, play, start, state, steps
 from tests.simulator.settings import ASKS
 
 ONLY_IF = [{"condition": ASKS}]
@@ -74,3 +76,23 @@ def test_a_paused_roll_forgets_the_nodes_that_asked_and_were_scaled_away():
     world.delete("b")
     play(world)
     assert [row["node"] for row in world.rolls.report("roll")] == ["a"]
+
+
+@pytest.mark.parametrize("then", ["is deleted", "has a typo"])
+@pytest.mark.parametrize(("command", "fails"), [("cancel", False), ("retry", True)])
+def test_a_node_can_be_freed_when_only_closed_runs_of_its_roll_are_left(then, command, fails):
+    world = fleet("ab")
+    assert len(apply(world)) == 2
+    start(world, revision="2", steps=steps("one", "two"))
+    world.jobs.next_to_finish().has_run = True
+    spec = world.rolls.resources["roll"].spec | {"windows": ["never"]}
+    world.rolls.apply("roll", spec)
+    world.run()
+    world.rolls.delete_run("roll")
+    if then == "is deleted":
+        world.rolls.delete("roll")
+    assert play(world, fails=fails) == ["a:one"]
+    assert world.nodes["a"].unschedulable
+    getattr(world.rolls, command)("a")
+    assert play(world, 600) == []
+    assert not world.nodes["a"].unschedulable

@@ -250,3 +250,28 @@ def test_a_repairs_check_decides_too_unless_a_person_holds_the_node(cluster, dra
     cluster.uncordon(node)
     await_healed(cluster, node)
     assert given(cluster, "reboot") == [node]
+
+
+@pytest.mark.parametrize("then", ["it is mended", "it is cancelled"])
+def test_a_pod_that_breaks_in_its_canarys_soak_holds_the_roll(cluster, draino, plugin, repair_jobs, then):
+    first, second = add_pool(cluster, 2)
+    mirror = {"kubernetes.io/config.mirror": "1"}
+    add_pod(cluster, "proxy", first, annotations=mirror, owner=cluster.node(first))
+    add_cron_job(cluster, "patch")
+    add_cron_job(cluster, "after", "never")
+    started(cluster, draino)
+    stages = [{"name": "canary", "count": 1, "soak": "1s"}]
+    roll_pool(cluster, steps=[PATCH], afterReturn={"cronJob": "after"}, stages=stages)
+
+    def set_ready(status):
+        conditions = [{"type": "Ready", "status": status}]
+        cluster.api.patch(f"{pod_path(cluster, 'proxy')}/status", {"status": {"conditions": conditions}})
+
+    await_step_started(cluster, first, "after-return")
+    set_ready("False")
+    let_finish(cluster, "after")
+    await_roll(cluster, "Progressing", f"the static pod {cluster.namespace}/proxy is ready again")
+    let_roll_act(cluster)
+    assert given(cluster, "patch") == [first]
+    set_ready("True") if then == "it is mended" else plugin("cancel", first)
+    wait_for(lambda: given(cluster, "patch") == [first, second])

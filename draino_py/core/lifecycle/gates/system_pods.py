@@ -4,9 +4,9 @@ from datetime import datetime
 
 from draino_py.core.lifecycle.case import Case
 from draino_py.core.lifecycle.fleet import Fleet
-from draino_py.core.lifecycle.waits import Reason, Wait, unchecked
+from draino_py.core.lifecycle.waits import CANCEL, Reason, Wait, unchecked
 from draino_py.core.objects.attempts import Kind
-from draino_py.core.objects.record import Order, Record
+from draino_py.core.objects.record import Order, Phase, Record
 from draino_py.core.objects.system_pods import SystemPod, merged
 from draino_py.core.text import plain, some
 from draino_py.core.values.times import format_time
@@ -16,6 +16,9 @@ SYSTEM_PODS = Reason(
     "A static pod or a DaemonSet that was ready before its step is not ready",
     "kubectl draino hold NODE && kubectl uncordon NODE",
     routine=True,
+)
+SOAK_PODS = Reason(
+    "soak-pods", "It is a canary, and one of its static pods or DaemonSets has stopped being ready", CANCEL
 )
 
 
@@ -43,19 +46,35 @@ def are_back(case: Case, fleet: Fleet) -> bool:
     return bool(is_owed) and may_be_coming_back(case) and not not_back(case, fleet)
 
 
+def as_back(record: Record) -> Record:
+    will_soak = record.turn and record.turn.soak_seconds
+    return record.replace(system_pods=(), soak_pods=record.system_pods if will_soak else ())
+
+
+def why_soak_goes_on(case: Case, fleet: Fleet) -> Wait | None:
+    """For a canary whose time is up."""
+    if not (case.record and case.record.phase is Phase.SOAKING and case.record.soak_pods):
+        return None
+    if isinstance(late := _not_ready(case, fleet, case.record.soak_pods), Wait):
+        return late
+    detail = f"it is a canary, and its soak ends only when {some(late, 5)} is ready again"
+    return Wait(SOAK_PODS, plain(detail, 1000)) if late else None
+
+
+def _not_ready(case: Case, fleet: Fleet, pods: tuple[SystemPod, ...]) -> list[str] | Wait:
+    now = fleet.state.system_pods.get(case.node.name)
+    if now is None or now.failure:
+        return unchecked(now.failure if now else "", "its pods", "its system pods are being looked at")
+    return [str(each) for each in pods if not (now.has(each, case.node.boot_id) or str(each) in now.unwanted)]
+
+
 def not_back(case: Case, fleet: Fleet) -> Wait | None:
     if not (case.record and case.record.owes_system_pods) or (
         case.turn and not case.turn.spec.wait_for_system_pods
     ):
         return None
-    now = fleet.state.system_pods.get(case.node.name)
-    if now is None or now.failure:
-        return unchecked(now.failure if now else "", "its pods", "its system pods are being looked at")
-    late = [
-        str(each)
-        for each in case.record.system_pods
-        if not (now.has(each, case.node.boot_id) or str(each) in now.unwanted)
-    ]
+    if isinstance(late := _not_ready(case, fleet, case.record.system_pods), Wait):
+        return late
     if not late:
         return None
     deadline = _deadline(case, case.record)

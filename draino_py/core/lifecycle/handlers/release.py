@@ -61,7 +61,7 @@ def finish_turn(case: Case, fleet: Fleet, action: Action, why: str) -> Decision:
         note += ", so another canary goes" if turn.canary else ""
     result = _result(case, fleet, Result.DONE, note)
     soak = (
-        soak_record(case.node, fleet).replace(stamps=case.record.stamps)
+        soak_record(case.node, fleet).replace(stamps=case.record.stamps, soak_pods=case.record.soak_pods)
         if case.progress.turn.soak_seconds
         else None
     )

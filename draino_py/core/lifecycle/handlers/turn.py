@@ -126,9 +126,11 @@ def soaking(case: Case, fleet: Fleet) -> Decision:
         return _cordon_again(case, fleet)
     if fleet.soaking is None:
         return Decision(wait=UNKNOWN.no)
-    if wait := fleet.soaking.get(case.node.name):
+    if (wait := fleet.soaking.get(case.node.name)) and wait.reason in (SOAK, ROLL):
         return Decision(wait=wait)
-    return writes(case, Action.RELEASE, None, "it no longer soaks")
+    decision = Decision(wait=wait) if wait else writes(case, Action.RELEASE, None, "it no longer soaks")
+    has_pods = case.record and case.record.soak_pods
+    return replace(decision, tasks=Task.AWAIT_SYSTEM_PODS) if has_pods else decision
 
 
 def why_workloads_hold(case: Case, fleet: Fleet) -> Wait | None:
