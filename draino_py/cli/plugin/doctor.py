@@ -227,7 +227,7 @@ class _Checks:
         """A dry run that takes no node is doing its job, but should find what the roll would lack."""
         assert self._config
         for what in await missing_for_roll(self._api, roll, self._config.repair_namespace):
-            yield Problem(f"roll {roll.name}: {what}", "do that before you drop --dry-run")
+            yield Problem(f"roll {roll.name}: {what}", "do that before you end the dry run")
 
     @property
     def reads_policies(self) -> bool:

@@ -1,5 +1,6 @@
 """`kubectl draino explain pod/NAME`: whether and when the pod will be moved, and what its owner can do."""
 
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -183,7 +184,7 @@ async def _of_its_turn(session: Session, found: Forecast, node: Node, usage: Usa
     is_held = not usage.turns() and status.waited.reason in (MAX_CORDONED, MAX_UNAVAILABLE)
     is_halted = usage.is_paused or status.condition("Failed") or found.fleet.state.pause
     if is_halted or is_held or (own and not own.until):
-        why = own.detail if own else status.waits_for
+        why = own.detail if own else re.sub("^It ", f"roll {name} ", status.waits_for)
         return [Drain(case, f"the roll {name}", None, f"{place}, but {why}")]
     length = usual_length(ahead.usage)
     start = lookahead.estimate(ahead.turns[: at + 1], ahead.usage, length).last_start

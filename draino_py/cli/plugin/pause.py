@@ -72,8 +72,9 @@ async def _switch_roll(session: Session, name: str, *, paused: bool) -> str:
     roll = await session.roll(name)
     if not paused:
         roll = await patch_roll(session.api, roll, {}, resuming(pause_of(roll)))
-        still = " It still has `paused: true` in its spec." if roll_of(roll).paused else ""
-        return f"The roll {name} is resumed.{still}"
+        if roll_of(roll).paused:
+            return f"The roll {name} stays paused until you remove `paused: true` from its spec."
+        return f"The roll {name} is resumed."
     words = pause_words(await _who_and_why(session), now())
     deadline, notes = time.monotonic() + LEADER_PATIENCE_SECONDS, pausing(words)
     roll = await patch_roll(session.api, roll, {}, notes)

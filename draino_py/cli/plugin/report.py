@@ -54,7 +54,8 @@ async def report(session: Session) -> None:
         csv.writer(sys.stdout).writerows([COLUMNS, *([_cell(row[key]) for key in COLUMNS] for row in flat)])
         return
     counts = Counter(row["result"] for row in rows)
-    summary = f"Roll {name}, revision {quoted(revision)}: " + ", ".join(
+    which = f", revision {quoted(revision)}" if revision else ""
+    summary = f"Roll {name}{which}: " + ", ".join(
         f"{n} {each.replace('current', 'under way')}" for each, n in counts.items()
     )
     summary += "." if resource else ". The roll is deleted."

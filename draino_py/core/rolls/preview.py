@@ -40,7 +40,7 @@ def preview(roll: Roll, known: Resources, nodes: NodeCache, now: datetime) -> Ro
     )
     message = "; ".join([f"A dry run, which would roll {count(len(turns), 'node')}", *groups])
     message += f". It would be blocked: {roll.repair_problem}" if roll.repair_problem else ""
-    message += ". To let it start, drop --dry-run"
+    message += ". To let it start, drop --dry-run, or the chart's dryRun"
     notes = (NodeNote(name, "waiting", message=work) for name, work in turns[:MOST_NODES_LISTED])
     status = unusable(resource, DRY_RUN, message, now)
     return status.replace(
