@@ -93,6 +93,8 @@ class History:
         self.kernels = defaultdict(set)
         # By roll and UID: when a person last cancelled it, and when the leader last saw that request.
         self.cancelled_at, self._unanswered_at = {}, {}
+        # Those that a person has retried since.
+        self.rejoined = set()
         # The rolls whose run a person has ever deleted.
         self.forgetful = set()
         # By roll: its last revision, and when it got that.
@@ -242,10 +244,17 @@ class History:
     def on_cancel(self, roll, uid):
         self.cancelled_at[roll, uid] = self.world.now
         self._new_cancels.add((roll, uid))
+        self.rejoined.discard((roll, uid))
         for turn in self.turns:
             turn.is_excused |= (turn.roll, turn.uid) == (roll, uid)
 
+    def on_deleted_run_retried(self, roll):
+        """The roll has said that the failures of deleted nodes went with its run."""
+        for turn in self.turns:
+            turn.is_excused |= turn.roll == roll and bool(turn.failure) and not self._is_there(turn)
+
     def on_retry(self, roll, uid):
+        self.rejoined.add((roll, uid))
         for turn in self.turns:
             if (turn.roll, turn.uid) == (roll, uid):
                 if turn.failure and turn.finished_at:

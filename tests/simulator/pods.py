@@ -49,6 +49,8 @@ class Pods:
         # The nodes whose evicted workloads are not ready, and those whose pods the leader has looked at.
         self.unready: set[str] = set()
         self.looked: set[str] = set()
+        # Those whose system pods it watches.
+        self.watched: set[str] = set()
 
     def ask(self, name, ask):
         """None takes the ask back."""
@@ -114,6 +116,7 @@ class Pods:
             "system_pods": {
                 name: SystemPodsNow({str(each): each for each in self.ready_system_pods(node)})
                 for name, node in self.world.nodes.items()
+                if name in self.watched
             },
             "budgets": self.budgets(),
             "load": self.load,

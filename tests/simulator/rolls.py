@@ -223,10 +223,10 @@ class Rolls:
 
     def _give_up_on_lost_nodes(self, run):
         if annotations := commands.give_up_on_lost_nodes(run, BY):
-            # The message about a deleted run says that the failures of deleted nodes went with it.
-            uids = {*run.rows, *self.world.deleted} if run.spec.failure else ()
-            for uid in uids or (row.uid for row in commands.lost_nodes(run)):
-                self.world.tell("retry", run.spec.roll, uid)
+            for row in run.rows.values() if run.spec.failure else commands.lost_nodes(run):
+                self.world.tell("retry", run.spec.roll, row.uid)
+            if run.spec.failure:
+                self.world.tell("deleted_run_retried", run.spec.roll)
             self.resources[run.spec.roll] = replace(self.resources[run.spec.roll], annotations=annotations)
             self._edits += 1
             self._publish()

@@ -107,8 +107,12 @@ class SixRules:
     def _is_no_canary(self, roll, spec, name):
         """It was done without a turn, or a person has cancelled it."""
         history = self.history
-        uids = (uid for uid, node in history.machines.items() if node.name == name)
-        return any(history.needs_no_turn(roll, spec, e) or history.is_cancelled(roll, spec, e) for e in uids)
+        return any(
+            history.needs_no_turn(roll, spec, uid)
+            or (history.is_cancelled(roll, spec, uid) and (roll, uid) not in history.rejoined)
+            for uid, node in history.machines.items()
+            if node.name == name
+        )
 
     def _unfinished_before(self, roll, spec, node):
         history = self.history

@@ -325,10 +325,14 @@ class World:
             if entry.leftovers and not self._is_watched(name, entry):
                 entry.leftovers = None
         self.pods.looked &= self._to_look_at()
+        self.pods.watched &= self._to_watch()
         self.tell("plan", self.plan)
 
     def _to_look_at(self):
         return {name for name, tasks in self.plan.tasks.items() if tasks & (Task.LOOK | Task.EVICT)}
+
+    def _to_watch(self):
+        return {case.node.name for case, _ in self.plan.wanting(Task.AWAIT_SYSTEM_PODS)}
 
     def _is_watched(self, name, entry):
         is_there = (node := self.nodes.get(name)) and node.uid == entry.uid
@@ -337,7 +341,8 @@ class World:
     def look_at_pods(self):
         """The watches on pods report. Returns whether one had news."""
         schedule, has_news = self.leader.cache.schedule, self._to_look_at() != self.pods.looked
-        self.pods.looked = self._to_look_at()
+        has_news |= self._to_watch() != self.pods.watched
+        self.pods.looked, self.pods.watched = self._to_look_at(), self._to_watch()
         for case, _ in self.plan.wanting(Task.AWAIT_EMPTY):
             is_occupied = case.node.uid in self.occupied
             left = Leftovers({"ns/pod": "it stays"}) if is_occupied else Leftovers(ready=True)

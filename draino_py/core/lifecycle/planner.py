@@ -120,8 +120,7 @@ class Planner:
         is_back = node.own_record and node.own_record.fenced and node.has_status("Ready", "True")
         self.plan.cases[node.name] = case
         self.plan.tasks[node.name] = decision.tasks | (Task.AWAIT_EMPTY if is_back else Task.NONE)
-        # The stored record counts, so that the watch lasts until its answer has been written.
-        if node.own_record and node.own_record.owes_system_pods and system_pods.may_be_coming_back(case):
+        if system_pods.are_watched(case, fleet):
             self.plan.tasks[node.name] |= Task.AWAIT_SYSTEM_PODS
         if decision.wait and decision.wait.reason in pods.HOLDS and (hold := pods.hold_on(case, fleet)):
             self.plan.holds[node.name], self.plan.notices[node.name] = hold, hold.notices

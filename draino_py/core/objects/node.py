@@ -7,6 +7,7 @@ from datetime import datetime
 from draino_py.core.objects.booking import Booking
 from draino_py.core.objects.old_roll import OldRoll
 from draino_py.core.objects.record import Record, UnreadableRecord
+from draino_py.core.objects.system_pods import SystemPod
 from draino_py.core.objects.turn import Results, RollRequest, Turn, Uptime, Versions
 from draino_py.core.policy.expectations import Expect, is_met
 from draino_py.core.policy.triggers import Trigger
@@ -213,6 +214,10 @@ class Node:
     @property
     def turn(self) -> Turn | None:
         return record.turn if (record := self.own_record) else None
+
+    @property
+    def soak_pods(self) -> tuple[SystemPod, ...]:
+        return next((each.soak_pods for each in self.results.values() if each.soak_pods), ())
 
     @property
     def uptime(self) -> Uptime:

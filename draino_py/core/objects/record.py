@@ -144,7 +144,7 @@ class Record(Stored, frozen=True, kw_only=True):
     delay: Delay | None = None
     # Those that were ready before its steps. They are dropped once all are ready again.
     system_pods: tuple[SystemPod, ...] = ()
-    # A canary keeps them here from then on, for the end of its soak.
+    # A canary keeps them here from then on, until its result has them.
     soak_pods: tuple[SystemPod, ...] = ()
     # The repair breakers that were open while it waited for its repair, in case the Lease is lost.
     open_breakers: dict[str, Time] = msgspec.field(default_factory=dict)

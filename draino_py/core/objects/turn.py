@@ -10,6 +10,7 @@ import msgspec
 
 from draino_py.core.errors import UsageError
 from draino_py.core.objects.stored import Count, Seconds, Stored, Time, read_stored
+from draino_py.core.objects.system_pods import SystemPod
 from draino_py.core.policy.node_roll import TurnSpec, read_turn_spec
 from draino_py.core.policy.repair import Verify
 from draino_py.core.policy.values import parse_namespace
@@ -232,6 +233,8 @@ class TurnResult(Stored, frozen=True):
     # If it is the result of the roll's `prepare`, and no turn has begun: that CronJob.
     of_prepare: str = ""
     uptime: Uptime | None = None
+    # For a canary: what must be ready when its soak ends. Only the node's last result has them.
+    soak_pods: tuple[SystemPod, ...] = ()
     # Whether it had stateful pods under a budget. Such turns tend to take longer.
     is_stateful: bool = False
     # For a turn that ended before its first step: why, and what the next turn must wait for.

@@ -58,12 +58,14 @@ class RollCache:
         return self.runs.get(specs[-1].name) if specs else None
 
     def orphaned_by(self, node: Node) -> str | None:
-        """The roll of the node's turn, if that is deleted or invalid, and has no run to take requests."""
-        if not (node.turn and self.resources.are_known):
+        """The roll of the node's turn, if it is deleted, invalid or superseded, and has no open run."""
+        if not (node.turn and node.owner == self.config.owner and self.resources.are_known):
             return None
-        roll = node.turn.roll
-        is_gone = self.rolls[roll].problem if roll in self.rolls else roll not in self.resources.objects
-        return roll if is_gone and all(each.closed for each in self.history.get(roll, ())) else None
+        name = node.turn.roll
+        specs, is_gone = self.history.get(name, ()), name not in self.resources.objects
+        if roll := self.rolls.get(name):
+            is_gone = bool(roll.problem) or any(each.revision == roll.revision for each in specs)
+        return name if is_gone and all(each.closed for each in specs) else None
 
     def latest(self, roll: str) -> Run | None:
         specs = self.history.get(roll)

@@ -10,7 +10,7 @@ from draino_py.core.lifecycle.gates.turns import NOT_YET
 from draino_py.core.lifecycle.waits import CANCEL, Reason, Wait
 from draino_py.core.objects.node import Node
 from draino_py.core.objects.run import RunNode
-from draino_py.core.objects.turn import Result, Turn
+from draino_py.core.objects.turn import Result, Turn, TurnResult
 from draino_py.core.rolls import bookings
 from draino_py.core.rolls.members import StageMembers, group_of
 from draino_py.core.rolls.resources import requested_by
@@ -22,13 +22,19 @@ BUSY = Reason(
 )
 
 
-def new_turn(usage: Usage, node: Node, stage: StageMembers) -> Turn:
+def to_go_on_from(row: RunNode, node: Node, own: StageMembers) -> TurnResult | None:
     """A retried node repeats no step that has worked, unless they have all left it without its version."""
+    last, spec = row.turn, own.stage.turn
+    if not (last and last.digest == own.digest):
+        return None
+    is_through = last.result in (Result.FAILED, Result.WITHDRAWN) and last.steps_done >= len(spec.steps)
+    return None if is_through and node.lacks(spec.expect) else last
+
+
+def new_turn(usage: Usage, node: Node, stage: StageMembers) -> Turn:
     run, row, stages = usage.run.spec, usage.row(node.name), usage.members.stages_for(node)
     own = usage.members.own_stage(node, stage)
-    last = row.turn if row.turn and row.turn.digest == own.digest else None
-    if last and last.result is Result.FAILED and last.steps_done >= len(own.stage.turn.steps):
-        last = None if node.lacks(usage.roll.spec.expect) else last
+    last = to_go_on_from(row, node, own)
     spec, canary_spec = usage.members.specs_for(node, stage)
     return Turn(
         run.roll,

@@ -14,6 +14,7 @@ from draino_py.core.objects.run import RunNode
 from draino_py.core.objects.turn import Result, RollRequest, encode_requests
 from draino_py.core.rolls import orders
 from draino_py.core.rolls.cache import RollCache
+from draino_py.core.rolls.candidates import to_go_on_from
 from draino_py.core.rolls.run import Run
 from draino_py.core.text import plain, some
 from draino_py.core.values.keys import (
@@ -97,9 +98,8 @@ def _is_due_in(run: Run, node: Node) -> bool:
 
 def _holds_up(run: Run, node: Node) -> bool:
     """A node that is done holds a run up while it is out, or as its canary."""
-    if not (run.members and node.name in run.members.counted) or run.spec.completed_at:
-        return False
-    return bool(node.unschedulable or node.is_down or node.uid in run.soaking)
+    is_counted = run.members and node.name in run.members.counted and not run.spec.completed_at
+    return node.uid in run.soaking or bool(is_counted and (node.unschedulable or node.is_down))
 
 
 def _asking(
@@ -170,7 +170,7 @@ def _effect(case: Case, run: Run, row: RunNode) -> str:
     if run.members and run.members.needs_prepare(row):
         return f"have the prepare Job of the roll {name} again"
     stage = run.members.stages_for(case.node)[-1] if run.members else None
-    done = row.turn.steps_done if row.turn and stage and row.turn.digest == stage.digest else 0
+    done = last.steps_done if stage and (last := to_go_on_from(row, case.node, stage)) else 0
     left = stage.stage.turn.steps[done:] if stage else ()
     return f"get another turn in the roll {name}" + (f", with the step {left[0].name}" if left else "")
 

@@ -139,6 +139,8 @@ class RollPlanner:
                 elif ends > self.fleet.now:
                     detail = f"it is a canary, and soaks until {format_time(ends)}"
                     soaking[row.name] = Wait(SOAK, detail, ends)
+                elif run.roll and not run.roll.spec.wait_for_system_pods:
+                    continue
                 elif wait := system_pods.why_soak_goes_on(case, self.fleet):
                     soaking[row.name] = wait
         return soaking

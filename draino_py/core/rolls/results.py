@@ -38,7 +38,7 @@ def with_result(row: RunNode, result: TurnResult, members: Members | None) -> Ru
     if result.canary is None and members:
         result = result.replace(canary=members.stage_named(result.stage, is_canary=True).stage.has_canaries)
     row = row.replace(
-        turn=result.replace(earlier={}, output=""),
+        turn=result.replace(earlier={}, output="", soak_pods=()),
         is_unchecked=row.has_had_a_step and result.result is not Result.DONE,
         copied=ended_at,
         begun=False,

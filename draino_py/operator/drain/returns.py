@@ -99,7 +99,7 @@ class Returns:
                 case = self._cases.get(name, case)
                 present = {str(system_pod(pod)) for pod in pods.items.values() if not pod.deletion_due}
                 record = case.record if pods.synced else None
-                awaited = record.system_pods or record.soak_pods if record else ()
+                awaited = record.system_pods or case.node.soak_pods if record else ()
                 missing = [each for each in awaited if each.group is not None and str(each) not in present]
                 wanted = await together(wants_a_pod_on(self._api, each, case.node) for each in missing)
                 found = SystemPodsNow(

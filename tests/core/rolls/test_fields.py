@@ -317,3 +317,14 @@ def test_a_roll_says_that_it_waits_for_another_rolls_canary():
     world.run()
     assert "it is a canary, and soaks until" in world.rolls.waits_for("other")
     assert world.plan.cases["a"].words == "a roll"
+
+
+def test_a_retry_repeats_the_steps_of_a_cancelled_node_that_lacks_its_version():
+    world = fleet("ab")
+    upgrade(world, "b")
+    assert apply(world, **NEW) == ["a:old"]
+    assert world.waits_for(world.nodes["a"]) == "not-as-expected"
+    world.rolls.cancel("a")
+    assert play(world, 5) == []
+    world.rolls.retry("a")
+    assert play(world, 5) == ["a:old"]

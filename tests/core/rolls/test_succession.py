@@ -1,8 +1,15 @@
 """A run repeats no node and keeps its stop, whatever is deleted, reverted or created again."""
 
+from dataclasses import replace
+
 import pytest
 
+from draino_py.core.lifecycle.cluster_state import ClusterState
+from draino_py.core.lifecycle.forecast import cache_of
 from draino_py.core.objects.turn import Result, TurnResult
+from draino_py.core.rolls.cache import RollCache
+from draino_py.core.rolls.planner import plan
+from draino_py.core.rolls.resources import Resources
 from tests.core.rolls.patching import CANARY, PAST_THE_SOAK, apply, fleet, play, start, state, steps
 from tests.simulator.settings import ASKS
 
@@ -78,21 +85,36 @@ def test_a_paused_roll_forgets_the_nodes_that_asked_and_were_scaled_away():
     assert [row["node"] for row in world.rolls.report("roll")] == ["a"]
 
 
-@pytest.mark.parametrize("then", ["is deleted", "has a typo"])
+@pytest.mark.parametrize("then", ["is deleted", "has a typo", "is superseded"])
 @pytest.mark.parametrize(("command", "fails"), [("cancel", False), ("retry", True)])
 def test_a_node_can_be_freed_when_only_closed_runs_of_its_roll_are_left(then, command, fails):
     world = fleet("ab")
-    assert len(apply(world)) == 2
-    start(world, revision="2", steps=steps("one", "two"))
+    assert len(apply(world) + apply(world, revision="2")) == 4
+    start(world, revision="3", steps=steps("one", "two"))
     world.jobs.next_to_finish().has_run = True
     spec = world.rolls.resources["roll"].spec | {"windows": ["never"]}
     world.rolls.apply("roll", spec)
     world.run()
     world.rolls.delete_run("roll")
-    if then == "is deleted":
+    if then != "has a typo":
         world.rolls.delete("roll")
+        world.run()
+    if then == "is superseded":
+        world.rolls.apply("roll", spec | {"windows": [], "revision": "1"})
     assert play(world, fails=fails) == ["a:one"]
     assert world.nodes["a"].unschedulable
     getattr(world.rolls, command)("a")
     assert play(world, 600) == []
     assert not world.nodes["a"].unschedulable
+
+
+def test_another_instance_leaves_the_requests_for_a_deleted_roll_alone():
+    world = fleet("ab")
+    apply(world, fails=True)
+    world.rolls.delete("roll")
+    world.run()
+    world.rolls.retry("a")
+    other = replace(world.config, owner="other/draino")
+    nodes, resources = cache_of(world.nodes.values(), other, {}, world.now), Resources({}, (), {})
+    assert world.nodes["a"].roll_requests
+    assert plan(nodes, RollCache(other, world.now), resources, ClusterState(), world.now)[0].writes == []

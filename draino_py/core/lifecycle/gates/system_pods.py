@@ -4,7 +4,7 @@ from datetime import datetime
 
 from draino_py.core.lifecycle.case import Case
 from draino_py.core.lifecycle.fleet import Fleet
-from draino_py.core.lifecycle.waits import CANCEL, Reason, Wait, unchecked
+from draino_py.core.lifecycle.waits import CANCEL, CHECK_FAILED, CHECKING, Reason, Wait, unchecked
 from draino_py.core.objects.attempts import Kind
 from draino_py.core.objects.record import Order, Phase, Record
 from draino_py.core.objects.system_pods import SystemPod, merged
@@ -47,15 +47,27 @@ def are_back(case: Case, fleet: Fleet) -> bool:
 
 
 def as_back(record: Record) -> Record:
-    will_soak = record.turn and record.turn.soak_seconds
-    return record.replace(system_pods=(), soak_pods=record.system_pods if will_soak else ())
+    is_kept = record.turn and record.turn.canary and record.turn.read().wait_for_system_pods
+    return record.replace(system_pods=(), soak_pods=record.system_pods if is_kept else ())
+
+
+def are_watched(case: Case, fleet: Fleet) -> bool:
+    """The stored record counts, so that the watch lasts until its answer has been written."""
+    if not (record := case.node.own_record):
+        return False
+    if record.phase is not Phase.SOAKING:
+        return record.owes_system_pods and may_be_coming_back(case)
+    if fleet.soaking is None or not case.node.soak_pods:
+        return False
+    wait = fleet.soaking.get(case.node.name)
+    return wait is None or wait.reason in (CHECKING, CHECK_FAILED, SOAK_PODS)
 
 
 def why_soak_goes_on(case: Case, fleet: Fleet) -> Wait | None:
     """For a canary whose time is up."""
-    if not (case.record and case.record.phase is Phase.SOAKING and case.record.soak_pods):
+    if not (case.record and case.record.phase is Phase.SOAKING and case.node.soak_pods):
         return None
-    if isinstance(late := _not_ready(case, fleet, case.record.soak_pods), Wait):
+    if isinstance(late := _not_ready(case, fleet, case.node.soak_pods), Wait):
         return late
     detail = f"it is a canary, and its soak ends only when {some(late, 5)} is ready again"
     return Wait(SOAK_PODS, plain(detail, 1000)) if late else None

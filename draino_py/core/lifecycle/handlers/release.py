@@ -59,9 +59,9 @@ def finish_turn(case: Case, fleet: Fleet, action: Action, why: str) -> Decision:
     if turn.is_unproved:
         note = "its step's pod was not seen to start before the reboot"
         note += ", so another canary goes" if turn.canary else ""
-    result = _result(case, fleet, Result.DONE, note)
+    result = _result(case, fleet, Result.DONE, note).replace(soak_pods=case.record.soak_pods)
     soak = (
-        soak_record(case.node, fleet).replace(stamps=case.record.stamps, soak_pods=case.record.soak_pods)
+        soak_record(case.node, fleet).replace(stamps=case.record.stamps)
         if case.progress.turn.soak_seconds
         else None
     )
@@ -151,6 +151,6 @@ def _with(case: Case, result: TurnResult) -> Results:
 
 
 def results_with(node: Node, roll: str, result: TurnResult) -> Results:
-    others = {name: each for name, each in node.results.items() if name != roll}
+    others = {name: each.replace(soak_pods=()) for name, each in node.results.items() if name != roll}
     newest = sorted(others.items(), key=lambda each: each[1].ended_at or each[1].round)[-MOST_ROLLS:]
     return {**dict(newest), roll: result}

@@ -126,11 +126,9 @@ def soaking(case: Case, fleet: Fleet) -> Decision:
         return _cordon_again(case, fleet)
     if fleet.soaking is None:
         return Decision(wait=UNKNOWN.no)
-    if (wait := fleet.soaking.get(case.node.name)) and wait.reason in (SOAK, ROLL):
+    if wait := fleet.soaking.get(case.node.name):
         return Decision(wait=wait)
-    decision = Decision(wait=wait) if wait else writes(case, Action.RELEASE, None, "it no longer soaks")
-    has_pods = case.record and case.record.soak_pods
-    return replace(decision, tasks=Task.AWAIT_SYSTEM_PODS) if has_pods else decision
+    return writes(case, Action.RELEASE, None, "it no longer soaks")
 
 
 def why_workloads_hold(case: Case, fleet: Fleet) -> Wait | None:
