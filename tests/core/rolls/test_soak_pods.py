@@ -86,6 +86,6 @@ def test_the_pods_are_watched_only_at_the_end_and_then_until_that_is_written():
     world.refused = "a"
     world.pass_time(PAST_THE_SOAK)
     world.run()
-    for _ in range(3):
-        world.reconcile()
+    for move in [world.reconcile, world.look_at_pods] * 2:
+        move()
         assert Task.AWAIT_SYSTEM_PODS in world.plan.tasks["a"]
