@@ -12,11 +12,12 @@ from draino_py.cluster.access import who_am_i
 from draino_py.cluster.client.errors import ApiError
 from draino_py.cluster.leases import annotate_lease
 from draino_py.cluster.pause import create_pause, delete_pause, pause_switch
-from draino_py.cluster.policies import annotate_policy
+from draino_py.cluster.policies import annotate_policy, write_policy_status
 from draino_py.cluster.rolls import patch_roll, read_roll, write_roll_status
 from draino_py.cluster.runs import read_run
 from draino_py.core.lifecycle import lease_notes
 from draino_py.core.objects.node_roll import NodeRoll
+from draino_py.core.policy.drain_policy import DrainPolicy
 from draino_py.core.policy.pauses import pause_words, pausing, resuming
 from draino_py.core.policy.settings import pause_name
 from draino_py.core.rolls.resources import pause_of, roll_of
@@ -128,24 +129,42 @@ async def _who_and_why(session: Session) -> str:
 
 
 async def _switch_policy(session: Session, name: str, *, paused: bool) -> str:
-    if name not in (pauses := {each.name: each.pause for each in await session.policies()}):
-        raise Failure(
-            f"there is no DrainPolicy {quoted(name)}; the cluster has {some(sorted(pauses)) or 'none'}"
-        )
-    notes = pausing(pause_words(await _who_and_why(session), now())) if paused else resuming(pauses[name])
-    await annotate_policy(session.api, name, notes)
-    done, deadline = (
-        f"policy {name} is {'paused' if paused else 'resumed'}",
-        time.monotonic() + LEADER_PATIENCE_SECONDS,
-    )
-    instance = await session.find_instance()
+    policy, words = await _policy(session, name), pause_words(await _who_and_why(session), now())
+    await annotate_policy(session.api, name, pausing(words) if paused else resuming(policy.pause))
+    is_kept = paused and await _is_put_in_its_status(session, policy, words)
+    done = f"policy {name} is {'paused' if paused else 'resumed'}"
+    deadline, instance = time.monotonic() + LEADER_PATIENCE_SECONDS, await session.find_instance()
     while instance and instance.leader and instance.config.reads_policies and time.monotonic() < deadline:
-        if any(
-            each.name == name and each.status.get("paused") is paused for each in await session.policies()
-        ):
-            return f"The {done}. The leader has seen it{'; healing goes on' if paused else ''}."
+        policy = await _policy(session, name)
+        if paused and policy.pause is None:
+            raise Failure(
+                f"someone resumed or replaced the policy {name} as soon as it was paused; try again"
+            )
+        if policy.status.get("paused") is paused:
+            lasts = "; healing goes on. The pause ends if the policy is deleted" if paused else ""
+            return f"The {done}. The leader has seen it{lasts}."
         await asyncio.sleep(POLL_SECONDS)
-    raise Failure(f"{done}, but no leader with --policies has confirmed it; try `kubectl draino doctor`")
+    until = ", and until one has, replacing the policy ends the pause" if paused and not is_kept else ""
+    raise Failure(
+        f"{done}, but no leader with --policies has confirmed it{until}; try `kubectl draino doctor`"
+    )
+
+
+async def _policy(session: Session, name: str) -> DrainPolicy:
+    if name not in (policies := {each.name: each for each in await session.policies()}):
+        raise Failure(
+            f"there is no DrainPolicy {quoted(name)}; the cluster has {some(sorted(policies)) or 'none'}"
+        )
+    return policies[name]
+
+
+async def _is_put_in_its_status(session: Session, policy: DrainPolicy, words: str) -> bool:
+    """As the leader would, since a replacement keeps the status. On call may not write it."""
+    try:
+        await write_policy_status(session.api, policy, {"pause": words})
+    except ApiError:
+        return False
+    return True
 
 
 async def _switch_all(session: Session, switch: Switch) -> None:

@@ -8,7 +8,7 @@ from draino_py.core.objects.booking import Booking
 from draino_py.core.objects.old_roll import OldRoll
 from draino_py.core.objects.record import Record, UnreadableRecord
 from draino_py.core.objects.system_pods import SystemPod
-from draino_py.core.objects.turn import Results, RollRequest, Turn, Uptime, Versions
+from draino_py.core.objects.turn import Baseline, Results, RollRequest, Turn, Uptime, Versions
 from draino_py.core.policy.expectations import Expect, is_met
 from draino_py.core.policy.triggers import Trigger
 from draino_py.core.text import plain, quoted
@@ -216,8 +216,16 @@ class Node:
         return record.turn if (record := self.own_record) else None
 
     @property
+    def baseline(self) -> Baseline | None:
+        return next((each.baseline for each in self.results.values() if each.baseline), None)
+
+    @property
+    def open_baseline(self) -> Baseline | None:
+        return found if (found := self.baseline) and not found.has_soaked else None
+
+    @property
     def soak_pods(self) -> tuple[SystemPod, ...]:
-        return next((each.soak_pods for each in self.results.values() if each.soak_pods), ())
+        return found.pods if (found := self.baseline) else ()
 
     @property
     def uptime(self) -> Uptime:

@@ -40,6 +40,8 @@ class Soak(Stored, frozen=True):
     halted: str = ""
     # A digest of when its triggers' conditions last changed.
     signs: str = ""
+    # Why its system pods kept its soak from ending. That too makes it begin again.
+    lacks: str = ""
 
 
 class RunNode(Stored, frozen=True):

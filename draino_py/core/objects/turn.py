@@ -203,6 +203,14 @@ class Result(StrEnum):
     JOINED = "joined"
 
 
+class Baseline(Stored, frozen=True):
+    """How a canary was before its steps. It is judged by this until it has soaked, in later runs too."""
+
+    taints: tuple[str, ...] = ()
+    pods: tuple[SystemPod, ...] = ()
+    has_soaked: bool = False
+
+
 class TurnResult(Stored, frozen=True):
     """Written in the patch that ends the turn. The run copies it from there."""
 
@@ -233,8 +241,8 @@ class TurnResult(Stored, frozen=True):
     # If it is the result of the roll's `prepare`, and no turn has begun: that CronJob.
     of_prepare: str = ""
     uptime: Uptime | None = None
-    # For a canary: what must be ready when its soak ends. Only the node's last result has them.
-    soak_pods: tuple[SystemPod, ...] = ()
+    # Only the node's last result has one.
+    baseline: Baseline | None = None
     # Whether it had stateful pods under a budget. Such turns tend to take longer.
     is_stateful: bool = False
     # For a turn that ended before its first step: why, and what the next turn must wait for.

@@ -417,7 +417,9 @@ def _is_past_its_canaries(run: Run) -> bool:
 
 def _has_died_too_soon(row: RunNode, last_seen: Case, run: Run) -> bool:
     """Whether a canary was deleted while it was broken, before any other node had the steps."""
-    if not (row.soak and row.soak.is_over and _is_broken(last_seen)):
+    if not (
+        row.soak and row.soak.is_over and (_is_broken(last_seen) or results.new_taint(row, last_seen.node))
+    ):
         return False
     return bool(run.members and run.members.waiting) and not _is_past_its_canaries(run)
 

@@ -36,6 +36,8 @@ def new_turn(usage: Usage, node: Node, stage: StageMembers) -> Turn:
     own = usage.members.own_stage(node, stage)
     last = to_go_on_from(row, node, own)
     spec, canary_spec = usage.members.specs_for(node, stage)
+    taints = {each.key for each in node.barring_taints}
+    taints &= set(before.taints) if (before := node.open_baseline) else taints
     return Turn(
         run.roll,
         run.revision,
@@ -51,7 +53,7 @@ def new_turn(usage: Usage, node: Node, stage: StageMembers) -> Turn:
         canary_spec=canary_spec,
         canary=stage.stage.has_canaries,
         soak_seconds=stage.stage.soak.total_seconds(),
-        taints=tuple(sorted(each.key for each in node.barring_taints)) if stage.stage.has_canaries else None,
+        taints=tuple(sorted(taints)) if stage.stage.has_canaries else None,
         repeats=row.repeats,
         started=bool(last and (last.steps_done or last.rebooted)),
         steps_done=last.steps_done if last else 0,

@@ -11,6 +11,7 @@ from draino_py.core.lifecycle.causes import ROLL
 from draino_py.core.lifecycle.cluster_state import ClusterState
 from draino_py.core.lifecycle.fleet import Fleet
 from draino_py.core.lifecycle.gates import stops, system_pods
+from draino_py.core.lifecycle.gates.system_pods import SOAK_PODS
 from draino_py.core.lifecycle.handlers.release import soak_record
 from draino_py.core.lifecycle.handlers.turn import SOAK
 from draino_py.core.lifecycle.marks import marked
@@ -21,6 +22,7 @@ from draino_py.core.lifecycle.writes import Action, Write
 from draino_py.core.objects.attempts import Kind
 from draino_py.core.objects.node_roll import RollStatus
 from draino_py.core.objects.old_roll import OldRoll
+from draino_py.core.objects.run import RunNode
 from draino_py.core.policy.node_roll import Roll
 from draino_py.core.rolls import orders, status, succession
 from draino_py.core.rolls.cache import RollCache
@@ -67,6 +69,10 @@ def plan(
     """It changes nothing but `rolls`, which learns what the nodes show."""
     rolls.sync(cache.index, cache.config, resources, now)
     return RollPlanner(rolls, Planner(Fleet(cache, state, now, most_writes))).run()
+
+
+def _until(ends: datetime) -> Wait:
+    return Wait(SOAK, f"it is a canary, and soaks until {format_time(ends)}", ends)
 
 
 class RollPlanner:
@@ -130,20 +136,37 @@ class RollPlanner:
             return None
         soaking = {}
         for run in self.cache.runs.values():
-            for row in (run.rows[uid] for uid in run.soaking):
+            for row in [run.rows[uid] for uid in run.soaking]:
                 case = self.fleet.index.case(self.fleet.index.nodes[row.name], self.fleet.now)
                 ends = max(filter(None, (soak_ends(row, run.members), case.diagnosis.fires_at)))
                 self.planner.wake_at(ends)
                 if row.soak and row.soak.halted:
                     soaking[row.name] = Wait(ROLL, f"it is a canary, and {row.soak.halted}")
                 elif ends > self.fleet.now:
-                    detail = f"it is a canary, and soaks until {format_time(ends)}"
-                    soaking[row.name] = Wait(SOAK, detail, ends)
-                elif run.roll and not run.roll.spec.wait_for_system_pods:
-                    continue
-                elif wait := system_pods.why_soak_goes_on(case, self.fleet):
+                    soaking[row.name] = _until(ends)
+                elif wait := self._why_it_soaks_on(run, row, case):
                     soaking[row.name] = wait
+                else:
+                    self.fleet.soaked.add(row.name)
         return soaking
+
+    def _why_it_soaks_on(self, run: Run, row: RunNode, case: Case) -> Wait | None:
+        """Its time is up. A pod that crashes again and again is ready now and then, so it must soak anew."""
+        assert row.soak
+        if run.roll and not run.roll.spec.wait_for_system_pods:
+            return None
+        soak, wait = row.soak, system_pods.why_soak_goes_on(case, self.fleet)
+        if wait and wait.reason is SOAK_PODS:
+            soak = soak.replace(lacks=wait.detail)
+        elif wait and wait.reason is CHECKING and soak.lacks:
+            wait = Wait(SOAK_PODS, soak.lacks)
+        elif soak.lacks and not wait:
+            soak = soak.replace(since=self.fleet.now, lacks="")
+            wait = _until(ends := soak_ends(row.replace(soak=soak), run.members))
+            self.planner.wake_at(ends)
+        if soak != row.soak:
+            self.cache.put(run, row.uid, row.replace(soak=soak), case.node)
+        return wait
 
     def _answer_requests(self) -> None:
         index = self.fleet.index

@@ -52,6 +52,8 @@ def _rows(spec: RunSpec, cache: RollCache, plan: RollPlan) -> Iterator[tuple[str
         shown, node = _stored(row) | {"run": run.name}, cache.node(row.name, row.uid)
         if node and run.turn_of(node):
             shown |= _in_its_turn(row, node, cache)
+        elif row.soak and row.uid in run.soaking:
+            shown |= {"note": row.soak.halted or row.soak.lacks or row.note or "it soaks"}
         elif node and usage and row.result is Result.WAITING:
             shown |= _waiting(row, node, usage)
         elif row.result is Result.WAITING and not (

@@ -38,7 +38,7 @@ def with_result(row: RunNode, result: TurnResult, members: Members | None) -> Ru
     if result.canary is None and members:
         result = result.replace(canary=members.stage_named(result.stage, is_canary=True).stage.has_canaries)
     row = row.replace(
-        turn=result.replace(earlier={}, output="", soak_pods=()),
+        turn=result.replace(earlier={}, output="", baseline=None),
         is_unchecked=row.has_had_a_step and result.result is not Result.DONE,
         copied=ended_at,
         begun=False,
@@ -161,7 +161,7 @@ def with_soak(row: RunNode, case: Case, members: Members | None, now: datetime) 
     if (why := _why_unhealthy(case, row.soak)) and not (is_time_up and row.soak.uptime is None):
         return failed(row, f"it is a canary, and in its soak {why}", now)
     if has_a_length and row.soak.uptime and ((halt := _why_not_soaking(row, case)) or row.soak.halted):
-        return row.replace(soak=row.soak.replace(since=row.soak.since if halt else now, halted=halt))
+        return row.replace(soak=row.soak.replace(halted=halt) if halt else _begun_again(row.soak, now))
     # A trigger's condition has changed, so a fault may have come and gone while no operator ran.
     if has_a_length and row.soak.uptime and (signs := _signs(case)) != row.soak.signs:
         return row.replace(
@@ -174,15 +174,26 @@ def with_soak(row: RunNode, case: Case, members: Members | None, now: datetime) 
     return row
 
 
+def _begun_again(soak: Soak, now: datetime) -> Soak:
+    return soak.replace(since=now, halted="", lacks="")
+
+
+def new_taint(row: RunNode, node: Node) -> str:
+    """One that keeps pods off a canary, and that it did not have before. An autoscaler's does not count."""
+    if not row.turn or row.turn.taints is None or node.leaving:
+        return ""
+    return min({each.key for each in node.barring_taints}.difference(row.turn.taints), default="")
+
+
 def _why_not_soaking(row: RunNode, case: Case) -> str:
     """A node with a cordon or a new taint gets no pods, and an invalid policy may have lost its triggers."""
-    node, before = case.node, row.turn.taints if row.turn else None
+    node = case.node
     if node.leaving:
         return f"it does not soak while something is removing it: {node.leaving}"
     if node.unschedulable:
         return "its soak begins again when it is uncordoned"
-    if before is not None and (new := {each.key for each in node.barring_taints}.difference(before)):
-        return f"its soak begins again when its new taint {min(new)} is removed"
+    if taint := new_taint(row, node):
+        return f"its soak begins again when its new taint {taint} is removed"
     if case.policy.problem:
         return f"its soak begins again when the policy {case.policy.name} is valid"
     return ""
@@ -217,9 +228,10 @@ def deleted(
 ) -> RunNode:
     """Without a last view of the node, a deletion that may have been the patch's doing counts as that."""
     if row.soak and not row.soak.is_over:
-        row = row.replace(deleted_at=now)
-        if last_seen and may_be_replaced and not last_seen.diagnosis.fires_at:
-            return row.replace(note="it was deleted in its soak while it was healthy, so another canary goes")
+        lacks, row = row.soak.lacks, row.replace(deleted_at=now)
+        is_suspect = last_seen is None or last_seen.diagnosis.fires_at or new_taint(row, last_seen.node)
+        if may_be_replaced and not (is_suspect or lacks):
+            return row.replace(note="it was deleted in its soak while it was healthy, so it proves nothing")
         return failed(row, "it is a canary, and in its soak it was deleted", now)
     if row.result is not Result.WAITING:
         return row.replace(deleted_at=now, needs_successor=False) if row.stops or row.begun else row

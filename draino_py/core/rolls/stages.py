@@ -14,7 +14,7 @@ from draino_py.core.rolls import choice
 from draino_py.core.rolls.candidates import proposal, why_skipped
 from draino_py.core.rolls.limits import EDIT_ROLL, STAGE, out_in_other_groups
 from draino_py.core.rolls.members import StageMembers
-from draino_py.core.rolls.results import soak_ends
+from draino_py.core.rolls.results import new_taint, soak_ends
 from draino_py.core.rolls.usage import Usage
 from draino_py.core.text import some
 from draino_py.core.values.times import format_time
@@ -283,6 +283,10 @@ def _why_not_trusted(stage: StageMembers, usage: Usage) -> Wait | None:
         return Wait(
             STAGE, f"{some(names, 5)} of the stage {stage.stage.name} has become unhealthy since its turn"
         )
+    for row in sorted((usage.run.rows[uid] for uid in stage.canaries), key=lambda each: each.name):
+        node = fleet.index.nodes.get(row.name)
+        if node and node.uid == row.uid and _still_counts(row) and (taint := new_taint(row, node)):
+            return Wait(STAGE, f"the canary {row.name} has the taint {taint}, which it did not have before")
     joined = () if usage.roll.spec.until.returns else (usage.run.rows[uid].name for uid in usage.run.joined)
     if names := sorted(unhealthy.intersection(joined)):
         return Wait(STAGE, f"the new node {some(names, 5)} is not healthy, and may be a canary's successor")

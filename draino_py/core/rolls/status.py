@@ -24,6 +24,7 @@ from draino_py.core.rolls.members import StageMembers
 from draino_py.core.rolls.pace import expected_end
 from draino_py.core.rolls.permits import RUN_NOT_READY as UNSTORED
 from draino_py.core.rolls.resources import INVALID, NO_RUNS, REPAIR_NOT_READY, RUN_NOT_READY, pause_of
+from draino_py.core.rolls.run import Run
 from draino_py.core.rolls.stages import EMPTY_STAGE
 from draino_py.core.rolls.usage import Usage
 from draino_py.core.text import count, plain, some
@@ -124,7 +125,7 @@ def status_of(
         revision=run.spec.revision,
         run=run.name if run.stored else resource.status.run,
         started_at=run.spec.started_at,
-        expected_end=expected_end(usage),
+        expected_end=None if _has_a_held_canary(run) else expected_end(usage),
         stage=stage.stage.name if stage else "",
         pause=run.spec.pause or "",
         progress=f"{done}/{total}",
@@ -147,6 +148,10 @@ def status_of(
     if course is Course.COMPLETE:
         status = status.replace(completed_at=run.spec.completed_at)
     return _with_conditions(status, resource, course, why, message, now)
+
+
+def _has_a_held_canary(run: Run) -> bool:
+    return any(soak.halted or soak.lacks for uid in run.soaking if (soak := run.rows[uid].soak))
 
 
 def _waits_for(wait: Wait | None, notes: Sequence[NodeNote], stored: RollStatus) -> tuple[str, str]:

@@ -38,6 +38,18 @@ def test_one_pool_is_paused_and_each_node_shows_its_policy(plane, cluster, drain
     await_phase(cluster, web, "drained")
 
 
+def test_a_pause_that_no_leader_has_seen_outlasts_a_replacement(plane, cluster, draino, policies, plugin):
+    web = cluster.add_node("web", labels={"pool": "web"})
+    policies("web", **DISK)
+    assert "no leader with --policies has confirmed" in plugin.error("pause", "--policy=web", "--reason=sale")
+    plane.kubectl("replace", "-f-", input=yaml.safe_dump(policy("web", **DISK)))
+    set_reason(cluster, web, "Disk", "True", "Full")
+    started(cluster, draino, "--policies")
+    plugin.await_wait(web, "by admin: sale")
+    plugin("resume", "--policy=web")
+    await_phase(cluster, web, "drained")
+
+
 def test_the_doctor_finds_slips_in_policies(cluster, draino, policies, plugin):
     cluster.add_node("web", labels={"pool": "web"}, conditions={BROKEN: "False"})
     policies("web")

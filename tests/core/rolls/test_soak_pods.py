@@ -5,17 +5,19 @@ from datetime import timedelta
 import pytest
 
 from draino_py.core.lifecycle.plan import Task
-from draino_py.core.objects.node import Request
+from draino_py.core.objects.node import Request, Taint
 from draino_py.core.objects.system_pods import SystemPod
 from draino_py.core.values.keys import DRAIN_AT_ANNOTATION
-from tests.core.rolls.patching import CANARY, PAST_THE_SOAK, apply, fleet, play
+from tests.core.rolls.patching import CANARY, PAST_THE_SOAK, apply, fleet, play, state
+
+NO_NETWORK = (Taint("node.kubernetes.io/network-unavailable", "", "NoSchedule"),)
 
 
 def soaking():
     """Returns the world, and the names of the nodes whose DaemonSet is broken."""
     world, broken = fleet("abc"), set()
     world.pods.ready_system_pods = lambda node: (
-        () if node.name in broken else (SystemPod("kube-system", "cni", "apps"),)
+        () if node.name in broken else (SystemPod("kube-system", "cni", "apps", containers=node.boot_id),)
     )
     assert apply(world, stages=[CANARY]) == ["a:old"]
     return world, broken
@@ -58,9 +60,10 @@ def test_it_holds_the_roll_until_the_pod_is_ready(meanwhile):
     broken.add("a")
     meanwhile(world)
     assert play(world, 60) + play(world, PAST_THE_SOAK) == []
-    assert "a: it is a canary, and its soak ends only when the DaemonSet" in world.rolls.waits_for("roll")
+    assert "a: it is a canary, and its soak begins again when the DaemonSet" in world.rolls.waits_for("roll")
     broken.clear()
-    assert play(world, 1) == ["b:old", "c:old"]
+    assert play(world, 1) + play(world, 600) == []
+    assert play(world, PAST_THE_SOAK) == ["b:old", "c:old"]
 
 
 @pytest.mark.parametrize("way", ["the roll is deleted", "it is deselected", "nothing waits for system pods"])
@@ -89,3 +92,63 @@ def test_the_pods_are_watched_only_at_the_end_and_then_until_that_is_written():
     for move in [world.reconcile, world.look_at_pods] * 2:
         move()
         assert Task.AWAIT_SYSTEM_PODS in world.plan.tasks["a"]
+
+
+def damage(world, broken, how):
+    broken.add("a") if how == "a pod" else world.edit("a", taints=NO_NETWORK)
+
+
+@pytest.mark.parametrize("how", ["a pod", "a taint"])
+@pytest.mark.parametrize("fields", [{}, {"prepare": {"cronJob": "fetch"}}])
+@pytest.mark.parametrize("has_failed", [False, True])
+def test_a_later_revision_does_not_take_the_damage_for_granted(how, fields, has_failed):
+    world, broken = soaking()
+    damage(world, broken, how)
+    if has_failed:
+        world.edit("a", boot_id="another")
+    play(world, PAST_THE_SOAK)
+    for revision in "23":
+        ended = apply(world, stages=[CANARY], revision=revision, **fields) + play(world, 2 * PAST_THE_SOAK)
+        assert [each for each in ended if "old" in each] == ["a:old"]
+    broken.clear()
+    world.edit("a", taints=())
+    ended = play(world, 1) + play(world, PAST_THE_SOAK)
+    assert [each for each in ended if "old" in each] == ["b:old", "c:old"]
+
+
+@pytest.mark.parametrize("how", ["a pod", "a taint"])
+def test_what_a_canary_gets_after_a_soak_that_it_passed_holds_no_later_revision(how):
+    world, broken = soaking()
+    assert len(play(world, PAST_THE_SOAK)) == 2
+    damage(world, broken, how)
+    assert apply(world, stages=[CANARY], revision="2") == ["a:old"]
+    assert len(play(world, PAST_THE_SOAK)) == 2
+
+
+@pytest.mark.parametrize("how", ["a pod", "a taint"])
+def test_a_held_canary_that_is_deleted_has_failed(how):
+    world, broken = soaking()
+    damage(world, broken, how)
+    play(world, PAST_THE_SOAK)
+    assert "begins again" in next(row["note"] for row in world.rolls.report("roll") if row["node"] == "a")
+    assert world.rolls.resources["roll"].status.expected_end is None
+    world.delete("a")
+    assert play(world, 60) == []
+    assert state(world) == "NodeFailed"
+
+
+@pytest.mark.parametrize(
+    ("then", "goes_on"), [("it is removed", True), ("it is cancelled", True), ("it is deleted", False)]
+)
+def test_a_taint_after_the_soak_holds_the_roll(then, goes_on):
+    world, _ = soaking()
+    apply(world, stages=[CANARY], paused=True)
+    play(world, PAST_THE_SOAK)
+    world.edit("a", taints=NO_NETWORK)
+    assert apply(world, stages=[CANARY]) == []
+    assert "network-unavailable" in world.rolls.waits_for("roll")
+    if then == "it is removed":
+        world.edit("a", taints=())
+    else:
+        world.rolls.cancel("a") if then == "it is cancelled" else world.delete("a")
+    assert bool(play(world, 1)) is goes_on

@@ -270,7 +270,8 @@ def test_a_pod_that_breaks_in_its_canarys_soak_holds_the_roll(cluster, draino, p
     await_step_started(cluster, first, "after-return")
     set_ready("False")
     let_finish(cluster, "after")
-    await_roll(cluster, "Progressing", f"the static pod {cluster.namespace}/proxy is ready again")
+    await_roll(cluster, "Progressing", f"the static pod {cluster.namespace}/proxy is ready")
+    plugin.await_wait(first, "/proxy is ready")
     let_roll_act(cluster)
     assert given(cluster, "patch") == [first]
     set_ready("True") if then == "it is mended" else plugin("cancel", first)

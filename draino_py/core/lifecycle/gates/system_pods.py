@@ -69,7 +69,7 @@ def why_soak_goes_on(case: Case, fleet: Fleet) -> Wait | None:
         return None
     if isinstance(late := _not_ready(case, fleet, case.node.soak_pods), Wait):
         return late
-    detail = f"it is a canary, and its soak ends only when {some(late, 5)} is ready again"
+    detail = f"it is a canary, and its soak begins again when {some(late, 5)} is ready"
     return Wait(SOAK_PODS, plain(detail, 1000)) if late else None
 
 
