@@ -29,6 +29,7 @@ from draino_py.core.values.keys import (
     KEEP_ANNOTATIONS,
     OLD_ROLL_ANNOTATION,
     RECORD_ANNOTATION,
+    REMOVAL_TAINTS,
     REQUEST_ANNOTATION,
     ROLL_REQUESTS_ANNOTATION,
     ROLLS_ANNOTATION,
@@ -37,7 +38,6 @@ from draino_py.core.values.keys import (
 from draino_py.core.values.selectors import Selector
 from draino_py.core.values.times import EARLIEST, format_time, parse_time
 
-REMOVAL_TAINTS = ("ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted", "karpenter.sh/disruption")
 LONGEST_MESSAGE = 1024
 # The API server's own names for fields whose manager it no longer knows.
 UNKNOWN_MANAGERS = ("", "ancient-changes", "before-first-apply")

@@ -533,6 +533,7 @@ def run_crd():
         "expect": "The digest of the expect that it began with.",
         "newestUids": "The short UIDs of the youngest nodes, as it began.",
         "generation": "The generation of the roll that it was last judged against.",
+        "trustedAt": "When the latest turn began that is done and was no canary's.",
         "completedAt": "When its last node was done.",
         "closed": "A later run has begun, and this one never changes again.",
         "pause": "The words of kubectl draino pause, until kubectl draino resume.",

@@ -131,7 +131,9 @@ async def _who_and_why(session: Session) -> str:
 async def _switch_policy(session: Session, name: str, *, paused: bool) -> str:
     policy, words = await _policy(session, name), pause_words(await _who_and_why(session), now())
     await annotate_policy(session.api, name, pausing(words) if paused else resuming(policy.pause))
-    is_kept = paused and await _is_put_in_its_status(session, policy, words)
+    is_kept = await _is_put_in_its_status(session, policy, words if paused else "")
+    if not paused and (earlier := (await _policy(session, name)).pause) not in (None, policy.pause):
+        await annotate_policy(session.api, name, resuming(earlier))  # It was under the one just lifted.
     done = f"policy {name} is {'paused' if paused else 'resumed'}"
     deadline, instance = time.monotonic() + LEADER_PATIENCE_SECONDS, await session.find_instance()
     while instance and instance.leader and instance.config.reads_policies and time.monotonic() < deadline:

@@ -220,10 +220,6 @@ class Node:
         return next((each.baseline for each in self.results.values() if each.baseline), None)
 
     @property
-    def open_baseline(self) -> Baseline | None:
-        return found if (found := self.baseline) and not found.has_soaked else None
-
-    @property
     def soak_pods(self) -> tuple[SystemPod, ...]:
         return found.pods if (found := self.baseline) else ()
 

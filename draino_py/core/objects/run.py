@@ -154,6 +154,8 @@ class RunSpec(Stored, frozen=True):
     expect: str = ""
     # The short UIDs of the youngest nodes as it began, unless they are too many. An age has whole seconds.
     newest_uids: tuple[str, ...] = ()
+    # When the latest turn began that is done and was no canary's.
+    trusted_at: Time | None = None
     completed_at: Time | None = None
     # A later run has begun and every turn of this one has ended, so it never changes again.
     closed: bool = False

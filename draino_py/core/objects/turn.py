@@ -111,8 +111,10 @@ class Turn(Stored, frozen=True):
     # None in a turn of 0.2.0, whose stage says it.
     canary: bool | None = None
     soak_seconds: Seconds = 0
-    # For a canary: the keys of the node's `barring_taints` before the turn.
+    # The keys of the node's `barring_taints` before the turn.
     taints: tuple[str, ...] | None = None
+    # The system pods of an earlier turn's baseline, which may have broken since.
+    owed_pods: tuple[SystemPod, ...] = ()
     # How many times in a row the node has shown `onlyIf` again straight after a turn.
     repeats: Count = 0
     # A step has run, or the awaited reboot has happened. The node no longer returns unchecked.
@@ -204,11 +206,14 @@ class Result(StrEnum):
 
 
 class Baseline(Stored, frozen=True):
-    """How a canary was before its steps. It is judged by this until it has soaked, in later runs too."""
+    """How a canary was before its steps. Later turns go by it too, until its roll has got past it."""
 
+    roll: str
+    since: Time
     taints: tuple[str, ...] = ()
     pods: tuple[SystemPod, ...] = ()
-    has_soaked: bool = False
+    # When its pods were ready at the end of a soak.
+    checked_at: Time | None = None
 
 
 class TurnResult(Stored, frozen=True):
@@ -241,7 +246,7 @@ class TurnResult(Stored, frozen=True):
     # If it is the result of the roll's `prepare`, and no turn has begun: that CronJob.
     of_prepare: str = ""
     uptime: Uptime | None = None
-    # Only the node's last result has one.
+    # Only one of a node's results has one.
     baseline: Baseline | None = None
     # Whether it had stateful pods under a budget. Such turns tend to take longer.
     is_stateful: bool = False

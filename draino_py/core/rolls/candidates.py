@@ -10,7 +10,7 @@ from draino_py.core.lifecycle.gates.turns import NOT_YET
 from draino_py.core.lifecycle.waits import CANCEL, Reason, Wait
 from draino_py.core.objects.node import Node
 from draino_py.core.objects.run import RunNode
-from draino_py.core.objects.turn import Result, Turn, TurnResult
+from draino_py.core.objects.turn import Baseline, Result, Turn, TurnResult
 from draino_py.core.rolls import bookings
 from draino_py.core.rolls.members import StageMembers, group_of
 from draino_py.core.rolls.resources import requested_by
@@ -31,13 +31,24 @@ def to_go_on_from(row: RunNode, node: Node, own: StageMembers) -> TurnResult | N
     return None if is_through and node.lacks(spec.expect) else last
 
 
+def _open_baseline(usage: Usage, node: Node) -> Baseline | None:
+    """Or a new revision would take the damage of the last for the node's ordinary state."""
+    if (found := node.baseline) is None:
+        return None
+    runs = [each for each in (*usage.history.get(found.roll, ()), usage.run.spec) if each.roll == found.roll]
+    is_known = any(each.started_at <= found.since for each in runs)
+    is_past = any(at and at > found.since for each in runs for at in (each.trusted_at, each.completed_at))
+    return found if is_known and not is_past else None
+
+
 def new_turn(usage: Usage, node: Node, stage: StageMembers) -> Turn:
     run, row, stages = usage.run.spec, usage.row(node.name), usage.members.stages_for(node)
     own = usage.members.own_stage(node, stage)
     last = to_go_on_from(row, node, own)
     spec, canary_spec = usage.members.specs_for(node, stage)
-    taints = {each.key for each in node.barring_taints}
-    taints &= set(before.taints) if (before := node.open_baseline) else taints
+    taints, before = {each.key for each in node.barring_taints}, _open_baseline(usage, node)
+    for earlier in (before, node.turn):
+        taints &= set(earlier.taints) if earlier and earlier.taints is not None else taints
     return Turn(
         run.roll,
         run.revision,
@@ -53,7 +64,8 @@ def new_turn(usage: Usage, node: Node, stage: StageMembers) -> Turn:
         canary_spec=canary_spec,
         canary=stage.stage.has_canaries,
         soak_seconds=stage.stage.soak.total_seconds(),
-        taints=tuple(sorted(taints)) if stage.stage.has_canaries else None,
+        taints=tuple(sorted(taints)),
+        owed_pods=before.pods if before else node.turn.owed_pods if node.turn else (),
         repeats=row.repeats,
         started=bool(last and (last.steps_done or last.rebooted)),
         steps_done=last.steps_done if last else 0,

@@ -28,7 +28,7 @@ from draino_py.core.rolls import orders, status, succession
 from draino_py.core.rolls.cache import RollCache
 from draino_py.core.rolls.permits import Permits
 from draino_py.core.rolls.resources import Resources
-from draino_py.core.rolls.results import soak_ends
+from draino_py.core.rolls.results import awaits_its_pods, soak_ends
 from draino_py.core.rolls.run import Run
 from draino_py.core.rolls.stages import Next, next_nodes
 from draino_py.core.rolls.turns import give_turns
@@ -128,7 +128,7 @@ class RollPlanner:
             and not status.damaged_run(roll, self.cache)
         ):
             self.plan.usages[roll.name] = Usage(
-                run, run.members, self.resources.objects[roll.name], self.fleet
+                run, run.members, self.resources.objects[roll.name], self.fleet, self.cache.history
             )
 
     def _soaking(self) -> dict[str, Wait] | None:
@@ -153,7 +153,7 @@ class RollPlanner:
     def _why_it_soaks_on(self, run: Run, row: RunNode, case: Case) -> Wait | None:
         """Its time is up. A pod that crashes again and again is ready now and then, so it must soak anew."""
         assert row.soak
-        if run.roll and not run.roll.spec.wait_for_system_pods:
+        if not awaits_its_pods(row, case.node, run.members):
             return None
         soak, wait = row.soak, system_pods.why_soak_goes_on(case, self.fleet)
         if wait and wait.reason is SOAK_PODS:
@@ -232,7 +232,8 @@ class RollPlanner:
             self.cache.put(usage.run, row.uid, row, self.cache.node(row.name, row.uid))
         self._note_needs(usage)
         usage.run.amend(
-            completed_at=None if usage.is_unfinished else usage.run.spec.completed_at or self.fleet.now
+            trusted_at=usage.members.trusted_at,
+            completed_at=None if usage.is_unfinished else usage.run.spec.completed_at or self.fleet.now,
         )
         nodes = {each.node.name: each for each in self.planner.plan.statuses} if usage.is_unfinished else {}
         self.plan.statuses[roll.name] = status.status_of(usage, found.stage, wait, nodes, self.cache)

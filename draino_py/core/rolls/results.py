@@ -13,10 +13,18 @@ from draino_py.core.objects.run import LogEntry, RunNode, RunSpec, Soak
 from draino_py.core.objects.turn import NO_PATCH, Result, RollRequest, TurnResult, Versions
 from draino_py.core.rolls.members import Members
 from draino_py.core.text import plain, short_digest, some
+from draino_py.core.values.keys import REMOVAL_TAINTS
 from draino_py.core.values.times import doubling
 
 # After a drain that failed, so that a node's pods are not moved again and again.
 FIRST_BACKOFF, LONGEST_BACKOFF = timedelta(minutes=10), timedelta(days=1)
+# How the keys begin with which autoscalers and clouds announce that a healthy node will go.
+NOTICES_OF_REMOVAL = (
+    *REMOVAL_TAINTS,
+    "aws-node-termination-handler/",
+    "cloud.google.com/impending-node-termination",
+    "node.cloudprovider.kubernetes.io/shutdown",
+)
 CANCELLED = "a person cancelled its turn"
 
 
@@ -161,7 +169,9 @@ def with_soak(row: RunNode, case: Case, members: Members | None, now: datetime) 
     if (why := _why_unhealthy(case, row.soak)) and not (is_time_up and row.soak.uptime is None):
         return failed(row, f"it is a canary, and in its soak {why}", now)
     if has_a_length and row.soak.uptime and ((halt := _why_not_soaking(row, case)) or row.soak.halted):
-        return row.replace(soak=row.soak.replace(halted=halt) if halt else _begun_again(row.soak, now))
+        return row.replace(
+            soak=row.soak.replace(halted=halt) if halt else row.soak.replace(since=now, halted="")
+        )
     # A trigger's condition has changed, so a fault may have come and gone while no operator ran.
     if has_a_length and row.soak.uptime and (signs := _signs(case)) != row.soak.signs:
         return row.replace(
@@ -169,20 +179,32 @@ def with_soak(row: RunNode, case: Case, members: Members | None, now: datetime) 
         )
     # The write that removes its record is conditional, and so proves that this view of it is not stale.
     has_its_record = case.record and case.record.phase is Phase.SOAKING
-    if is_time_up and (why or not case.diagnosis.fires_at) and not has_its_record:
+    is_open = has_its_record or awaits_its_pods(row, case.node, members)
+    if is_time_up and (why or not case.diagnosis.fires_at) and not is_open:
         return row.replace(soak=row.soak.replace(is_over=True))
     return row
 
 
-def _begun_again(soak: Soak, now: datetime) -> Soak:
-    return soak.replace(since=now, halted="", lacks="")
+def awaits_its_pods(row: RunNode, node: Node, members: Members | None) -> bool:
+    """Whether its system pods have yet to be seen ready at the end of this soak."""
+    assert row.soak
+    if not (before := node.baseline) or (members and not members.roll.spec.wait_for_system_pods):
+        return False
+    ends = soak_ends(row, members)
+    return (
+        bool(before.pods) and ends > row.soak.since and not (before.checked_at and before.checked_at >= ends)
+    )
+
+
+def _new_taints(row: RunNode, node: Node) -> list[str]:
+    if not row.turn or row.turn.taints is None:
+        return []
+    return sorted({each.key for each in node.barring_taints}.difference(row.turn.taints))
 
 
 def new_taint(row: RunNode, node: Node) -> str:
-    """One that keeps pods off a canary, and that it did not have before. An autoscaler's does not count."""
-    if not row.turn or row.turn.taints is None or node.leaving:
-        return ""
-    return min({each.key for each in node.barring_taints}.difference(row.turn.taints), default="")
+    """One that keeps pods off a canary, and may be the patch's doing."""
+    return next((each for each in _new_taints(row, node) if not each.startswith(NOTICES_OF_REMOVAL)), "")
 
 
 def _why_not_soaking(row: RunNode, case: Case) -> str:
@@ -192,8 +214,8 @@ def _why_not_soaking(row: RunNode, case: Case) -> str:
         return f"it does not soak while something is removing it: {node.leaving}"
     if node.unschedulable:
         return "its soak begins again when it is uncordoned"
-    if taint := new_taint(row, node):
-        return f"its soak begins again when its new taint {taint} is removed"
+    if taints := _new_taints(row, node):
+        return f"its soak begins again when its new taint {taints[0]} is removed"
     if case.policy.problem:
         return f"its soak begins again when the policy {case.policy.name} is valid"
     return ""

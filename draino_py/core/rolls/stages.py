@@ -286,7 +286,8 @@ def _why_not_trusted(stage: StageMembers, usage: Usage) -> Wait | None:
     for row in sorted((usage.run.rows[uid] for uid in stage.canaries), key=lambda each: each.name):
         node = fleet.index.nodes.get(row.name)
         if node and node.uid == row.uid and _still_counts(row) and (taint := new_taint(row, node)):
-            return Wait(STAGE, f"the canary {row.name} has the taint {taint}, which it did not have before")
+            way_out = f"remove it, or run `kubectl draino cancel {row.name}`"
+            return Wait(STAGE, f"the canary {row.name} has the new taint {taint}; {way_out}")
     joined = () if usage.roll.spec.until.returns else (usage.run.rows[uid].name for uid in usage.run.joined)
     if names := sorted(unhealthy.intersection(joined)):
         return Wait(STAGE, f"the new node {some(names, 5)} is not healthy, and may be a canary's successor")

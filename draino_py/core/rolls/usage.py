@@ -1,13 +1,13 @@
 """One run as one plan sees it: its turns, what is unavailable, and whether it has stopped."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 
 from draino_py.core.lifecycle.fleet import Fleet
 from draino_py.core.objects.node_roll import NodeRoll
 from draino_py.core.objects.record import Order
-from draino_py.core.objects.run import RunNode
+from draino_py.core.objects.run import RunNode, RunSpec
 from draino_py.core.objects.turn import Turn, TurnResult
 from draino_py.core.policy.node_roll import Roll
 from draino_py.core.rolls.choice import Rank
@@ -21,6 +21,8 @@ class Usage:
     members: Members
     resource: NodeRoll
     fleet: Fleet
+    # By the name of the roll, all of its runs.
+    history: Mapping[str, Sequence[RunSpec]] = field(default_factory=dict)
     # The names of the nodes that are cordoned only so that they run empty.
     idle: set[str] = field(default_factory=set)
     # What this plan has learnt of waiting nodes. It goes into the run afterwards, as the queues would move.

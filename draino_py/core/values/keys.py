@@ -77,3 +77,6 @@ POD_UID_LABEL = "draino.dev/pod-uid"
 def instance_mark(owner: str) -> str:
     """The instance's name, as the value of a label or a taint."""
     return owner[:63].rstrip(".-")
+
+
+REMOVAL_TAINTS = ("ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted", "karpenter.sh/disruption")

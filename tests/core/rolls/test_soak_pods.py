@@ -4,11 +4,12 @@ from datetime import timedelta
 
 import pytest
 
+from draino_py.core.lifecycle.cluster_state import Pause
 from draino_py.core.lifecycle.plan import Task
 from draino_py.core.objects.node import Request, Taint
 from draino_py.core.objects.system_pods import SystemPod
 from draino_py.core.values.keys import DRAIN_AT_ANNOTATION
-from tests.core.rolls.patching import CANARY, PAST_THE_SOAK, apply, fleet, play, state
+from tests.core.rolls.patching import CANARY, PAST_THE_SOAK, apply, fleet, play, start, state
 
 NO_NETWORK = (Taint("node.kubernetes.io/network-unavailable", "", "NoSchedule"),)
 
@@ -45,6 +46,15 @@ def booked(world):
     world.annotate("a", DRAIN_AT_ANNOTATION, (world.now + timedelta(days=5)).isoformat())
 
 
+def booked_and_retried(world):
+    booked(world)
+    apply(world, stages=[CANARY], paused=True)
+    world.rolls.cancel("a", "roll")
+    world.run()
+    world.rolls.retry("a")
+    apply(world, stages=[CANARY])
+
+
 def its_roll_is_deleted_for_a_while(world):
     world.rolls.delete("roll")
     play(world, PAST_THE_SOAK)
@@ -53,7 +63,14 @@ def its_roll_is_deleted_for_a_while(world):
 
 @pytest.mark.parametrize(
     "meanwhile",
-    [nothing, drained_and_put_back, cancelled_and_retried, booked, its_roll_is_deleted_for_a_while],
+    [
+        nothing,
+        drained_and_put_back,
+        cancelled_and_retried,
+        booked,
+        booked_and_retried,
+        its_roll_is_deleted_for_a_while,
+    ],
 )
 def test_it_holds_the_roll_until_the_pod_is_ready(meanwhile):
     world, broken = soaking()
@@ -107,19 +124,23 @@ def test_a_later_revision_does_not_take_the_damage_for_granted(how, fields, has_
     if has_failed:
         world.edit("a", boot_id="another")
     play(world, PAST_THE_SOAK)
-    for revision in "23":
-        ended = apply(world, stages=[CANARY], revision=revision, **fields) + play(world, 2 * PAST_THE_SOAK)
+    for revision, stage in (("2", CANARY), ("3", {"name": "no-soak", "count": 1}), ("4", CANARY)):
+        ended = apply(world, stages=[stage], revision=revision, **fields) + play(world, 2 * PAST_THE_SOAK)
         assert [each for each in ended if "old" in each] == ["a:old"]
     broken.clear()
     world.edit("a", taints=())
+    world.rolls.retry("a")
     ended = play(world, 1) + play(world, PAST_THE_SOAK)
     assert [each for each in ended if "old" in each] == ["b:old", "c:old"]
 
 
 @pytest.mark.parametrize("how", ["a pod", "a taint"])
-def test_what_a_canary_gets_after_a_soak_that_it_passed_holds_no_later_revision(how):
+@pytest.mark.parametrize("is_cancelled", [False, True])
+def test_what_a_canary_gets_once_its_roll_is_past_it_holds_no_later_revision(how, is_cancelled):
     world, broken = soaking()
-    assert len(play(world, PAST_THE_SOAK)) == 2
+    if is_cancelled:
+        world.rolls.cancel("a")
+    assert len(play(world) + play(world, PAST_THE_SOAK)) == 2
     damage(world, broken, how)
     assert apply(world, stages=[CANARY], revision="2") == ["a:old"]
     assert len(play(world, PAST_THE_SOAK)) == 2
@@ -138,7 +159,13 @@ def test_a_held_canary_that_is_deleted_has_failed(how):
 
 
 @pytest.mark.parametrize(
-    ("then", "goes_on"), [("it is removed", True), ("it is cancelled", True), ("it is deleted", False)]
+    ("then", "goes_on"),
+    [
+        ("it is removed", True),
+        ("it is cancelled", True),
+        ("it is deleted", False),
+        ("there is a new revision", False),
+    ],
 )
 def test_a_taint_after_the_soak_holds_the_roll(then, goes_on):
     world, _ = soaking()
@@ -147,8 +174,55 @@ def test_a_taint_after_the_soak_holds_the_roll(then, goes_on):
     world.edit("a", taints=NO_NETWORK)
     assert apply(world, stages=[CANARY]) == []
     assert "network-unavailable" in world.rolls.waits_for("roll")
-    if then == "it is removed":
+    world.edit("a", taints=(*NO_NETWORK, Taint("ToBeDeletedByClusterAutoscaler")), leaving="the autoscaler")
+    assert play(world, 1) == []
+    world.edit("a", taints=NO_NETWORK, leaving="")
+    if then == "there is a new revision":
+        assert apply(world, stages=[CANARY], revision="2") == ["a:old"]
+        world.pass_time(PAST_THE_SOAK)
+    elif then == "it is removed":
         world.edit("a", taints=())
     else:
         world.rolls.cancel("a") if then == "it is cancelled" else world.delete("a")
     assert bool(play(world, 1)) is goes_on
+
+
+def test_a_revision_that_takes_over_a_failed_canary_does_not_take_its_taint_for_granted():
+    world = fleet("abc")
+    start(world, stages=[CANARY])
+    world.edit("a", taints=NO_NETWORK)
+    assert play(world, fails=True) == ["a:old"]
+    assert apply(world, stages=[CANARY], revision="2") + play(world, 2 * PAST_THE_SOAK) == ["a:old"]
+
+
+def test_a_healthy_spot_canary_that_is_reclaimed_is_replaced():
+    world, _ = soaking()
+    world.edit("a", taints=(Taint("aws-node-termination-handler/spot-itn"),))
+    play(world, 20)
+    world.delete("a")
+    assert play(world, 1) == ["b:old"]
+
+
+def test_a_soak_that_runs_out_under_the_operators_pause_is_still_checked():
+    world, broken = soaking()
+    broken.add("a")
+    world.edit("a", boot_id="another")
+    play(world, 60)
+    world.surround(pause=Pause("pause", "uid"))
+    world.rolls.retry("a")
+    play(world, 60)
+    play(world, PAST_THE_SOAK)
+    world.surround(pause=None)
+    assert play(world, 60) == []
+    assert world.waits_for(world.nodes["a"]) == "soak-pods"
+
+
+def test_a_cordon_does_not_make_a_held_canary_healthy():
+    world, broken = soaking()
+    broken.add("a")
+    play(world, PAST_THE_SOAK)
+    for is_on in (True, False):
+        world.set_cordon("a", is_on)
+        play(world, 1)
+    world.delete("a")
+    assert play(world, 60) == []

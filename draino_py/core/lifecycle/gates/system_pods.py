@@ -26,7 +26,8 @@ def noted(record: Record, case: Case, ready: tuple[SystemPod, ...]) -> Record:
     """The record with the pods that must be ready again, if the machine is going to be worked on."""
     if not (case.may_go_down and (not case.turn or case.turn.spec.wait_for_system_pods)):
         return record
-    return record.replace(system_pods=merged(record.system_pods, ready, case.node.boot_id))
+    known = record.system_pods or record.soak_pods or (case.turn.turn.owed_pods if case.turn else ())
+    return record.replace(system_pods=merged(known, ready, case.node.boot_id))
 
 
 def may_be_coming_back(case: Case) -> bool:
@@ -65,7 +66,7 @@ def are_watched(case: Case, fleet: Fleet) -> bool:
 
 def why_soak_goes_on(case: Case, fleet: Fleet) -> Wait | None:
     """For a canary whose time is up."""
-    if not (case.record and case.record.phase is Phase.SOAKING and case.node.soak_pods):
+    if not case.node.soak_pods:
         return None
     if isinstance(late := _not_ready(case, fleet, case.node.soak_pods), Wait):
         return late

@@ -14,7 +14,6 @@ from draino_py.core.lifecycle.waits import DRAIN_FAILED, Wait
 from draino_py.core.lifecycle.writes import Action, Write, shows
 from draino_py.core.objects.node import Node
 from draino_py.core.objects.record import Order, Phase, Record
-from draino_py.core.objects.system_pods import MOST_SYSTEM_PODS
 from draino_py.core.objects.turn import Baseline, Result, Results, TurnResult
 from draino_py.core.policy.node_roll import MOST_ROLLS
 from draino_py.core.text import plain, some
@@ -143,8 +142,9 @@ def _result(case: Case, fleet: Fleet, result: Result, note: str) -> TurnResult:
     assert case.progress
     turn = case.progress.turn
     turn = turn.replace(clock=fleet.entry(case.node).clock or turn.clock)
-    pods = case.record.soak_pods or case.record.system_pods if case.record else ()
-    baseline = Baseline(turn.taints or (), pods) if turn.soak_seconds and turn.started else None
+    pods, baseline = case.record.soak_pods or case.record.system_pods if case.record else (), None
+    if turn.canary and turn.started and turn.taints is not None:
+        baseline = Baseline(turn.roll, turn.started_at, turn.taints, pods or turn.owed_pods)
     return result_of(turn, case.node, result, plain(note, 500), fleet.now).replace(baseline=baseline)
 
 
@@ -154,22 +154,20 @@ def _with(case: Case, result: TurnResult) -> Results:
 
 
 def results_with(node: Node, roll: str, result: TurnResult) -> Results:
-    others = {name: each.replace(baseline=None) for name, each in node.results.items() if name != roll}
+    """A baseline outlasts a `prepare` and a turn that is put off."""
+    others = {
+        name: each.replace(baseline=None) if result.baseline else each
+        for name, each in node.results.items()
+        if name != roll
+    }
     newest = sorted(others.items(), key=lambda each: each[1].ended_at or each[1].round)[-MOST_ROLLS:]
-    return {**dict(newest), roll: result.replace(baseline=_baseline_after(node, result))}
+    if (old := node.results.get(roll)) and (result.result is not Result.DONE or result.of_prepare):
+        result = result.replace(baseline=result.baseline or old.baseline)
+    return {**dict(newest), roll: result}
 
 
-def _baseline_after(node: Node, result: TurnResult) -> Baseline | None:
-    """Or a new revision would take the damage of the last for the node's ordinary state."""
-    old, new = node.open_baseline, result.baseline
-    if old and new:
-        pods = {str(each): each for each in (*old.pods, *new.pods)}
-        return new.replace(pods=tuple(pods.values())[:MOST_SYSTEM_PODS])
-    return new or (None if result.result is Result.DONE and not result.of_prepare else old)
-
-
-def as_soaked(node: Node) -> Results:
+def as_soaked(node: Node, now: datetime) -> Results:
     return {
-        name: each.replace(baseline=each.baseline and each.baseline.replace(has_soaked=True))
+        name: each.replace(baseline=each.baseline and each.baseline.replace(checked_at=now))
         for name, each in node.results.items()
     }

@@ -128,7 +128,7 @@ def soaking(case: Case, fleet: Fleet) -> Decision:
         return Decision(wait=UNKNOWN.no)
     if wait := fleet.soaking.get(case.node.name):
         return Decision(wait=wait)
-    results = as_soaked(case.node) if case.node.name in fleet.soaked else None
+    results = as_soaked(case.node, fleet.now) if case.node.name in fleet.soaked else None
     return Decision(Write(Action.RELEASE, case.node, None, "it no longer soaks", results=results))
 
 

@@ -7,7 +7,7 @@ metadata:
     helm.sh/resource-policy: keep
     argocd.argoproj.io/sync-options: Prune=false,Delete=false
     kustomize.toolkit.fluxcd.io/prune: disabled
-    draino.dev/schema: b23cfad9f76da86f
+    draino.dev/schema: 541347d69ebd80e6
 spec:
   group: draino.dev
   scope: Cluster
@@ -96,6 +96,10 @@ spec:
                 type: array
                 items:
                   type: string
+              trustedAt:
+                description: When the latest turn began that is done and was no canary's.
+                type: string
+                format: date-time
               completedAt:
                 description: When its last node was done.
                 type: string
