@@ -42,6 +42,8 @@ class Soak(Stored, frozen=True):
     signs: str = ""
     # Why its system pods kept its soak from ending. That too makes it begin again.
     lacks: str = ""
+    # How it is unwell since the soak ended. It is stored, as the node may be deleted while nobody watches.
+    ailment: str = ""
 
 
 class RunNode(Stored, frozen=True):

@@ -259,6 +259,8 @@ class RollCache:
             row = results.with_a_longer_soak(row, run.members, now)
         if row and row.soak and not row.soak.is_over:
             row = results.with_soak(row, self._case(node), run.members, now)
+        if row and row.soak and row.soak.is_over and run.rests_on(row):
+            row = row.replace(soak=row.soak.replace(ailment=results.ailment(row, self._case(node))))
         if row and run.members and not turn and (is_open or row.result is Result.WAITING):
             row = admission.reviewed(
                 row, run.members, node, run.spec, self.config.node_filter.matches(node.labels)
@@ -287,9 +289,6 @@ class RollCache:
                 row = None
         elif row and run.spec.standing and row.result is Result.WAITING and not (row.turn or row.log):
             row = None  # Or a roll that waits long would list every node that an autoscaler made.
-        elif row and last_seen and _has_died_too_soon(row, last_seen, run):
-            why = "it is a canary, and after its soak it broke and was deleted"
-            row = results.failed(row.replace(deleted_at=self.now), why, self.now)
         elif row and not row.deleted_at:
             is_first = not any(_was_reclaimed(each) for each in run.rows.values()) if row.soak else False
             has_turn = bool(last_seen and run.turn_of(last_seen.node))
@@ -317,6 +316,10 @@ class RollCache:
         for row in [run.rows[uid] for uid in run.soaking]:
             if node := self.node(row.name, row.uid):
                 self._follow(run, node)
+        for row in run.broken_canaries() if _has_nodes_left(run) else ():
+            if not self.node(row.name, row.uid):
+                why = "it is a canary, and after its soak it broke and was deleted"
+                self.put(run, row.uid, results.failed(row.replace(deleted_at=self.now), why, self.now), None)
         for uid in sorted(run.awaited):
             self._find_a_successor(run, run.rows[uid])
         if resource := self.resources.objects.get(run.spec.roll):
@@ -380,6 +383,10 @@ def _has_joined_since(row: RunNode, node: Node, moment: datetime) -> bool:
     ) and node.created >= moment - admission.CLOCK_SKEW
 
 
+def _has_nodes_left(run: Run) -> bool:
+    return bool(run.members and run.counts[Result.WAITING])
+
+
 def _is_broken(case: Case) -> bool:
     return case.node.is_down or bool(case.diagnosis.faults)
 
@@ -413,15 +420,6 @@ def _may_be_a_canary(row: RunNode, node: Node, run: Run) -> bool:
 def _is_past_its_canaries(run: Run) -> bool:
     others = (each for each in run.rows.values() if each.turn and not each.is_canary)
     return any(each.begun or each.result is Result.DONE for each in others)
-
-
-def _has_died_too_soon(row: RunNode, last_seen: Case, run: Run) -> bool:
-    """Whether a canary was deleted while it was broken, before any other node had the steps."""
-    if not (
-        row.soak and row.soak.is_over and (_is_broken(last_seen) or results.new_taint(row, last_seen.node))
-    ):
-        return False
-    return bool(run.members and run.members.waiting) and not _is_past_its_canaries(run)
 
 
 def _was_reclaimed(row: RunNode) -> bool:

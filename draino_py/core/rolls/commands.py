@@ -15,7 +15,6 @@ from draino_py.core.objects.turn import Result, RollRequest, encode_requests
 from draino_py.core.rolls import orders
 from draino_py.core.rolls.cache import RollCache
 from draino_py.core.rolls.candidates import to_go_on_from
-from draino_py.core.rolls.results import new_taint
 from draino_py.core.rolls.run import Run
 from draino_py.core.text import plain, some
 from draino_py.core.values.keys import (
@@ -100,8 +99,8 @@ def _is_due_in(run: Run, node: Node) -> bool:
 def _holds_up(run: Run, node: Node) -> bool:
     """A node that is done holds a run up while it is out, or as its canary."""
     is_counted = run.members and node.name in run.members.counted and not run.spec.completed_at
-    is_tainted = (row := run.rows.get(node.uid)) and not row.cancelled_at and new_taint(row, node)
-    return node.uid in run.soaking or bool(is_counted and (node.unschedulable or node.is_down or is_tainted))
+    is_broken = not run.spec.completed_at and any(row.uid == node.uid for row in run.broken_canaries())
+    return node.uid in run.soaking or is_broken or bool(is_counted and (node.unschedulable or node.is_down))
 
 
 def _asking(

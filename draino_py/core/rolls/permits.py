@@ -26,7 +26,13 @@ from draino_py.core.rolls.limits import (
 from draino_py.core.rolls.pace import why_too_late
 from draino_py.core.rolls.resources import NO_RUNS
 from draino_py.core.rolls.run import Run
-from draino_py.core.rolls.stages import next_nodes, why_a_stage_is_empty, why_out_of_order, why_soaking
+from draino_py.core.rolls.stages import (
+    next_nodes,
+    why_a_canary_is_broken,
+    why_a_stage_is_empty,
+    why_out_of_order,
+    why_soaking,
+)
 from draino_py.core.rolls.usage import Usage
 from draino_py.core.text import plain
 from draino_py.core.values.keys import RETRIED_WORKLOADS_ANNOTATION
@@ -54,9 +60,10 @@ class Permits:
             return Permit(self._why_no_run(turn), retried=self._retried(turn.roll), is_deleted=is_deleted)
         permit = self.of_run(usage.run)
         # A soak may begin again, or be made longer, after the next node was cordoned.
-        if usage.run.soaking and turn.canary is False and not (turn.started or permit.no):
-            return replace(permit, no=why_soaking(usage.run.soaking, usage))
-        return permit
+        if turn.started or permit.no:
+            return permit
+        no = why_soaking(usage.run.soaking, usage) if turn.canary is False else None
+        return replace(permit, no=no) if (no := no or why_a_canary_is_broken(usage)) else permit
 
     def _retried(self, roll: str) -> str | None:
         resource = self._cache.resources.objects.get(roll)

@@ -8,7 +8,7 @@ from draino_py.core.lifecycle.health import describe_faults
 from draino_py.core.lifecycle.turns import result_of
 from draino_py.core.objects.attempts import Kind
 from draino_py.core.objects.node import Node
-from draino_py.core.objects.record import Phase
+from draino_py.core.objects.record import Order, Phase
 from draino_py.core.objects.run import LogEntry, RunNode, RunSpec, Soak
 from draino_py.core.objects.turn import NO_PATCH, Result, RollRequest, TurnResult, Versions
 from draino_py.core.rolls.members import Members
@@ -205,6 +205,20 @@ def _new_taints(row: RunNode, node: Node) -> list[str]:
 def new_taint(row: RunNode, node: Node) -> str:
     """One that keeps pods off a canary, and may be the patch's doing."""
     return next((each for each in _new_taints(row, node) if not each.startswith(NOTICES_OF_REMOVAL)), "")
+
+
+def ailment(row: RunNode, case: Case) -> str:
+    """For a canary that has soaked. A trigger counts before it fires, but due maintenance does not."""
+    node, record = case.node, case.node.own_record
+    if shown := tuple(each.fault for each in case.policy.triggers if each.lead is None and node.shows(each)):
+        return plain(f"it has {describe_faults(node, shown)}", 400)
+    if node.is_down:
+        return "it is not ready"
+    if record and record.quarantine:
+        return "it is quarantined"
+    if record and record.order is Order.FAULT and any(each.lead is None for each in record.faults):
+        return "it is out for a fault"
+    return f"it has the new taint {taint}" if (taint := new_taint(row, node)) else ""
 
 
 def _why_not_soaking(row: RunNode, case: Case) -> str:

@@ -25,6 +25,8 @@ class Run:
         self.awaited: set[str] = set()
         self.soaking: set[str] = set()
         self.joined: set[str] = set()
+        # Those of the canaries that have become unhealthy since their soak.
+        self.ailing: set[str] = set()
         # By UID, the nodes whose turn another instance began, before the roll was given to this one.
         self.foreign: dict[str, Node] = {}
         # Whether a step may have run, so that its canaries are no longer trying what the nodes have now.
@@ -85,9 +87,19 @@ class Run:
             (self.failed, row.stops),
             (self.awaited, row.needs_successor and row.deleted_at),
             (self.soaking, row.soak and not (row.soak.is_over or row.deleted_at)),
+            (self.ailing, row.soak and row.soak.ailment and not row.cancelled_at),
             (self.joined, row.result is Result.JOINED),
         ):
             uids.add(row.uid) if is_in else uids.discard(row.uid)
+
+    def rests_on(self, canary: RunNode) -> bool:
+        """Until a node that began after it, and is no canary, is done."""
+        ended_at = canary.turn.ended_at if canary.turn else None
+        return not (self.spec.trusted_at and ended_at and self.spec.trusted_at >= ended_at)
+
+    def broken_canaries(self) -> list[RunNode]:
+        rows = sorted((self.rows[uid] for uid in self.ailing), key=lambda row: row.name)
+        return [row for row in rows if self.rests_on(row)]
 
     @property
     def is_saved(self) -> bool:

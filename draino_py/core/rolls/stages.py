@@ -8,13 +8,11 @@ from draino_py.core.lifecycle.case import Case
 from draino_py.core.lifecycle.gates.budgets import claims_of
 from draino_py.core.lifecycle.handlers.turn import SOAK
 from draino_py.core.lifecycle.waits import Reason, Wait
-from draino_py.core.objects.run import RunNode
-from draino_py.core.objects.turn import Result
 from draino_py.core.rolls import choice
 from draino_py.core.rolls.candidates import proposal, why_skipped
 from draino_py.core.rolls.limits import EDIT_ROLL, STAGE, out_in_other_groups
 from draino_py.core.rolls.members import StageMembers
-from draino_py.core.rolls.results import new_taint, soak_ends
+from draino_py.core.rolls.results import soak_ends
 from draino_py.core.rolls.usage import Usage
 from draino_py.core.text import some
 from draino_py.core.values.times import format_time
@@ -45,6 +43,9 @@ def next_nodes(usage: Usage) -> Next:
         return Next(wait=wait)
     for stage in usage.members.stages.values():
         found.stage = stage
+        if usage.members.waiting and (wait := why_a_canary_is_broken(usage)):
+            found.wait = wait
+            return found
         # A stage that was put before a canary's has not been cleared by it. And edited steps may still have
         # the bad one, so their canary waits for those of the old steps.
         ahead = soaking_other_steps(usage) if stage.stage.has_canaries else usage.run.soaking
@@ -268,35 +269,29 @@ def why_soaking(uids: set[str], usage: Usage) -> Wait | None:
     return Wait(STAGE, f"the stage {name} waits until the end of its soak is written to {last.name}")
 
 
+def why_a_canary_is_broken(usage: Usage) -> Wait | None:
+    """One that breaks after its soak still holds the roll."""
+    for row in usage.run.broken_canaries():
+        assert row.soak
+        why = f"the canary {row.name} has become unhealthy since its turn: {row.soak.ailment}"
+        return Wait(STAGE, f"{why}; mend it, or run `kubectl draino cancel {row.name}`")
+    return None
+
+
 def _why_not_trusted(stage: StageMembers, usage: Usage) -> Wait | None:
-    """A canary that breaks after its soak still holds the roll, until a node that is no canary has begun."""
+    """Any new node may be a canary's successor, until a node that is no canary has begun."""
     later, fleet = _later(stage, usage), usage.fleet
     plain = [each for each in later if not each.stage.has_canaries]
     if any(each.done for each in plain) or any(its in plain for _, its, _ in usage.under_way()):
         return None
+    if usage.roll.spec.until.returns or not any(each.queues for each in later):
+        return None
     unhealthy = fleet.whole.unhealthy | {
         name for name in fleet.index.unavailable if fleet.index.nodes[name].is_down
     }
-    if not any(each.queues for each in later):
-        return None
-    if names := sorted(name for name in stage.done & unhealthy if _still_counts(usage.row(name))):
-        return Wait(
-            STAGE, f"{some(names, 5)} of the stage {stage.stage.name} has become unhealthy since its turn"
-        )
-    for row in sorted((usage.run.rows[uid] for uid in stage.canaries), key=lambda each: each.name):
-        node = fleet.index.nodes.get(row.name)
-        if node and node.uid == row.uid and _still_counts(row) and (taint := new_taint(row, node)):
-            way_out = f"remove it, or run `kubectl draino cancel {row.name}`"
-            return Wait(STAGE, f"the canary {row.name} has the new taint {taint}; {way_out}")
-    joined = () if usage.roll.spec.until.returns else (usage.run.rows[uid].name for uid in usage.run.joined)
-    if names := sorted(unhealthy.intersection(joined)):
+    if names := sorted(unhealthy.intersection(usage.run.rows[uid].name for uid in usage.run.joined)):
         return Wait(STAGE, f"the new node {some(names, 5)} is not healthy, and may be a canary's successor")
     return None
-
-
-def _still_counts(row: RunNode) -> bool:
-    """A new node may have taken the name."""
-    return row.result is Result.DONE and not row.cancelled_at
 
 
 def _may_be_left(stage: StageMembers, source: StageMembers, usage: Usage) -> bool:

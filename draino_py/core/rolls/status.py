@@ -151,7 +151,8 @@ def status_of(
 
 
 def _has_a_held_canary(run: Run) -> bool:
-    return any(soak.halted or soak.lacks for uid in run.soaking if (soak := run.rows[uid].soak))
+    soaks = filter(None, (run.rows[uid].soak for uid in run.soaking))
+    return bool(run.broken_canaries()) or any(each.halted or each.lacks for each in soaks)
 
 
 def _waits_for(wait: Wait | None, notes: Sequence[NodeNote], stored: RollStatus) -> tuple[str, str]:

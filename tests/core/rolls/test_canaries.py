@@ -8,8 +8,9 @@ import pytest
 from draino_py.core.lifecycle.cluster_state import Pause
 from draino_py.core.objects.node import Request, Taint
 from draino_py.core.policy.repair import RepairStep
+from draino_py.core.values.keys import HOLD_ANNOTATION
 from tests.core.builders import BROKEN
-from tests.core.rolls.patching import CANARY, PAST_THE_SOAK, apply, fleet, play, state, steps
+from tests.core.rolls.patching import CANARY, PAST_THE_SOAK, apply, fleet, play, running, start, state, steps
 from tests.simulator import rolls
 from tests.simulator.effects import finish
 from tests.simulator.settings import ASKS
@@ -721,3 +722,60 @@ def test_a_canary_that_dies_while_the_next_one_soaks_holds_the_fleet(first, then
         world.delete("a")
     assert play(world) + play(world, PAST_THE_SOAK) == []
     assert ("deleted" if then == "it is deleted" else "unhealthy") in world.rolls.waits_for("roll")
+
+
+def soaked_under_a_pause(**fields):
+    world = fleet("abcd")
+    assert apply(world, stages=[CANARY], maxUnavailable=3, **fields)[-1] == "a:old"
+    apply(world, stages=[CANARY], paused=True, **fields)
+    play(world, PAST_THE_SOAK)
+    return world
+
+
+@pytest.mark.parametrize("meanwhile", ["no leader", "a typo", "no nodes", "no roll"])
+def test_a_canary_that_broke_after_its_soak_is_not_forgotten_when_it_is_deleted(meanwhile):
+    world = soaked_under_a_pause()
+    edits = {"a typo": {"windows": ["never"]}, "no nodes": {"nodeNames": ["typo"]}}
+    apply(world, stages=[CANARY], paused=True, **edits.get(meanwhile, {}))
+    if meanwhile == "no roll":
+        world.rolls.delete("roll")
+    world.set_condition("a", "Ready", "Unknown")
+    world.run()
+    if meanwhile == "no leader":
+        world.end_term(crash=True, fail_over=False)
+    world.delete("a")
+    world.run()
+    assert apply(world, stages=[CANARY], maxUnavailable=3) == []
+    assert "broke and was deleted" in world.rolls.waits_for("roll")
+
+
+def test_a_canary_that_is_out_for_a_fault_that_has_cleared_holds_the_roll():
+    world = soaked_under_a_pause()
+    world.set_condition("a", BROKEN, "True")
+    play(world, 600)
+    world.annotate("a", HOLD_ANNOTATION, "true")
+    world.set_condition("a", BROKEN, "False")
+    assert apply(world, stages=[CANARY], maxUnavailable=3) == []
+    assert "a has become unhealthy since its turn: it is out" in world.rolls.waits_for("roll")
+    world.annotate("a", HOLD_ANNOTATION, "false")
+    assert len(play(world, 600)) == 3
+
+
+def test_the_canary_of_edited_steps_holds_the_roll_after_its_soak():
+    world = soaked_under_a_pause()
+    spec = {"stages": [CANARY], "steps": steps("new"), "maxUnavailable": 3}
+    assert apply(world, stages=[CANARY], nodeNames=["a", "b"]) == ["b:old"]
+    assert apply(world, **spec) == ["c:new"]
+    apply(world, paused=True, **spec)
+    play(world, PAST_THE_SOAK)
+    world.set_condition("c", "Ready", "Unknown")
+    assert apply(world, **spec) == []
+
+
+def test_a_turn_that_has_had_no_step_ends_when_a_canary_breaks():
+    before = {"beforeDrain": {"cronJob": "before"}}
+    world = soaked_under_a_pause(**before)
+    start(world, stages=[CANARY], maxUnavailable=4, **before)
+    assert len(running(world)) == 3
+    world.set_condition("a", "Ready", "Unknown")
+    assert [each for each in play(world) if "old" in each] == []
