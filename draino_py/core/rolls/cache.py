@@ -316,7 +316,7 @@ class RollCache:
         for row in [run.rows[uid] for uid in run.soaking]:
             if node := self.node(row.name, row.uid):
                 self._follow(run, node)
-        for row in run.broken_canaries() if _has_nodes_left(run) else ():
+        for row in run.broken_canaries() if _is_under_way(run) else ():
             if not self.node(row.name, row.uid):
                 why = "it is a canary, and after its soak it broke and was deleted"
                 self.put(run, row.uid, results.failed(row.replace(deleted_at=self.now), why, self.now), None)
@@ -383,8 +383,8 @@ def _has_joined_since(row: RunNode, node: Node, moment: datetime) -> bool:
     ) and node.created >= moment - admission.CLOCK_SKEW
 
 
-def _has_nodes_left(run: Run) -> bool:
-    return bool(run.members and run.counts[Result.WAITING])
+def _is_under_way(run: Run) -> bool:
+    return bool(run.members and (run.counts[Result.WAITING] or not run.spec.completed_at))
 
 
 def _is_broken(case: Case) -> bool:

@@ -146,7 +146,7 @@ def _stage_out_of_order(case: Case, usage: Usage) -> StageMembers | None:
     """For a node that is out already: the first stage that needs a canary. None if it must wait."""
     members = usage.members
     others = [its for name, its, _ in usage.under_way() if name != case.node.name]
-    if soaking_other_steps(usage):
+    if soaking_other_steps(usage) or usage.run.broken_canaries():
         return None
     for stage in (each for each in members.stages.values() if each.stage.has_canaries):
         if members.own_stage(case.node, stage).digest != stage.digest:

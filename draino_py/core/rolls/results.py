@@ -209,7 +209,10 @@ def new_taint(row: RunNode, node: Node) -> str:
 
 def ailment(row: RunNode, case: Case) -> str:
     """For a canary that has soaked. A trigger counts before it fires, but due maintenance does not."""
+    assert row.soak
     node, record = case.node, case.node.own_record
+    if node.leaving or any(each.key.startswith(NOTICES_OF_REMOVAL) for each in node.taints):
+        return row.soak.ailment  # Its machine may stop before it is deleted.
     if shown := tuple(each.fault for each in case.policy.triggers if each.lead is None and node.shows(each)):
         return plain(f"it has {describe_faults(node, shown)}", 400)
     if node.is_down:
@@ -243,7 +246,7 @@ def _signs(case: Case) -> str:
 def with_a_longer_soak(row: RunNode, members: Members, now: datetime) -> RunNode:
     """If the shorter one was over, nobody has watched since, so the soak begins again."""
     if row.soak and row.soak.is_over and now < soak_ends(row, members):
-        return row.replace(soak=row.soak.replace(is_over=False, since=now))
+        return row.replace(soak=row.soak.replace(is_over=False, since=now, ailment=""))
     return row
 
 

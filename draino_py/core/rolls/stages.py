@@ -43,7 +43,7 @@ def next_nodes(usage: Usage) -> Next:
         return Next(wait=wait)
     for stage in usage.members.stages.values():
         found.stage = stage
-        if usage.members.waiting and (wait := why_a_canary_is_broken(usage)):
+        if (wait := why_a_canary_is_broken(usage)) and usage.is_unfinished:
             found.wait = wait
             return found
         # A stage that was put before a canary's has not been cleared by it. And edited steps may still have

@@ -106,6 +106,7 @@ class Usage:
             or run.awaited
             or run.foreign
             or run.soaking
+            or (not run.spec.completed_at and run.broken_canaries())
             or run.spec.failure
             or self.turns()
         )

@@ -226,3 +226,56 @@ def test_a_cordon_does_not_make_a_held_canary_healthy():
         play(world, 1)
     world.delete("a")
     assert play(world, 60) == []
+
+
+FIRST = {"name": "first", "count": 1}
+
+
+def test_a_node_that_a_new_revision_takes_over_waits_for_a_broken_canary():
+    world = fleet("abcd")
+    assert apply(world, fails=True, maxUnavailable=2, stopAfterFailures=2) == ["a:old", "b:old"]
+    start(world, stages=[FIRST], revision="2", maxUnavailable=2)
+    world.edit("a", taints=NO_NETWORK)
+    assert play(world) + play(world, 600) == ["a:old"]
+
+
+def test_a_run_of_one_canary_is_not_complete_while_that_is_broken():
+    world = fleet("abc")
+    start(world, stages=[FIRST], nodeNames=["a"])
+    world.edit("a", taints=NO_NETWORK)
+    assert play(world) == ["a:old"]
+    assert "network-unavailable" in world.rolls.waits_for("roll")
+    assert apply(world, stages=[CANARY], revision="2") + play(world, PAST_THE_SOAK) == ["a:old"]
+
+
+def test_a_deleted_rolls_canary_holds_no_other_roll():
+    world, _ = soaking()
+    spec = world.rolls.resources["roll"].spec
+    world.rolls.delete("roll")
+    play(world, PAST_THE_SOAK)
+    world.edit("a", taints=(Taint("dedicated"),))
+    world.rolls.apply("other", spec)
+    assert len(play(world) + play(world, PAST_THE_SOAK)) == 3
+
+
+def test_a_soaked_canary_that_is_scaled_down_stops_nothing():
+    world, _ = soaking()
+    apply(world, stages=[CANARY], paused=True)
+    play(world, PAST_THE_SOAK)
+    world.edit("a", leaving="the autoscaler")
+    world.set_condition("a", "Ready", "Unknown")
+    world.run()
+    world.delete("a")
+    assert apply(world, stages=[CANARY]) == ["b:old", "c:old"]
+
+
+def test_a_longer_soak_judges_its_canary_afresh():
+    world, _ = soaking()
+    apply(world, stages=[CANARY], paused=True)
+    play(world, PAST_THE_SOAK)
+    world.edit("a", taints=NO_NETWORK)
+    world.run()
+    apply(world, stages=[CANARY | {"soak": "5h"}])
+    world.edit("a", taints=())
+    play(world, 1)
+    assert "soaks until" in world.rolls.waits_for("roll")
