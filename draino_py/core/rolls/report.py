@@ -54,7 +54,7 @@ def _rows(spec: RunSpec, cache: RollCache, plan: RollPlan) -> Iterator[tuple[str
             shown |= _in_its_turn(row, node, cache)
         elif row.soak and row.uid in run.soaking:
             shown |= {"note": row.soak.halted or row.soak.lacks or row.note or "it soaks"}
-        elif row.soak and row.uid in run.ailing and run.rests_on(row) and not spec.completed_at:
+        elif row.soak and row.uid in run.ailing and not spec.completed_at:
             shown |= {"note": f"since its soak {row.soak.ailment}"}
         elif node and usage and row.result is Result.WAITING:
             shown |= _waiting(row, node, usage)

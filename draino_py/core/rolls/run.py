@@ -93,13 +93,14 @@ class Run:
             uids.add(row.uid) if is_in else uids.discard(row.uid)
 
     def rests_on(self, canary: RunNode) -> bool:
-        """Until a node that began after it, and is no canary, is done."""
+        """Until a later node that is no canary is done. That lifts no hold which is already in force."""
+        if canary.uid in self.ailing:
+            return True
         ended_at = canary.turn.ended_at if canary.turn else None
         return not (self.spec.trusted_at and ended_at and self.spec.trusted_at >= ended_at)
 
     def broken_canaries(self) -> list[RunNode]:
-        rows = sorted((self.rows[uid] for uid in self.ailing), key=lambda row: row.name)
-        return [row for row in rows if self.rests_on(row)]
+        return sorted((self.rows[uid] for uid in self.ailing), key=lambda row: row.name)
 
     @property
     def is_saved(self) -> bool:

@@ -779,3 +779,19 @@ def test_a_turn_that_has_had_no_step_ends_when_a_canary_breaks():
     assert len(running(world)) == 3
     world.set_condition("a", "Ready", "Unknown")
     assert [each for each in play(world) if "old" in each] == []
+
+
+def test_nodes_that_were_under_way_do_not_lift_a_broken_canarys_hold():
+    world = fleet("abcdef")
+    assert apply(world, stages=[CANARY], maxUnavailable=2) == ["a:old"]
+    world.pass_time(PAST_THE_SOAK)
+    world.settle(timedelta(seconds=30))
+    for job in world.jobs.present.values():
+        job.has_run = True
+    world.reconcile()
+    world.run()
+    world.set_condition("a", "Ready", "Unknown")
+    world.run()
+    assert play(world) + play(world, 600) == ["b:old", "c:old"]
+    world.set_condition("a", "Ready", "True")
+    assert len(play(world, 600)) == 3
