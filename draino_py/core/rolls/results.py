@@ -169,9 +169,7 @@ def with_soak(row: RunNode, case: Case, members: Members | None, now: datetime) 
     if (why := _why_unhealthy(case, row.soak)) and not (is_time_up and row.soak.uptime is None):
         return failed(row, f"it is a canary, and in its soak {why}", now)
     if has_a_length and row.soak.uptime and ((halt := _why_not_soaking(row, case)) or row.soak.halted):
-        return row.replace(
-            soak=row.soak.replace(halted=halt) if halt else row.soak.replace(since=now, halted="")
-        )
+        return row.replace(soak=row.soak.replace(since=row.soak.since if halt else now, halted=halt))
     # A trigger's condition has changed, so a fault may have come and gone while no operator ran.
     if has_a_length and row.soak.uptime and (signs := _signs(case)) != row.soak.signs:
         return row.replace(

@@ -65,9 +65,7 @@ def are_watched(case: Case, fleet: Fleet) -> bool:
 
 
 def why_soak_goes_on(case: Case, fleet: Fleet) -> Wait | None:
-    """For a canary whose time is up."""
-    if not case.node.soak_pods:
-        return None
+    """For a canary whose time is up, and that has system pods to check."""
     if isinstance(late := _not_ready(case, fleet, case.node.soak_pods), Wait):
         return late
     detail = f"it is a canary, and its soak begins again when {some(late, 5)} is ready"
