@@ -18,7 +18,7 @@ from draino_py.cluster.client.informer import Informer
 from draino_py.cluster.client.responses import Json
 from draino_py.cluster.job_templates import job_with_an_admitted_pod
 from draino_py.cluster.pods import UNFINISHED, why_unschedulable
-from draino_py.core.lifecycle.ladder import Work, has_rebooted, unique_name
+from draino_py.core.lifecycle.ladder import Work, has_rebooted, job_name
 from draino_py.core.objects.attempts import Kind, RepairAttempt
 from draino_py.core.objects.node import Node
 from draino_py.core.objects.record import Record
@@ -383,12 +383,10 @@ class Jobs:
             own_metadata(node, self._owner),
         )
         job["metadata"] |= own | {"labels": job["metadata"]["labels"] | own["labels"]}
+        if attempt.outlives_node:
+            del job["metadata"]["ownerReferences"]
         with suppress(Conflict):
             await self._api.create(self._path, job)
-
-
-def job_name(node: Node, record: Record, attempt: RepairAttempt) -> str:
-    return unique_name(f"{attempt.name[:15]}-{node.name}", record, attempt)
 
 
 def _remember(known: dict[str, T], name: str, value: T) -> T:

@@ -114,7 +114,10 @@ def _view_with_containers(raw: schema.Pod, protected_keys: Collection[str]) -> P
     if not (is_daemon(pod := pod_view(raw, protected_keys)) or is_mirror(pod)):
         return pod
     ids = [pod.uid, *(each.container_id for each in raw.status.container_statuses)]
-    return structs.replace(pod, containers=short_digest(ids))
+    statuses = (*raw.status.init_container_statuses, *raw.status.container_statuses)
+    is_starting = not pod.ready and all(each.state.waiting.reason != "CrashLoopBackOff" for each in statuses)
+    since = parse_time(raw.status.condition("Ready").last_transition_time) or pod.created
+    return structs.replace(pod, containers=short_digest(ids), starting_since=since if is_starting else None)
 
 
 def pods_on(api: Api, node: str, rules: PodPolicy, *, cached_since: int | None) -> Informer[Pod]:

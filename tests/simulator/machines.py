@@ -68,6 +68,9 @@ class Jobs:
             (entry.uid, attempt.started_at): (name, attempt)
             for name, entry in entries.items()
             for attempt in (wanted_work(entry.record) if entry.record else ())
+        } | {
+            (node.uid, attempt.started_at): (node.name, attempt)
+            for node, _, attempt in self.world.plan.jobs_of_the_deleted
         }
 
     def strays(self):

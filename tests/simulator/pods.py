@@ -51,6 +51,8 @@ class Pods:
         self.looked: set[str] = set()
         # Those whose system pods it watches.
         self.watched: set[str] = set()
+        # The system pods that are not ready.
+        self.starting: dict[str, tuple[SystemPod, ...]] = {}
 
     def ask(self, name, ask):
         """None takes the ask back."""
@@ -81,7 +83,7 @@ class Pods:
             return None
         case = world.plan.cases.get(name)
         look = look_at(self.on(node), case.look_rules if case else world.config.policy.pods)
-        return replace(look, system_pods=self.ready_system_pods(node))
+        return replace(look, system_pods=(*self.ready_system_pods(node), *self.starting.get(name, ())))
 
     def ready_system_pods(self, node):
         """Each member of the quorum runs etcd, which a revision that fails its checks also breaks."""

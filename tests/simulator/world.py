@@ -332,7 +332,7 @@ class World:
         return {name for name, tasks in self.plan.tasks.items() if tasks & (Task.LOOK | Task.EVICT)}
 
     def _to_watch(self):
-        return {case.node.name for case, _ in self.plan.wanting(Task.AWAIT_SYSTEM_PODS)}
+        return {case.node.name for case in self.plan.awaiting_system_pods()}
 
     def _is_watched(self, name, entry):
         is_there = (node := self.nodes.get(name)) and node.uid == entry.uid

@@ -12,7 +12,6 @@ from draino_py.cli.plugin.output import Output, relative
 from draino_py.cli.plugin.session import Instance, Session
 from draino_py.cluster.client.api import together
 from draino_py.cluster.inventory import Inventory
-from draino_py.cluster.jobs import job_name
 from draino_py.cluster.pause import pause_switch
 from draino_py.cluster.pods import judged_pods, pods_on, unschedulable_pods
 from draino_py.core.drain import report
@@ -27,6 +26,7 @@ from draino_py.core.lifecycle.forecast import cache_of, in_order
 from draino_py.core.lifecycle.gates.put_back import REPAIR, under_way
 from draino_py.core.lifecycle.gates.take_out import RESERVING
 from draino_py.core.lifecycle.handlers.turn import WORKLOADS
+from draino_py.core.lifecycle.ladder import job_name
 from draino_py.core.lifecycle.plan import NodeStatus, Plan, Task
 from draino_py.core.lifecycle.planner import plan
 from draino_py.core.lifecycle.stages import Stage

@@ -11,7 +11,6 @@ from draino_py.cluster import leftovers
 from draino_py.cluster.client.api import resource_path, together
 from draino_py.cluster.client.errors import NotFound
 from draino_py.cluster.installations import Installation, installations
-from draino_py.cluster.jobs import job_name
 from draino_py.cluster.leases import lease_path
 from draino_py.cluster.leftovers import Leftover
 from draino_py.cluster.nodes import all_nodes, annotate, retry_on_conflict, send_write
@@ -23,7 +22,7 @@ from draino_py.core.errors import UsageError
 from draino_py.core.lifecycle import lease_notes, leaving
 from draino_py.core.lifecycle.cluster_state import UNINSTALLING
 from draino_py.core.lifecycle.incident import ended, is_an_incident, report_of
-from draino_py.core.lifecycle.ladder import Work, unique_name
+from draino_py.core.lifecycle.ladder import Work, job_name, unique_name
 from draino_py.core.lifecycle.writes import Action, Write, is_avoided, shows
 from draino_py.core.objects.node import Node
 from draino_py.core.policy.settings import Config, Policy, pause_name

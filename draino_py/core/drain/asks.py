@@ -19,7 +19,7 @@ from draino_py.core.drain.pod_rules import (
     judge,
     repairs_a_node,
 )
-from draino_py.core.drain.system_pods import ready_system_pods, static_pods
+from draino_py.core.drain.system_pods import live_system_pods, static_pods
 from draino_py.core.errors import UsageError
 from draino_py.core.objects.pod import Controller, Pod
 from draino_py.core.objects.system_pods import SystemPod
@@ -84,7 +84,7 @@ class Look:
     workloads: tuple[Workload, ...] = ()
     # Why the pods cannot be listed.
     failure: str = ""
-    # The static pods and DaemonSets that are ready, and every static pod.
+    # The static pods and DaemonSets that are ready or starting, and every static pod.
     system_pods: tuple[SystemPod, ...] = ()
     static_pods: tuple[SystemPod, ...] = ()
 
@@ -102,7 +102,7 @@ def look_at(pods: Iterable[Pod], rules: PodPolicy) -> Look:
         asks_of(pods, rules),
         tuple(staying),
         tuple(workloads.values())[:MOST_WORKLOADS],
-        system_pods=ready_system_pods(pods),
+        system_pods=live_system_pods(pods),
         static_pods=static_pods(pods),
     )
 

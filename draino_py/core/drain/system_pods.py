@@ -1,6 +1,6 @@
 """Finds the static pods and the DaemonSets among a node's pods."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from draino_py.core.drain.pod_rules import is_daemon, is_mirror
 from draino_py.core.objects.pod import Pod
@@ -19,10 +19,18 @@ def system_pod(pod: Pod) -> SystemPod | None:
     return None
 
 
-def ready_system_pods(pods: Iterable[Pod], most: int | None = MOST_SYSTEM_PODS) -> tuple[SystemPod, ...]:
-    """Those of kube-system come first, so that no tenant can crowd them out."""
-    ready = filter(None, (system_pod(pod) for pod in pods if pod.ready and not pod.deletion_due))
-    return tuple(sorted(ready, key=lambda each: (each.namespace != "kube-system", str(each)))[:most])
+def ready_system_pods(pods: Iterable[Pod]) -> list[SystemPod]:
+    return list(filter(None, (system_pod(pod) for pod in pods if pod.ready and not pod.deletion_due)))
+
+
+def live_system_pods(pods: Collection[Pod]) -> tuple[SystemPod, ...]:
+    """The ready and the starting. Those of kube-system come first, so that no tenant can crowd them out."""
+    found = ready_system_pods(pods)
+    for pod in pods:
+        if (since := pod.deletion_due or pod.starting_since) and (each := system_pod(pod)):
+            found.append(each.replace(unready_since=since))
+    found.sort(key=lambda each: (each.namespace != "kube-system", bool(each.unready_since), str(each)))
+    return tuple(found[:MOST_SYSTEM_PODS])
 
 
 def static_pods(pods: Iterable[Pod]) -> tuple[SystemPod, ...]:

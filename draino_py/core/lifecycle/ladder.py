@@ -142,6 +142,10 @@ def unique_name(prefix: str, record: Record, attempt: RepairAttempt | None = Non
     return f"{prefix.replace('.', '-')[:45].rstrip('-')}-{digest[:10]}"
 
 
+def job_name(node: Node, record: Record, attempt: RepairAttempt) -> str:
+    return unique_name(f"{attempt.name[:15]}-{node.name}", record, attempt)
+
+
 def has_rebooted(node: Node, attempt: RepairAttempt) -> bool:
     return node.boot_id not in ("", attempt.boot_id)
 

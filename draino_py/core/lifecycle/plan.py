@@ -11,6 +11,7 @@ from draino_py.core.lifecycle.case import Case
 from draino_py.core.lifecycle.stages import Stage
 from draino_py.core.lifecycle.waits import Wait
 from draino_py.core.lifecycle.writes import Action, Write
+from draino_py.core.objects.attempts import RepairAttempt
 from draino_py.core.objects.node import Node
 from draino_py.core.objects.record import Record
 from draino_py.core.objects.turn import Workload
@@ -96,6 +97,10 @@ class Plan:
     may_have_placeholders: bool = False
     # The members of the quorum whose static pods must be watched.
     watched_members: list[Node] = field(default_factory=list)
+    # The canaries whose system pods must be watched after their soak.
+    watched_canaries: list[Case] = field(default_factory=list)
+    # The Jobs that outlive their node, each with its name.
+    jobs_of_the_deleted: list[tuple[Node, str, RepairAttempt]] = field(default_factory=list)
     # For turns whose node has been deleted: the workloads that must be watched, by a key for `unready`.
     workloads_of_the_deleted: dict[str, tuple[Workload, ...]] = field(default_factory=dict)
     # By node, the pods that it waits for.
@@ -118,6 +123,9 @@ class Plan:
         return frozenset(
             name for name, case in self.cases.items() if any(each.returns for each in case.causes)
         )
+
+    def awaiting_system_pods(self) -> list[Case]:
+        return [*self.watched_canaries, *(case for case, _ in self.wanting(Task.AWAIT_SYSTEM_PODS))]
 
     def wanting(self, task: Task) -> list[tuple[Case, Record]]:
         cases = (self.cases[name] for name, tasks in self.tasks.items() if task in tasks)

@@ -62,6 +62,8 @@ class RepairAttempt(Stored, frozen=True):
     # It belongs to a turn, and not to a fault. No attempt counts for both.
     planned: bool = False
     revision: str = ""
+    # Its Job may delete the node, and must still run to its end.
+    outlives_node: bool = False
     # Its Job, or its remediation, has been seen. It is never made again.
     created: bool = False
     # Why its Job is to be deleted, unless its pod turns out to have started.

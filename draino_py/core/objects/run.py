@@ -13,6 +13,7 @@ from typing import Literal
 import msgspec
 
 from draino_py.core.errors import UsageError
+from draino_py.core.objects.attempts import RepairAttempt
 from draino_py.core.objects.stored import Count, Stored, Time, read_stored
 from draino_py.core.objects.turn import Delay, Result, TurnResult, Uptime, Workload
 from draino_py.core.values.selectors import Selector, parse_selector
@@ -40,10 +41,21 @@ class Soak(Stored, frozen=True):
     halted: str = ""
     # A digest of when its triggers' conditions last changed.
     signs: str = ""
-    # Why its system pods kept its soak from ending. That too makes it begin again.
+    # Which of its system pods are not ready. Before the soak is over, that too makes it begin again.
     lacks: str = ""
     # How it is unwell since the soak ended. It is stored, as the node may be deleted while nobody watches.
     ailment: str = ""
+
+
+class StepJob(Stored, frozen=True):
+    """For a turn that ends with the node's deletion. It is stored before the Job is made."""
+
+    name: str
+    attempt: RepairAttempt
+    is_last: bool
+
+    def __post_init__(self) -> None:
+        self.attempt.check()
 
 
 class RunNode(Stored, frozen=True):
@@ -77,6 +89,8 @@ class RunNode(Stored, frozen=True):
     lacks_a_step: bool = False
     # When it was seen to start. A node that joined before that proves nothing either.
     stepped_at: Time | None = None
+    # With `needs_successor`: the Job of its step. No successor counts until that has ended.
+    job: StepJob | None = None
     # With `needs_successor`: what its drain evicted. No successor counts until those are ready again.
     workloads: tuple[Workload, ...] = ()
     # For a new node: the UID of the node whose place it took.

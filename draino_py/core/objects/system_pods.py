@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from draino_py.core.objects.stored import Stored
+from draino_py.core.objects.stored import Stored, Time
 
 MOST_SYSTEM_PODS = 64
 
@@ -18,6 +18,8 @@ class SystemPod(Stored, frozen=True):
     # The boot in which it was ready, and a digest of its containers' IDs then.
     boot_id: str = ""
     containers: str = ""
+    # Only in a look at the node, which also has the pods that are starting.
+    unready_since: Time | None = None
 
     def __str__(self) -> str:
         return f"the {'static pod' if self.group is None else 'DaemonSet'} {self.namespace}/{self.name}"
@@ -38,10 +40,11 @@ class SystemPodsNow:
         return now is not None and (boot_id == before.boot_id or now.containers != before.containers)
 
 
-def merged(known: tuple[SystemPod, ...], ready: tuple[SystemPod, ...], boot_id: str) -> tuple[SystemPod, ...]:
-    """Adds the pods that are ready now. One that is not back yet keeps its entry."""
-    now, pods = SystemPodsNow({str(each): each for each in ready}), {str(each): each for each in known}
-    for title, pod in now.ready.items():
-        if title not in pods or now.has(pods[title], boot_id):
-            pods[title] = pod.replace(boot_id=boot_id)
+def merged(known: tuple[SystemPod, ...], found: tuple[SystemPod, ...], boot_id: str) -> tuple[SystemPod, ...]:
+    """Adds the pods that are there now. One that is not back yet keeps its entry."""
+    now = SystemPodsNow({str(each): each for each in found if not each.unready_since})
+    pods = {str(each): each for each in known}
+    for pod in found:
+        if (title := str(pod)) not in pods or (not pod.unready_since and now.has(pods[title], boot_id)):
+            pods[title] = pod.replace(boot_id=boot_id, unready_since=None)
     return tuple(pods.values())[:MOST_SYSTEM_PODS]

@@ -351,7 +351,7 @@ class RollCache:
                 self.put(run, row.uid, row.replace(soak=node and Soak(self.now, node.uptime)), node)
 
     def _find_a_successor(self, run: Run, lost: RunNode) -> None:
-        if not (run.members and lost.turn) or lost.workloads:
+        if not (run.members and lost.turn) or lost.workloads or lost.job:
             return
         if run.members.roll.spec.until is Until.DELETED:
             self.put(run, lost.uid, results.retired(lost, self.now), None)

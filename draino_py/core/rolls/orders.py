@@ -13,7 +13,7 @@ from draino_py.core.objects.turn import RollRequest, Turn
 from draino_py.core.rolls.candidates import new_turn
 from draino_py.core.rolls.members import Members, StageMembers
 from draino_py.core.rolls.run import Run
-from draino_py.core.rolls.stages import soaking_other_steps
+from draino_py.core.rolls.stages import soaking_other_steps, why_a_canary_is_broken
 from draino_py.core.rolls.usage import Usage
 
 
@@ -146,7 +146,7 @@ def _stage_out_of_order(case: Case, usage: Usage) -> StageMembers | None:
     """For a node that is out already: the first stage that needs a canary. None if it must wait."""
     members = usage.members
     others = [its for name, its, _ in usage.under_way() if name != case.node.name]
-    if soaking_other_steps(usage) or usage.run.broken_canaries():
+    if soaking_other_steps(usage) or why_a_canary_is_broken(usage):
         return None
     for stage in (each for each in members.stages.values() if each.stage.has_canaries):
         if members.own_stage(case.node, stage).digest != stage.digest:

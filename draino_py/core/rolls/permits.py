@@ -59,10 +59,10 @@ class Permits:
             is_deleted = resources.are_known and turn.roll not in resources.objects
             return Permit(self._why_no_run(turn), retried=self._retried(turn.roll), is_deleted=is_deleted)
         permit = self.of_run(usage.run)
-        # A soak may begin again, or be made longer, after the next node was cordoned.
-        if turn.started or permit.no:
+        if permit.no:
             return permit
-        no = why_soaking(usage.run.soaking, usage) if turn.canary is False else None
+        # A soak may begin again, or be made longer, after the next node was cordoned.
+        no = why_soaking(usage.run.soaking, usage) if turn.canary is False and not turn.started else None
         return replace(permit, no=no) if (no := no or why_a_canary_is_broken(usage)) else permit
 
     def _retried(self, roll: str) -> str | None:

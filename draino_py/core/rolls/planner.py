@@ -7,33 +7,27 @@ from datetime import datetime
 
 from draino_py.core.lifecycle.cache import NodeCache
 from draino_py.core.lifecycle.case import Case
-from draino_py.core.lifecycle.causes import ROLL
 from draino_py.core.lifecycle.cluster_state import ClusterState
 from draino_py.core.lifecycle.fleet import Fleet
-from draino_py.core.lifecycle.gates import stops, system_pods
-from draino_py.core.lifecycle.gates.system_pods import SOAK_PODS
+from draino_py.core.lifecycle.gates import stops
 from draino_py.core.lifecycle.handlers.release import soak_record
-from draino_py.core.lifecycle.handlers.turn import SOAK
 from draino_py.core.lifecycle.marks import marked
 from draino_py.core.lifecycle.plan import Plan
 from draino_py.core.lifecycle.planner import Planner
-from draino_py.core.lifecycle.waits import CHECKING, Wait
+from draino_py.core.lifecycle.waits import CHECKING
 from draino_py.core.lifecycle.writes import Action, Write
 from draino_py.core.objects.attempts import Kind
 from draino_py.core.objects.node_roll import RollStatus
 from draino_py.core.objects.old_roll import OldRoll
-from draino_py.core.objects.run import RunNode
 from draino_py.core.policy.node_roll import Roll
-from draino_py.core.rolls import orders, status, succession
+from draino_py.core.rolls import deleted_nodes, orders, soaks, status, succession
 from draino_py.core.rolls.cache import RollCache
 from draino_py.core.rolls.permits import Permits
 from draino_py.core.rolls.resources import Resources
-from draino_py.core.rolls.results import awaits_its_pods, soak_ends
 from draino_py.core.rolls.run import Run
 from draino_py.core.rolls.stages import Next, next_nodes
 from draino_py.core.rolls.turns import give_turns
 from draino_py.core.rolls.usage import Usage
-from draino_py.core.values.times import format_time
 
 
 @dataclass(slots=True)
@@ -71,10 +65,6 @@ def plan(
     return RollPlanner(rolls, Planner(Fleet(cache, state, now, most_writes))).run()
 
 
-def _until(ends: datetime) -> Wait:
-    return Wait(SOAK, f"it is a canary, and soaks until {format_time(ends)}", ends)
-
-
 class RollPlanner:
     def __init__(self, cache: RollCache, planner: Planner) -> None:
         self.cache, self.planner, self.fleet, self.plan = cache, planner, planner.fleet, RollPlan()
@@ -92,7 +82,11 @@ class RollPlanner:
             self._begin_runs()
         for roll in self.resources.rolls:
             self._use(roll)
-        self.fleet.permit, self.fleet.soaking = self.permits.of, self._soaking()
+        self.fleet.permit = self.permits.of
+        self.fleet.soaking = soaks.soaking(self.cache, self.planner) if self.is_known else None
+        self._follow_jobs_of_the_deleted()
+        for usage in self.plan.usages.values():
+            soaks.watch_the_soaked(usage, self.cache, self.planner)
         self.fleet.listed_by = self.cache.listed_by
         self.fleet.has_rolls = any(
             each.roll.is_standing or each.is_unfinished for each in self.plan.usages.values()
@@ -131,42 +125,13 @@ class RollPlanner:
                 run, run.members, self.resources.objects[roll.name], self.fleet, self.cache.history
             )
 
-    def _soaking(self) -> dict[str, Wait] | None:
-        if not self.is_known:
-            return None
-        soaking = {}
+    def _follow_jobs_of_the_deleted(self) -> None:
         for run in self.cache.runs.values():
-            for row in [run.rows[uid] for uid in run.soaking]:
-                case = self.fleet.index.case(self.fleet.index.nodes[row.name], self.fleet.now)
-                ends = max(filter(None, (soak_ends(row, run.members), case.diagnosis.fires_at)))
-                self.planner.wake_at(ends)
-                if row.soak and row.soak.halted:
-                    soaking[row.name] = Wait(ROLL, f"it is a canary, and {row.soak.halted}")
-                elif ends > self.fleet.now:
-                    soaking[row.name] = _until(ends)
-                elif wait := self._why_it_soaks_on(run, row, case):
-                    soaking[row.name] = wait
-                else:
-                    self.fleet.soaked.add(row.name)
-        return soaking
-
-    def _why_it_soaks_on(self, run: Run, row: RunNode, case: Case) -> Wait | None:
-        """Its time is up. A pod that crashes again and again is ready now and then, so it must soak anew."""
-        assert row.soak
-        if not awaits_its_pods(row, case.node, run.members):
-            return None
-        soak, wait = row.soak, system_pods.why_soak_goes_on(case, self.fleet)
-        if wait and wait.reason is SOAK_PODS:
-            soak = soak.replace(lacks=wait.detail)
-        elif wait and wait.reason is CHECKING and soak.lacks:
-            wait = Wait(SOAK_PODS, soak.lacks)
-        elif soak.lacks and not wait:
-            soak = soak.replace(since=self.fleet.now, lacks="")
-            wait = _until(ends := soak_ends(row.replace(soak=soak), run.members))
-            self.planner.wake_at(ends)
-        if soak != row.soak:
-            self.cache.put(run, row.uid, row.replace(soak=soak), case.node)
-        return wait
+            for row in [row for uid in sorted(run.awaited) if (row := run.rows[uid]).job]:
+                usage = self.plan.usages.get(run.spec.roll)
+                is_held = not usage or usage.run is not run or usage.is_paused or usage.is_stopped
+                says_yes = not (is_held or self.fleet.state.pause)
+                self.cache.put(run, row.uid, deleted_nodes.with_its_job(row, says_yes, self.planner), None)
 
     def _answer_requests(self) -> None:
         index = self.fleet.index
@@ -197,7 +162,7 @@ class RollPlanner:
                 self._write_its_stage(orders.taken_over(case, usage), case)
 
     def _note_its_last_step(self, case: Case, usage: Usage) -> None:
-        """A step that deletes its node never ends, so its start is all that can be known."""
+        """A step on the node that it deletes never ends, so its start is all that can be known."""
         row, step = usage.row(case.node.name), case.record.running if case.record else None
         if not (row.lacks_a_step and case.turn and len(case.turn.steps) == 1 and step and step.created):
             return
@@ -219,7 +184,7 @@ class RollPlanner:
         if usage is None:
             self.plan.statuses[roll.name] = status.without_a_run(roll, resource, self.cache)
             return
-        self._await_workloads_of_the_deleted(usage)
+        deleted_nodes.await_workloads(usage, self.planner)
         found = next_nodes(usage)
         if roll.repeats and self._is_next_round_due(usage, found):
             succession.begin_next_round(roll, resource, self.cache)
@@ -237,25 +202,6 @@ class RollPlanner:
         )
         nodes = {each.node.name: each for each in self.planner.plan.statuses} if usage.is_unfinished else {}
         self.plan.statuses[roll.name] = status.status_of(usage, found.stage, wait, nodes, self.cache)
-
-    def _await_workloads_of_the_deleted(self, usage: Usage) -> None:
-        spec, now = usage.roll.spec, self.fleet.now
-        for row in (each for each in usage.awaited() if each.workloads):
-            assert row.deleted_at
-            ends = (
-                None
-                if spec.max_pod_delay is None
-                else row.deleted_at + max(spec.max_pod_delay, spec.wait_for_workloads)
-            )
-            if (
-                self.fleet.state.unready.get(row.uid) == []
-                or not spec.wait_for_workloads
-                or (ends and now >= ends)
-            ):
-                usage.learnt.append(row.replace(workloads=()))
-            else:
-                self.planner.plan.workloads_of_the_deleted[row.uid] = row.workloads
-                self.planner.wake_at(ends)
 
     def _is_next_round_due(self, usage: Usage, found: Next) -> bool:
         """Its time has come or a node asks, and only nodes that must wait are left in this run."""
@@ -317,7 +263,8 @@ class RollPlanner:
             ):
                 self.plan.with_turns.add(run.name)
             if run is not self.cache.latest(run.spec.roll):
-                succession.close(run, has_turns, self.cache)
+                has_a_job = any(run.rows[uid].job for uid in run.awaited)
+                succession.close(run, has_turns or has_a_job, self.cache)
             if not run.is_saved and self.is_known:
                 self.plan.unsaved.append(run)
 

@@ -5,16 +5,17 @@ from datetime import datetime, timedelta
 from draino_py.core.lifecycle.case import Case
 from draino_py.core.lifecycle.gates.pods import OF_PODS
 from draino_py.core.lifecycle.health import describe_faults
+from draino_py.core.lifecycle.ladder import job_name
 from draino_py.core.lifecycle.turns import result_of
 from draino_py.core.objects.attempts import Kind
-from draino_py.core.objects.node import Node
+from draino_py.core.objects.node import Condition, Node
 from draino_py.core.objects.record import Order, Phase
-from draino_py.core.objects.run import LogEntry, RunNode, RunSpec, Soak
+from draino_py.core.objects.run import LogEntry, RunNode, RunSpec, Soak, StepJob
 from draino_py.core.objects.turn import NO_PATCH, Result, RollRequest, TurnResult, Versions
 from draino_py.core.rolls.members import Members
 from draino_py.core.text import plain, short_digest, some
 from draino_py.core.values.keys import REMOVAL_TAINTS
-from draino_py.core.values.times import doubling
+from draino_py.core.values.times import EARLIEST, doubling
 
 # After a drain that failed, so that a node's pods are not moved again and again.
 FIRST_BACKOFF, LONGEST_BACKOFF = timedelta(minutes=10), timedelta(days=1)
@@ -52,6 +53,7 @@ def with_result(row: RunNode, result: TurnResult, members: Members | None) -> Ru
         begun=False,
         is_changed=False,
         needs_successor=False,
+        job=None,
         workloads=(),
     )
     match result.result:
@@ -104,6 +106,8 @@ def with_turn(row: RunNode, case: Case, now: datetime) -> RunNode:
         is_changed := bool(turn.started or (is_in_a_step and case.record.attempts[-1].created))
     ) != row.is_changed:
         row = row.replace(is_changed=is_changed)
+    if row.needs_successor:
+        row = row.replace(job=_step_job(row, case) if is_in_a_step else None)
     if row.needs_successor and progress.spec.wait_for_workloads:
         row = row.replace(workloads=turn.workloads)
     if row.needs_successor and (turn.failure or not progress.steps):
@@ -113,10 +117,21 @@ def with_turn(row: RunNode, case: Case, now: datetime) -> RunNode:
     return row
 
 
+def _step_job(row: RunNode, case: Case) -> StepJob | None:
+    assert case.record
+    assert case.progress
+    if not (attempt := case.record.attempts[-1]).outlives_node:
+        return None
+    name = job_name(case.node, case.record, attempt)
+    if row.job and row.job.name == name:
+        return row.job
+    return StepJob(name, attempt.replace(created=True, withdrawal=""), len(case.progress.steps) == 1)
+
+
 def without_its_turn(row: RunNode, node: Node, now: datetime) -> RunNode:
     """A fault or a request has taken over before the first step, or someone has removed the record."""
     is_lost = row.is_changed and not (node.own_record or row.stops)
-    row = row.replace(begun=False, needs_successor=False, is_changed=False)
+    row = row.replace(begun=False, needs_successor=False, job=None, is_changed=False)
     return failed(row, "its record was removed after its first step had begun", now) if is_lost else row
 
 
@@ -179,7 +194,7 @@ def with_soak(row: RunNode, case: Case, members: Members | None, now: datetime) 
     has_its_record = case.record and case.record.phase is Phase.SOAKING
     is_open = has_its_record or awaits_its_pods(row, case.node, members)
     if is_time_up and (why or not case.diagnosis.fires_at) and not is_open:
-        return row.replace(soak=row.soak.replace(is_over=True))
+        return row.replace(soak=row.soak.replace(is_over=True, lacks=""))
     return row
 
 
@@ -219,7 +234,7 @@ def ailment(row: RunNode, case: Case) -> str:
         return "it is quarantined"
     if record and record.order is Order.FAULT and any(each.lead is None for each in record.faults):
         return "it is out for a fault"
-    return f"it has the new taint {taint}" if (taint := new_taint(row, node)) else ""
+    return f"it has the new taint {taint}" if (taint := new_taint(row, node)) else row.soak.lacks
 
 
 def _why_not_soaking(row: RunNode, case: Case) -> str:
@@ -231,20 +246,33 @@ def _why_not_soaking(row: RunNode, case: Case) -> str:
         return "its soak begins again when it is uncordoned"
     if taints := _new_taints(row, node):
         return f"its soak begins again when its new taint {taints[0]} is removed"
+    if unknown := _gone_unknown(row, case):
+        return f"its soak begins again when its condition {unknown} is no longer Unknown"
     if case.policy.problem:
         return f"its soak begins again when the policy {case.policy.name} is valid"
     return ""
 
 
+def _watched(case: Case) -> list[Condition]:
+    types = {each.type for each in case.policy.triggers if each.lead is None}
+    return [each for each in case.node.conditions if each.type in types]
+
+
+def _gone_unknown(row: RunNode, case: Case) -> str:
+    """The patch may have broken the detector that would report its fault."""
+    began = (row.turn.started_at if row.turn else None) or EARLIEST
+    unknown = (each for each in _watched(case) if each.status == "Unknown")
+    return next((plain(each.type, 300) for each in unknown if each.since >= began.replace(microsecond=0)), "")
+
+
 def _signs(case: Case) -> str:
-    watched = {each.type for each in case.policy.triggers if each.lead is None}
-    return short_digest([str(each.transition) for each in case.node.conditions if each.type in watched])
+    return short_digest([str(each.transition) for each in _watched(case)])
 
 
 def with_a_longer_soak(row: RunNode, members: Members, now: datetime) -> RunNode:
     """If the shorter one was over, nobody has watched since, so the soak begins again."""
     if row.soak and row.soak.is_over and now < soak_ends(row, members):
-        return row.replace(soak=row.soak.replace(is_over=False, since=now, ailment=""))
+        return row.replace(soak=row.soak.replace(is_over=False, since=now, lacks="", ailment=""))
     return row
 
 
@@ -271,16 +299,16 @@ def deleted(
             return row.replace(note="it was deleted in its soak while it was healthy, so it proves nothing")
         return failed(row, "it is a canary, and in its soak it was deleted", now)
     if row.result is not Result.WAITING:
-        return row.replace(deleted_at=now, needs_successor=False) if row.stops or row.begun else row
+        return row.replace(deleted_at=now, needs_successor=False, job=None) if row.stops or row.begun else row
     row = row.replace(deleted_at=now)
     has_steps_left = has_turn and last_seen and last_seen.progress and len(last_seen.progress.steps) > 1
-    if row.needs_successor and not has_steps_left:
-        # If nobody was watching, its last step may have failed.
+    if row.needs_successor and not (has_steps_left or (row.job and not row.job.is_last)):
+        # If nobody was watching, its last step may have failed, and only its Job can tell.
         lacks_a_step = row.lacks_a_step or bool(row.stepped_at and last_seen is None)
         return row.replace(
             result=Result.DELETED, note="no new node has taken its place", lacks_a_step=lacks_a_step
         )
-    row = row.replace(needs_successor=False)
+    row = row.replace(needs_successor=False, job=None)
     if (has_turn and _had_a_step(last_seen)) if last_seen else row.begun:
         return failed(row, "it was deleted during its turn", now).replace(result=Result.DELETED)
     return row.replace(result=Result.DELETED, note="it was deleted before any step", begun=False)
@@ -300,7 +328,8 @@ def _had_a_step(case: Case) -> bool:
 
 def given_up(row: RunNode, by: str, now: datetime) -> RunNode:
     """For a deleted node, after `kubectl draino retry`."""
-    return row.logged(LogEntry(now, "retried", plain(by, 300))).replace(stops=False, needs_successor=False)
+    row = row.logged(LogEntry(now, "retried", plain(by, 300)))
+    return row.replace(stops=False, needs_successor=False, job=None)
 
 
 def retired(row: RunNode, now: datetime) -> RunNode:

@@ -25,7 +25,8 @@ class Run:
         self.awaited: set[str] = set()
         self.soaking: set[str] = set()
         self.joined: set[str] = set()
-        # Those of the canaries that have become unhealthy since their soak.
+        # Those of the canaries that have soaked, and that have become unhealthy since.
+        self.soaked: set[str] = set()
         self.ailing: set[str] = set()
         # By UID, the nodes whose turn another instance began, before the roll was given to this one.
         self.foreign: dict[str, Node] = {}
@@ -65,7 +66,8 @@ class Run:
     def drop(self, uid: str) -> None:
         if row := self.rows.pop(uid, None):
             self.counts[row.result] -= 1
-            self.joined.discard(uid)
+            for uids in (self.joined, self.soaked, self.ailing):
+                uids.discard(uid)
             self._change()
 
     def amend(self, **changes: object) -> None:
@@ -87,6 +89,7 @@ class Run:
             (self.failed, row.stops),
             (self.awaited, row.needs_successor and row.deleted_at),
             (self.soaking, row.soak and not (row.soak.is_over or row.deleted_at)),
+            (self.soaked, row.soak and row.soak.is_over and not row.cancelled_at),
             (self.ailing, row.soak and row.soak.ailment and not row.cancelled_at),
             (self.joined, row.result is Result.JOINED),
         ):

@@ -7,7 +7,7 @@ from itertools import chain, filterfalse, takewhile
 from draino_py.core.lifecycle.case import Case
 from draino_py.core.lifecycle.gates.budgets import claims_of
 from draino_py.core.lifecycle.handlers.turn import SOAK
-from draino_py.core.lifecycle.waits import Reason, Wait
+from draino_py.core.lifecycle.waits import CANCEL, Reason, Wait
 from draino_py.core.rolls import choice
 from draino_py.core.rolls.candidates import proposal, why_skipped
 from draino_py.core.rolls.limits import EDIT_ROLL, STAGE, out_in_other_groups
@@ -19,6 +19,13 @@ from draino_py.core.values.times import format_time
 
 EMPTY_STAGE = Reason(
     "empty-stage", "A stage with a `count` or a `soak` selects no node", EDIT_ROLL, "DrainoRollStopped", True
+)
+CANARY_UNHEALTHY = Reason(
+    "canary-unhealthy",
+    "A canary of its roll has become unhealthy since its soak",
+    CANCEL,
+    "DrainoRollStuck",
+    True,
 )
 
 
@@ -274,8 +281,8 @@ def why_a_canary_is_broken(usage: Usage) -> Wait | None:
     for row in usage.run.broken_canaries():
         assert row.soak
         why = f"the canary {row.name} has become unhealthy since its turn: {row.soak.ailment}"
-        return Wait(STAGE, f"{why}; mend it, or run `kubectl draino cancel {row.name}`")
-    return None
+        return Wait(CANARY_UNHEALTHY, f"{why}; mend it, or run `kubectl draino cancel {row.name}`")
+    return usage.unseen_canary
 
 
 def _why_not_trusted(stage: StageMembers, usage: Usage) -> Wait | None:

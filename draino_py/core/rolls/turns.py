@@ -49,6 +49,12 @@ def give_turns(usage: Usage, found: Next, no: Wait | None, planner: Planner) -> 
             _note_its_pods(case, own, usage)
             planner.propose(case, Decision(wait=own, tasks=_looks(case, own, usage)))
     for row in () if no else usage.awaited():
+        if row.job:
+            work = usage.fleet.state.works.get((row.uid, row.job.attempt.started_at))
+            why = f": {plain(work.message, 300)}" if work and work.exists is None and work.message else ""
+            return Wait(
+                REPLACEMENT, f"{row.name} is deleted, and the roll waits for {row.job.attempt.title}{why}"
+            )
         if row.workloads and (short := usage.fleet.state.unready.get(row.uid)):
             retry = f"`kubectl draino retry noderoll/{usage.roll.name}` goes on without that"
             return Wait(

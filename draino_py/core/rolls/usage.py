@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 
 from draino_py.core.lifecycle.fleet import Fleet
+from draino_py.core.lifecycle.waits import Wait
 from draino_py.core.objects.node_roll import NodeRoll
 from draino_py.core.objects.record import Order
 from draino_py.core.objects.run import RunNode, RunSpec
@@ -32,6 +33,8 @@ class Usage:
     uncounted: list[str] = field(default_factory=list)
     # Whether nothing but its choice keeps a node from going, so that counting them is worth the requests.
     needs_loads: bool = False
+    # Set while the system pods of a canary that has soaked are not known.
+    unseen_canary: Wait | None = None
 
     @property
     def is_choosing(self) -> bool:

@@ -40,7 +40,7 @@ class Returns:
 
     def tasks(self, plan: Plan, looks: dict[str, Look]) -> dict[object, TaskFactory]:
         tasks: dict[object, TaskFactory] = {}
-        self._cases = {case.node.name: case for case, _ in plan.wanting(Task.AWAIT_SYSTEM_PODS)}
+        self._cases = {case.node.name: case for case in plan.awaiting_system_pods()}
         for case in self._cases.values():
             tasks["system pods", case.node.uid, case.node.boot_id] = partial(self._follow_system_pods, case)
         for case, _ in plan.wanting(Task.COUNT_REPLICAS):
@@ -98,12 +98,12 @@ class Returns:
             while True:
                 case = self._cases.get(name, case)
                 present = {str(system_pod(pod)) for pod in pods.items.values() if not pod.deletion_due}
-                record = case.record if pods.synced else None
-                awaited = record.system_pods or case.node.soak_pods if record else ()
+                owed = case.record.system_pods if case.record else ()
+                awaited = (*owed, *case.node.soak_pods) if pods.synced else ()
                 missing = [each for each in awaited if each.group is not None and str(each) not in present]
                 wanted = await together(wants_a_pod_on(self._api, each, case.node) for each in missing)
                 found = SystemPodsNow(
-                    {str(each): each for each in ready_system_pods(pods.items.values(), None)},
+                    {str(each): each for each in ready_system_pods(pods.items.values())},
                     frozenset(
                         str(each) for each, is_wanted in zip(missing, wanted, strict=True) if not is_wanted
                     ),

@@ -59,6 +59,8 @@ class Works:
                 node, source = self._cache.index.nodes[name], self._source(attempt.maker)
                 assert entry.record
                 yield source, node, source.mark(node, entry.record, attempt), attempt
+        for node, name, attempt in self._plan.jobs_of_the_deleted:
+            yield self._source(attempt.maker), node, name, attempt
 
     def _strays(self) -> list[Made]:
         marks, owner = {mark for _, _, mark, _ in self._wanted()}, self._cache.config.owner

@@ -351,35 +351,6 @@ def test_a_longer_soak_holds_a_turn_that_has_had_no_step():
     assert not world.nodes["b"].unschedulable
 
 
-def replaced_during_its_first_step(names, has_run):
-    world = fleet("abc")
-    spec = {"nodeSelector": {}, "until": "Replaced", "maxUnavailable": 3, "stages": [CANARY]}
-    world.rolls.apply("roll", spec | {"steps": steps(*names)})
-    world.settle(timedelta(seconds=1))
-    world.jobs.ever[0].has_run = has_run
-    world.reconcile()
-    world.delete("a")
-    world.create("new")
-    world.set_condition("new", "Ready", "True")
-    world.settle(timedelta(seconds=1))
-    world.pass_time(PAST_THE_SOAK if has_run else 1)
-    world.settle(timedelta(seconds=1))
-    return world
-
-
-@pytest.mark.parametrize(("has_run", "canaries"), [(True, {"b": False, "c": False}), (False, {"b": True})])
-def test_a_successor_counts_as_the_canary_only_if_the_last_step_had_started(has_run, canaries):
-    world = replaced_during_its_first_step(["delete"], has_run)
-    world.pass_time(0 if has_run else PAST_THE_SOAK)  # The next canary waits for the successor's soak.
-    world.settle(timedelta(seconds=1))
-    assert {name: node.turn.canary for name, node in world.nodes.items() if node.turn} == canaries
-
-
-def test_a_node_that_is_replaced_with_steps_left_has_failed():
-    world = replaced_during_its_first_step(["save", "delete"], has_run=True)
-    assert "stopped at a: it was deleted during its turn" in world.rolls.waits_for("roll")
-
-
 def in_its_step(names, **spec):
     world = fleet("ab")
     spec = {"nodeSelector": {}, "until": "Repaired", "steps": steps(*names), "stages": [CANARY]} | spec
@@ -473,23 +444,6 @@ def test_a_new_run_takes_over_no_failed_node_while_the_fleet_is_paused():
     world.set_cordon("a", False)
     play(world)
     assert not world.nodes["a"].unschedulable
-
-
-def test_a_node_that_joined_before_the_canarys_step_proves_nothing():
-    world = fleet("abc")
-    spec = {"nodeSelector": {}, "until": "Replaced", "maxUnavailable": 3, "stages": [CANARY]}
-    world.rolls.apply("roll", spec | {"steps": steps("delete")})
-    world.settle(timedelta(seconds=1))
-    world.create("unrelated")
-    world.set_condition("unrelated", "Ready", "True")
-    world.run()
-    world.jobs.ever[0].has_run = True
-    world.pass_time(5)
-    world.delete("a")
-    world.settle(timedelta(seconds=1))
-    world.pass_time(PAST_THE_SOAK)
-    world.settle(timedelta(seconds=1))
-    assert {name: node.turn.canary for name, node in world.nodes.items() if node.turn} == {"b": True}
 
 
 def while_no_operator_runs(world, *changes):
@@ -795,3 +749,29 @@ def test_nodes_that_were_under_way_do_not_lift_a_broken_canarys_hold():
     assert play(world) + play(world, 600) == ["b:old", "c:old"]
     world.set_condition("a", "Ready", "True")
     assert len(play(world, 600)) == 3
+
+
+def test_a_node_between_its_steps_waits_for_a_broken_canary():
+    world, spec = fleet("ab"), {"steps": steps("one", "two"), "stages": [CANARY]}
+    assert apply(world, **spec) == ["a:one", "a:two"]
+    world.pass_time(PAST_THE_SOAK)
+    world.settle(timedelta(seconds=30))
+    world.jobs.ever[-1].has_run = True
+    world.set_condition("a", "Ready", "Unknown")
+    assert play(world) + play(world, 60) == ["b:one"]
+    assert world.rolls.resources["roll"].status.summary == "canary-unhealthy"
+    world.set_condition("a", "Ready", "True")
+    assert play(world, 1) == ["b:two"]
+
+
+@pytest.mark.parametrize("was_so_before", [False, True])
+def test_a_canary_does_not_soak_while_its_detector_cannot_tell(was_so_before):
+    world = fleet("ab")
+    if was_so_before:
+        world.set_condition("a", BROKEN, "Unknown")
+    world.pass_time(60)
+    assert apply(world, stages=[CANARY]) == ["a:old"]
+    world.set_condition("a", BROKEN, "Unknown")
+    assert play(world) + play(world, PAST_THE_SOAK) == ["b:old"] * was_so_before
+    world.set_condition("a", BROKEN, "False")
+    assert play(world) + play(world, PAST_THE_SOAK) == ["b:old"] * (not was_so_before)

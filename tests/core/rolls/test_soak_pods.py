@@ -279,3 +279,48 @@ def test_a_longer_soak_judges_its_canary_afresh():
     world.edit("a", taints=())
     play(world, 1)
     assert "soaks until" in world.rolls.waits_for("roll")
+
+
+@pytest.mark.parametrize(
+    ("then", "goes_on"),
+    [
+        (nothing, False),
+        (lambda world: world.end_term(crash=True, fail_over=False), False),
+        (lambda world: world.delete("a"), False),
+        (lambda world: world.rolls.cancel("a"), True),
+    ],
+)
+def test_a_pod_that_breaks_after_the_soak_holds_the_roll(then, goes_on):
+    world, broken = soaking()
+    apply(world, stages=[CANARY], paused=True)
+    play(world, PAST_THE_SOAK)
+    broken.add("a")
+    play(world, 1)
+    then(world)
+    assert bool(apply(world, stages=[CANARY])) is goes_on
+
+
+def test_a_new_leader_looks_at_a_soaked_canarys_pods_before_it_goes_on():
+    world, broken = soaking()
+    windows = ["05:00-06:00"]
+    apply(world, stages=[CANARY], windows=windows)
+    play(world, PAST_THE_SOAK)
+    world.end_term(crash=True, fail_over=False)
+    broken.add("a")
+    assert play(world, 4 * 3600) == []
+    assert not any(each.before.name != "a" for each in world.writes)
+    assert "the DaemonSet kube-system/cni is not ready" in world.rolls.waits_for("roll")
+    broken.clear()
+    assert play(world, 1) == ["b:old", "c:old"]
+    assert world.plan.watched_canaries == []
+
+
+@pytest.mark.parametrize(("minutes", "goes_on"), [(0, False), (11, True)])
+def test_a_pod_that_is_starting_before_the_step_counts_and_one_that_was_long_broken_does_not(
+    minutes, goes_on
+):
+    world = fleet("ab")
+    since = world.now - timedelta(minutes=minutes)
+    world.pods.starting["a"] = (SystemPod("kube-system", "cni", "apps", unready_since=since),)
+    ended = apply(world, stages=[CANARY]) + play(world, 700) + play(world, PAST_THE_SOAK)
+    assert ("b:old" in ended, state(world)) == (goes_on, "Done" if goes_on else "NodeFailed")

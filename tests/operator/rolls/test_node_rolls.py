@@ -27,6 +27,7 @@ from tests.story import (
     await_phase,
     await_roll,
     await_running,
+    await_step_started,
     catch_up,
     cordoned,
     in_hand,
@@ -247,6 +248,29 @@ def test_a_replaced_node_keeps_its_slot_until_a_new_one_is_ready(cluster, plane,
     cluster.delete_node(second)
     await_roll(cluster, "Complete", "2 nodes done")
     assert reasons(cluster, "new-1") == []
+
+
+@pytest.mark.parametrize("exit_code", ["0", "1"])
+def test_a_step_that_deletes_its_node_is_still_judged_by_the_next_leader(
+    cluster, plane, draino, repair_jobs, exit_code
+):
+    first, second = cluster.add_nodes(2, labels={"pool": "web"})
+    cluster.add_node("other")
+    add_cron_job(cluster, "replace", "never", exit_code)
+    operator = started(cluster, draino)
+    apply_roll(plane, nodeSelector=WEB, until="Replaced", steps=[{"name": "replace", "cronJob": "replace"}])
+    await_step_started(cluster, first, "replace")
+    cluster.delete_node(first)
+    join_pool(cluster, "new-1")
+    await_roll(cluster, "Progressing", "node-1 is deleted, and the roll waits for the step replace")
+    operator.stop()
+    started(cluster, draino)
+    let_finish(cluster, "replace")
+    if exit_code == "0":
+        await_phase(cluster, second, "drained")
+    else:
+        await_roll(cluster, "Failed", "exited with code 1")
+        assert not cordoned(cluster, second)
 
 
 def test_a_standing_roll_takes_the_nodes_that_ask_in_their_window_and_again_when_they_ask_again(

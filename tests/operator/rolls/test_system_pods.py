@@ -276,3 +276,23 @@ def test_a_pod_that_breaks_in_its_canarys_soak_holds_the_roll(cluster, draino, p
     assert given(cluster, "patch") == [first]
     set_ready("True") if then == "it is mended" else plugin("cancel", first)
     wait_for(lambda: given(cluster, "patch") == [first, second])
+
+
+def test_a_canary_needs_a_pod_that_was_starting_and_needs_it_after_its_soak(cluster, draino, repair_jobs):
+    first, second = add_pool(cluster, 2)
+    notes = {"kubernetes.io/config.mirror": "1"} | NEVER_STARTS
+    cluster.create(builders.pod("proxy", first, annotations=notes))
+    add_cron_job(cluster, "patch")
+    started(cluster, draino)
+    spec = {"steps": [PATCH], "stages": [{"name": "canary", "count": 1, "soak": "1s"}]}
+    roll_pool(cluster, **spec)
+    await_roll(cluster, "Progressing", f"the static pod {cluster.namespace}/proxy to be ready again")
+    cluster.annotate(second, "draino/hold", "true")
+    annotate_pod(cluster, "proxy", STARTS)
+    await_roll(cluster, "Progressing", "draino/hold")
+    unready = {"status": {"conditions": [{"type": "Ready", "status": "False"}]}}
+    cluster.api.patch(f"{pod_path(cluster, 'proxy')}/status", unready)
+    await_roll(cluster, "Progressing", f"the static pod {cluster.namespace}/proxy is not ready")
+    cluster.annotate(second, "draino/hold", None)
+    let_roll_act(cluster)
+    assert given(cluster, "patch") == [first]

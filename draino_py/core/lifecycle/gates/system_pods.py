@@ -22,12 +22,20 @@ SOAK_PODS = Reason(
 )
 
 
-def noted(record: Record, case: Case, ready: tuple[SystemPod, ...]) -> Record:
+def noted(record: Record, case: Case, pods: tuple[SystemPod, ...], now: datetime) -> Record:
     """The record with the pods that must be ready again, if the machine is going to be worked on."""
     if not (case.may_go_down and (not case.turn or case.turn.spec.wait_for_system_pods)):
         return record
     known = record.system_pods or record.soak_pods or (case.turn.turn.owed_pods if case.turn else ())
-    return record.replace(system_pods=merged(known, ready, case.node.boot_id))
+    owed = tuple(each for each in pods if not each.unready_since or _may_be_restarting(each, case, now))
+    return record.replace(system_pods=merged(known, owed, case.node.boot_id))
+
+
+def _may_be_restarting(pod: SystemPod, case: Case, now: datetime) -> bool:
+    """A canary is not let off a pod that happens to be starting."""
+    if not (case.turn and case.turn.turn.canary and pod.unready_since) or case.turn.turn.started:
+        return False
+    return now - pod.unready_since < case.turn.spec.wait_for_system_pods
 
 
 def may_be_coming_back(case: Case) -> bool:
@@ -66,13 +74,13 @@ def are_watched(case: Case, fleet: Fleet) -> bool:
 
 def why_soak_goes_on(case: Case, fleet: Fleet) -> Wait | None:
     """For a canary whose time is up, and that has system pods to check."""
-    if isinstance(late := _not_ready(case, fleet, case.node.soak_pods), Wait):
+    if isinstance(late := not_ready(case, fleet, case.node.soak_pods), Wait):
         return late
     detail = f"it is a canary, and its soak begins again when {some(late, 5)} is ready"
     return Wait(SOAK_PODS, plain(detail, 1000)) if late else None
 
 
-def _not_ready(case: Case, fleet: Fleet, pods: tuple[SystemPod, ...]) -> list[str] | Wait:
+def not_ready(case: Case, fleet: Fleet, pods: tuple[SystemPod, ...]) -> list[str] | Wait:
     now = fleet.state.system_pods.get(case.node.name)
     if now is None or now.failure:
         return unchecked(now.failure if now else "", "its pods", "its system pods are being looked at")
@@ -84,7 +92,7 @@ def not_back(case: Case, fleet: Fleet) -> Wait | None:
         case.turn and not case.turn.spec.wait_for_system_pods
     ):
         return None
-    if isinstance(late := _not_ready(case, fleet, case.record.system_pods), Wait):
+    if isinstance(late := not_ready(case, fleet, case.record.system_pods), Wait):
         return late
     if not late:
         return None

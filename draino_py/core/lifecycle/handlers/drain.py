@@ -73,7 +73,8 @@ def scheduled(case: Case, fleet: Fleet) -> Decision:
 
 def _with_its_pods(record: Record, look: Look, case: Case, fleet: Fleet) -> Record:
     """Notes what must be ready again afterwards. A second drain keeps the first one's counts."""
-    record = system_pods.noted(record, case, look.static_pods if case.node.is_down else look.system_pods)
+    present = look.static_pods if case.node.is_down else look.system_pods
+    record = system_pods.noted(record, case, present, fleet.now)
     if not (turn := record.turn):
         return record
     counted = fleet.state.counted(case.node.name)

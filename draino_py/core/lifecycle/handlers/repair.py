@@ -72,7 +72,7 @@ def _watches(case: Case, wait: Wait | None) -> Task:
 def _take_down(case: Case, fleet: Fleet, record: Record) -> Decision:
     leftovers = fleet.entry(case.node).leftovers
     seen = fleet.state.look(case.node.name) if case.keeps_its_pods else leftovers
-    record = system_pods.noted(record, case, seen.system_pods if seen else ())
+    record = system_pods.noted(record, case, seen.system_pods if seen else (), fleet.now)
     if not case.is_planned:
         record = record.replace(repair_began=record.repair_began or fleet.now, open_breakers={})
     if case.step:
@@ -134,7 +134,12 @@ def _due(case: Case, fleet: Fleet, kind: Kind) -> RepairAttempt | None:
     is_drained |= record.phase is Phase.SKIPPED and case.keeps_its_pods
     if kind is Kind.STEP and case.step and is_drained and not case.skip:
         attempt = ladder.step_attempt(case.step, case.node, namespace, now)
-        return attempt.replace(planned=True, template=case.turn.turn.next_template) if case.turn else attempt
+        if not case.turn:
+            return attempt
+        outlives_node = not (case.turn.spec.until.returns or attempt.on_node or attempt.template_kind)
+        return attempt.replace(
+            planned=True, template=case.turn.turn.next_template, outlives_node=outlives_node
+        )
     if kind is Kind.CHECK and case.check:
         return ladder.check_attempt(case.check, namespace, now).replace(planned=bool(case.turn))
     return None

@@ -1,0 +1,91 @@
+"""What one plan finds of the canaries: which still soak, and whether their system pods are ready."""
+
+from datetime import datetime
+from heapq import nsmallest
+
+from draino_py.core.lifecycle.case import Case
+from draino_py.core.lifecycle.causes import ROLL
+from draino_py.core.lifecycle.gates import system_pods
+from draino_py.core.lifecycle.gates.system_pods import SOAK_PODS
+from draino_py.core.lifecycle.handlers.turn import SOAK
+from draino_py.core.lifecycle.planner import Planner
+from draino_py.core.lifecycle.waits import CHECKING, Wait
+from draino_py.core.objects.run import RunNode
+from draino_py.core.rolls.cache import RollCache
+from draino_py.core.rolls.results import ailment, awaits_its_pods, soak_ends
+from draino_py.core.rolls.run import Run
+from draino_py.core.rolls.usage import Usage
+from draino_py.core.text import plain, some
+from draino_py.core.values.times import format_time
+
+# Each costs a watch, and a stage with a `soak` may have hundreds of nodes.
+MOST_WATCHED_AFTER_THE_SOAK = 20
+
+
+def soaking(cache: RollCache, planner: Planner) -> dict[str, Wait]:
+    """By name, what each canary that soaks waits for."""
+    fleet, waits = planner.fleet, {}
+    for run in cache.runs.values():
+        for row in [run.rows[uid] for uid in run.soaking]:
+            case = fleet.index.case(fleet.index.nodes[row.name], fleet.now)
+            ends = max(filter(None, (soak_ends(row, run.members), case.diagnosis.fires_at)))
+            planner.wake_at(ends)
+            if row.soak and row.soak.halted:
+                waits[row.name] = Wait(ROLL, f"it is a canary, and {row.soak.halted}")
+            elif ends > fleet.now:
+                waits[row.name] = _until(ends)
+            elif wait := _why_it_soaks_on(run, row, case, cache, planner):
+                waits[row.name] = wait
+            else:
+                fleet.soaked.add(row.name)
+    return waits
+
+
+def _until(ends: datetime) -> Wait:
+    return Wait(SOAK, f"it is a canary, and soaks until {format_time(ends)}", ends)
+
+
+def _why_it_soaks_on(run: Run, row: RunNode, case: Case, cache: RollCache, planner: Planner) -> Wait | None:
+    """Its time is up. A pod that crashes again and again is ready now and then, so it must soak anew."""
+    assert row.soak
+    if not awaits_its_pods(row, case.node, run.members):
+        return None
+    soak, wait = row.soak, system_pods.why_soak_goes_on(case, planner.fleet)
+    if wait and wait.reason is SOAK_PODS:
+        soak = soak.replace(lacks=wait.detail)
+    elif wait and wait.reason is CHECKING and soak.lacks:
+        wait = Wait(SOAK_PODS, soak.lacks)
+    elif soak.lacks and not wait:
+        soak = soak.replace(since=planner.fleet.now, lacks="")
+        wait = _until(ends := soak_ends(row.replace(soak=soak), run.members))
+        planner.wake_at(ends)
+    if soak != row.soak:
+        cache.put(run, row.uid, row.replace(soak=soak), case.node)
+    return wait
+
+
+def watch_the_soaked(usage: Usage, cache: RollCache, planner: Planner) -> None:
+    """A pause or a window can come between a soak and the next stage, and a pod can break meanwhile."""
+    run, fleet = usage.run, usage.fleet
+    if run.spec.completed_at and not usage.members.waiting:
+        return
+    rows = (row for uid in run.soaked if run.rests_on(row := run.rows[uid]) and cache.node(row.name, uid))
+    for row in nsmallest(MOST_WATCHED_AFTER_THE_SOAK, rows, key=_rank):
+        assert row.soak
+        case, late = fleet.index.case(fleet.index.nodes[row.name], fleet.now), list[str]()
+        if case.node.soak_pods and usage.roll.spec.wait_for_system_pods:
+            planner.plan.watched_canaries.append(case)
+            if isinstance(found := system_pods.not_ready(case, fleet, case.node.soak_pods), Wait):
+                usage.unseen_canary = Wait(found.reason, f"the canary {row.name}: {found.detail}")
+                continue
+            late = found
+        if (lacks := plain(f"{some(late, 3)} is not ready", 500) if late else "") != row.soak.lacks:
+            soak = row.soak.replace(lacks=lacks)
+            soak = soak.replace(ailment=ailment(row.replace(soak=soak), case))
+            cache.put(run, row.uid, row.replace(soak=soak), case.node)
+
+
+def _rank(row: RunNode) -> tuple[bool, datetime, str]:
+    """One that holds the roll stays watched."""
+    assert row.soak
+    return not row.soak.lacks, row.soak.since, row.name

@@ -1,0 +1,141 @@
+"""A step that deletes its node is judged by its Job, like any other."""
+
+from datetime import timedelta
+
+import pytest
+
+from tests.core.rolls.patching import CANARY, PAST_THE_SOAK, fleet, running, state, steps
+
+MOMENT = timedelta(seconds=2)
+
+
+def in_its_step(names=("delete",), has_run=True, step=None, **fields):
+    world = fleet("abc")
+    spec = {"nodeSelector": {}, "until": "Replaced", "maxUnavailable": 3, "stages": [CANARY]}
+    spec["steps"] = [each | (step or {}) for each in steps(*names)]
+    world.rolls.apply("roll", {key: each for key, each in (spec | fields).items() if each is not None})
+    world.settle(MOMENT)
+    world.jobs.ever[0].has_run = has_run
+    wait(world, 1)
+    return world, world.jobs.ever[0]
+
+
+def wait(world, seconds):
+    world.pass_time(seconds)
+    world.settle(MOMENT)
+
+
+def replace(world, new="new"):
+    world.delete("a")
+    world.create(new)
+    world.set_condition(new, "Ready", "True")
+    world.run()
+
+
+def next_turns(world):
+    """By name, whether each is a canary."""
+    for seconds in (1, 10, PAST_THE_SOAK):
+        wait(world, seconds)
+    return {name: node.turn.canary for name, node in world.nodes.items() if node.turn}
+
+
+@pytest.mark.parametrize("is_watched", [True, False])
+def test_the_successor_soaks_once_the_job_has_worked(is_watched):
+    world, job = in_its_step()
+    if not is_watched:
+        world.end_term(crash=True, fail_over=False)
+    replace(world)
+    wait(world, 60)
+    assert running(world) == ["a:delete"]
+    assert world.rolls.waits_for("roll") == "a is deleted, and the roll waits for the step delete"
+    job.succeeded = True
+    assert next_turns(world) == {"b": False, "c": False}
+
+
+@pytest.mark.parametrize(
+    ("ending", "why"),
+    [
+        ("it fails", "it failed"),
+        ("it fails while no leader runs", "it failed"),
+        ("it hangs", "it did not finish"),
+        ("it is deleted", "it was deleted after it had started"),
+    ],
+)
+def test_a_job_that_does_not_work_stops_the_roll(ending, why):
+    world, job = in_its_step()
+    if "no leader" in ending:
+        world.end_term(crash=True, fail_over=False)
+        job.succeeded = False
+    replace(world)
+    if ending == "it fails":
+        job.succeeded = False
+    elif ending == "it is deleted":
+        world.jobs.present.clear()
+    assert next_turns(world) == {}
+    assert f"the step delete of its roll has failed: {why}" in world.rolls.waits_for("roll")
+    assert running(world) == []
+    world.rolls.retry_roll("roll")
+    assert next_turns(world) == {"b": True}
+
+
+def test_a_roll_that_only_deletes_stops_too():
+    world, job = in_its_step(until="Deleted", stages=None, maxUnavailable=1)
+    world.delete("a")
+    wait(world, 60)
+    job.succeeded = False
+    assert (next_turns(world), state(world)) == ({}, "NodeFailed")
+
+
+def test_a_pod_that_deletes_its_node_before_it_is_seen_to_start_is_judged():
+    world, job = in_its_step(has_run=False)
+    replace(world)
+    wait(world, 1)
+    assert running(world) == ["a:delete"]
+    job.has_run, job.succeeded = True, False
+    assert (next_turns(world), state(world)) == ({}, "NodeFailed")
+
+
+def test_a_job_that_has_not_started_is_deleted_and_the_successor_proves_nothing():
+    world, job = in_its_step(has_run=False)
+    replace(world)
+    assert next_turns(world) == {"b": True}
+    assert job not in world.jobs.present.values()
+
+
+@pytest.mark.parametrize("why", ["a new node has the name", "the roll is paused"])
+def test_it_is_deleted_at_once_if_its_start_would_do_harm(why):
+    world, job = in_its_step(has_run=False)
+    replace(world, "a" if "name" in why else "new")
+    if "paused" in why:
+        world.rolls.apply("roll", world.last_specs["roll"] | {"paused": True})
+    world.reconcile()
+    world.run()
+    assert job not in world.jobs.present.values()
+
+
+def test_a_pod_on_the_node_may_go_with_it():
+    world, _ = in_its_step(step={"runOn": "Node"})
+    replace(world)
+    assert running(world) == []
+    assert next_turns(world) == {"b": False, "c": False}
+
+
+@pytest.mark.parametrize("is_watched", [True, False])
+def test_a_node_that_is_replaced_with_steps_left_has_failed(is_watched):
+    world, _ = in_its_step(["save", "delete"])
+    if not is_watched:
+        world.end_term(crash=True, fail_over=False)
+    replace(world)
+    assert "stopped at a: it was deleted during its turn" in world.rolls.waits_for("roll")
+
+
+def test_a_node_that_joined_before_the_canarys_step_proves_nothing():
+    world, job = in_its_step(has_run=False)
+    world.create("unrelated")
+    world.set_condition("unrelated", "Ready", "True")
+    world.run()
+    job.has_run = True
+    world.pass_time(5)
+    world.delete("a")
+    job.succeeded = True
+    assert next_turns(world) == {"b": True}
