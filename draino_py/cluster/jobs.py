@@ -47,6 +47,7 @@ class Made:
     instance: str | None
     is_a_job: bool = False
     is_a_pod: bool = False
+    outlives_node: bool = False
 
     async def delete(self, api: Api) -> None:
         with suppress(NotFound):
@@ -113,7 +114,15 @@ def _job_view(raw: schema.Job) -> Job:
     path = resource_path("batch/v1", "jobs", metadata.namespace, metadata.name)
     node, instance = metadata.annotations.get("draino/node", ""), metadata.labels.get(INSTANCE_LABEL)
     return Job(
-        Made(path, metadata.uid, metadata.name, node, instance, is_a_job=True),
+        Made(
+            path,
+            metadata.uid,
+            metadata.name,
+            node,
+            instance,
+            True,
+            outlives_node=not metadata.owner_references,
+        ),
         bool(metadata.deletion_timestamp),
         raw.metadata.creation_timestamp or EARLIEST,
         False if has_failed else is_complete or None,

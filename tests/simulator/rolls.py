@@ -201,7 +201,7 @@ class Rolls:
     def retry(self, name, roll=None):
         cache, _ = self._view()
         runs = filter(None, map(cache.latest, cache.rolls))
-        if lost := [run for run in runs if any(row.name == name for row in commands.lost_nodes(run))]:
+        if lost := [run for run in runs if any(row.name == name for row in run.lost())]:
             for run in lost:
                 self._give_up_on_lost_nodes(run)
         elif node := self.world.nodes.get(name):
@@ -223,7 +223,7 @@ class Rolls:
 
     def _give_up_on_lost_nodes(self, run):
         if annotations := commands.give_up_on_lost_nodes(run, BY):
-            for row in run.rows.values() if run.spec.failure else commands.lost_nodes(run):
+            for row in run.rows.values() if run.spec.failure else run.lost():
                 self.world.tell("retry", run.spec.roll, row.uid)
             if run.spec.failure:
                 self.world.tell("deleted_run_retried", run.spec.roll)

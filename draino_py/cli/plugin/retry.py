@@ -31,7 +31,7 @@ async def retry(session: Session) -> None:
     )
     # A node that was deleted lives on only in its run.
     runs = (run for run in map(view.cache.latest, view.cache.rolls) if run and roll in (None, run.spec.roll))
-    if lost := [run for run in runs if any(row.name == name for row in commands.lost_nodes(run))]:
+    if lost := [run for run in runs if any(row.name == name for row in run.lost())]:
         for run in lost:
             await _give_up_on_lost_nodes(session, view, run, by)
         session.output.done(f"The roll {lost[0].spec.roll} goes on without its deleted nodes.", node=name)
@@ -47,7 +47,7 @@ async def _retry_roll(session: Session, name: str, by: str) -> None:
     view = await view_of(session, roll.status.instance or session.owner)
     if held := commands.held_by_workloads(name, view.cache):
         await patch_roll(session.api, roll, {}, {RETRIED_WORKLOADS_ANNOTATION: format_exact_time(now())})
-    if not ((run := view.cache.latest(name)) and (run.failed or run.awaited or run.spec.failure)):
+    if not ((run := view.cache.latest(name)) and (run.failed or run.lost() or run.spec.failure)):
         if not held:
             raise Failure(
                 f"roll {name} has no failed node; `kubectl get noderoll {name}` says what it waits for"
@@ -56,7 +56,7 @@ async def _retry_roll(session: Session, name: str, by: str) -> None:
         return
     nodes = commands.failed_nodes(run, view.cache)
     asked = {node.name: commands.retry(node, view.cache, by, name) for node in nodes}
-    names = sorted({*asked, *(row.name for row in commands.lost_nodes(run))})
+    names = sorted({*asked, *(row.name for row in run.lost())})
     await _ask(session, view, asked, nodes)
     await _give_up_on_lost_nodes(session, view, run, by)
     effects = "".join(f" {node} will {command.effect}." for node, command in list(asked.items())[:10])

@@ -101,6 +101,8 @@ class Plan:
     watched_canaries: list[Case] = field(default_factory=list)
     # The Jobs that outlive their node, each with its name.
     jobs_of_the_deleted: list[tuple[Node, str, RepairAttempt]] = field(default_factory=list)
+    # False while a run that cannot be read may have more of them.
+    knows_every_run: bool = False
     # For turns whose node has been deleted: the workloads that must be watched, by a key for `unready`.
     workloads_of_the_deleted: dict[str, tuple[Workload, ...]] = field(default_factory=dict)
     # By node, the pods that it waits for.

@@ -234,7 +234,7 @@ def result_of(turn: Turn, node: Node, result: Result, note: str, now: datetime) 
         note,
         canary=turn.canary,
         soak_seconds=turn.soak_seconds,
-        taints=turn.taints if turn.canary else None,
+        flaws=turn.flaws if turn.canary else None,
         repeats=turn.repeats,
         group=turn.group,
         borrowed_from=turn.borrowed_from,

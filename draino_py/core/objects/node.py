@@ -216,6 +216,12 @@ class Node:
         return record.turn if (record := self.own_record) else None
 
     @property
+    def flaws(self) -> set[str]:
+        """What is no fault, but is not as it should be: taints that keep pods off, and Unknown conditions."""
+        unknown = (f"{each.type}=Unknown" for each in self.conditions if each.status == "Unknown")
+        return {*(each.key for each in self.barring_taints), *unknown}
+
+    @property
     def baseline(self) -> Baseline | None:
         return next((each.baseline for each in self.results.values() if each.baseline), None)
 

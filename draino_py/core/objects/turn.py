@@ -111,8 +111,8 @@ class Turn(Stored, frozen=True):
     # None in a turn of 0.2.0, whose stage says it.
     canary: bool | None = None
     soak_seconds: Seconds = 0
-    # The keys of the node's `barring_taints` before the turn.
-    taints: tuple[str, ...] | None = None
+    # The node's `flaws` before the turn.
+    flaws: tuple[str, ...] | None = None
     # The system pods of an earlier turn's baseline, which may have broken since.
     owed_pods: tuple[SystemPod, ...] = ()
     # How many times in a row the node has shown `onlyIf` again straight after a turn.
@@ -210,7 +210,7 @@ class Baseline(Stored, frozen=True):
 
     roll: str
     since: Time
-    taints: tuple[str, ...] = ()
+    flaws: tuple[str, ...] = ()
     pods: tuple[SystemPod, ...] = ()
     # When its pods were ready at the end of a soak.
     checked_at: Time | None = None
@@ -231,7 +231,7 @@ class TurnResult(Stored, frozen=True):
     note: str = ""
     canary: bool | None = None
     soak_seconds: Seconds = 0
-    taints: tuple[str, ...] | None = None
+    flaws: tuple[str, ...] | None = None
     repeats: Count = 0
     group: str = ""
     borrowed_from: str = ""

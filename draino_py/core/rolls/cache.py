@@ -134,10 +134,12 @@ class RollCache:
         return loaded
 
     def _is_at_rest(self, spec: RunSpec, run: Run | None) -> bool:
-        """The complete run of a deleted roll stays packed, until a roll of that name is created."""
-        if spec.roll in self.resources.objects or not spec.completed_at:
+        """A run that is complete and past its canaries stays packed while its roll is deleted."""
+        if spec.roll in self.resources.objects or not (spec.completed_at and spec.trusted_at):
             return False
         if run and (run.soaking or run.failed or not run.is_saved):
+            return False
+        if run and any(run.rests_on(run.rows[uid]) for uid in run.soaked):
             return False
         nodes = (self.index.nodes[name] for name in self.asked | self.index.unavailable)
         return not any(
@@ -327,7 +329,7 @@ class RollCache:
 
     def _follow_a_retry(self, run: Run, notes: Mapping[str, str]) -> None:
         """It names the latest loss that the person knew of, so none that comes later is excused."""
-        lost = [row for uid in run.failed | run.awaited if (row := run.rows[uid]).deleted_at]
+        lost = run.lost()
         retried_at = parse_time(notes.get(RETRIED_ANNOTATION))
         if not retried_at or retried_at not in (run.spec.failed_at, *(row.deleted_at for row in lost)):
             return

@@ -46,9 +46,9 @@ def new_turn(usage: Usage, node: Node, stage: StageMembers) -> Turn:
     own = usage.members.own_stage(node, stage)
     last = to_go_on_from(row, node, own)
     spec, canary_spec = usage.members.specs_for(node, stage)
-    taints, before = {each.key for each in node.barring_taints}, _open_baseline(usage, node)
+    flaws, before = node.flaws, _open_baseline(usage, node)
     for earlier in (before, node.turn):
-        taints &= set(earlier.taints) if earlier and earlier.taints is not None else taints
+        flaws &= set(earlier.flaws) if earlier and earlier.flaws is not None else flaws
     return Turn(
         run.roll,
         run.revision,
@@ -64,7 +64,7 @@ def new_turn(usage: Usage, node: Node, stage: StageMembers) -> Turn:
         canary_spec=canary_spec,
         canary=stage.stage.has_canaries,
         soak_seconds=stage.stage.soak.total_seconds(),
-        taints=tuple(sorted(taints)),
+        flaws=tuple(sorted(flaws)),
         owed_pods=before.pods if before else node.turn.owed_pods if node.turn else (),
         repeats=row.repeats,
         started=bool(last and (last.steps_done or last.rebooted)),

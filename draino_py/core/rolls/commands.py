@@ -197,14 +197,9 @@ def held_by_workloads(roll: str, cache: RollCache) -> list[str]:
     ]
 
 
-def lost_nodes(run: Run) -> list[RunNode]:
-    """The deleted nodes that hold the run up."""
-    return [row for uid in sorted(run.failed | run.awaited) if (row := run.rows[uid]).deleted_at]
-
-
 def give_up_on_lost_nodes(run: Run, by: str) -> dict[str, str]:
     """The NodeRoll's annotations. They have the leader's times, so a node that is lost later still counts."""
-    times = [*(row.deleted_at for row in lost_nodes(run)), run.spec.failed_at if run.spec.failure else None]
+    times = [*(row.deleted_at for row in run.lost()), run.spec.failed_at if run.spec.failure else None]
     if not (latest := max(filter(None, times), default=None)):
         return {}
     return {RETRIED_ANNOTATION: format_exact_time(latest), RETRIED_BY_ANNOTATION: plain(by, 300)}

@@ -19,16 +19,18 @@ def with_its_job(row: RunNode, roll_says_yes: bool, planner: Planner) -> RunNode
     """The collector deletes the Job once the row no longer has it."""
     assert row.job
     assert row.deleted_at
-    fleet, attempt, without = planner.fleet, row.job.attempt, row.replace(job=None)
+    fleet, attempt = planner.fleet, row.job.attempt
     work = fleet.state.works.get((row.uid, attempt.started_at))
     if work is None or work.exists is None:
-        planner.wake_at(None if work else fleet.now + LOOK_AGAIN)
+        if work and work.message and fleet.now >= row.deleted_at + attempt.timeout:
+            return _failed(row, f"its Job cannot be read: {work.message}", fleet.now)
+        planner.wake_at(row.deleted_at + attempt.timeout if work else fleet.now + LOOK_AGAIN)
     elif not (row.stepped_at or (work.exists and work.has_run)):
         may_start = roll_says_yes and work.exists and not (work.obstacle or row.name in fleet.index.nodes)
         if not may_start or fleet.now >= row.deleted_at + REPORT_OF_A_START:
-            return without
+            return row.replace(job=None)
         planner.wake_at(row.deleted_at + REPORT_OF_A_START)
-    elif ended := _ended(without, row, work, fleet.now):
+    elif ended := _ended(row, work, fleet.now):
         return ended
     else:
         row = row.replace(stepped_at=row.stepped_at or row.deleted_at)
@@ -38,21 +40,23 @@ def with_its_job(row: RunNode, roll_says_yes: bool, planner: Planner) -> RunNode
     return row
 
 
-def _ended(without: RunNode, row: RunNode, work: Work, now: datetime) -> RunNode | None:
+def _ended(row: RunNode, work: Work, now: datetime) -> RunNode | None:
     assert row.job
-    attempt = row.job.attempt
     if work.succeeded or work.pod_succeeded:
-        return without.replace(lacks_a_step=False, stepped_at=row.stepped_at or row.deleted_at)
+        return row.replace(job=None, lacks_a_step=False, stepped_at=row.stepped_at or row.deleted_at)
     if work.is_lost:
-        why = "it was deleted after it had started"
-    elif work.succeeded is False or work.pod_succeeded is False:
-        why = work.own_failure or work.message
-    elif now >= work.created_at + attempt.timeout:
-        why = "it did not finish"
-    else:
-        return None
-    why = plain(f"it is deleted, and {attempt.title} of its roll has failed: {why}", 500)
-    return failed(without.replace(needs_successor=False), why, now, work.output)
+        return _failed(row, "it was deleted after it had started", now)
+    if work.succeeded is False or work.pod_succeeded is False:
+        return _failed(row, work.own_failure or work.message, now, work.output)
+    return (
+        _failed(row, "it did not finish", now) if now >= work.created_at + row.job.attempt.timeout else None
+    )
+
+
+def _failed(row: RunNode, why: str, now: datetime, output: str = "") -> RunNode:
+    assert row.job
+    why = plain(f"it is deleted, and {row.job.attempt.title} of its roll has failed: {why}", 500)
+    return failed(row.replace(job=None, needs_successor=False), why, now, output)
 
 
 def await_workloads(usage: Usage, planner: Planner) -> None:

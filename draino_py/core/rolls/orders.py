@@ -122,8 +122,16 @@ def edited(case: Case, members: Members) -> Write | None:
     return None if turn == old else Write(Action.AMEND, case.node, case.record.replace(turn=turn))
 
 
+def needs_a_canary(case: Case, usage: Usage) -> bool:
+    """Its next step has changed, or the canary that had it is lost."""
+    assert case.record
+    assert case.progress
+    turn = case.progress.turn
+    return turn.untried or (not case.record.running and usage.lacks_a_canary(turn))
+
+
 def admitted(case: Case, usage: Usage) -> Write | None:
-    """For a turn whose next step has changed: it goes on as a canary, or once the canaries have soaked."""
+    """For a turn that needs a canary: it goes on as one, or once the canaries have soaked."""
     assert case.record
     assert case.progress
     if case.progress.is_over or (stage := _stage_out_of_order(case, usage)) is None:
@@ -137,7 +145,7 @@ def admitted(case: Case, usage: Usage) -> Write | None:
             group=as_new.group,
             canary=as_new.canary,
             soak_seconds=as_new.soak_seconds,
-            taints=as_new.taints,
+            flaws=as_new.flaws,
         )
     return Write(Action.AMEND, case.node, case.record.replace(turn=turn))
 

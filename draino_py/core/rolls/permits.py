@@ -34,12 +34,29 @@ from draino_py.core.rolls.stages import (
     why_soaking,
 )
 from draino_py.core.rolls.usage import Usage
-from draino_py.core.text import plain
+from draino_py.core.text import plain, some
 from draino_py.core.values.keys import RETRIED_WORKLOADS_ANNOTATION
 
 ROLL_PAUSED = Reason("roll-paused", "Its roll is paused", EDIT_ROLL, routine=True)
 ROLL_GONE = Reason("roll-gone", "Its roll is deleted or invalid, or has gone on to another run", EDIT_ROLL)
 RUN_NOT_READY = Reason("run-not-ready", "Its NodeRollRun cannot be stored", DOCTOR, "DrainoRollStopped", True)
+
+
+def _why_not_cleared(turn: Turn, usage: Usage) -> Wait | None:
+    """After the next node was cordoned, a soak may begin again or be made longer, or a canary be lost."""
+    soaking = usage.run.soaking
+    if not turn.started:
+        return why_soaking(soaking, usage)
+    if usage.lacks_a_canary(turn):
+        return Wait(STAGE, "its steps have no canary any more, and wait for a new one")
+    own = (uid for uid in soaking if (its := usage.run.rows[uid].turn) and its.digest == turn.digest)
+    return why_soaking(set(own), usage)
+
+
+def _awaits_its_check(case: Case) -> bool:
+    is_out = case.record and not (case.record.is_in_service or case.node.hold)
+    turn = case.turn
+    return bool(is_out and turn and turn.has_worked and not (turn.turn.failure or turn.turn.cancelled))
 
 
 class Permits:
@@ -61,8 +78,7 @@ class Permits:
         permit = self.of_run(usage.run)
         if permit.no:
             return permit
-        # A soak may begin again, or be made longer, after the next node was cordoned.
-        no = why_soaking(usage.run.soaking, usage) if turn.canary is False and not turn.started else None
+        no = _why_not_cleared(turn, usage) if turn.canary is False else None
         return replace(permit, no=no) if (no := no or why_a_canary_is_broken(usage)) else permit
 
     def _retried(self, roll: str) -> str | None:
@@ -108,6 +124,8 @@ class Permits:
         return self._permits[run.name]
 
     def _why_no_more(self, usage: Usage, case: Case) -> Wait | None:
+        if names := self._at_work_for_an_earlier_run(usage):
+            return Wait(STAGE, f"the run before has not finished with {some(names, 5)}")
         for other in self._cases.get(usage.roll.name, ()):
             if (wait := why_workloads_hold(other, self._fleet)) and wait.reason is not WORKLOADS:
                 return Wait(STAGE, f"{other.node.name} is back, but {wait.detail}", wait.until)
@@ -115,6 +133,19 @@ class Permits:
             if row.deleted_at and self._fleet.now >= row.deleted_at + usage.roll.spec.wait_for_workloads:
                 return Wait(STAGE, f"the workloads of the deleted node {row.name} are not ready")
         return why_over_a_limit(case, usage, self._usages.values()) or why_a_slot_is_booked(case, usage)
+
+    def _at_work_for_an_earlier_run(self, usage: Usage) -> list[str]:
+        """A canary that then fails is this run's first."""
+        names = [
+            case.node.name
+            for case in self._cases.get(usage.roll.name, ())
+            if case.turn and case.turn.turn.canary and not usage.run.owns(case.turn.turn)
+            if case.record and (case.record.running or _awaits_its_check(case))
+        ]
+        for run in self._cache.runs.values():
+            if run.spec.roll == usage.roll.name and run is not usage.run:
+                names += [run.rows[uid].name for uid in run.awaited if run.rows[uid].job]
+        return sorted(names)
 
     def _why_not(self, usage: Usage) -> Wait | None:
         cache, run, roll = self._cache, usage.run, usage.roll

@@ -126,6 +126,7 @@ class RollPlanner:
             )
 
     def _follow_jobs_of_the_deleted(self) -> None:
+        self.planner.plan.knows_every_run = self.is_known and not self.cache.damaged
         for run in self.cache.runs.values():
             for row in [row for uid in sorted(run.awaited) if (row := run.rows[uid]).job]:
                 usage = self.plan.usages.get(run.spec.roll)
@@ -149,7 +150,7 @@ class RollPlanner:
             if usage.run.owns(case.progress.turn):
                 if write := orders.edited(case, usage.members):
                     self.planner.write(write, case)
-                elif case.progress.turn.untried and not self.permits.of_run(usage.run).no:
+                elif orders.needs_a_canary(case, usage) and not self.permits.of_run(usage.run).no:
                     self._write_its_stage(orders.admitted(case, usage), case)
                 self._note_its_last_step(case, usage)
                 if case.turn and case.turn.may_end and (hold := self.fleet.hold(case)) and not hold.is_brief:

@@ -15,7 +15,7 @@ from draino_py.core.objects.turn import NO_PATCH, Result, RollRequest, TurnResul
 from draino_py.core.rolls.members import Members
 from draino_py.core.text import plain, short_digest, some
 from draino_py.core.values.keys import REMOVAL_TAINTS
-from draino_py.core.values.times import EARLIEST, doubling
+from draino_py.core.values.times import doubling
 
 # After a drain that failed, so that a node's pods are not moved again and again.
 FIRST_BACKOFF, LONGEST_BACKOFF = timedelta(minutes=10), timedelta(days=1)
@@ -107,7 +107,10 @@ def with_turn(row: RunNode, case: Case, now: datetime) -> RunNode:
     ) != row.is_changed:
         row = row.replace(is_changed=is_changed)
     if row.needs_successor:
-        row = row.replace(job=_step_job(row, case) if is_in_a_step else None)
+        job = _step_job(row, case) if is_in_a_step else None
+        if job and job is not row.job:  # What was seen of an earlier try says nothing of this one.
+            row = row.replace(lacks_a_step=True, stepped_at=None)
+        row = row.replace(job=job)
     if row.needs_successor and progress.spec.wait_for_workloads:
         row = row.replace(workloads=turn.workloads)
     if row.needs_successor and (turn.failure or not progress.steps):
@@ -209,15 +212,23 @@ def awaits_its_pods(row: RunNode, node: Node, members: Members | None) -> bool:
     )
 
 
-def _new_taints(row: RunNode, node: Node) -> list[str]:
-    if not row.turn or row.turn.taints is None:
+def _new_flaws(row: RunNode, case: Case) -> list[str]:
+    """A trigger's condition that has turned Unknown counts, as the patch may have broken its detector."""
+    if not row.turn or row.turn.flaws is None:
         return []
-    return sorted({each.key for each in node.barring_taints}.difference(row.turn.taints))
+    unknown = (f"{each.type}=Unknown" for each in _watched(case) if each.status == "Unknown")
+    return sorted({*(each.key for each in case.node.barring_taints), *unknown}.difference(row.turn.flaws))
 
 
-def new_taint(row: RunNode, node: Node) -> str:
-    """One that keeps pods off a canary, and may be the patch's doing."""
-    return next((each for each in _new_taints(row, node) if not each.startswith(NOTICES_OF_REMOVAL)), "")
+def _new_flaw(row: RunNode, case: Case) -> str:
+    """One that may be the patch's doing."""
+    return next(
+        (_title(each) for each in _new_flaws(row, case) if not each.startswith(NOTICES_OF_REMOVAL)), ""
+    )
+
+
+def _title(flaw: str) -> str:
+    return plain(f"new {'condition' if '=' in flaw else 'taint'} {flaw}", 400)
 
 
 def ailment(row: RunNode, case: Case) -> str:
@@ -234,7 +245,7 @@ def ailment(row: RunNode, case: Case) -> str:
         return "it is quarantined"
     if record and record.order is Order.FAULT and any(each.lead is None for each in record.faults):
         return "it is out for a fault"
-    return f"it has the new taint {taint}" if (taint := new_taint(row, node)) else row.soak.lacks
+    return f"it has the {flaw}" if (flaw := _new_flaw(row, case)) else row.soak.lacks
 
 
 def _why_not_soaking(row: RunNode, case: Case) -> str:
@@ -244,10 +255,8 @@ def _why_not_soaking(row: RunNode, case: Case) -> str:
         return f"it does not soak while something is removing it: {node.leaving}"
     if node.unschedulable:
         return "its soak begins again when it is uncordoned"
-    if taints := _new_taints(row, node):
-        return f"its soak begins again when its new taint {taints[0]} is removed"
-    if unknown := _gone_unknown(row, case):
-        return f"its soak begins again when its condition {unknown} is no longer Unknown"
+    if flaws := _new_flaws(row, case):
+        return f"its soak begins again when its {_title(flaws[0])} is removed"
     if case.policy.problem:
         return f"its soak begins again when the policy {case.policy.name} is valid"
     return ""
@@ -256,13 +265,6 @@ def _why_not_soaking(row: RunNode, case: Case) -> str:
 def _watched(case: Case) -> list[Condition]:
     types = {each.type for each in case.policy.triggers if each.lead is None}
     return [each for each in case.node.conditions if each.type in types]
-
-
-def _gone_unknown(row: RunNode, case: Case) -> str:
-    """The patch may have broken the detector that would report its fault."""
-    began = (row.turn.started_at if row.turn else None) or EARLIEST
-    unknown = (each for each in _watched(case) if each.status == "Unknown")
-    return next((plain(each.type, 300) for each in unknown if each.since >= began.replace(microsecond=0)), "")
 
 
 def _signs(case: Case) -> str:
@@ -294,7 +296,7 @@ def deleted(
     """Without a last view of the node, a deletion that may have been the patch's doing counts as that."""
     if row.soak and not row.soak.is_over:
         lacks, row = row.soak.lacks, row.replace(deleted_at=now)
-        is_suspect = last_seen is None or last_seen.diagnosis.fires_at or new_taint(row, last_seen.node)
+        is_suspect = last_seen is None or last_seen.diagnosis.fires_at or _new_flaw(row, last_seen)
         if may_be_replaced and not (is_suspect or lacks):
             return row.replace(note="it was deleted in its soak while it was healthy, so it proves nothing")
         return failed(row, "it is a canary, and in its soak it was deleted", now)
@@ -329,7 +331,7 @@ def _had_a_step(case: Case) -> bool:
 def given_up(row: RunNode, by: str, now: datetime) -> RunNode:
     """For a deleted node, after `kubectl draino retry`."""
     row = row.logged(LogEntry(now, "retried", plain(by, 300)))
-    return row.replace(stops=False, needs_successor=False, job=None)
+    return row.replace(stops=False, needs_successor=False)
 
 
 def retired(row: RunNode, now: datetime) -> RunNode:

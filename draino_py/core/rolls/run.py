@@ -2,12 +2,14 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from datetime import datetime
 
 from draino_py.core.objects.node import Node
 from draino_py.core.objects.run import NodeRollRun, RunNode, RunSpec, pack
-from draino_py.core.objects.turn import Result, Turn, TurnResult
+from draino_py.core.objects.turn import NO_PATCH, Result, Turn, TurnResult
 from draino_py.core.policy.node_roll import Roll
 from draino_py.core.rolls.members import Members
+from draino_py.core.values.times import EARLIEST
 
 
 class Run:
@@ -28,6 +30,8 @@ class Run:
         # Those of the canaries that have soaked, and that have become unhealthy since.
         self.soaked: set[str] = set()
         self.ailing: set[str] = set()
+        # By the digest of its steps, when the latest turn began that is done and was no canary's.
+        self.trusted_at: dict[str, datetime] = {}
         # By UID, the nodes whose turn another instance began, before the roll was given to this one.
         self.foreign: dict[str, Node] = {}
         # Whether a step may have run, so that its canaries are no longer trying what the nodes have now.
@@ -85,6 +89,8 @@ class Run:
         self.rows[row.uid] = row
         self.counts[row.result] += 1
         self.has_begun |= row.begun or bool(row.result is Result.DONE and row.turn)
+        if row.result is Result.DONE and (turn := row.turn) and turn.canary is False and turn.started_at:
+            self.trusted_at[turn.digest] = max(turn.started_at, self.trusted_at.get(turn.digest, EARLIEST))
         for uids, is_in in (
             (self.failed, row.stops),
             (self.awaited, row.needs_successor and row.deleted_at),
@@ -96,11 +102,17 @@ class Run:
             uids.add(row.uid) if is_in else uids.discard(row.uid)
 
     def rests_on(self, canary: RunNode) -> bool:
-        """Until a later node that is no canary is done. That lifts no hold which is already in force."""
-        if canary.uid in self.ailing:
+        """Until a later node that is no canary has had its steps. That lifts no hold which is in force."""
+        if canary.uid in self.ailing or not (canary.turn and canary.turn.ended_at):
             return True
-        ended_at = canary.turn.ended_at if canary.turn else None
-        return not (self.spec.trusted_at and ended_at and self.spec.trusted_at >= ended_at)
+        is_known = canary.turn.digest not in ("", NO_PATCH)
+        trusted_at = self.trusted_at.get(canary.turn.digest) if is_known else self.spec.trusted_at
+        return not (trusted_at and trusted_at >= canary.turn.ended_at)
+
+    def lost(self) -> list[RunNode]:
+        """The deleted nodes that hold it up until a `retry`. A Job is not cut short, as it has a timeout."""
+        rows = (self.rows[uid] for uid in sorted(self.failed | self.awaited))
+        return [row for row in rows if row.deleted_at and not row.job]
 
     def broken_canaries(self) -> list[RunNode]:
         return sorted((self.rows[uid] for uid in self.ailing), key=lambda row: row.name)

@@ -73,12 +73,14 @@ class Works:
         ]
 
     def _may_be_listed(self, made: Made, source: Source) -> bool:
-        """By another instance's record, or one that we cannot read. Nothing may start for the latter."""
+        """By another instance's record, or by what we cannot read. Nothing may start for the latter."""
+        is_pending = isinstance(source, Jobs) and source.is_pending(made.mark)
+        if made.outlives_node and not (self._plan.knows_every_run or is_pending):
+            return True
         if not (node := self._cache.index.nodes.get(made.node)):
             return False
         if node.owner not in (None, self._cache.config.owner):
             return True
-        is_pending = isinstance(source, Jobs) and source.is_pending(made.mark)
         return isinstance(node.record, UnreadableRecord) and not is_pending
 
     def state(self) -> tuple[dict[tuple[str, datetime], Work], dict[str, str]]:

@@ -775,3 +775,85 @@ def test_a_canary_does_not_soak_while_its_detector_cannot_tell(was_so_before):
     assert play(world) + play(world, PAST_THE_SOAK) == ["b:old"] * was_so_before
     world.set_condition("a", BROKEN, "False")
     assert play(world) + play(world, PAST_THE_SOAK) == ["b:old"] * (not was_so_before)
+
+
+@pytest.mark.parametrize("then", ["a new revision", "it is deleted", "it had soaked"])
+def test_a_detector_that_cannot_tell_is_not_forgotten(then):
+    world = fleet("abc")
+    apply(world, stages=[CANARY])
+    if then == "it had soaked":
+        apply(world, stages=[CANARY], paused=True)
+        play(world, PAST_THE_SOAK)
+    world.set_condition("a", BROKEN, "Unknown")
+    play(world, 60)
+    if then == "it is deleted":
+        world.delete("a")
+    ended = apply(world, stages=[CANARY], revision="2" if "revision" in then else "1")
+    assert set(ended + play(world, PAST_THE_SOAK)) <= {"a:old"}
+
+
+def test_a_new_revision_waits_for_the_step_of_the_last_ones_canary():
+    world, spec = fleet(), {"stages": [CANARY], "maxUnavailable": 3}
+    start(world, **spec)
+    world.jobs.ever[0].has_run = True
+    start(world, revision="2", **spec)
+    assert running(world) == ["a:old"]
+    assert play(world, fails=True) + play(world, PAST_THE_SOAK) == ["a:old", "a:old"]
+
+
+TWO_STEPS = {"steps": steps("one", "two"), "maxUnavailable": 3}
+
+
+def with_three_nodes_in_their_first_step():
+    world = fleet("abcd")
+    apply(world, stages=[CANARY], **TWO_STEPS)
+    world.pass_time(PAST_THE_SOAK)
+    world.settle(timedelta(seconds=30))
+    for job in world.jobs.present.values():
+        job.has_run = True
+    return world
+
+
+def test_a_longer_soak_does_not_lift_a_broken_canarys_hold():
+    world = with_three_nodes_in_their_first_step()
+    world.edit("a", taints=(Taint("agent-not-ready"),))
+    assert len(play(world)) == 3
+    assert apply(world, stages=[CANARY | {"soak": "4h"}], **TWO_STEPS) == []
+
+
+def test_a_node_between_its_steps_takes_the_place_of_a_lost_canary():
+    world = with_three_nodes_in_their_first_step()
+    world.set_condition("a", "Ready", "Unknown")
+    assert len(play(world)) == 3
+    world.delete("a")
+    world.run()
+    world.rolls.retry_roll("roll")
+    assert play(world) == ["b:two"]
+    assert play(world, PAST_THE_SOAK) == ["c:two", "d:two"]
+
+
+@pytest.mark.parametrize("has_a_new_leader", [False, True])
+def test_a_canary_is_watched_while_its_complete_roll_is_deleted(has_a_new_leader):
+    world = fleet("abcd")
+    apply(world, stages=[CANARY], nodeNames=["a"])
+    play(world, PAST_THE_SOAK)
+    world.rolls.delete("roll")
+    if has_a_new_leader:
+        world.end_term(crash=True, fail_over=False)
+    play(world, 60)
+    world.set_condition("a", "Ready", "Unknown")
+    play(world, 60)
+    world.delete("a")
+    assert (apply(world, stages=[CANARY]), state(world)) == ([], "NodeFailed")
+
+
+def test_a_node_with_other_steps_does_not_end_the_watch_on_a_canary():
+    world = fleet("abcd", staging="a")
+    own = {"name": "own", "nodeSelector": {"matchLabels": {"env": "staging"}}, "steps": steps("other")}
+    stages = [own | {"allowUnfinished": 1}, CANARY]
+    world.annotate("a", HOLD_ANNOTATION, "true")
+    assert apply(world, stages=stages) == ["b:old"]
+    world.annotate("a", HOLD_ANNOTATION, "false")
+    assert apply(world, stages=stages, nodeNames=["a", "b"]) + play(world, PAST_THE_SOAK) == ["a:other"]
+    world.set_condition("b", "Ready", "Unknown")
+    assert apply(world, stages=stages, maxUnavailable=3) == []

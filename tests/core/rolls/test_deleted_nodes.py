@@ -139,3 +139,38 @@ def test_a_node_that_joined_before_the_canarys_step_proves_nothing():
     world.delete("a")
     job.succeeded = True
     assert next_turns(world) == {"b": True}
+
+
+def test_the_start_of_a_try_that_failed_does_not_keep_the_next_ones_job():
+    world, first = in_its_step()
+    first.succeeded = False
+    wait(world, 1)
+    world.rolls.retry("a")
+    wait(world, 1)
+    assert len(world.jobs.ever) == 2
+    replace(world, "a")
+    world.reconcile()
+    world.run()
+    assert running(world) == []
+
+
+def test_a_retry_cuts_no_other_nodes_job_short():
+    world, first = in_its_step(stages=None, maxUnavailable=2)
+    world.jobs.ever[1].has_run = True
+    for name in "ab":
+        world.delete(name)
+    first.succeeded = False
+    wait(world, 1)
+    world.rolls.retry_roll("roll")
+    wait(world, 1)
+    assert "b:delete" in running(world)
+
+
+def test_a_new_revision_waits_for_the_job():
+    world, job = in_its_step()
+    replace(world)
+    world.rolls.apply("roll", world.last_specs["roll"] | {"revision": "2"})
+    wait(world, 60)
+    assert running(world) == ["a:delete"]
+    job.succeeded = True
+    assert next_turns(world) == {"b": True}

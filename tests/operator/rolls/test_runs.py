@@ -18,12 +18,14 @@ from tests.story import (
     await_phase,
     await_roll,
     await_state,
+    await_step_started,
     catch_up,
     delete_roll,
     given,
     heal,
     in_hand,
     install_base,
+    jobs,
     jobs_run,
     join_pool,
     let_roll_act,
@@ -183,3 +185,25 @@ def test_without_the_resource_the_operator_repairs_but_starts_no_turn_and_says_w
     await_healed(cluster, broken)
     assert (jobs_run(cluster), pod_names(cluster)) == ([("reboot", broken)], [])
     assert "CordonSucceeded" not in reasons(cluster, healthy)
+
+
+def test_a_leader_that_cannot_read_the_runs_leaves_the_job_of_a_deleted_node(plane, cluster, draino, repairs):
+    node, broken = add_pool(cluster, 2)
+    add_cron_job(cluster, "reboot")
+    add_cron_job(cluster, "replace", "never")
+    repairs("web", repair={"steps": [REBOOT]})
+    operator = started(cluster, draino, "--policies")
+    roll_pool(cluster, until="Replaced", steps=[{"name": "replace", "cronJob": "replace"}])
+    await_step_started(cluster, node, "replace")
+    operator.stop()
+    cluster.delete_node(node)
+    path = "/apis/rbac.authorization.k8s.io/v1/clusterroles/draino"
+    rules = cluster.api.get(path)["rules"]
+    cluster.api.patch(path, {"rules": [e for e in rules if e["resources"] != ["noderollruns"]]}, "merge")
+    try:
+        started(cluster, draino, "--policies")
+        cluster.set_condition(broken, BROKEN)
+        await_step_started(cluster, broken, "reboot")
+        assert len(jobs(cluster, "replace")) == 1
+    finally:
+        cluster.api.patch(path, {"rules": rules}, "merge")

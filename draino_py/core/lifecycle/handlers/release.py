@@ -143,8 +143,8 @@ def _result(case: Case, fleet: Fleet, result: Result, note: str) -> TurnResult:
     turn = case.progress.turn
     turn = turn.replace(clock=fleet.entry(case.node).clock or turn.clock)
     pods, baseline = case.record.soak_pods or case.record.system_pods if case.record else (), None
-    if turn.canary and turn.started and turn.taints is not None:
-        baseline = Baseline(turn.roll, turn.started_at, turn.taints, pods or turn.owed_pods)
+    if turn.canary and turn.started and turn.flaws is not None:
+        baseline = Baseline(turn.roll, turn.started_at, turn.flaws, pods or turn.owed_pods)
     return result_of(turn, case.node, result, plain(note, 500), fleet.now).replace(baseline=baseline)
 
 
