@@ -221,13 +221,13 @@ class Node:
         unknown = (f"{each.type}=Unknown" for each in self.conditions if each.status == "Unknown")
         return {*(each.key for each in self.barring_taints), *unknown}
 
-    @property
-    def baseline(self) -> Baseline | None:
-        return next((each.baseline for each in self.results.values() if each.baseline), None)
+    def baseline(self, roll: str) -> Baseline | None:
+        return result.baseline if (result := self.results.get(roll)) else None
 
     @property
     def soak_pods(self) -> tuple[SystemPod, ...]:
-        return found.pods if (found := self.baseline) else ()
+        """Those of all its baselines."""
+        return tuple(pod for each in self.results.values() if each.baseline for pod in each.baseline.pods)
 
     @property
     def uptime(self) -> Uptime:

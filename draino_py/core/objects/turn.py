@@ -208,7 +208,6 @@ class Result(StrEnum):
 class Baseline(Stored, frozen=True):
     """How a canary was before its steps. Later turns go by it too, until its roll has got past it."""
 
-    roll: str
     since: Time
     flaws: tuple[str, ...] = ()
     pods: tuple[SystemPod, ...] = ()
@@ -246,7 +245,6 @@ class TurnResult(Stored, frozen=True):
     # If it is the result of the roll's `prepare`, and no turn has begun: that CronJob.
     of_prepare: str = ""
     uptime: Uptime | None = None
-    # Only one of a node's results has one.
     baseline: Baseline | None = None
     # Whether it had stateful pods under a budget. Such turns tend to take longer.
     is_stateful: bool = False

@@ -260,7 +260,7 @@ class RollCache:
         elif row and run.members and not row.cancelled_at:
             row = results.with_a_longer_soak(row, run.members, now)
         if row and row.soak and not row.soak.is_over:
-            row = results.with_soak(row, self._case(node), run.members, now)
+            row = results.with_soak(row, self._case(node), spec.roll, run.members, now)
         if row and row.soak and row.soak.is_over and run.rests_on(row):
             row = row.replace(soak=row.soak.replace(ailment=results.ailment(row, self._case(node))))
         if row and run.members and not turn and (is_open or row.result is Result.WAITING):

@@ -33,9 +33,9 @@ def to_go_on_from(row: RunNode, node: Node, own: StageMembers) -> TurnResult | N
 
 def _open_baseline(usage: Usage, node: Node) -> Baseline | None:
     """Or a new revision would take the damage of the last for the node's ordinary state."""
-    if (found := node.baseline) is None or found.roll != usage.roll.name:
+    if (found := node.baseline(usage.roll.name)) is None:
         return None
-    runs = [*usage.history.get(found.roll, ()), usage.run.spec]
+    runs = [*usage.history.get(usage.roll.name, ()), usage.run.spec]
     is_known = any(each.started_at <= found.since for each in runs)
     is_past = any(at and at > found.since for each in runs for at in (each.trusted_at, each.completed_at))
     return found if is_known and not is_past else None

@@ -122,12 +122,18 @@ def edited(case: Case, members: Members) -> Write | None:
     return None if turn == old else Write(Action.AMEND, case.node, case.record.replace(turn=turn))
 
 
-def needs_a_canary(case: Case, usage: Usage) -> bool:
-    """Its next step has changed, or the canary that had it is lost."""
-    assert case.record
+def has_lost_its_canary(case: Case, usage: Usage) -> bool:
+    """For a turn with steps left. If no canary's place is free, those that are left decide."""
     assert case.progress
     turn = case.progress.turn
-    return turn.untried or (not case.record.running and usage.lacks_a_canary(turn))
+    if turn.canary is not False or not turn.started or case.progress.is_over:
+        return False
+    if not (lost_at := usage.run.canary_lost_at(turn)):
+        return False
+    proofs = usage.run.proofs_of(turn.digest)
+    if any(each > lost_at for each in proofs):
+        return False
+    return not proofs or (stage := _stage_out_of_order(case, usage)) is None or stage.stage.has_canaries
 
 
 def admitted(case: Case, usage: Usage) -> Write | None:

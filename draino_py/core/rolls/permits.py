@@ -47,16 +47,17 @@ def _why_not_cleared(turn: Turn, usage: Usage) -> Wait | None:
     soaking = usage.run.soaking
     if not turn.started:
         return why_soaking(soaking, usage)
-    if usage.lacks_a_canary(turn):
-        return Wait(STAGE, "its steps have no canary any more, and wait for a new one")
+    if usage.without_a_canary and turn.digest in usage.without_a_canary:
+        return Wait(STAGE, "the canary of its steps is lost, and another must soak first")
     own = (uid for uid in soaking if (its := usage.run.rows[uid].turn) and its.digest == turn.digest)
     return why_soaking(set(own), usage)
 
 
 def _awaits_its_check(case: Case) -> bool:
-    is_out = case.record and not (case.record.is_in_service or case.node.hold)
-    turn = case.turn
-    return bool(is_out and turn and turn.has_worked and not (turn.turn.failure or turn.turn.cancelled))
+    if not (case.record and case.turn and case.turn.has_worked) or case.node.hold or case.node.leaving:
+        return False
+    is_owed = case.check or case.record.owes_system_pods
+    return bool(is_owed) and not (case.turn.turn.failure or case.turn.turn.cancelled)
 
 
 class Permits:

@@ -148,9 +148,13 @@ class RollPlanner:
         for case in self.cases.get(usage.roll.name, ()):
             assert case.progress
             if usage.run.owns(case.progress.turn):
+                needs_a_canary = case.progress.turn.untried
+                if orders.has_lost_its_canary(case, usage):
+                    usage.without_a_canary.add(case.progress.turn.digest)
+                    needs_a_canary |= not (case.record and case.record.running)
                 if write := orders.edited(case, usage.members):
                     self.planner.write(write, case)
-                elif orders.needs_a_canary(case, usage) and not self.permits.of_run(usage.run).no:
+                elif needs_a_canary and not self.permits.of_run(usage.run).no:
                     self._write_its_stage(orders.admitted(case, usage), case)
                 self._note_its_last_step(case, usage)
                 if case.turn and case.turn.may_end and (hold := self.fleet.hold(case)) and not hold.is_brief:

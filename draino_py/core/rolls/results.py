@@ -11,7 +11,8 @@ from draino_py.core.objects.attempts import Kind
 from draino_py.core.objects.node import Condition, Node
 from draino_py.core.objects.record import Order, Phase
 from draino_py.core.objects.run import LogEntry, RunNode, RunSpec, Soak, StepJob
-from draino_py.core.objects.turn import NO_PATCH, Result, RollRequest, TurnResult, Versions
+from draino_py.core.objects.system_pods import SystemPod
+from draino_py.core.objects.turn import NO_PATCH, Baseline, Result, RollRequest, TurnResult, Versions
 from draino_py.core.rolls.members import Members
 from draino_py.core.text import plain, short_digest, some
 from draino_py.core.values.keys import REMOVAL_TAINTS
@@ -178,7 +179,7 @@ def soak_ends(row: RunNode, members: Members | None) -> datetime:
     return row.soak.since + max([begun_with, *(each.soak for each in own)])
 
 
-def with_soak(row: RunNode, case: Case, members: Members | None, now: datetime) -> RunNode:
+def with_soak(row: RunNode, case: Case, roll: str, members: Members | None, now: datetime) -> RunNode:
     """For a canary that soaks. One whose trigger may be about to fire soaks on."""
     assert row.soak
     ends = soak_ends(row, members)
@@ -195,20 +196,20 @@ def with_soak(row: RunNode, case: Case, members: Members | None, now: datetime) 
         )
     # The write that removes its record is conditional, and so proves that this view of it is not stale.
     has_its_record = case.record and case.record.phase is Phase.SOAKING
-    is_open = has_its_record or awaits_its_pods(row, case.node, members)
+    is_open = has_its_record or awaited_pods(row, case.node.baseline(roll), members)
     if is_time_up and (why or not case.diagnosis.fires_at) and not is_open:
         return row.replace(soak=row.soak.replace(is_over=True, lacks=""))
     return row
 
 
-def awaits_its_pods(row: RunNode, node: Node, members: Members | None) -> bool:
-    """Whether its system pods have yet to be seen ready at the end of this soak."""
+def awaited_pods(row: RunNode, before: Baseline | None, members: Members | None) -> tuple[SystemPod, ...]:
+    """The system pods that have yet to be seen ready at the end of this soak."""
     assert row.soak
-    if not (before := node.baseline) or (members and not members.roll.spec.wait_for_system_pods):
-        return False
+    if not before or (members and not members.roll.spec.wait_for_system_pods):
+        return ()
     ends = soak_ends(row, members)
     return (
-        bool(before.pods) and ends > row.soak.since and not (before.checked_at and before.checked_at >= ends)
+        before.pods if ends > row.soak.since and not (before.checked_at and before.checked_at >= ends) else ()
     )
 
 

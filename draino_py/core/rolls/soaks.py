@@ -12,7 +12,7 @@ from draino_py.core.lifecycle.planner import Planner
 from draino_py.core.lifecycle.waits import CHECKING, Wait
 from draino_py.core.objects.run import RunNode
 from draino_py.core.rolls.cache import RollCache
-from draino_py.core.rolls.results import ailment, awaits_its_pods, soak_ends
+from draino_py.core.rolls.results import ailment, awaited_pods, soak_ends
 from draino_py.core.rolls.run import Run
 from draino_py.core.rolls.usage import Usage
 from draino_py.core.text import plain, some
@@ -48,9 +48,9 @@ def _until(ends: datetime) -> Wait:
 def _why_it_soaks_on(run: Run, row: RunNode, case: Case, cache: RollCache, planner: Planner) -> Wait | None:
     """Its time is up. A pod that crashes again and again is ready now and then, so it must soak anew."""
     assert row.soak
-    if not awaits_its_pods(row, case.node, run.members):
+    if not (pods := awaited_pods(row, case.node.baseline(run.spec.roll), run.members)):
         return None
-    soak, wait = row.soak, system_pods.why_soak_goes_on(case, planner.fleet)
+    soak, wait = row.soak, system_pods.why_soak_goes_on(case, planner.fleet, pods)
     if wait and wait.reason is SOAK_PODS:
         soak = soak.replace(lacks=wait.detail)
     elif wait and wait.reason is CHECKING and soak.lacks:
@@ -67,15 +67,19 @@ def _why_it_soaks_on(run: Run, row: RunNode, case: Case, cache: RollCache, plann
 def watch_the_soaked(usage: Usage, cache: RollCache, planner: Planner) -> None:
     """A pause or a window can come between a soak and the next stage, and a pod can break meanwhile."""
     run, fleet = usage.run, usage.fleet
-    if run.spec.completed_at and not usage.members.waiting:
+    if run.spec.standing and run.spec.completed_at and not usage.members.waiting:  # No edit reopens it.
         return
     rows = (row for uid in run.soaked if run.rests_on(row := run.rows[uid]) and cache.node(row.name, uid))
     for row in nsmallest(MOST_WATCHED_AFTER_THE_SOAK, rows, key=_rank):
         assert row.soak
         case, late = fleet.index.case(fleet.index.nodes[row.name], fleet.now), list[str]()
-        if case.node.soak_pods and usage.roll.spec.wait_for_system_pods:
+        if (
+            (before := case.node.baseline(run.spec.roll))
+            and before.pods
+            and usage.roll.spec.wait_for_system_pods
+        ):
             planner.plan.watched_canaries.append(case)
-            if isinstance(found := system_pods.not_ready(case, fleet, case.node.soak_pods), Wait):
+            if isinstance(found := system_pods.not_ready(case, fleet, before.pods), Wait):
                 usage.unseen_canary = Wait(found.reason, f"the canary {row.name}: {found.detail}")
                 continue
             late = found

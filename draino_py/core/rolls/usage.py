@@ -35,6 +35,8 @@ class Usage:
     needs_loads: bool = False
     # Set while the system pods of a canary that has soaked are not known.
     unseen_canary: Wait | None = None
+    # The digests of the steps whose canary was lost after other nodes had begun them.
+    without_a_canary: set[str] = field(default_factory=set)
 
     @property
     def is_choosing(self) -> bool:
@@ -88,14 +90,6 @@ class Usage:
         turns += [(row.name, row.turn) for row in self.awaited() if row.turn]
         for name, turn in turns:
             yield name, self.members.stage_named(turn.stage, is_canary=bool(turn.canary)), turn.group
-
-    def lacks_a_canary(self, turn: Turn) -> bool:
-        """For a turn that is no canary's: whether nothing is left to show that its steps are safe."""
-        if turn.canary is not False or not turn.started or (digest := turn.digest) in self.run.trusted_at:
-            return False
-        stages = [each for each in self.members.stages.values() if each.stage.has_canaries]
-        proofs = [each.canaries for each in stages if each.digest == digest]
-        return bool(proofs) and not any(proofs)
 
     def is_canary(self, row: RunNode) -> bool:
         if row.turn and row.turn.canary is None:

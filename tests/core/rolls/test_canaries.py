@@ -821,12 +821,13 @@ def test_a_longer_soak_does_not_lift_a_broken_canarys_hold():
     assert apply(world, stages=[CANARY | {"soak": "4h"}], **TWO_STEPS) == []
 
 
-def test_a_node_between_its_steps_takes_the_place_of_a_lost_canary():
+@pytest.mark.parametrize("names", [("one", "two"), ("one", "corrected")])
+def test_a_node_between_its_steps_takes_the_place_of_a_lost_canary(names):
     world = with_three_nodes_in_their_first_step()
     world.set_condition("a", "Ready", "Unknown")
     assert len(play(world)) == 3
     world.delete("a")
-    world.run()
+    apply(world, stages=[CANARY], **TWO_STEPS | {"steps": steps(*names)})
     world.rolls.retry_roll("roll")
     assert play(world) == ["b:two"]
     assert play(world, PAST_THE_SOAK) == ["c:two", "d:two"]
@@ -857,3 +858,16 @@ def test_a_node_with_other_steps_does_not_end_the_watch_on_a_canary():
     assert apply(world, stages=stages, nodeNames=["a", "b"]) + play(world, PAST_THE_SOAK) == ["a:other"]
     world.set_condition("b", "Ready", "Unknown")
     assert apply(world, stages=stages, maxUnavailable=3) == []
+
+
+def test_a_stage_before_the_canarys_needs_none():
+    world = fleet("abcd", staging="ab")
+    first = {"name": "first", "nodeSelector": {"matchLabels": {"env": "staging"}}}
+    ended = apply(world, stages=[first, CANARY], **TWO_STEPS)
+    assert ended == ["a:one", "b:one", "a:two", "b:two", "c:one", "c:two"]
+
+
+def test_a_new_revision_does_not_wait_for_a_canary_that_only_awaits_its_uncordon():
+    world = fleet("abc", skip_uncordon=True)
+    assert apply(world, stages=[CANARY], maxUnavailable=3) == ["a:old"]
+    assert apply(world, stages=[CANARY], maxUnavailable=3, revision="2") == ["b:old"]

@@ -324,3 +324,24 @@ def test_a_pod_that_is_starting_before_the_step_counts_and_one_that_was_long_bro
     world.pods.starting["a"] = (SystemPod("kube-system", "cni", "apps", unready_since=since),)
     ended = apply(world, stages=[CANARY]) + play(world, 700) + play(world, PAST_THE_SOAK)
     assert ("b:old" in ended, state(world)) == (goes_on, "Done" if goes_on else "NodeFailed")
+
+
+def test_another_rolls_canary_turn_does_not_lift_the_hold():
+    world, broken = soaking()
+    apply(world, stages=[CANARY], paused=True)
+    play(world, PAST_THE_SOAK)
+    broken.add("a")
+    world.rolls.apply("other", world.last_specs["roll"] | {"paused": False, "nodeNames": ["a"]})
+    assert play(world) + play(world, PAST_THE_SOAK) == ["a:old"]
+    assert apply(world, stages=[CANARY]) == []
+
+
+def test_a_canary_is_watched_while_its_complete_roll_may_still_be_widened():
+    world, broken = soaking()
+    apply(world, stages=[CANARY], nodeNames=["a"])
+    play(world, PAST_THE_SOAK)
+    assert state(world) == "Done"
+    broken.add("a")
+    play(world, 60)
+    world.delete("a")
+    assert (apply(world, stages=[CANARY]), state(world)) == ([], "NodeFailed")

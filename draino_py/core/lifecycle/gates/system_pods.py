@@ -72,9 +72,9 @@ def are_watched(case: Case, fleet: Fleet) -> bool:
     return wait is None or wait.reason in (CHECKING, CHECK_FAILED, SOAK_PODS)
 
 
-def why_soak_goes_on(case: Case, fleet: Fleet) -> Wait | None:
+def why_soak_goes_on(case: Case, fleet: Fleet, pods: tuple[SystemPod, ...]) -> Wait | None:
     """For a canary whose time is up, and that has system pods to check."""
-    if isinstance(late := not_ready(case, fleet, case.node.soak_pods), Wait):
+    if isinstance(late := not_ready(case, fleet, pods), Wait):
         return late
     detail = f"it is a canary, and its soak begins again when {some(late, 5)} is ready"
     return Wait(SOAK_PODS, plain(detail, 1000)) if late else None

@@ -22,6 +22,8 @@ from draino_py.core.text import plain, some
 TRIES_AT_THE_CONDITION = 3
 # A `beforeDrain` that says no is asked again after its timeout, or after this if that is shorter.
 LONGEST_REST = timedelta(minutes=5)
+# Each can take 10 KiB of the node's annotations.
+MOST_OTHER_BASELINES = 3
 
 
 def release(case: Case, fleet: Fleet, action: Action, why: str) -> Decision:
@@ -144,7 +146,7 @@ def _result(case: Case, fleet: Fleet, result: Result, note: str) -> TurnResult:
     turn = turn.replace(clock=fleet.entry(case.node).clock or turn.clock)
     pods, baseline = case.record.soak_pods or case.record.system_pods if case.record else (), None
     if turn.canary and turn.started and turn.flaws is not None:
-        baseline = Baseline(turn.roll, turn.started_at, turn.flaws, pods or turn.owed_pods)
+        baseline = Baseline(turn.started_at, turn.flaws, pods or turn.owed_pods)
     return result_of(turn, case.node, result, plain(note, 500), fleet.now).replace(baseline=baseline)
 
 
@@ -155,15 +157,13 @@ def _with(case: Case, result: TurnResult) -> Results:
 
 def results_with(node: Node, roll: str, result: TurnResult) -> Results:
     """A baseline outlasts a `prepare` and a turn that is put off."""
-    others = {
-        name: each.replace(baseline=None) if result.baseline else each
-        for name, each in node.results.items()
-        if name != roll
-    }
-    newest = sorted(others.items(), key=lambda each: each[1].ended_at or each[1].round)[-MOST_ROLLS:]
+    others = (each for each in node.results.items() if each[0] != roll)
+    newest = dict(sorted(others, key=lambda each: each[1].ended_at or each[1].round)[-MOST_ROLLS:])
+    for name in [name for name, each in newest.items() if each.baseline][:-MOST_OTHER_BASELINES]:
+        newest[name] = newest[name].replace(baseline=None)
     if (old := node.results.get(roll)) and (result.result is not Result.DONE or result.of_prepare):
         result = result.replace(baseline=result.baseline or old.baseline)
-    return {**dict(newest), roll: result}
+    return {**newest, roll: result}
 
 
 def as_soaked(node: Node, now: datetime) -> Results:
