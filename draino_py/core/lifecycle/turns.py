@@ -184,8 +184,10 @@ def _why_it_timed_out(progress: Progress, node: Node, record: Record) -> str:
 
 
 def with_faults(record: Record, node: Node, faults: tuple[Trigger, ...], now: datetime) -> Record:
-    """A fault after the first step fails the turn."""
+    """A fault after the first step fails the turn. So does one of a canary that another tool may patch."""
     turn = record.turn
+    if turn and turn.canary and turn.boot_id is not None and not all(map(is_about_downtime, faults)):
+        turn = turn if turn.cancelled else turn.replace(started=True)
     if not (faults and turn and turn.started) or turn.failure:
         return record
     if record.order is Order.FAULT or record.phase is Phase.PREPARING:

@@ -139,7 +139,7 @@ class RollCache:
             return False
         if run and (run.soaking or run.failed or not run.is_saved):
             return False
-        if run and any(run.rests_on(run.rows[uid]) for uid in run.soaked):
+        if run and any(run.resting()):
             return False
         nodes = (self.index.nodes[name] for name in self.asked | self.index.unavailable)
         return not any(

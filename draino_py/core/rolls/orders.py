@@ -130,10 +130,9 @@ def has_lost_its_canary(case: Case, usage: Usage) -> bool:
         return False
     if not (lost_at := usage.run.canary_lost_at(turn)):
         return False
-    proofs = usage.run.proofs_of(turn.digest)
-    if any(each > lost_at for each in proofs):
+    if any(each > lost_at for each in usage.run.proofs_of(turn.digest)):
         return False
-    return not proofs or (stage := _stage_out_of_order(case, usage)) is None or stage.stage.has_canaries
+    return (stage := _stage_out_of_order(case, usage)) is None or stage.stage.has_canaries
 
 
 def admitted(case: Case, usage: Usage) -> Write | None:

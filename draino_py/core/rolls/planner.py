@@ -25,7 +25,7 @@ from draino_py.core.rolls.cache import RollCache
 from draino_py.core.rolls.permits import Permits
 from draino_py.core.rolls.resources import Resources
 from draino_py.core.rolls.run import Run
-from draino_py.core.rolls.stages import Next, next_nodes
+from draino_py.core.rolls.stages import Next, next_nodes, why_a_canary_is_broken
 from draino_py.core.rolls.turns import give_turns
 from draino_py.core.rolls.usage import Usage
 
@@ -215,6 +215,9 @@ class RollPlanner:
             return False
         self.planner.wake_at(due)
         if due > self.fleet.now or not run.is_saved or run.failed or run.spec.failure or run.soaking:
+            return False
+        # The next run would not watch this one's canaries.
+        if why_a_canary_is_broken(usage) or (usage.is_paused and any(run.resting())):
             return False
         is_unsure = any(wait.reason is CHECKING for _, wait in found.skipped.values())
         is_busy = any(name not in usage.idle for name, _, _ in usage.under_way())

@@ -1,7 +1,7 @@
 """The leader's copy of one NodeRollRun: what is stored, and what it has learnt since."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from datetime import datetime
 
 from draino_py.core.objects.node import Node
@@ -111,6 +111,10 @@ class Run:
         is_known = canary.turn.digest not in ("", NO_PATCH)
         trusted_at = self.trusted_at.get(canary.turn.digest) if is_known else self.spec.trusted_at
         return not (trusted_at and trusted_at >= canary.turn.ended_at)
+
+    def resting(self) -> Iterator[RunNode]:
+        """The canaries that have soaked, and that it still rests on."""
+        return filter(self.rests_on, (self.rows[uid] for uid in self.soaked))
 
     def canary_lost_at(self, turn: Turn) -> datetime | None:
         """When a canary of the same steps last failed, if that was after this turn began."""

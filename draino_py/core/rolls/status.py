@@ -194,7 +194,7 @@ def _course(usage: Usage, status: RollStatus, wait: Wait | None) -> tuple[Course
         return Course.FAILED, "EmptyStage", wait.detail
     if wait and wait.reason is stops.REPAIR_NOT_READY and not status.current:
         return Course.FAILED, REPAIR_NOT_READY, wait.detail
-    if usage.is_unfinished or ((due := usage.next_run_at) and due <= usage.fleet.now):
+    if usage.is_unfinished or usage.is_next_run_due:
         reason = "Paused" if usage.is_paused else "Rolling"
         return Course.PROGRESSING, reason, f"{status.progress} nodes are done{aside}"
     if (names := usage.members.lacking) and run.spec.expect != roll.spec.expect_digest:
@@ -204,7 +204,7 @@ def _course(usage: Usage, status: RollStatus, wait: Wait | None) -> tuple[Course
         return Course.COMPLETE, "NoNodeAsks", f"No node shows spec.onlyIf{aside}"
     left = f", and {status.withdrawn} withdrawn by a person" if status.withdrawn else ""
     message = f"{count(status.done, 'node')} done{left}{aside}"
-    message += f"; the next run is due at {format_time(due)}" if due else ""
+    message += f"; the next run is due at {format_time(due)}" if (due := usage.next_run_at) else ""
     return Course.COMPLETE, "NodesWithdrawn" if left else "Done", message
 
 

@@ -70,6 +70,10 @@ class Usage:
         every = self.roll.every
         return self.run.spec.started_at + every if every else min(self.members.asking.values(), default=None)
 
+    @property
+    def is_next_run_due(self) -> bool:
+        return bool((due := self.next_run_at) and due <= self.fleet.now)
+
     def _counts(self, name: str, turn: Turn) -> bool:
         """A cancelled turn keeps its slot only while the node is on its way back."""
         row, node = self.row(name), self.fleet.index.nodes[name]
@@ -111,7 +115,7 @@ class Usage:
             or run.awaited
             or run.foreign
             or run.soaking
-            or (not run.spec.completed_at and run.broken_canaries())
+            or (run.ailing and (not run.spec.completed_at or self.is_next_run_due))
             or run.spec.failure
             or self.turns()
         )

@@ -871,3 +871,58 @@ def test_a_new_revision_does_not_wait_for_a_canary_that_only_awaits_its_uncordon
     world = fleet("abc", skip_uncordon=True)
     assert apply(world, stages=[CANARY], maxUnavailable=3) == ["a:old"]
     assert apply(world, stages=[CANARY], maxUnavailable=3, revision="2") == ["b:old"]
+
+
+@pytest.mark.parametrize("asks_first", [False, True])
+def test_a_broken_canary_holds_the_next_run_too(asks_first):
+    world, spec = fleet("abc"), {"onlyIf": [{"condition": ASKS}], "stages": [CANARY]}
+    world.set_condition("a", ASKS, "True")
+    start(world, **spec)
+    world.jobs.ever[0].has_run = True
+    world.set_condition("a", ASKS, "False")
+    assert apply(world, paused=asks_first, **spec) == ["a:old"]
+    world.set_condition("b", ASKS, str(asks_first))
+    play(world, PAST_THE_SOAK)
+    world.edit("a", taints=(Taint("agent-not-ready"),))
+    world.set_condition("b", ASKS, "True")
+    start(world, **spec)
+    assert running(world) == []
+    assert "the canary a has become unhealthy" in world.rolls.waits_for("roll")
+    world.rolls.cancel("a")
+    start(world, **spec)
+    assert running(world) == ["b:old"]
+
+
+def test_without_a_canary_stage_nothing_waits_for_a_lost_canary():
+    world = with_three_nodes_in_their_first_step()
+    world.set_condition("a", "Ready", "Unknown")
+    play(world)
+    world.delete("a")
+    apply(world, **TWO_STEPS)
+    world.rolls.retry_roll("roll")
+    assert play(world) == ["b:two", "c:two", "d:two"]
+
+
+def test_two_rolls_that_work_on_each_others_canary_do_not_hold_each_other():
+    world = fleet("abc")
+    spec = {"nodeSelector": {}, "until": "Repaired", "stages": [CANARY]} | TWO_STEPS
+    for roll in "ab":
+        world.rolls.apply(roll, spec | {"nodeNames": [roll]})
+    play(world)
+    play(world, PAST_THE_SOAK)
+    for roll in "ab":
+        world.rolls.apply(roll, spec | {"nodeNames": ["a", "b"]})
+    world.settle(timedelta(seconds=30))
+    for job in world.jobs.present.values():
+        job.has_run = True
+    for name in "ab":
+        world.edit(name, taints=(Taint("upgrading"),))
+    assert sorted(play(world)) == ["a:one", "a:two", "b:one", "b:two"]
+
+
+def test_a_canary_that_breaks_while_another_tool_patches_it_has_failed():
+    world = fleet("abc")
+    start(world, until="Rebooted", steps=None, stages=[CANARY], maxUnavailable=3)
+    world.set_condition("a", BROKEN, "True")
+    play(world, 600)
+    assert (state(world), world.nodes["b"].unschedulable) == ("NodeFailed", False)
