@@ -170,7 +170,7 @@ class RunSpec(Stored, frozen=True):
     expect: str = ""
     # The short UIDs of the youngest nodes as it began, unless they are too many. An age has whole seconds.
     newest_uids: tuple[str, ...] = ()
-    # When the latest turn began that is done and was no canary's.
+    # When the latest turn began that is done and was no canary's. It stands still while a canary is watched.
     trusted_at: Time | None = None
     completed_at: Time | None = None
     # A later run has begun and every turn of this one has ended, so it never changes again.

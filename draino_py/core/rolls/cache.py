@@ -139,7 +139,7 @@ class RollCache:
             return False
         if run and (run.soaking or run.failed or not run.is_saved):
             return False
-        if run and any(run.resting()):
+        if run and any(run.resting(self.now)):
             return False
         nodes = (self.index.nodes[name] for name in self.asked | self.index.unavailable)
         return not any(
@@ -261,7 +261,7 @@ class RollCache:
             row = results.with_a_longer_soak(row, run.members, now)
         if row and row.soak and not row.soak.is_over:
             row = results.with_soak(row, self._case(node), spec.roll, run.members, now)
-        if row and row.soak and row.soak.is_over and run.rests_on(row):
+        if row and row.soak and row.soak.is_over and run.rests_on(row, now):
             row = row.replace(soak=row.soak.replace(ailment=results.ailment(row, self._case(node))))
         if row and run.members and not turn and (is_open or row.result is Result.WAITING):
             row = admission.reviewed(
@@ -420,8 +420,9 @@ def _may_be_a_canary(row: RunNode, node: Node, run: Run) -> bool:
 
 
 def _is_past_its_canaries(run: Run) -> bool:
-    others = (each for each in run.rows.values() if each.turn and not each.is_canary)
-    return any(each.begun or each.result is Result.DONE for each in others)
+    turns = [(row, row.turn.started_at) for row in run.rows.values() if row.turn and row.turn.started_at]
+    since = max((at for row, at in turns if row.is_canary), default=EARLIEST)
+    return any(at > since and (row.begun or row.result is Result.DONE) for row, at in turns)
 
 
 def _was_reclaimed(row: RunNode) -> bool:

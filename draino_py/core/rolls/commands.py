@@ -99,8 +99,7 @@ def _is_due_in(run: Run, node: Node) -> bool:
 def _holds_up(run: Run, node: Node) -> bool:
     """A node that is done holds a run up while it is out, or as its canary."""
     is_counted = run.members and node.name in run.members.counted and not run.spec.completed_at
-    is_broken = not run.spec.completed_at and node.uid in run.ailing
-    return node.uid in run.soaking or is_broken or bool(is_counted and (node.unschedulable or node.is_down))
+    return node.uid in run.soaking | run.ailing or bool(is_counted and (node.unschedulable or node.is_down))
 
 
 def _asking(

@@ -77,7 +77,6 @@ class Members:
         self.asking: dict[str, datetime] = {}
         # By a waiting node's name and a stage: the turn that it would get.
         self.proposals: dict[str, dict[str, Case]] = {}
-        self.trusted_at: datetime | None = None
         self.last_started = self.last_ended = EARLIEST
         # By UID, the turns that are done, and what last followed from them.
         self.timed: dict[str, TurnResult] = {}
@@ -157,8 +156,6 @@ class Members:
             return []
         if turn.started_at and turn.ended_at:
             self.timed[row.uid] = turn
-            if turn.canary is False:
-                self.trusted_at = max(self.trusted_at or EARLIEST, turn.started_at)
         stage = self.stage_named(turn.stage, is_canary=bool(turn.canary))
         is_checked = turn.checks is None or all(
             stage.stage.cron_job(each) in ("", *turn.checks) for each in ("verify", "afterReturn", "prepare")

@@ -130,7 +130,9 @@ def has_lost_its_canary(case: Case, usage: Usage) -> bool:
         return False
     if not (lost_at := usage.run.canary_lost_at(turn)):
         return False
-    if any(each > lost_at for each in usage.run.proofs_of(turn.digest)):
+    if not (proofs := usage.run.proofs_of(turn.digest)):
+        return any(each.stage.has_canaries for each in usage.members.stages.values())
+    if max(proofs) > lost_at:
         return False
     return (stage := _stage_out_of_order(case, usage)) is None or stage.stage.has_canaries
 

@@ -201,8 +201,9 @@ class RollPlanner:
         for row in usage.learnt:
             self.cache.put(usage.run, row.uid, row, self.cache.node(row.name, row.uid))
         self._note_needs(usage)
+        if not any(usage.run.resting(self.fleet.now)):
+            usage.run.amend(trusted_at=usage.run.last_trusted_at)
         usage.run.amend(
-            trusted_at=usage.members.trusted_at,
             completed_at=None if usage.is_unfinished else usage.run.spec.completed_at or self.fleet.now,
         )
         nodes = {each.node.name: each for each in self.planner.plan.statuses} if usage.is_unfinished else {}
@@ -217,7 +218,7 @@ class RollPlanner:
         if due > self.fleet.now or not run.is_saved or run.failed or run.spec.failure or run.soaking:
             return False
         # The next run would not watch this one's canaries.
-        if why_a_canary_is_broken(usage) or (usage.is_paused and any(run.resting())):
+        if why_a_canary_is_broken(usage) or (usage.is_paused and any(run.resting(self.fleet.now))):
             return False
         is_unsure = any(wait.reason is CHECKING for _, wait in found.skipped.values())
         is_busy = any(name not in usage.idle for name, _, _ in usage.under_way())

@@ -238,8 +238,6 @@ def ailment(row: RunNode, case: Case) -> str:
     node, record = case.node, case.node.own_record
     if node.leaving or any(each.key.startswith(NOTICES_OF_REMOVAL) for each in node.taints):
         return row.soak.ailment  # Its machine may stop before it is deleted.
-    if record and record.turn and record.planned_step and not (record.turn.failure or record.is_in_service):
-        return row.soak.ailment  # Another roll is at work on it, and two could hold each other for ever.
     if shown := tuple(each.fault for each in case.policy.triggers if each.lead is None and node.shows(each)):
         return plain(f"it has {describe_faults(node, shown)}", 400)
     if node.is_down:

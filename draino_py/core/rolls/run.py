@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from draino_py.core.objects.node import Node
 from draino_py.core.objects.run import NodeRollRun, RunNode, RunSpec, pack
@@ -10,6 +10,9 @@ from draino_py.core.objects.turn import NO_PATCH, Result, Turn, TurnResult
 from draino_py.core.policy.node_roll import Roll
 from draino_py.core.rolls.members import Members
 from draino_py.core.values.times import EARLIEST
+
+# For a canary that no other node has followed. What befalls it later is hardly the patch's doing.
+WATCH_AFTER_THE_END = timedelta(days=1)
 
 
 class Run:
@@ -104,17 +107,23 @@ class Run:
         ):
             uids.add(row.uid) if is_in else uids.discard(row.uid)
 
-    def rests_on(self, canary: RunNode) -> bool:
+    @property
+    def last_trusted_at(self) -> datetime | None:
+        return max(self.trusted_at.values(), default=None)
+
+    def rests_on(self, canary: RunNode, now: datetime) -> bool:
         """Until a later node that is no canary has had its steps. That lifts no hold which is in force."""
         if canary.uid in self.ailing or not (canary.turn and canary.turn.ended_at):
             return True
+        if self.spec.completed_at and now > self.spec.completed_at + WATCH_AFTER_THE_END:
+            return False
         is_known = canary.turn.digest not in ("", NO_PATCH)
-        trusted_at = self.trusted_at.get(canary.turn.digest) if is_known else self.spec.trusted_at
+        trusted_at = self.trusted_at.get(canary.turn.digest) if is_known else self.last_trusted_at
         return not (trusted_at and trusted_at >= canary.turn.ended_at)
 
-    def resting(self) -> Iterator[RunNode]:
+    def resting(self, now: datetime) -> Iterator[RunNode]:
         """The canaries that have soaked, and that it still rests on."""
-        return filter(self.rests_on, (self.rows[uid] for uid in self.soaked))
+        return (row for uid in self.soaked if self.rests_on(row := self.rows[uid], now))
 
     def canary_lost_at(self, turn: Turn) -> datetime | None:
         """When a canary of the same steps last failed, if that was after this turn began."""

@@ -67,7 +67,7 @@ def _why_it_soaks_on(run: Run, row: RunNode, case: Case, cache: RollCache, plann
 def watch_the_soaked(usage: Usage, cache: RollCache, planner: Planner) -> None:
     """A pause or a window can come between a soak and the next stage, and a pod can break meanwhile."""
     run, fleet = usage.run, usage.fleet
-    rows = (row for row in run.resting() if cache.node(row.name, row.uid))
+    rows = (row for row in run.resting(fleet.now) if cache.node(row.name, row.uid))
     for row in nsmallest(MOST_WATCHED_AFTER_THE_SOAK, rows, key=_rank):
         assert row.soak
         case, late = fleet.index.case(fleet.index.nodes[row.name], fleet.now), list[str]()

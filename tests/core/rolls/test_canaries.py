@@ -903,26 +903,53 @@ def test_without_a_canary_stage_nothing_waits_for_a_lost_canary():
     assert play(world) == ["b:two", "c:two", "d:two"]
 
 
-def test_two_rolls_that_work_on_each_others_canary_do_not_hold_each_other():
-    world = fleet("abc")
-    spec = {"nodeSelector": {}, "until": "Repaired", "stages": [CANARY]} | TWO_STEPS
-    for roll in "ab":
-        world.rolls.apply(roll, spec | {"nodeNames": [roll]})
-    play(world)
-    play(world, PAST_THE_SOAK)
-    for roll in "ab":
-        world.rolls.apply(roll, spec | {"nodeNames": ["a", "b"]})
-    world.settle(timedelta(seconds=30))
-    for job in world.jobs.present.values():
-        job.has_run = True
-    for name in "ab":
-        world.edit(name, taints=(Taint("upgrading"),))
-    assert sorted(play(world)) == ["a:one", "a:two", "b:one", "b:two"]
-
-
 def test_a_canary_that_breaks_while_another_tool_patches_it_has_failed():
     world = fleet("abc")
     start(world, until="Rebooted", steps=None, stages=[CANARY], maxUnavailable=3)
     world.set_condition("a", BROKEN, "True")
     play(world, 600)
     assert (state(world), world.nodes["b"].unschedulable) == ("NodeFailed", False)
+
+
+def test_a_broken_canary_holds_its_roll_while_it_is_in_another_rolls_turn():
+    world = soaked_under_a_pause()
+    other = {"nodeSelector": {}, "nodeNames": ["a"], "until": "Repaired"} | TWO_STEPS
+    world.rolls.apply("other", other)
+    world.settle(timedelta(seconds=30))
+    world.jobs.ever[-1].has_run = True
+    world.rolls.apply("other", other | {"paused": True})
+    assert play(world) == ["a:one"]
+    world.edit("a", taints=(Taint("agent-not-ready"),))
+    assert apply(world, stages=[CANARY], maxUnavailable=3) == []
+
+
+def test_a_corrected_canary_clears_nobody_for_the_step_that_failed():
+    world = with_three_nodes_in_their_first_step()
+    world.set_condition("a", "Ready", "Unknown")
+    play(world)
+    world.delete("a")
+    world.run()
+    world.rolls.retry_roll("roll")
+    assert play(world, fails=True) == ["b:two"]
+    apply(world, stages=[CANARY], **TWO_STEPS | {"steps": steps("one", "corrected")})
+    world.rolls.retry("b")
+    assert play(world) + play(world, PAST_THE_SOAK) == ["b:corrected"]
+    for command in (world.rolls.cancel, world.rolls.retry):
+        command("c")
+        play(world, 1)
+    assert world.nodes["c"].results["roll"].result == "done"
+
+
+@pytest.mark.parametrize(("hours", "expected"), [(2, "NodeFailed"), (26, "Rolling")])
+def test_a_complete_runs_only_canary_is_watched_for_a_day(hours, expected):
+    world = fleet("abc")
+    apply(world, stages=[CANARY], nodeNames=["a"], every="168h")
+    play(world, PAST_THE_SOAK)
+    play(world, hours * 3600)
+    world.set_condition("a", "Ready", "Unknown")
+    world.run()
+    world.delete("a")
+    world.create("a")
+    world.run()
+    play(world, 168 * 3600)
+    assert state(world) == expected

@@ -9,7 +9,7 @@ from draino_py.core.lifecycle.plan import Task
 from draino_py.core.objects.node import Request, Taint
 from draino_py.core.objects.system_pods import SystemPod
 from draino_py.core.values.keys import DRAIN_AT_ANNOTATION
-from tests.core.rolls.patching import CANARY, PAST_THE_SOAK, apply, fleet, play, start, state
+from tests.core.rolls.patching import CANARY, PAST_THE_SOAK, apply, fleet, play, start, state, steps
 
 NO_NETWORK = (Taint("node.kubernetes.io/network-unavailable", "", "NoSchedule"),)
 
@@ -345,3 +345,24 @@ def test_a_canary_is_watched_while_its_complete_roll_may_still_be_widened():
     play(world, 60)
     world.delete("a")
     assert (apply(world, stages=[CANARY]), state(world)) == ([], "NodeFailed")
+
+
+def test_a_node_with_other_steps_does_not_close_a_canarys_baseline():
+    world = fleet("abcde", staging="de")
+    own = {"nodeSelector": {"matchLabels": {"env": "staging"}}, "steps": steps("gpu")}
+    workers = {"nodeSelector": {"matchExpressions": [{"key": "env", "operator": "DoesNotExist"}]}}
+    stages = [
+        CANARY,
+        CANARY | own | {"name": "second"},
+        workers | {"name": "workers"},
+        own | {"name": "gpus"},
+    ]
+    assert apply(world, stages=stages) + play(world, PAST_THE_SOAK) == ["a:old", "d:gpu"]
+    world.annotate("c", "draino/hold", "true")
+    assert play(world, PAST_THE_SOAK) == ["b:old"]
+    world.edit("d", taints=NO_NETWORK)
+    world.annotate("c", "draino/hold", "false")
+    ended = (
+        apply(world, stages=stages, revision="2") + play(world, PAST_THE_SOAK) + play(world, PAST_THE_SOAK)
+    )
+    assert ended == ["a:old", "d:gpu"]
