@@ -20,17 +20,23 @@ def system_pod(pod: Pod) -> SystemPod | None:
 
 
 def ready_system_pods(pods: Iterable[Pod]) -> list[SystemPod]:
-    return list(filter(None, (system_pod(pod) for pod in pods if pod.ready and not pod.deletion_due)))
+    return sorted(
+        filter(None, (system_pod(pod) for pod in pods if pod.ready and not pod.deletion_due)), key=_rank
+    )
+
+
+def _rank(pod: SystemPod) -> tuple[bool, bool, str]:
+    """Those of kube-system come first, so that no tenant can crowd them out."""
+    return pod.namespace != "kube-system", bool(pod.unready_since), str(pod)
 
 
 def live_system_pods(pods: Collection[Pod]) -> tuple[SystemPod, ...]:
-    """The ready and the starting. Those of kube-system come first, so that no tenant can crowd them out."""
+    """Those that are ready or starting."""
     found = ready_system_pods(pods)
     for pod in pods:
         if (since := pod.deletion_due or pod.starting_since) and (each := system_pod(pod)):
             found.append(each.replace(unready_since=since))
-    found.sort(key=lambda each: (each.namespace != "kube-system", bool(each.unready_since), str(each)))
-    return tuple(found[:MOST_SYSTEM_PODS])
+    return tuple(sorted(found, key=_rank)[:MOST_SYSTEM_PODS])
 
 
 def static_pods(pods: Iterable[Pod]) -> tuple[SystemPod, ...]:

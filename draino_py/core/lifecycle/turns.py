@@ -237,6 +237,7 @@ def result_of(turn: Turn, node: Node, result: Result, note: str, now: datetime) 
         canary=turn.canary,
         soak_seconds=turn.soak_seconds,
         flaws=turn.flaws if turn.canary else None,
+        watched=turn.watched,
         repeats=turn.repeats,
         group=turn.group,
         borrowed_from=turn.borrowed_from,

@@ -113,6 +113,8 @@ class Turn(Stored, frozen=True):
     soak_seconds: Seconds = 0
     # The node's `flaws` before the turn.
     flaws: tuple[str, ...] | None = None
+    # For a canary: what its triggers looked at as the turn began.
+    watched: tuple[str, ...] = ()
     # The system pods of an earlier turn's baseline, which may have broken since.
     owed_pods: tuple[SystemPod, ...] = ()
     # How many times in a row the node has shown `onlyIf` again straight after a turn.
@@ -231,6 +233,7 @@ class TurnResult(Stored, frozen=True):
     canary: bool | None = None
     soak_seconds: Seconds = 0
     flaws: tuple[str, ...] | None = None
+    watched: tuple[str, ...] = ()
     repeats: Count = 0
     group: str = ""
     borrowed_from: str = ""

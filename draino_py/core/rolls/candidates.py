@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from draino_py.core.lifecycle.case import Case
 from draino_py.core.lifecycle.causes import Before
+from draino_py.core.lifecycle.flaws import watched_by
 from draino_py.core.lifecycle.gates import pods
 from draino_py.core.lifecycle.gates.take_out import why_not_take_out
 from draino_py.core.lifecycle.gates.turns import NOT_YET
@@ -65,6 +66,7 @@ def new_turn(usage: Usage, node: Node, stage: StageMembers) -> Turn:
         canary=stage.stage.has_canaries,
         soak_seconds=stage.stage.soak.total_seconds(),
         flaws=tuple(sorted(flaws)),
+        watched=watched_by(usage.fleet.index.policy_of(node)) if stage.stage.has_canaries else (),
         owed_pods=before.pods if before else node.turn.owed_pods if node.turn else (),
         repeats=row.repeats,
         started=bool(last and (last.steps_done or last.rebooted)),

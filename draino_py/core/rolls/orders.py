@@ -153,6 +153,7 @@ def admitted(case: Case, usage: Usage) -> Write | None:
             canary=as_new.canary,
             soak_seconds=as_new.soak_seconds,
             flaws=as_new.flaws,
+            watched=as_new.watched,
         )
     return Write(Action.AMEND, case.node, case.record.replace(turn=turn))
 

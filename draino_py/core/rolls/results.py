@@ -2,31 +2,24 @@
 
 from datetime import datetime, timedelta
 
+from draino_py.core.lifecycle import flaws
 from draino_py.core.lifecycle.case import Case
 from draino_py.core.lifecycle.gates.pods import OF_PODS
 from draino_py.core.lifecycle.health import describe_faults
 from draino_py.core.lifecycle.ladder import job_name
 from draino_py.core.lifecycle.turns import result_of
 from draino_py.core.objects.attempts import Kind
-from draino_py.core.objects.node import Condition, Node
+from draino_py.core.objects.node import Node
 from draino_py.core.objects.record import Order, Phase
 from draino_py.core.objects.run import LogEntry, RunNode, RunSpec, Soak, StepJob
 from draino_py.core.objects.system_pods import SystemPod
 from draino_py.core.objects.turn import NO_PATCH, Baseline, Result, RollRequest, TurnResult, Versions
 from draino_py.core.rolls.members import Members
 from draino_py.core.text import plain, short_digest, some
-from draino_py.core.values.keys import REMOVAL_TAINTS
 from draino_py.core.values.times import doubling
 
 # After a drain that failed, so that a node's pods are not moved again and again.
 FIRST_BACKOFF, LONGEST_BACKOFF = timedelta(minutes=10), timedelta(days=1)
-# How the keys begin with which autoscalers and clouds announce that a healthy node will go.
-NOTICES_OF_REMOVAL = (
-    *REMOVAL_TAINTS,
-    "aws-node-termination-handler/",
-    "cloud.google.com/impending-node-termination",
-    "node.cloudprovider.kubernetes.io/shutdown",
-)
 CANCELLED = "a person cancelled its turn"
 
 
@@ -213,30 +206,12 @@ def awaited_pods(row: RunNode, before: Baseline | None, members: Members | None)
     )
 
 
-def _new_flaws(row: RunNode, case: Case) -> list[str]:
-    """A trigger's condition that has turned Unknown counts, as the patch may have broken its detector."""
-    if not row.turn or row.turn.flaws is None:
-        return []
-    unknown = (f"{each.type}=Unknown" for each in _watched(case) if each.status == "Unknown")
-    return sorted({*(each.key for each in case.node.barring_taints), *unknown}.difference(row.turn.flaws))
-
-
-def _new_flaw(row: RunNode, case: Case) -> str:
-    """One that may be the patch's doing."""
-    return next(
-        (_title(each) for each in _new_flaws(row, case) if not each.startswith(NOTICES_OF_REMOVAL)), ""
-    )
-
-
-def _title(flaw: str) -> str:
-    return plain(f"new {'condition' if '=' in flaw else 'taint'} {flaw}", 400)
-
-
 def ailment(row: RunNode, case: Case) -> str:
     """For a canary that has soaked. A trigger counts before it fires, but due maintenance does not."""
     assert row.soak
+    assert row.turn
     node, record = case.node, case.node.own_record
-    if node.leaving or any(each.key.startswith(NOTICES_OF_REMOVAL) for each in node.taints):
+    if node.leaving or any(each.key.startswith(flaws.NOTICES_OF_REMOVAL) for each in node.taints):
         return row.soak.ailment  # Its machine may stop before it is deleted.
     if shown := tuple(each.fault for each in case.policy.triggers if each.lead is None and node.shows(each)):
         return plain(f"it has {describe_faults(node, shown)}", 400)
@@ -246,30 +221,31 @@ def ailment(row: RunNode, case: Case) -> str:
         return "it is quarantined"
     if record and record.order is Order.FAULT and any(each.lead is None for each in record.faults):
         return "it is out for a fault"
-    return f"it has the {flaw}" if (flaw := _new_flaw(row, case)) else row.soak.lacks
+    if flaw := flaws.suspect_flaw(row.turn.flaws, case):
+        return f"it has the {flaw}"
+    lost = flaws.no_longer_watched(row.turn.watched, case)
+    return f"no policy watches it for {lost} any more" if lost else row.soak.lacks
 
 
 def _why_not_soaking(row: RunNode, case: Case) -> str:
     """A node with a cordon or a new taint gets no pods, and an invalid policy may have lost its triggers."""
+    assert row.turn
     node = case.node
     if node.leaving:
         return f"it does not soak while something is removing it: {node.leaving}"
     if node.unschedulable:
         return "its soak begins again when it is uncordoned"
-    if flaws := _new_flaws(row, case):
-        return f"its soak begins again when its {_title(flaws[0])} is removed"
+    if new := flaws.new_flaws(row.turn.flaws, case):
+        return f"its soak begins again when its {flaws.title(new[0])} is removed"
     if case.policy.problem:
         return f"its soak begins again when the policy {case.policy.name} is valid"
+    if lost := flaws.no_longer_watched(row.turn.watched, case):
+        return f"its soak begins again when a policy watches it for {lost} again"
     return ""
 
 
-def _watched(case: Case) -> list[Condition]:
-    types = {each.type for each in case.policy.triggers if each.lead is None}
-    return [each for each in case.node.conditions if each.type in types]
-
-
 def _signs(case: Case) -> str:
-    return short_digest([str(each.transition) for each in _watched(case)])
+    return short_digest([str(each.transition) for each in flaws.watched_conditions(case)])
 
 
 def with_a_longer_soak(row: RunNode, members: Members, now: datetime) -> RunNode:
@@ -297,8 +273,7 @@ def deleted(
     """Without a last view of the node, a deletion that may have been the patch's doing counts as that."""
     if row.soak and not row.soak.is_over:
         lacks, row = row.soak.lacks, row.replace(deleted_at=now)
-        is_suspect = last_seen is None or last_seen.diagnosis.fires_at or _new_flaw(row, last_seen)
-        if may_be_replaced and not (is_suspect or lacks):
+        if may_be_replaced and last_seen and not (lacks or _is_suspect(row, last_seen)):
             return row.replace(note="it was deleted in its soak while it was healthy, so it proves nothing")
         return failed(row, "it is a canary, and in its soak it was deleted", now)
     if row.result is not Result.WAITING:
@@ -315,6 +290,12 @@ def deleted(
     if (has_turn and _had_a_step(last_seen)) if last_seen else row.begun:
         return failed(row, "it was deleted during its turn", now).replace(result=Result.DELETED)
     return row.replace(result=Result.DELETED, note="it was deleted before any step", begun=False)
+
+
+def _is_suspect(row: RunNode, case: Case) -> bool:
+    assert row.turn
+    is_unwatched = flaws.no_longer_watched(row.turn.watched, case)
+    return bool(case.diagnosis.fires_at or is_unwatched or flaws.suspect_flaw(row.turn.flaws, case))
 
 
 def as_a_failed_canary(row: RunNode, run: RunSpec, what: str, now: datetime) -> RunNode:

@@ -16,7 +16,7 @@ from draino_py.core.objects.old_roll import OldRoll
 from draino_py.core.policy.drain_policy import API_VERSION
 from draino_py.core.rolls.planner import RollPlan
 from draino_py.core.rolls.preview import preview
-from draino_py.core.rolls.resources import Resources
+from draino_py.core.rolls.resources import Resources, pause_of
 from draino_py.core.rolls.status import DRY_RUN
 from draino_py.operator.reporting.webhook import Webhook
 from draino_py.operator.runtime.tasks import TaskFactory
@@ -44,7 +44,10 @@ class RollStatusWriter:
             is_new = resource.status.observed_generation != resource.generation
             if not resource.status.instance and (is_new or (failed and failed.reason == DRY_RUN)):
                 minute = int(now().timestamp()) // 60
-                key = roll.name, (resource.uid, resource.generation, roll.repair_problem, minute)
+                key = (
+                    roll.name,
+                    (resource.uid, resource.generation, roll.repair_problem, pause_of(resource), minute),
+                )
                 self._previewed[key] = kept.get(key) or preview(roll, known, nodes, now())
         return {name: status for (name, _), status in self._previewed.items()}
 

@@ -9,7 +9,7 @@ from draino_py.core.lifecycle.cluster_state import Pause
 from draino_py.core.objects.node import Request, Taint
 from draino_py.core.policy.repair import RepairStep
 from draino_py.core.values.keys import HOLD_ANNOTATION
-from tests.core.builders import BROKEN
+from tests.core.builders import BROKEN, config
 from tests.core.rolls.patching import CANARY, PAST_THE_SOAK, apply, fleet, play, running, start, state, steps
 from tests.simulator import rolls
 from tests.simulator.effects import finish
@@ -953,3 +953,17 @@ def test_a_complete_runs_only_canary_is_watched_for_a_day(hours, expected):
     world.run()
     play(world, 168 * 3600)
     assert state(world) == expected
+
+
+@pytest.mark.parametrize("has_soaked", [False, True])
+def test_a_canary_that_loses_its_triggers_holds_the_roll(has_soaked):
+    world = fleet("abc")
+    apply(world, stages=[CANARY])
+    apply(world, stages=[CANARY], paused=True)
+    play(world, PAST_THE_SOAK * has_soaked)
+    before = world.config
+    world.reconfigure(config("AnotherCondition"))
+    assert apply(world, stages=[CANARY]) + play(world, PAST_THE_SOAK) == []
+    assert f"watches it for {BROKEN}" in world.rolls.waits_for("roll")
+    world.reconfigure(before)
+    assert play(world, 1) + play(world, PAST_THE_SOAK) == ["b:old", "c:old"]

@@ -5,8 +5,9 @@ from datetime import timedelta
 import pytest
 
 from draino_py.core.lifecycle.writes import Action
-from draino_py.core.objects.node import Request
-from tests.core.builders import BROKEN
+from draino_py.core.objects.node import Request, Taint
+from draino_py.core.objects.system_pods import SystemPod
+from tests.core.builders import BROKEN, config
 from tests.core.rolls.patching import CANARY, PAST_THE_SOAK, apply, fleet, play, running, start, state
 from tests.simulator.effects import finish
 from tests.simulator.settings import MEMBER
@@ -225,3 +226,39 @@ def test_it_begins_no_more_than_a_day_before_the_window():
     assert "outside" in world.rolls.waits_for("roll")
     world.settle(timedelta(days=4, hours=4))
     assert world.jobs.ever
+
+
+def in_its_first_job(world):
+    broken = set()
+    world.pods.ready_system_pods = lambda node: (
+        () if node.name in broken else (SystemPod("ns", "cni", "apps"),)
+    )
+    start(world, stages=[CANARY], maxUnavailable=3, **PREPARE)
+    world.jobs.ever[0].has_run = True
+    return broken
+
+
+@pytest.mark.parametrize("has_nothing_to_do", [False, True])
+@pytest.mark.parametrize("harm", ["a slow trigger", "a taint", "a pod"])
+def test_harm_that_shows_on_a_canary_by_the_end_of_the_job_stops_the_roll(harm, has_nothing_to_do):
+    world = fleet()
+    world.reconfigure(config(f"{BROKEN}=True,5m"))
+    world.up_to_date = set(world.nodes) if has_nothing_to_do else set()
+    broken = in_its_first_job(world)
+    if harm == "a slow trigger":
+        world.set_condition("a", BROKEN, "True")
+    else:
+        broken.add("a") if harm == "a pod" else world.edit("a", taints=(Taint("bad"),))
+    assert play(world) + play(world, 700) == ["a:fetch"]
+    assert state(world) == "NodeFailed"
+    if harm != "a slow trigger" and not has_nothing_to_do:
+        world.rolls.retry("a")
+        assert play(world) + play(world, 700) + play(world, PAST_THE_SOAK) == ["a:fetch", "a:old"]
+
+
+def test_a_pod_that_only_restarts_delays_the_canary():
+    broken = in_its_first_job(world := fleet())
+    broken.add("a")
+    assert play(world) == ["a:fetch"]
+    broken.clear()
+    assert play(world, 1) == ["a:old"]

@@ -427,6 +427,15 @@ def test_a_dry_run_says_that_it_takes_no_node(cluster, plane, draino):
     await_phase(cluster, "node-1", "drained")
 
 
+def test_a_dry_run_keeps_a_pause_in_the_status(cluster, plane, draino, plugin):
+    cluster.add_nodes(2)
+    draino("--dry-run", BROKEN)
+    apply_roll(plane)
+    await_roll(cluster, "Failed", "drop --dry-run")
+    plugin("pause", "noderoll/patching")
+    assert await_roll(cluster, "Failed")["pause"].startswith("since ")
+
+
 def test_plan_shows_the_order_the_windows_and_all_that_would_block_and_writes_nothing(
     cluster, plane, draino, plugin, repair_jobs, tmp_path
 ):

@@ -7,7 +7,7 @@ from draino_py.core.lifecycle.fleet import Fleet
 from draino_py.core.lifecycle.waits import CANCEL, CHECK_FAILED, CHECKING, Reason, Wait, unchecked
 from draino_py.core.objects.attempts import Kind
 from draino_py.core.objects.record import Order, Phase, Record
-from draino_py.core.objects.system_pods import SystemPod, merged
+from draino_py.core.objects.system_pods import SystemPod, SystemPodsNow, merged
 from draino_py.core.text import plain, some
 from draino_py.core.values.times import format_time
 
@@ -64,6 +64,8 @@ def are_watched(case: Case, fleet: Fleet) -> bool:
     """The stored record counts, so that the watch lasts until its answer has been written."""
     if not (record := case.node.own_record):
         return False
+    if turn := record.next_turn:  # Its roll's `prepare`.
+        return bool(turn.canary and turn.read().wait_for_system_pods)
     if record.phase is not Phase.SOAKING:
         return record.owes_system_pods and may_be_coming_back(case)
     if fleet.soaking is None or not case.node.soak_pods:
@@ -80,10 +82,16 @@ def why_soak_goes_on(case: Case, fleet: Fleet, pods: tuple[SystemPod, ...]) -> W
     return Wait(SOAK_PODS, plain(detail, 1000)) if late else None
 
 
-def not_ready(case: Case, fleet: Fleet, pods: tuple[SystemPod, ...]) -> list[str] | Wait:
+def ready_now(case: Case, fleet: Fleet) -> SystemPodsNow | Wait:
     now = fleet.state.system_pods.get(case.node.name)
     if now is None or now.failure:
         return unchecked(now.failure if now else "", "its pods", "its system pods are being looked at")
+    return now
+
+
+def not_ready(case: Case, fleet: Fleet, pods: tuple[SystemPod, ...]) -> list[str] | Wait:
+    if isinstance(now := ready_now(case, fleet), Wait):
+        return now
     return [str(each) for each in pods if not (now.has(each, case.node.boot_id) or str(each) in now.unwanted)]
 
 

@@ -5,7 +5,10 @@ from datetime import timedelta
 
 from draino_py.core.lifecycle import health, ladder
 from draino_py.core.lifecycle.case import Case
+from draino_py.core.lifecycle.causes import ROLL
+from draino_py.core.lifecycle.flaws import suspect_flaw
 from draino_py.core.lifecycle.fleet import Fleet
+from draino_py.core.lifecycle.gates import system_pods
 from draino_py.core.lifecycle.gates.stops import outside_the_windows
 from draino_py.core.lifecycle.gates.turns import why_not_prepare
 from draino_py.core.lifecycle.handlers import repair
@@ -16,8 +19,9 @@ from draino_py.core.lifecycle.waits import CHECKING, Reason, Wait
 from draino_py.core.lifecycle.writes import Action, Write
 from draino_py.core.objects.attempts import Ending, Kind
 from draino_py.core.objects.record import Phase, Record
-from draino_py.core.objects.turn import NO_PATCH, Result, Turn
-from draino_py.core.text import plain
+from draino_py.core.objects.system_pods import merged
+from draino_py.core.objects.turn import NO_PATCH, Baseline, Result, Turn
+from draino_py.core.text import plain, some
 from draino_py.core.values.times import LATEST, format_time
 
 MOST_TRIES = 3
@@ -38,6 +42,7 @@ def begin(case: Case, fleet: Fleet) -> Decision:
     assert case.progress
     turn, job = case.progress.turn.replace(started_at=fleet.now), case.progress.spec.prepare
     assert job
+    turn = turn.replace(flaws=tuple(sorted(case.node.flaws)))  # It answers only for what it adds.
     if wait := fleet.refusal(case.node, Action.PREPARE) or why_not_prepare(case, fleet, turn):
         return Decision(wait=wait)
     if (closed := outside_the_windows(case, fleet)) and (closed.until or LATEST) > fleet.now + LONGEST_LEAD:
@@ -53,15 +58,18 @@ def follow(case: Case, fleet: Fleet, record: Record, turn: Turn) -> Decision:
     has_run = any(
         each.result or (each.created and fleet.work(node, each).has_run) for each in record.attempts
     )
-    if turn.canary and has_run and (harm := _harm(case)):
+    if turn.canary and has_run and (harm := _harm(case, turn)):
         return _end(case, fleet, turn.failed(f"while its roll's prepare Job ran, {harm}", fleet.now))
     if last and last.result is Ending.SUCCEEDED:
+        if turn.canary and (decision := _until_it_is_known_unharmed(case, fleet, record, turn)):
+            return decision
         is_due_anyway = (spec := turn.read()).only_if or node.lacks(spec.expect)
         return _end(case, fleet, turn, is_done=last.output == NOTHING_TO_DO and not is_due_anyway)
     if last is None or case.is_triggered or node.leaving or node.is_down:
         return writes(case, Action.RELEASE, None, "its roll's prepare Job is put off")
     if last.ended_at is None:
-        return repair.at_work(case, fleet)
+        is_first = not (has_run or last.created or fleet.work(node, last).exists)
+        return (_note_its_pods(case, fleet, record) if is_first else None) or repair.at_work(case, fleet)
     if len(record.attempts) >= MOST_TRIES:
         why = f"its roll's prepare Job has failed {MOST_TRIES} times: {last.note}"
         return _end(case, fleet, turn.failed(why, fleet.now, last.output))
@@ -77,13 +85,55 @@ def follow(case: Case, fleet: Fleet, record: Record, turn: Turn) -> Decision:
     )
 
 
-def _harm(case: Case) -> str:
+def _note_its_pods(case: Case, fleet: Fleet, record: Record) -> Decision | None:
+    if not system_pods.are_watched(case, fleet):
+        return None
+    if isinstance(found := system_pods.ready_now(case, fleet), Wait):
+        return Decision(wait=found)
+    pods = merged(record.system_pods, tuple(found.ready.values()), case.node.boot_id)
+    return (
+        None if pods == record.system_pods else writes(case, Action.AMEND, record.replace(system_pods=pods))
+    )
+
+
+def _until_it_is_known_unharmed(case: Case, fleet: Fleet, record: Record, turn: Turn) -> Decision | None:
+    """A canary that went back to the queue half broken would be skipped, and the next would get the Job."""
+    if case.node.leaving:
+        return None
+    if fires_at := case.diagnosis.fires_at:
+        return Decision(
+            wait=Wait(ROLL, "since its prepare Job it shows a condition that may be a fault", fires_at)
+        )
+    late = system_pods.not_ready(case, fleet, record.system_pods) if record.system_pods else []
+    if isinstance(late, Wait):
+        return Decision(wait=late)
+    if not late:
+        return None
+    why = plain(f"since its roll's prepare Job, {some(late, 5)} is not ready", 1000)
+    ends = (record.attempts[-1].ended_at or fleet.now) + turn.read().wait_for_system_pods
+    if fleet.now < ends:
+        return Decision(wait=Wait(system_pods.SYSTEM_PODS, why, ends))
+    return _end(case, fleet, turn.failed(why, fleet.now))
+
+
+def _harm(case: Case, turn: Turn) -> str:
     """On a canary it counts as the Job's doing, or a Job that kills its node would go on to the next."""
     if case.node.leaving:
         return ""
     if faults := case.diagnosis.faults:
         return f"it had {health.describe_faults(case.node, faults)}"
-    return "it stopped being ready" if case.node.is_down else ""
+    if case.node.is_down:
+        return "it stopped being ready"
+    return f"it got the {flaw}" if (flaw := suspect_flaw(turn.flaws, case)) else ""
+
+
+def _baseline(case: Case, record: Record, turn: Turn) -> Baseline:
+    """So that a retry does not take the Job's harm for the node's ordinary state."""
+    old, flaws = case.node.baseline(turn.roll), set(turn.flaws or ())
+    flaws = flaws.intersection(old.flaws) if old else flaws
+    return Baseline(
+        turn.started_at, tuple(sorted(flaws)), merged(turn.owed_pods, record.system_pods, case.node.boot_id)
+    )
 
 
 def _end(case: Case, fleet: Fleet, turn: Turn, *, is_done: bool = False) -> Decision:
@@ -98,6 +148,7 @@ def _end(case: Case, fleet: Fleet, turn: Turn, *, is_done: bool = False) -> Deci
         digest=NO_PATCH,
         canary=bool(turn.failure and turn.canary),
         uptime=None,
+        baseline=_baseline(case, case.record, turn) if turn.failure and turn.canary else None,
     )
     return Decision(
         Write(Action.RELEASE, case.node, None, why, results=results_with(case.node, turn.roll, result))
