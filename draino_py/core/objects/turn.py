@@ -115,6 +115,8 @@ class Turn(Stored, frozen=True):
     flaws: tuple[str, ...] | None = None
     # For a canary: what its triggers looked at as the turn began.
     watched: tuple[str, ...] = ()
+    # For a canary's `prepare`: why its Job may have harmed the node.
+    doubt: str = ""
     # The system pods of an earlier turn's baseline, which may have broken since.
     owed_pods: tuple[SystemPod, ...] = ()
     # How many times in a row the node has shown `onlyIf` again straight after a turn.
@@ -213,6 +215,7 @@ class Baseline(Stored, frozen=True):
     since: Time
     flaws: tuple[str, ...] = ()
     pods: tuple[SystemPod, ...] = ()
+    watched: tuple[str, ...] = ()
     # When its pods were ready at the end of a soak.
     checked_at: Time | None = None
 

@@ -285,10 +285,15 @@ class RollCache:
         row = run.rows.get(uid)
         if row and row.result is Result.JOINED and not run.spec.completed_at:
             if last_seen and _is_broken(last_seen) and _may_be_a_canary(row, last_seen.node, run):
-                row = results.as_a_failed_canary(row, run.spec, "was deleted while it was broken", self.now)
+                row = results.as_a_failed_canary(
+                    row, run.spec, "it is a new node, and it was deleted while it was broken", self.now
+                )
                 row = row.replace(deleted_at=self.now)
             elif len(run.joined) > MOST_JOINED:
                 row = None
+        elif row and row.result is Result.WAITING and (doubt := _doubt_of(last_seen, run)):
+            row = results.as_a_failed_canary(row, run.spec, f"it was deleted, and {doubt}", self.now)
+            row = row.replace(deleted_at=self.now)
         elif row and run.spec.standing and row.result is Result.WAITING and not (row.turn or row.log):
             row = None  # Or a roll that waits long would list every node that an autoscaler made.
         elif row and not row.deleted_at:
@@ -385,6 +390,12 @@ def _has_joined_since(row: RunNode, node: Node, moment: datetime) -> bool:
     ) and node.created >= moment - admission.CLOCK_SKEW
 
 
+def _doubt_of(case: Case | None, run: Run) -> str:
+    """Why the `prepare` that is on a canary's record may have harmed it."""
+    turn = case.record.next_turn if case and case.record else None
+    return turn.doubt if turn and turn.roll == run.spec.roll and run.owns(turn) else ""
+
+
 def _is_under_way(run: Run) -> bool:
     return bool(run.members and (run.counts[Result.WAITING] or not run.spec.completed_at))
 
@@ -401,7 +412,9 @@ def _with_its_faults(row: RunNode, case: Case, run: Run, now: datetime) -> RunNo
         and now >= case.node.created + case.policy.min_node_age
         and _may_be_a_canary(row, case.node, run)
     ):
-        return results.as_a_failed_canary(row, run.spec, f"had {describe_faults(case.node, faults)}", now)
+        return results.as_a_failed_canary(
+            row, run.spec, f"it is a new node, and it had {describe_faults(case.node, faults)}", now
+        )
     return row
 
 

@@ -48,7 +48,9 @@ def new_turn(usage: Usage, node: Node, stage: StageMembers) -> Turn:
     last = to_go_on_from(row, node, own)
     spec, canary_spec = usage.members.specs_for(node, stage)
     flaws, before = node.flaws, _open_baseline(usage, node)
+    watched = set(watched_by(usage.fleet.index.policy_of(node)))
     for earlier in (before, node.turn):
+        watched.update(earlier.watched if earlier else ())
         flaws &= set(earlier.flaws) if earlier and earlier.flaws is not None else flaws
     return Turn(
         run.roll,
@@ -66,7 +68,7 @@ def new_turn(usage: Usage, node: Node, stage: StageMembers) -> Turn:
         canary=stage.stage.has_canaries,
         soak_seconds=stage.stage.soak.total_seconds(),
         flaws=tuple(sorted(flaws)),
-        watched=watched_by(usage.fleet.index.policy_of(node)) if stage.stage.has_canaries else (),
+        watched=tuple(sorted(watched)) if stage.stage.has_canaries else (),
         owed_pods=before.pods if before else node.turn.owed_pods if node.turn else (),
         repeats=row.repeats,
         started=bool(last and (last.steps_done or last.rebooted)),

@@ -35,7 +35,8 @@ def with_result(row: RunNode, result: TurnResult, members: Members | None) -> Ru
         return row
     if result.of_prepare and result.result is not Result.FAILED:
         row = row.replace(copied=ended_at, prepared_by=result.of_prepare)
-        is_trusted = not (row.has_had_a_step or (members and members.needs_prepare(row)))
+        was_harmed = row.failed_at and result.baseline
+        is_trusted = not (row.has_had_a_step or was_harmed or (members and members.needs_prepare(row)))
         is_spared = is_trusted and result.result is Result.DONE and row.result is Result.WAITING
         return without_a_turn(row, result.note) if is_spared else row
     if result.canary is None and members:
@@ -298,10 +299,10 @@ def _is_suspect(row: RunNode, case: Case) -> bool:
     return bool(case.diagnosis.fires_at or is_unwatched or flaws.suspect_flaw(row.turn.flaws, case))
 
 
-def as_a_failed_canary(row: RunNode, run: RunSpec, what: str, now: datetime) -> RunNode:
-    """For a new node that has not taken a canary's place."""
+def as_a_failed_canary(row: RunNode, run: RunSpec, why: str, now: datetime) -> RunNode:
+    """For a node that has had no turn: a new one, or one that has only had `prepare`."""
     turn = TurnResult(Result.FAILED, run.revision, run.started_at, canary=True)
-    return failed(row.replace(turn=turn), plain(f"it is a new node, and it {what}", 500), now)
+    return failed(row.replace(turn=turn), plain(why, 500), now)
 
 
 def _had_a_step(case: Case) -> bool:

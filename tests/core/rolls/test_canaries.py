@@ -967,3 +967,10 @@ def test_a_canary_that_loses_its_triggers_holds_the_roll(has_soaked):
     assert f"watches it for {BROKEN}" in world.rolls.waits_for("roll")
     world.reconfigure(before)
     assert play(world, 1) + play(world, PAST_THE_SOAK) == ["b:old", "c:old"]
+
+
+def test_a_new_revision_does_not_forget_a_canarys_triggers():
+    world = fleet("abc")
+    apply(world, stages=[CANARY])
+    world.reconfigure(config("AnotherCondition"))
+    assert apply(world, stages=[CANARY], revision="2") + play(world, PAST_THE_SOAK) == ["a:old"]

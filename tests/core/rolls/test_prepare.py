@@ -251,7 +251,7 @@ def test_harm_that_shows_on_a_canary_by_the_end_of_the_job_stops_the_roll(harm, 
         broken.add("a") if harm == "a pod" else world.edit("a", taints=(Taint("bad"),))
     assert play(world) + play(world, 700) == ["a:fetch"]
     assert state(world) == "NodeFailed"
-    if harm != "a slow trigger" and not has_nothing_to_do:
+    if harm != "a slow trigger":
         world.rolls.retry("a")
         assert play(world) + play(world, 700) + play(world, PAST_THE_SOAK) == ["a:fetch", "a:old"]
 
@@ -262,3 +262,30 @@ def test_a_pod_that_only_restarts_delays_the_canary():
     assert play(world) == ["a:fetch"]
     broken.clear()
     assert play(world, 1) == ["a:old"]
+
+
+@pytest.mark.parametrize("then", ["a pause", "a request", "a deletion", "an autoscaler"])
+def test_nothing_that_comes_between_clears_a_harmed_canary(then):
+    broken = in_its_first_job(world := fleet())
+    broken.add("a")
+    finish(world, world.jobs.ever[0], succeeded=then != "a pause", heals=False)
+    world.reconcile()
+    world.run()
+    if then == "a pause":
+        apply(world, stages=[CANARY], paused=True, **PREPARE)
+        play(world, 90)
+    elif then == "a request":
+        world.edit("a", request=Request(world.now, "by someone"))
+        world.run()
+        assert world.nodes["a"].unschedulable
+    else:
+        world.delete("a") if then == "a deletion" else world.edit("a", leaving="the autoscaler")
+    assert apply(world, stages=[CANARY], maxUnavailable=3, **PREPARE) + play(world, 700) == []
+    assert state(world) == "NodeFailed"
+
+
+def test_a_canary_that_loses_its_triggers_during_the_job_proves_nothing():
+    in_its_first_job(world := fleet())
+    world.reconfigure(config("AnotherCondition"))
+    assert play(world) + play(world, 700) == ["a:fetch"]
+    assert f"no policy watches it for {BROKEN}" in world.rolls.waits_for("roll")

@@ -6,7 +6,7 @@ from datetime import timedelta
 from draino_py.core.lifecycle import health, ladder
 from draino_py.core.lifecycle.case import Case
 from draino_py.core.lifecycle.causes import ROLL
-from draino_py.core.lifecycle.flaws import suspect_flaw
+from draino_py.core.lifecycle.flaws import no_longer_watched, suspect_flaw
 from draino_py.core.lifecycle.fleet import Fleet
 from draino_py.core.lifecycle.gates import system_pods
 from draino_py.core.lifecycle.gates.stops import outside_the_windows
@@ -42,7 +42,8 @@ def begin(case: Case, fleet: Fleet) -> Decision:
     assert case.progress
     turn, job = case.progress.turn.replace(started_at=fleet.now), case.progress.spec.prepare
     assert job
-    turn = turn.replace(flaws=tuple(sorted(case.node.flaws)))  # It answers only for what it adds.
+    # It answers only for what it adds, so that the steps of a later revision can mend the node.
+    turn = turn.replace(flaws=tuple(sorted(case.node.flaws)))
     if wait := fleet.refusal(case.node, Action.PREPARE) or why_not_prepare(case, fleet, turn):
         return Decision(wait=wait)
     if (closed := outside_the_windows(case, fleet)) and (closed.until or LATEST) > fleet.now + LONGEST_LEAD:
@@ -58,11 +59,9 @@ def follow(case: Case, fleet: Fleet, record: Record, turn: Turn) -> Decision:
     has_run = any(
         each.result or (each.created and fleet.work(node, each).has_run) for each in record.attempts
     )
-    if turn.canary and has_run and (harm := _harm(case, turn)):
-        return _end(case, fleet, turn.failed(f"while its roll's prepare Job ran, {harm}", fleet.now))
+    if turn.canary and has_run and (decision := _judge_the_canary(case, fleet, record, turn)):
+        return decision
     if last and last.result is Ending.SUCCEEDED:
-        if turn.canary and (decision := _until_it_is_known_unharmed(case, fleet, record, turn)):
-            return decision
         is_due_anyway = (spec := turn.read()).only_if or node.lacks(spec.expect)
         return _end(case, fleet, turn, is_done=last.output == NOTHING_TO_DO and not is_due_anyway)
     if last is None or case.is_triggered or node.leaving or node.is_down:
@@ -96,24 +95,37 @@ def _note_its_pods(case: Case, fleet: Fleet, record: Record) -> Decision | None:
     )
 
 
-def _until_it_is_known_unharmed(case: Case, fleet: Fleet, record: Record, turn: Turn) -> Decision | None:
-    """A canary that went back to the queue half broken would be skipped, and the next would get the Job."""
-    if case.node.leaving:
+def _judge_the_canary(case: Case, fleet: Fleet, record: Record, turn: Turn) -> Decision | None:
+    """One that went back to the queue half broken would be skipped, and the next would get the Job."""
+    if harm := _harm(case, turn):
+        return _harmed(case, fleet, turn, f"while its roll's prepare Job ran, {harm}")
+    # Whatever removes a node stops its pods too.
+    wait = None if case.node.leaving else _doubt(case, fleet, record, turn)
+    is_known = not (case.node.leaving or (wait and wait.reason is CHECKING))
+    if is_known and (doubt := wait.detail if wait else "") != turn.doubt:
+        return writes(case, Action.AMEND, record.replace(next_turn=turn.replace(doubt=doubt)))
+    if case.is_triggered or case.node.leaving:
+        return _harmed(case, fleet, turn, turn.doubt) if turn.doubt else None
+    if not (wait and (ended_at := record.attempts[-1].ended_at)):
         return None
+    ends = wait.until or ended_at + turn.read().wait_for_system_pods
+    if is_known and fleet.now >= ends:
+        return _harmed(case, fleet, turn, turn.doubt)
+    return Decision(wait=replace(wait, until=ends) if is_known else wait)
+
+
+def _doubt(case: Case, fleet: Fleet, record: Record, turn: Turn) -> Wait | None:
+    since = "since its roll's prepare Job began"
     if fires_at := case.diagnosis.fires_at:
-        return Decision(
-            wait=Wait(ROLL, "since its prepare Job it shows a condition that may be a fault", fires_at)
-        )
+        return Wait(ROLL, f"{since}, it shows a condition that may be a fault", fires_at)
+    if lost := no_longer_watched(turn.watched, case):
+        return Wait(ROLL, f"{since}, no policy watches it for {lost} any more")
     late = system_pods.not_ready(case, fleet, record.system_pods) if record.system_pods else []
     if isinstance(late, Wait):
-        return Decision(wait=late)
-    if not late:
-        return None
-    why = plain(f"since its roll's prepare Job, {some(late, 5)} is not ready", 1000)
-    ends = (record.attempts[-1].ended_at or fleet.now) + turn.read().wait_for_system_pods
-    if fleet.now < ends:
-        return Decision(wait=Wait(system_pods.SYSTEM_PODS, why, ends))
-    return _end(case, fleet, turn.failed(why, fleet.now))
+        return late
+    return (
+        Wait(system_pods.SYSTEM_PODS, plain(f"{since}, {some(late, 3)} is not ready", 500)) if late else None
+    )
 
 
 def _harm(case: Case, turn: Turn) -> str:
@@ -127,16 +139,19 @@ def _harm(case: Case, turn: Turn) -> str:
     return f"it got the {flaw}" if (flaw := suspect_flaw(turn.flaws, case)) else ""
 
 
-def _baseline(case: Case, record: Record, turn: Turn) -> Baseline:
-    """So that a retry does not take the Job's harm for the node's ordinary state."""
+def _harmed(case: Case, fleet: Fleet, turn: Turn, why: str) -> Decision:
+    """It leaves a baseline, so that a retry does not take the harm for the node's ordinary state."""
+    assert case.record
     old, flaws = case.node.baseline(turn.roll), set(turn.flaws or ())
     flaws = flaws.intersection(old.flaws) if old else flaws
-    return Baseline(
-        turn.started_at, tuple(sorted(flaws)), merged(turn.owed_pods, record.system_pods, case.node.boot_id)
-    )
+    pods = merged(turn.owed_pods, case.record.system_pods, case.node.boot_id)
+    before = Baseline(turn.started_at, tuple(sorted(flaws)), pods, turn.watched)
+    return _end(case, fleet, turn.failed(why, fleet.now), baseline=before)
 
 
-def _end(case: Case, fleet: Fleet, turn: Turn, *, is_done: bool = False) -> Decision:
+def _end(
+    case: Case, fleet: Fleet, turn: Turn, *, is_done: bool = False, baseline: Baseline | None = None
+) -> Decision:
     assert case.record
     kind, why = Result.WAITING, "it is prepared for its turn"
     if turn.failure:
@@ -148,7 +163,7 @@ def _end(case: Case, fleet: Fleet, turn: Turn, *, is_done: bool = False) -> Deci
         digest=NO_PATCH,
         canary=bool(turn.failure and turn.canary),
         uptime=None,
-        baseline=_baseline(case, case.record, turn) if turn.failure and turn.canary else None,
+        baseline=baseline,
     )
     return Decision(
         Write(Action.RELEASE, case.node, None, why, results=results_with(case.node, turn.roll, result))
