@@ -89,6 +89,7 @@ def test_installed_from_a_wheel_it_drains_a_node(source, tmp_path, assert_drains
     assert_drains(program)
 
 
+@pytest.mark.long
 def test_installed_from_a_git_url_it_drains_a_node(source, tmp_path, assert_drains):
     plain_git = {"PATH": os.environ["PATH"], "HOME": str(tmp_path)}
     author = ["-c", "user.name=Test", "-c", "user.email=test@example.com"]

@@ -229,6 +229,7 @@ def test_bad_usage_names_its_fix(arguments, advice):
         parse(arguments)
 
 
+@pytest.mark.long
 def test_a_roll_of_fifty_nodes_in_a_storm_of_faults_never_passes_a_limit(cluster, draino, plugin):
     nodes = [node for zone in "xy" for node in cluster.add_nodes(25, zone, labels=POOL | {"zone": zone})]
     started(cluster, draino, "--max-cordoned=6", "--max-cordoned-per=zone=4", "--avoid-waiting-nodes")

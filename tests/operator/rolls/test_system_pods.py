@@ -296,3 +296,20 @@ def test_a_canary_needs_a_pod_that_was_starting_and_needs_it_after_its_soak(clus
     cluster.annotate(second, "draino/hold", None)
     let_roll_act(cluster)
     assert given(cluster, "patch") == [first]
+
+
+def test_a_prepare_that_breaks_a_canarys_pod_reaches_no_other_node(cluster, draino, repair_jobs):
+    first, _ = add_pool(cluster, 2)
+    mirror = {"kubernetes.io/config.mirror": "1"}
+    add_pod(cluster, "proxy", first, annotations=mirror, owner=cluster.node(first))
+    add_cron_job(cluster, "patch")
+    add_cron_job(cluster, "prepare", "never")
+    started(cluster, draino)
+    stages = [{"name": "canary", "count": 1}]
+    roll_pool(cluster, steps=[PATCH], prepare={"cronJob": "prepare"}, stages=stages, waitForSystemPods="1s")
+    await_step_started(cluster, first, "prepare")
+    unready = {"status": {"conditions": [{"type": "Ready", "status": "False"}]}}
+    cluster.api.patch(f"{pod_path(cluster, 'proxy')}/status", unready)
+    let_finish(cluster, "prepare")
+    await_roll(cluster, "Failed", f"the static pod {cluster.namespace}/proxy is not ready")
+    assert (given(cluster, "prepare"), given(cluster, "patch")) == ([first], [])
