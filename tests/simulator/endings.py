@@ -99,7 +99,9 @@ def do_a_persons_part(world, node, rolls):
     until = roll and world.rolls.resources[roll].spec["until"]
     if not (node.unschedulable or (node.own_record and node.own_record.fenced)):
         return
-    if until in ("Replaced", "Deleted"):
+    if until == "Rebooted" and world.waits_for(node) == "quarantined":
+        world.rolls.retry(node.name)
+    elif until in ("Replaced", "Deleted"):
         effects.replace_node(world, node.name)
     elif until == "Cancelled":
         world.rolls.cancel(node.name, roll)
