@@ -6,7 +6,8 @@ from draino_py.core.lifecycle.case import Case
 from draino_py.core.lifecycle.turns import is_about_downtime
 from draino_py.core.objects.node import Condition
 from draino_py.core.policy.settings import Policy
-from draino_py.core.text import plain
+from draino_py.core.policy.triggers import Trigger
+from draino_py.core.text import plain, short_digest
 from draino_py.core.values.keys import REMOVAL_TAINTS
 
 # How the keys begin with which autoscalers and clouds announce that a healthy node will go.
@@ -16,6 +17,7 @@ NOTICES_OF_REMOVAL = (
     "cloud.google.com/impending-node-termination",
     "node.cloudprovider.kubernetes.io/shutdown",
 )
+UNKNOWN = "=Unknown"
 
 
 def watched_conditions(case: Case) -> list[Condition]:
@@ -26,20 +28,32 @@ def watched_conditions(case: Case) -> list[Condition]:
 def watched_by(policy: Policy) -> tuple[str, ...]:
     """What its triggers look at. A canary that goes down fails under any policy."""
     own = (each for each in policy.triggers if each.lead is None and not is_about_downtime(each))
-    return tuple(sorted({each.type for each in own}))
+    return tuple(sorted(set(map(_key, own))))
+
+
+def _key(trigger: Trigger) -> str:
+    narrowed = (
+        f" with its reason and message ({short_digest(trigger.patterns)[:6]})" if trigger.patterns else ""
+    )
+    return f"{trigger.type}={trigger.status}{narrowed}"
 
 
 def no_longer_watched(before: Iterable[str], case: Case) -> str:
-    """A typo in a policy's selector, or a new label, can take a node's triggers away."""
-    return plain(min(set(before).difference(watched_by(case.policy)), default=""), 300)
+    """A typo in a policy, or a new label, can take a node's triggers away."""
+    now = watched_by(case.policy)
+    # A trigger without patterns covers one that had some.
+    lost = (each for each in before if each not in now and each.partition(" ")[0] not in now)
+    return plain(min(lost, default=""), 300)
 
 
 def new_flaws(before: Iterable[str] | None, case: Case) -> list[str]:
     """A trigger's condition that has turned Unknown counts, as the patch may have broken its detector."""
     if before is None:
         return []
-    unknown = (f"{each.type}=Unknown" for each in watched_conditions(case) if each.status == "Unknown")
-    return sorted({*(each.key for each in case.node.barring_taints), *unknown}.difference(before))
+    watched = {each.type + UNKNOWN for each in watched_conditions(case)}
+    return sorted(
+        each for each in case.node.flaws.difference(before) if each in watched or not each.endswith(UNKNOWN)
+    )
 
 
 def suspect_flaw(before: Iterable[str] | None, case: Case) -> str:
@@ -49,4 +63,5 @@ def suspect_flaw(before: Iterable[str] | None, case: Case) -> str:
 
 
 def title(flaw: str) -> str:
-    return plain(f"new {'condition' if '=' in flaw else 'taint'} {flaw}", 400)
+    what = f"condition {flaw}" if flaw.endswith(UNKNOWN) else f"taint {flaw.partition('=')[0]}"
+    return plain(f"new {what}", 400)

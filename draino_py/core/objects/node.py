@@ -219,7 +219,7 @@ class Node:
     def flaws(self) -> set[str]:
         """What is no fault, but is not as it should be: taints that keep pods off, and Unknown conditions."""
         unknown = (f"{each.type}=Unknown" for each in self.conditions if each.status == "Unknown")
-        return {*(each.key for each in self.barring_taints), *unknown}
+        return {*(f"{each.key}={each.value}:{each.effect}" for each in self.barring_taints), *unknown}
 
     def baseline(self, roll: str) -> Baseline | None:
         return result.baseline if (result := self.results.get(roll)) else None

@@ -37,9 +37,10 @@ def _open_baseline(usage: Usage, node: Node) -> Baseline | None:
     if (found := node.baseline(usage.roll.name)) is None:
         return None
     runs = [*usage.history.get(usage.roll.name, ()), usage.run.spec]
-    is_known = any(each.started_at <= found.since for each in runs)
-    is_past = any(at and at > found.since for each in runs for at in (each.trusted_at, each.completed_at))
-    return found if is_known and not is_past else None
+    # A later run can complete without giving any node a turn, so only the canary's own counts for that.
+    own = [each for each in runs if each.started_at <= found.since][-1:]
+    times = [*(each.trusted_at for each in runs), *(each.completed_at for each in own)]
+    return None if any(at and at > found.since for at in times) else found
 
 
 def new_turn(usage: Usage, node: Node, stage: StageMembers) -> Turn:

@@ -974,3 +974,19 @@ def test_a_new_revision_does_not_forget_a_canarys_triggers():
     apply(world, stages=[CANARY])
     world.reconfigure(config("AnotherCondition"))
     assert apply(world, stages=[CANARY], revision="2") + play(world, PAST_THE_SOAK) == ["a:old"]
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "holds"), [("", "typo", True), ("a", "b", True), ("a", "", False)]
+)
+def test_a_trigger_that_is_narrowed_counts_as_lost(before, after, holds):
+    def watch(message):
+        policy = world.config.policy
+        triggers = tuple(replace(each, message=message) for each in policy.triggers)
+        world.reconfigure(replace(world.config, policy=replace(policy, triggers=triggers)))
+
+    world = fleet("ab")
+    watch(before)
+    apply(world, stages=[CANARY])
+    watch(after)
+    assert play(world) + play(world, PAST_THE_SOAK) == ([] if holds else ["b:old"])

@@ -366,3 +366,34 @@ def test_a_node_with_other_steps_does_not_close_a_canarys_baseline():
         apply(world, stages=stages, revision="2") + play(world, PAST_THE_SOAK) + play(world, PAST_THE_SOAK)
     )
     assert ended == ["a:old", "d:gpu"]
+
+
+@pytest.mark.parametrize("how", ["a pod", "a taint"])
+@pytest.mark.parametrize("between", ["a typo", "a revision that needs no turn", "its run is deleted"])
+def test_a_run_that_gives_no_turn_does_not_make_the_damage_ordinary(how, between):
+    world, broken = soaking()
+    damage(world, broken, how)
+    play(world, PAST_THE_SOAK)
+    if between == "a typo":
+        apply(world, stages=[CANARY], revision="2", nodeNames=["typo"])
+    elif between == "its run is deleted":
+        apply(world, stages=[CANARY], revision="2", paused=True)
+        del world.rolls.runs.stored["roll-1"]
+        world.end_term(crash=True, fail_over=False)
+        world.rolls._publish()
+    else:
+        for name, node in list(world.nodes.items()):
+            world.edit(name, versions=node.versions.replace(kernel="6.1"))
+        assert apply(world, stages=[CANARY], revision="2", expect={"kernelVersion": "6.1"}) == []
+    play(world, 60)
+    assert apply(world, stages=[CANARY], revision="3") + play(world, 2 * PAST_THE_SOAK) == ["a:old"]
+
+
+@pytest.mark.parametrize("new", [Taint("pool", "broken"), Taint("pool", "a", "NoExecute")])
+def test_a_taint_is_new_if_its_value_or_its_effect_is(new):
+    world = fleet("abc")
+    for name in "abc":
+        world.edit(name, taints=(Taint("pool", "a"),))
+    apply(world, stages=[CANARY])
+    world.edit("a", taints=(new,))
+    assert play(world) + play(world, PAST_THE_SOAK) == []
