@@ -6,7 +6,7 @@ from functools import partial
 import pytest
 
 from tests.operator.crash_sweep import Sweep
-from tests.story import BROKEN, add_cron_job, cordoned, heal, is_fenced, record, unmarked, writes
+from tests.story import BROKEN, add_cron_job, cordoned, heal, is_fenced, jobs, record, unmarked, writes
 
 WRITES = [
     "step",
@@ -83,12 +83,14 @@ def test_the_sweep_covers_every_write(sweep):
 
 
 @pytest.mark.parametrize("write", WRITES)
-def test_a_successor_finishes_the_repair_and_runs_no_step_twice(plane, sweep, write):
+def test_a_successor_finishes_the_repair_and_runs_no_step_twice(plane, cluster, sweep, write):
     offset = plane.audit_offset()
     sweep.crash_after(write)
-    made = [
+    created = [
         each["objectRef"]["name"]
         for each in writes(plane, offset, "jobs")
         if each["responseStatus"]["code"] == 201
     ]
+    # The operator may drop its request once the watch shows the Job, and the audit log then has no 201.
+    made = created + [name for job in jobs(cluster) if (name := job["metadata"]["name"]) not in created]
     assert sorted(name.split("-")[0] for name in made) == ["cycle", "verify", "verify"]

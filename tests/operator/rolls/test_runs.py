@@ -188,13 +188,15 @@ def test_without_the_resource_the_operator_repairs_but_starts_no_turn_and_says_w
 
 
 def test_a_leader_that_cannot_read_the_runs_leaves_the_job_of_a_deleted_node(plane, cluster, draino, repairs):
-    node, broken = add_pool(cluster, 2)
+    [node] = add_pool(cluster, 1)
     add_cron_job(cluster, "reboot")
     add_cron_job(cluster, "replace", "never")
     repairs("web", repair={"steps": [REBOOT]})
     operator = started(cluster, draino, "--policies")
     roll_pool(cluster, until="Replaced", steps=[{"name": "replace", "cronJob": "replace"}])
     await_step_started(cluster, node, "replace")
+    # Only now, as its drain would wait for the step's pod if that had landed on it.
+    broken = cluster.add_node("broken", labels={"pool": "web"})
     operator.stop()
     cluster.delete_node(node)
     path = "/apis/rbac.authorization.k8s.io/v1/clusterroles/draino"
