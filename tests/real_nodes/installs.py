@@ -47,8 +47,8 @@ class Chart:
         self._upgrade()
 
     def apply_updates(self, **roll):
-        """It keeps the roles of `apply_with_repairs`, which the pods that it replaces still use."""
-        self._upgrade(updates={"enabled": True, "roll": roll}, extraArgs=REPAIR_FLAGS)
+        """The rest is as in `apply_with_repairs`: a canary that loses a trigger would hold the roll."""
+        self._upgrade(conditions=CONDITIONS, updates={"enabled": True, "roll": roll}, extraArgs=REPAIR_FLAGS)
 
     def apply(self):
         self._upgrade(conditions=CONDITIONS, extraArgs=FLAGS)
