@@ -120,7 +120,7 @@ def _job_view(raw: schema.Job) -> Job:
             metadata.name,
             node,
             instance,
-            True,
+            is_a_job=True,
             outlives_node=not metadata.owner_references,
         ),
         bool(metadata.deletion_timestamp),

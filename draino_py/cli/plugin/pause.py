@@ -72,10 +72,7 @@ async def _switch_roll(session: Session, name: str, *, paused: bool) -> str:
     """An annotation, which a GitOps tool does not own and so leaves alone."""
     roll = await session.roll(name)
     if not paused:
-        roll = await patch_roll(session.api, roll, {}, resuming(pause_of(roll)))
-        if roll_of(roll).paused:
-            return f"The roll {name} stays paused until you remove `paused: true` from its spec."
-        return f"The roll {name} is resumed."
+        return await _resume_roll(session, roll)
     words = pause_words(await _who_and_why(session), now())
     deadline, notes = time.monotonic() + LEADER_PATIENCE_SECONDS, pausing(words)
     roll = await patch_roll(session.api, roll, {}, notes)
@@ -98,6 +95,15 @@ async def _switch_roll(session: Session, name: str, *, paused: bool) -> str:
         else " The roll has no run that has stored this, so deleting it ends the pause."
     )
     return f"The roll {name} is paused. The leader has seen it; a step that has started runs on.{lasts}"
+
+
+async def _resume_roll(session: Session, roll: NodeRoll) -> str:
+    pause = pause_of(roll)
+    if roll_of(await patch_roll(session.api, roll, {}, resuming(pause))).paused:
+        return f"The roll {roll.name} stays paused until you remove `paused: true` from its spec."
+    if pause is None:
+        return f"The roll {roll.name} was not paused. `kubectl draino status` says what it waits for."
+    return f"The roll {roll.name} is resumed."
 
 
 async def _is_in_its_run(session: Session, roll: NodeRoll) -> bool:
@@ -134,7 +140,8 @@ async def _switch_policy(session: Session, name: str, *, paused: bool) -> str:
     is_kept = await _is_put_in_its_status(session, policy, words if paused else "")
     if not paused and (earlier := (await _policy(session, name)).pause) not in (None, policy.pause):
         await annotate_policy(session.api, name, resuming(earlier))  # It was under the one just lifted.
-    done = f"policy {name} is {'paused' if paused else 'resumed'}"
+    state = "is paused" if paused else "was not paused" if policy.pause is None else "is resumed"
+    done = f"policy {name} {state}"
     deadline, instance = time.monotonic() + LEADER_PATIENCE_SECONDS, await session.find_instance()
     while instance and instance.leader and instance.config.reads_policies and time.monotonic() < deadline:
         policy = await _policy(session, name)

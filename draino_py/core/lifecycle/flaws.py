@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from draino_py.core.lifecycle.case import Case
 from draino_py.core.lifecycle.turns import is_about_downtime
-from draino_py.core.objects.node import Condition
+from draino_py.core.objects.node import UNKNOWN_SUFFIX, Condition
 from draino_py.core.policy.settings import Policy
 from draino_py.core.policy.triggers import Trigger
 from draino_py.core.text import plain, short_digest
@@ -17,7 +17,6 @@ NOTICES_OF_REMOVAL = (
     "cloud.google.com/impending-node-termination",
     "node.cloudprovider.kubernetes.io/shutdown",
 )
-UNKNOWN = "=Unknown"
 
 
 def watched_conditions(case: Case) -> list[Condition]:
@@ -50,9 +49,11 @@ def new_flaws(before: Iterable[str] | None, case: Case) -> list[str]:
     """A trigger's condition that has turned Unknown counts, as the patch may have broken its detector."""
     if before is None:
         return []
-    watched = {each.type + UNKNOWN for each in watched_conditions(case)}
+    watched = {each.type + UNKNOWN_SUFFIX for each in watched_conditions(case)}
     return sorted(
-        each for each in case.node.flaws.difference(before) if each in watched or not each.endswith(UNKNOWN)
+        each
+        for each in case.node.flaws.difference(before)
+        if each in watched or not each.endswith(UNKNOWN_SUFFIX)
     )
 
 
@@ -63,5 +64,5 @@ def suspect_flaw(before: Iterable[str] | None, case: Case) -> str:
 
 
 def title(flaw: str) -> str:
-    what = f"condition {flaw}" if flaw.endswith(UNKNOWN) else f"taint {flaw.partition('=')[0]}"
+    what = f"condition {flaw}" if flaw.endswith(UNKNOWN_SUFFIX) else f"taint {flaw.partition('=')[0]}"
     return plain(f"new {what}", 400)

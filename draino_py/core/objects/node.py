@@ -30,6 +30,8 @@ RESET_REASONS = {
     "DiskBadBlock": "DiskBadBlock",
 }
 NO_VERSIONS = Versions()
+# How the flaw of a condition ends, which tells it from a taint's.
+UNKNOWN_SUFFIX = "=Unknown"
 
 
 @dataclass(frozen=True, slots=True)
@@ -218,7 +220,7 @@ class Node:
     @property
     def flaws(self) -> set[str]:
         """What is no fault, but is not as it should be: taints that keep pods off, and Unknown conditions."""
-        unknown = (f"{each.type}=Unknown" for each in self.conditions if each.status == "Unknown")
+        unknown = (each.type + UNKNOWN_SUFFIX for each in self.conditions if each.status == "Unknown")
         return {*(f"{each.key}={each.value}:{each.effect}" for each in self.barring_taints), *unknown}
 
     def baseline(self, roll: str) -> Baseline | None:

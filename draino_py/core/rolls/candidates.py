@@ -49,7 +49,7 @@ def new_turn(usage: Usage, node: Node, stage: StageMembers) -> Turn:
     last = to_go_on_from(row, node, own)
     spec, canary_spec = usage.members.specs_for(node, stage)
     flaws, before = node.flaws, _open_baseline(usage, node)
-    watched = set(watched_by(usage.fleet.index.policy_of(node)))
+    watched = set(watched_by(usage.fleet.index.policy_of(node)) if stage.stage.has_canaries else ())
     for earlier in (before, node.turn):
         watched.update(earlier.watched if earlier else ())
         flaws &= set(earlier.flaws) if earlier and earlier.flaws is not None else flaws

@@ -122,17 +122,17 @@ def edited(case: Case, members: Members) -> Write | None:
     return None if turn == old else Write(Action.AMEND, case.node, case.record.replace(turn=turn))
 
 
-def has_lost_its_canary(case: Case, usage: Usage) -> bool:
+def has_its_canary_failed(case: Case, usage: Usage) -> bool:
     """For a turn with steps left. If no canary's place is free, those that are left decide."""
     assert case.progress
     turn = case.progress.turn
     if turn.canary is not False or not turn.started or case.progress.is_over:
         return False
-    if not (lost_at := usage.run.canary_lost_at(turn)):
+    if not (failed_at := usage.run.canary_failed_at(turn)):
         return False
     if not (proofs := usage.run.proofs_of(turn.digest)):
         return any(each.stage.has_canaries for each in usage.members.stages.values())
-    if max(proofs) > lost_at:
+    if max(proofs) > failed_at:
         return False
     return (stage := _stage_out_of_order(case, usage)) is None or stage.stage.has_canaries
 

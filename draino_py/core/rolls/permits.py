@@ -47,9 +47,11 @@ def _why_not_cleared(turn: Turn, usage: Usage) -> Wait | None:
     soaking = usage.run.soaking
     if not turn.started:
         return why_soaking(soaking, usage)
-    if usage.without_a_canary and turn.digest in usage.without_a_canary:
+    if not (soaking or usage.without_a_canary):
+        return None
+    if (digest := turn.digest) in usage.without_a_canary:
         return Wait(STAGE, "the canary of its steps is lost, and another must soak first")
-    own = (uid for uid in soaking if (its := usage.run.rows[uid].turn) and its.digest == turn.digest)
+    own = (uid for uid in soaking if (its := usage.run.rows[uid].turn) and its.digest == digest)
     return why_soaking(set(own), usage)
 
 
@@ -145,7 +147,7 @@ class Permits:
         ]
         for run in self._cache.runs.values():
             if run.spec.roll == usage.roll.name and run is not usage.run:
-                names += [run.rows[uid].name for uid in run.awaited if run.rows[uid].job]
+                names += [row.name for row in run.with_a_job()]
         return sorted(names)
 
     def _why_not(self, usage: Usage) -> Wait | None:

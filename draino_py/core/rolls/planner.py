@@ -128,7 +128,7 @@ class RollPlanner:
     def _follow_jobs_of_the_deleted(self) -> None:
         self.planner.plan.knows_every_run = self.is_known and not self.cache.damaged
         for run in self.cache.runs.values():
-            for row in [row for uid in sorted(run.awaited) if (row := run.rows[uid]).job]:
+            for row in run.with_a_job():
                 usage = self.plan.usages.get(run.spec.roll)
                 is_held = not usage or usage.run is not run or usage.is_paused or usage.is_stopped
                 says_yes = not (is_held or self.fleet.state.pause)
@@ -149,7 +149,7 @@ class RollPlanner:
             assert case.progress
             if usage.run.owns(case.progress.turn):
                 needs_a_canary = case.progress.turn.untried
-                if orders.has_lost_its_canary(case, usage):
+                if orders.has_its_canary_failed(case, usage):
                     usage.without_a_canary.add(case.progress.turn.digest)
                     needs_a_canary |= not (case.record and case.record.running)
                 if write := orders.edited(case, usage.members):
@@ -272,8 +272,7 @@ class RollPlanner:
             ):
                 self.plan.with_turns.add(run.name)
             if run is not self.cache.latest(run.spec.roll):
-                has_a_job = any(run.rows[uid].job for uid in run.awaited)
-                succession.close(run, has_turns or has_a_job, self.cache)
+                succession.close(run, has_turns or bool(run.with_a_job()), self.cache)
             if not run.is_saved and self.is_known:
                 self.plan.unsaved.append(run)
 

@@ -34,7 +34,7 @@ class Run:
         self.soaked: set[str] = set()
         self.ailing: set[str] = set()
         # Those of the canaries that have failed, and are not done since.
-        self.fallen: set[str] = set()
+        self.failed_canaries: set[str] = set()
         # By the digest of its steps, when the latest turn began that is done and was no canary's.
         self.trusted_at: dict[str, datetime] = {}
         # By UID, the nodes whose turn another instance began, before the roll was given to this one.
@@ -75,7 +75,7 @@ class Run:
     def drop(self, uid: str) -> None:
         if row := self.rows.pop(uid, None):
             self.counts[row.result] -= 1
-            for uids in (self.joined, self.soaked, self.ailing, self.fallen):
+            for uids in (self.joined, self.soaked, self.ailing, self.failed_canaries):
                 uids.discard(uid)
             self._change()
 
@@ -101,7 +101,7 @@ class Run:
             (self.awaited, row.needs_successor and row.deleted_at),
             (self.soaking, row.soak and not (row.soak.is_over or row.deleted_at)),
             (self.soaked, row.soak and row.soak.is_over and not row.cancelled_at),
-            (self.fallen, row.is_canary and row.failed_at and row.result is not Result.DONE),
+            (self.failed_canaries, row.is_canary and row.failed_at and row.result is not Result.DONE),
             (self.ailing, row.soak and row.soak.ailment and not row.cancelled_at),
             (self.joined, row.result is Result.JOINED),
         ):
@@ -125,16 +125,22 @@ class Run:
         """The canaries that have soaked, and that it still rests on."""
         return (row for uid in self.soaked if self.rests_on(row := self.rows[uid], now))
 
-    def canary_lost_at(self, turn: Turn) -> datetime | None:
+    def canary_failed_at(self, turn: Turn) -> datetime | None:
         """When a canary of the same steps last failed, if that was after this turn began."""
-        rows = (self.rows[uid] for uid in self.fallen)
-        times = filter(None, (row.failed_at for row in rows if row.turn and row.turn.digest == turn.digest))
+        if not self.failed_canaries:
+            return None
+        rows, digest = (self.rows[uid] for uid in self.failed_canaries), turn.digest
+        times = filter(None, (row.failed_at for row in rows if row.turn and row.turn.digest == digest))
         return max((each for each in times if each > turn.started_at), default=None)
 
     def proofs_of(self, digest: str) -> list[datetime]:
         """When each canary of those steps that has not failed ended its turn."""
         turns = filter(None, (self.rows[uid].turn for uid in self.soaking | self.soaked))
         return [each.ended_at for each in turns if each.digest == digest and each.ended_at]
+
+    def with_a_job(self) -> list[RunNode]:
+        """The deleted nodes whose last step's Job has not ended."""
+        return [row for uid in sorted(self.awaited) if (row := self.rows[uid]).job]
 
     def lost(self) -> list[RunNode]:
         """The deleted nodes that hold it up until a `retry`. A Job is not cut short, as it has a timeout."""

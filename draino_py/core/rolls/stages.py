@@ -20,6 +20,9 @@ from draino_py.core.values.times import format_time
 EMPTY_STAGE = Reason(
     "empty-stage", "A stage with a `count` or a `soak` selects no node", EDIT_ROLL, "DrainoRollStopped", True
 )
+SOAK_HALTED = Reason(
+    "soak-halted", "A canary of its roll cannot soak as it is now", CANCEL, "DrainoRollStuck", routine=True
+)
 CANARY_UNHEALTHY = Reason(
     "canary-unhealthy",
     "A canary of its roll has become unhealthy since its soak",
@@ -262,7 +265,7 @@ def why_soaking(uids: set[str], usage: Usage) -> Wait | None:
         return None
     for row in rows:
         if row.soak and row.soak.halted:
-            return Wait(STAGE, f"{row.name} is a canary, and {row.soak.halted}")
+            return Wait(SOAK_HALTED, f"{row.name} is a canary, and {row.soak.halted}")
     last = max(rows, key=lambda row: soak_ends(row, usage.members))
     assert last.turn
     name = usage.members.stage_named(last.turn.stage, is_canary=True).stage.name

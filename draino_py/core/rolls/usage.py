@@ -35,7 +35,7 @@ class Usage:
     needs_loads: bool = False
     # Set while the system pods of a canary that has soaked are not known.
     unseen_canary: Wait | None = None
-    # The digests of the steps whose canary was lost after other nodes had begun them.
+    # The digests of the steps whose canary has failed after other nodes had begun them.
     without_a_canary: set[str] = field(default_factory=set)
 
     @property

@@ -34,7 +34,8 @@ def test_one_pool_is_paused_and_each_node_shows_its_policy(plane, cluster, drain
     assert "db (disk)" in shown
     assert "policy web's maxCordoned=1" in shown
     assert "web (disk)" in plugin("explain", web).stdout
-    plugin("resume", "--policy=web")
+    assert "is resumed" in plugin("resume", "--policy=web").stdout
+    assert "was not paused" in plugin("resume", "--policy=web").stdout
     await_phase(cluster, web, "drained")
 
 

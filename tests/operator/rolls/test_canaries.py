@@ -282,6 +282,7 @@ def test_a_canary_does_not_soak_while_its_policy_is_invalid(cluster, draino, rep
     policies("all", nodeSelector={}, triggers=[{"condition": "Sick", "message": "sick("}])
     roll_pool(cluster, steps=[PATCH], stages=canary("1s"))
     await_roll(cluster, "Progressing", f"{first} is a canary, and its soak begins again when the policy all")
+    assert "soak-halted" in cluster.plane.kubectl("get", "noderolls").stdout
     policies("all", nodeSelector={}, triggers=[{"condition": "Sick", "message": "sick"}])
     await_step_started(cluster, second, "patch")
 

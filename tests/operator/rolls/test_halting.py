@@ -236,8 +236,9 @@ def test_the_plugins_pause_outlasts_a_gitops_tools_apply(plane, cluster, draino,
     await_roll(cluster, "Progressing", "incident 42")
     let_roll_act(cluster)
     assert steps_on(cluster, node) == ["patch"]
-    plugin("resume", "noderoll/patching")
+    assert "is resumed" in plugin("resume", "noderoll/patching").stdout
     wait_for(lambda: steps_on(cluster, node) == ["patch", "reboot"])
+    assert "was not paused" in plugin("resume", "noderoll/patching").stdout
     assert "there is no NodeRoll" in plugin.error("pause", "noderoll/other")
     assert "use hold and release" in plugin.error("pause", node, code=2)
 
