@@ -45,6 +45,8 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if SANDBOX_FIXTURES.intersection(item.fixturenames) or item.path.name in SANDBOX_FILES:
             item.add_marker(pytest.mark.sandbox)
+    # The stories take minutes, and at the end of a run the other workers would wait for them.
+    items.sort(key=lambda item: item.path.name != "test_simulator.py")
 
 
 @pytest.fixture(scope="session")

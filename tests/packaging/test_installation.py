@@ -101,6 +101,7 @@ def test_installed_from_a_git_url_it_drains_a_node(source, tmp_path, assert_drai
     assert_drains(program)
 
 
+@pytest.mark.long  # `make test-nodes` builds and runs the image itself.
 def test_installed_by_the_steps_of_the_dockerfile_it_drains_a_node(tmp_path, assert_drains):
     workdir = tmp_path / "src"
     env = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
