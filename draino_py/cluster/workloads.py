@@ -17,7 +17,7 @@ from draino_py.core.drain.asks import workload_of
 from draino_py.core.drain.last_replicas import Replicas
 from draino_py.core.objects.node import Node
 from draino_py.core.objects.pod import Controller, Pod
-from draino_py.core.objects.system_pods import SystemPod
+from draino_py.core.objects.system_pods import Absence, SystemPod
 from draino_py.core.objects.turn import Workload
 from draino_py.core.placement.node_filters import selects_node, tolerates
 from draino_py.core.text import short_digest
@@ -148,22 +148,23 @@ def _template(raw: schema.Loose) -> str:
     return short_digest(raw.spec.get("template"))
 
 
-async def wants_a_pod_on(api: Api, daemon_set: SystemPod, node: Node) -> bool:
+async def why_absent(api: Api, daemon_set: SystemPod, node: Node) -> Absence:
     """For a DaemonSet that has no pod there. The role lets us read only the built-in kind."""
     if daemon_set.group != "apps":
-        return False
+        return Absence.UNWANTED
     try:
         raw = await api.get(
             resource_path("apps/v1", "daemonsets", daemon_set.namespace, daemon_set.name), schema.Loose
         )
     except NotFound:
-        return False
+        return Absence.UNWANTED
     except ApiError:
-        return True
+        return Absence.MISSING
     needs = needs_view(msgspec.convert({"metadata": {}, "spec": raw.spec["template"]["spec"]}, schema.Pod))
     # Kubernetes' own taints pass, or its controller tolerates them.
     taints = (
         each for each in node.taints if each.effect != "PreferNoSchedule" and "kubernetes.io/" not in each.key
     )
-    is_welcome = selects_node(needs, node) and all(tolerates(needs, each) for each in taints)
-    return is_welcome and not raw.metadata.deletion_timestamp
+    if raw.metadata.deletion_timestamp or not all(tolerates(needs, each) for each in taints):
+        return Absence.UNWANTED
+    return Absence.MISSING if selects_node(needs, node) else Absence.DESELECTED

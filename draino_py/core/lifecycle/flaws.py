@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from draino_py.core.lifecycle.case import Case
 from draino_py.core.lifecycle.turns import is_about_downtime
-from draino_py.core.objects.node import UNKNOWN_SUFFIX, Condition
+from draino_py.core.objects.node import UNKNOWN_SUFFIX, Condition, Node
 from draino_py.core.policy.settings import Policy
 from draino_py.core.policy.triggers import Trigger
 from draino_py.core.text import plain, short_digest
@@ -17,6 +17,11 @@ NOTICES_OF_REMOVAL = (
     "cloud.google.com/impending-node-termination",
     "node.cloudprovider.kubernetes.io/shutdown",
 )
+
+
+def is_being_removed(node: Node) -> bool:
+    """Its pods and its machine may then stop before it is deleted."""
+    return bool(node.leaving) or any(each.key.startswith(NOTICES_OF_REMOVAL) for each in node.taints)
 
 
 def watched_conditions(case: Case) -> list[Condition]:

@@ -19,7 +19,6 @@ from draino_py.core.values.durations import format_duration
 BEFORE_DRAIN, AFTER_RETURN = "before-drain", "after-return"
 # How long a node may stay down while no step with a timeout of its own is running.
 REBOOT_TIMEOUT = timedelta(minutes=30)
-DOWN_IN_ITS_CHECK = "it is a canary, and it went down during its check"
 STILL_ASKS = Reason("still-asks", "After its turn it still shows its roll's `onlyIf`", CANCEL, routine=True)
 NOT_AS_EXPECTED = Reason(
     "not-as-expected", "After its turn it lacks a version of its roll's `expect`", CANCEL, routine=True
@@ -142,9 +141,10 @@ def updated(record: Record, node: Node, policy: Policy, now: datetime) -> Record
     is_in_a_step = record.running and record.running is record.planned_step
     if turn.failure or record.order is not Order.TURN or (is_in_a_step and last and last.reboots):
         turn = turn.replace(worked_in=None, checked_as=None)
+    elif is_in_a_step:
+        turn = turn.replace(checked_as=None)
     elif (
         turn.canary
-        and not is_in_a_step
         and (turn.steps_done or turn.rebooted)
         and progress.spec.until.returns
         and not turn.cancelled
@@ -159,7 +159,7 @@ def _has_only_checks_left(progress: Progress, record: Record) -> bool:
 
 
 def _as_a_steady_canary(turn: Turn, node: Node, record: Record, now: datetime) -> Turn:
-    """Fails a canary that reboots outside a step, or goes down from its check on."""
+    """Fails a canary that reboots outside a step, or goes down once it has been ready after one."""
     is_in_its_check = bool(record.running and record.running.kind is Kind.CHECK)
     if turn.worked_in and node.boot_id not in ("", turn.worked_in):
         why = "it is a canary, and it rebooted after a step"
@@ -167,9 +167,17 @@ def _as_a_steady_canary(turn: Turn, node: Node, record: Record, now: datetime) -
         turn.checked_as and turn.checked_as.ready_at != node.uptime.ready_at
     ):
         is_back = record.phase is Phase.SETTLING
-        why = "it stopped being ready after its return" if is_back else DOWN_IN_ITS_CHECK
+        why = (
+            "it stopped being ready after its return"
+            if is_back
+            else "it is a canary, and it went down after a step"
+        )
     else:
-        checked_as = turn.checked_as or (node.uptime if is_in_its_check else None)
+        # A machine that was switched off shows that only later.
+        may_be_down = node.is_down or (
+            record.planned_step and record.planned_step.fences and not is_in_its_check
+        )
+        checked_as = turn.checked_as or (None if may_be_down else node.uptime)
         return turn.replace(worked_in=turn.worked_in or node.boot_id, checked_as=checked_as)
     return turn.failed(why, now).replace(worked_in=None, checked_as=None)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from enum import Enum, auto
 
 from draino_py.core.objects.stored import Stored, Time
 
@@ -25,12 +26,23 @@ class SystemPod(Stored, frozen=True):
         return f"the {'static pod' if self.group is None else 'DaemonSet'} {self.namespace}/{self.name}"
 
 
+class Absence(Enum):
+    """Why a DaemonSet has no pod on a node."""
+
+    # It wants one there, or that is not known.
+    MISSING = auto()
+    # The node's labels no longer match it.
+    DESELECTED = auto()
+    # It is deleted, or a taint keeps it off.
+    UNWANTED = auto()
+
+
 @dataclass(frozen=True, slots=True)
 class SystemPodsNow:
     # By their titles, those that are ready.
     ready: Mapping[str, SystemPod] = field(default_factory=dict)
-    # The titles of the DaemonSets that no longer want a pod on the node.
-    unwanted: frozenset[str] = frozenset()
+    # By their titles, the DaemonSets that have no pod on the node, and why.
+    absent: Mapping[str, Absence] = field(default_factory=dict)
     # Why the pods cannot be listed.
     failure: str = ""
 

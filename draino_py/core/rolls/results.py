@@ -212,8 +212,8 @@ def ailment(row: RunNode, case: Case) -> str:
     assert row.soak
     assert row.turn
     node, record = case.node, case.node.own_record
-    if node.leaving or any(each.key.startswith(flaws.NOTICES_OF_REMOVAL) for each in node.taints):
-        return row.soak.ailment  # Its machine may stop before it is deleted.
+    if flaws.is_being_removed(node):
+        return row.soak.ailment
     if shown := tuple(each.fault for each in case.policy.triggers if each.lead is None and node.shows(each)):
         return plain(f"it has {describe_faults(node, shown)}", 400)
     if node.is_down:

@@ -5,6 +5,7 @@ from heapq import nsmallest
 
 from draino_py.core.lifecycle.case import Case
 from draino_py.core.lifecycle.causes import ROLL
+from draino_py.core.lifecycle.flaws import is_being_removed
 from draino_py.core.lifecycle.gates import system_pods
 from draino_py.core.lifecycle.gates.system_pods import SOAK_PODS
 from draino_py.core.lifecycle.handlers.turn import SOAK
@@ -18,38 +19,47 @@ from draino_py.core.rolls.usage import Usage
 from draino_py.core.text import plain, some
 from draino_py.core.values.times import format_time
 
-# Each costs a watch, and a stage with a `soak` may have hundreds of nodes.
-MOST_WATCHED_AFTER_THE_SOAK = 20
+# Each costs a watch, and a stage may have hundreds of canaries. The others are checked as their soak ends.
+MOST_WATCHED = 20
 
 
 def soaking(cache: RollCache, planner: Planner) -> dict[str, Wait]:
     """By name, what each canary that soaks waits for."""
     fleet, waits = planner.fleet, {}
     for run in cache.runs.values():
-        for row in [run.rows[uid] for uid in run.soaking]:
-            case = fleet.index.case(fleet.index.nodes[row.name], fleet.now)
-            ends = max(filter(None, (soak_ends(row, run.members), case.diagnosis.fires_at)))
+        rows = [run.rows[uid] for uid in run.soaking]
+        watched = {row.uid for row in nsmallest(MOST_WATCHED, rows, key=_rank)}
+        for row in rows:
+            case, pods = fleet.index.case(fleet.index.nodes[row.name], fleet.now), None
+            if _is_due(run, row, case, fleet.now) or (row.uid in watched and not is_being_removed(case.node)):
+                pods = _follow_its_pods(run, row, case, cache, planner)
+            soak, ends = run.rows[row.uid].soak, _end_of(run, run.rows[row.uid], case)
             planner.wake_at(ends)
-            if row.soak and row.soak.halted:
-                waits[row.name] = Wait(ROLL, f"it is a canary, and {row.soak.halted}")
+            if soak and soak.halted:
+                waits[row.name] = Wait(ROLL, f"it is a canary, and {soak.halted}")
+            elif pods and (pods.reason is SOAK_PODS or ends <= fleet.now):
+                waits[row.name] = pods
             elif ends > fleet.now:
-                waits[row.name] = _until(ends)
-            elif wait := _why_it_soaks_on(run, row, case, cache, planner):
-                waits[row.name] = wait
+                waits[row.name] = Wait(SOAK, f"it is a canary, and soaks until {format_time(ends)}", ends)
             else:
                 fleet.soaked.add(row.name)
     return waits
 
 
-def _until(ends: datetime) -> Wait:
-    return Wait(SOAK, f"it is a canary, and soaks until {format_time(ends)}", ends)
+def _end_of(run: Run, row: RunNode, case: Case) -> datetime:
+    return max(filter(None, (soak_ends(row, run.members), case.diagnosis.fires_at)))
 
 
-def _why_it_soaks_on(run: Run, row: RunNode, case: Case, cache: RollCache, planner: Planner) -> Wait | None:
-    """Its time is up. A pod that crashes again and again is ready now and then, so it must soak anew."""
+def _is_due(run: Run, row: RunNode, case: Case, now: datetime) -> bool:
+    return _end_of(run, row, case) <= now and not (row.soak and row.soak.halted)
+
+
+def _follow_its_pods(run: Run, row: RunNode, case: Case, cache: RollCache, planner: Planner) -> Wait | None:
+    """A pod that crashes again and again is ready now and then, so the canary must soak anew."""
     assert row.soak
     if not (pods := awaited_pods(row, case.node.baseline(run.spec.roll), run.members)):
         return None
+    planner.plan.watched_canaries.append(case)
     soak, wait = row.soak, system_pods.why_soak_goes_on(case, planner.fleet, pods)
     if wait and wait.reason is SOAK_PODS:
         soak = soak.replace(lacks=wait.detail)
@@ -57,8 +67,6 @@ def _why_it_soaks_on(run: Run, row: RunNode, case: Case, cache: RollCache, plann
         wait = Wait(SOAK_PODS, soak.lacks)
     elif soak.lacks and not wait:
         soak = soak.replace(since=planner.fleet.now, lacks="")
-        wait = _until(ends := soak_ends(row.replace(soak=soak), run.members))
-        planner.wake_at(ends)
     if soak != row.soak:
         cache.put(run, row.uid, row.replace(soak=soak), case.node)
     return wait
@@ -68,7 +76,7 @@ def watch_the_soaked(usage: Usage, cache: RollCache, planner: Planner) -> None:
     """A pause or a window can come between a soak and the next stage, and a pod can break meanwhile."""
     run, fleet = usage.run, usage.fleet
     rows = (row for row in run.resting(fleet.now) if cache.node(row.name, row.uid))
-    for row in nsmallest(MOST_WATCHED_AFTER_THE_SOAK, rows, key=_rank):
+    for row in nsmallest(MOST_WATCHED, rows, key=_rank):
         assert row.soak
         case, late = fleet.index.case(fleet.index.nodes[row.name], fleet.now), list[str]()
         if (

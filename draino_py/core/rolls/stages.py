@@ -266,14 +266,14 @@ def why_soaking(uids: set[str], usage: Usage) -> Wait | None:
     for row in rows:
         if row.soak and row.soak.halted:
             return Wait(SOAK_HALTED, f"{row.name} is a canary, and {row.soak.halted}")
+    for row in rows:
+        if (wait := (usage.fleet.soaking or {}).get(row.name)) and wait.reason is not SOAK:
+            return replace(wait, detail=f"{row.name}: {wait.detail}")
     last = max(rows, key=lambda row: soak_ends(row, usage.members))
     assert last.turn
     name = usage.members.stage_named(last.turn.stage, is_canary=True).stage.name
     if (ends := soak_ends(last, usage.members)) > usage.fleet.now:
         return Wait(SOAK, f"the stage {name} soaks until {format_time(ends)}", ends)
-    for row in rows:
-        if (wait := (usage.fleet.soaking or {}).get(row.name)) and wait.reason is not SOAK:
-            return replace(wait, detail=f"{row.name}: {wait.detail}")
     if any(usage.fleet.soaking is None or row.name in usage.fleet.soaking for row in rows):
         return Wait(STAGE, f"a canary of the stage {name} shows a condition that may be a fault")
     return Wait(STAGE, f"the stage {name} waits until the end of its soak is written to {last.name}")

@@ -9,7 +9,7 @@ from draino_py.cluster.client.backoff import Backoff
 from draino_py.cluster.client.errors import ApiError
 from draino_py.cluster.client.informer import LASTING_FAILURES
 from draino_py.cluster.pods import current_version, pods_on
-from draino_py.cluster.workloads import Replica, counted, replicas_of, wanted_replicas, wants_a_pod_on
+from draino_py.cluster.workloads import Replica, counted, replicas_of, wanted_replicas, why_absent
 from draino_py.core.drain.asks import Look
 from draino_py.core.drain.system_pods import control_plane_pods, ready_system_pods, system_pod
 from draino_py.core.lifecycle.case import Case
@@ -101,12 +101,10 @@ class Returns:
                 owed = case.record.system_pods if case.record else ()
                 awaited = (*owed, *case.node.soak_pods) if pods.synced else ()
                 missing = [each for each in awaited if each.group is not None and str(each) not in present]
-                wanted = await together(wants_a_pod_on(self._api, each, case.node) for each in missing)
+                absences = await together(why_absent(self._api, each, case.node) for each in missing)
                 found = SystemPodsNow(
                     {str(each): each for each in ready_system_pods(pods.items.values())},
-                    frozenset(
-                        str(each) for each, is_wanted in zip(missing, wanted, strict=True) if not is_wanted
-                    ),
+                    dict(zip(map(str, missing), absences, strict=True)),
                     "" if pods.synced else pods.problem or "they are being listed",
                 )
                 if found != self.system_pods.get(name):

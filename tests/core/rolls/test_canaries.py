@@ -7,6 +7,7 @@ import pytest
 
 from draino_py.core.lifecycle.cluster_state import Pause
 from draino_py.core.objects.node import Request, Taint
+from draino_py.core.objects.system_pods import SystemPod
 from draino_py.core.policy.repair import RepairStep
 from draino_py.core.values.keys import HOLD_ANNOTATION
 from tests.core.builders import BROKEN, config
@@ -377,7 +378,7 @@ def test_a_canary_that_goes_down_during_its_check_has_failed():
     world.settle(timedelta(seconds=1))
     world.set_condition("a", "Ready", "False")
     play(world)
-    assert "it went down during its check" in world.rolls.waits_for("roll")
+    assert "it went down after a step" in world.rolls.waits_for("roll")
 
 
 def test_a_canary_that_only_a_finalizer_keeps_does_not_soak():
@@ -532,6 +533,44 @@ def test_a_canary_that_reboots_before_its_next_steps_pod_starts_has_failed():
     assert "it rebooted after a step" in world.rolls.waits_for("roll")
 
 
+@pytest.mark.parametrize("is_down_in_its_step", [False, True])
+def test_a_canary_may_be_down_in_its_steps_and_not_between_them(is_down_in_its_step):
+    world, spec = fleet("ab"), {"steps": steps("one", "two"), "stages": [CANARY]}
+    start(world, **spec)
+    world.jobs.ever[0].has_run = True
+    if is_down_in_its_step:
+        world.set_condition("a", "Ready", "False")
+    assert apply(world, paused=True, **spec) == ["a:one"]
+    for status in ("False", "True"):
+        world.set_condition("a", "Ready", status)
+        play(world, 20)
+    assert apply(world, **spec) == ["a:two"] * is_down_in_its_step
+    assert ("it went down after a step" in world.rolls.waits_for("roll")) is not is_down_in_its_step
+
+
+def test_a_canary_may_be_down_in_its_second_step():
+    world = in_its_step(["old", "new"])
+    finish(world, world.jobs.ever[0], succeeded=True, heals=False)
+    world.reconcile()
+    world.settle(timedelta(seconds=1))
+    world.jobs.ever[1].has_run = True
+    for status in ("False", "True"):
+        world.set_condition("a", "Ready", status)
+        world.settle(timedelta(seconds=1))
+    assert "b:old" in play(world) + play(world, PAST_THE_SOAK)
+
+
+def test_a_canary_that_goes_down_while_its_system_pods_start_has_failed():
+    world, broken = fleet("ab"), set()
+    world.pods.ready_system_pods = lambda node: () if broken else (SystemPod("kube-system", "cni", "apps"),)
+    start(world, stages=[CANARY])
+    broken.add("a")
+    assert play(world) == ["a:old"]
+    unplanned(world, "Ready", "False", "True")
+    broken.clear()
+    assert (play(world) + play(world, PAST_THE_SOAK), state(world)) == ([], "NodeFailed")
+
+
 def test_only_if_cannot_be_added_while_a_canary_soaks():
     world = fleet("abc")
     world.set_condition("b", ASKS, "True")
@@ -553,7 +592,7 @@ def unplanned(world, type_, *statuses):
     [
         (False, (BROKEN, "True", "False"), f"it has had {BROKEN}=True"),
         (True, (BROKEN, "True", "False"), f"it has had {BROKEN}=True"),
-        (True, ("Ready", "False", "True"), "it went down during its check"),
+        (True, ("Ready", "False", "True"), "it went down after a step"),
     ],
 )
 def test_a_canary_fails_for_trouble_that_is_over_by_the_next_plan(is_in_its_check, blip, why):

@@ -8,18 +8,21 @@ from draino_py.core.lifecycle.cluster_state import Pause
 from draino_py.core.lifecycle.plan import Task
 from draino_py.core.objects.node import Request, Taint
 from draino_py.core.objects.system_pods import SystemPod
+from draino_py.core.rolls.soaks import MOST_WATCHED
 from draino_py.core.values.keys import DRAIN_AT_ANNOTATION
 from tests.core.rolls.patching import CANARY, PAST_THE_SOAK, apply, fleet, play, start, state, steps
 
 NO_NETWORK = (Taint("node.kubernetes.io/network-unavailable", "", "NoSchedule"),)
 
 
+def cni(node):
+    return SystemPod("kube-system", "cni", "apps", containers=node.boot_id)
+
+
 def soaking():
     """Returns the world, and the names of the nodes whose DaemonSet is broken."""
     world, broken = fleet("abc"), set()
-    world.pods.ready_system_pods = lambda node: (
-        () if node.name in broken else (SystemPod("kube-system", "cni", "apps", containers=node.boot_id),)
-    )
+    world.pods.ready_system_pods = lambda node: () if node.name in broken else (cni(node),)
     assert apply(world, stages=[CANARY]) == ["a:old"]
     return world, broken
 
@@ -100,15 +103,46 @@ def test_a_person_can_end_the_wait(way):
     assert world.nodes["a"].record is None
 
 
-def test_the_pods_are_watched_only_at_the_end_and_then_until_that_is_written():
+def test_the_pods_are_watched_until_the_end_of_the_soak_is_written():
     world, _ = soaking()
-    assert Task.AWAIT_SYSTEM_PODS not in world.plan.tasks["a"]
     world.refused = "a"
     world.pass_time(PAST_THE_SOAK)
     world.run()
     for move in [world.reconcile, world.look_at_pods] * 2:
         move()
         assert Task.AWAIT_SYSTEM_PODS in world.plan.tasks["a"]
+
+
+def test_a_pod_that_is_down_in_the_middle_of_the_soak_starts_it_again():
+    world, broken = soaking()
+    broken.add("a")
+    play(world, 1800)
+    assert "begins again when the DaemonSet" in world.rolls.waits_for("roll")
+    broken.clear()
+    assert play(world, 1) + play(world, 3000) == []
+    assert play(world, 700) == ["b:old", "c:old"]
+
+
+@pytest.mark.parametrize("is_cordoned", [False, True])
+def test_a_canary_that_is_deleted_in_its_soak_with_a_pod_down_has_failed(is_cordoned):
+    world, broken = soaking()
+    world.set_cordon("a", is_cordoned)
+    broken.add("a")
+    play(world, 20)
+    world.delete("a")
+    assert (play(world, 60), state(world)) == ([], "NodeFailed")
+
+
+def test_the_last_of_many_canaries_is_checked_as_its_soak_ends():
+    names = [f"n{at:02}" for at in range(MOST_WATCHED + 2)]
+    world, broken = fleet(names), set()
+    world.pods.ready_system_pods = lambda node: () if node.name in broken else (cni(node),)
+    assert len(apply(world, stages=[CANARY | {"count": len(names) - 1}], maxUnavailable=5)) == len(names) - 1
+    watched = {each.node.name for each in world.plan.watched_canaries}
+    [unwatched] = set(names[:-1]) - watched
+    broken.add(unwatched)
+    assert play(world, PAST_THE_SOAK) == []
+    assert f"{unwatched}: it is a canary, and its soak begins again" in world.rolls.waits_for("roll")
 
 
 def damage(world, broken, how):
@@ -196,8 +230,10 @@ def test_a_revision_that_takes_over_a_failed_canary_does_not_take_its_taint_for_
 
 
 def test_a_healthy_spot_canary_that_is_reclaimed_is_replaced():
-    world, _ = soaking()
+    world, broken = soaking()
     world.edit("a", taints=(Taint("aws-node-termination-handler/spot-itn"),))
+    world.run()
+    broken.add("a")  # Whatever removes a node stops its pods too.
     play(world, 20)
     world.delete("a")
     assert play(world, 1) == ["b:old"]

@@ -40,6 +40,15 @@ CONTROL_PLANE = "node-role.kubernetes.io/control-plane"
 DAEMON_SET = "/apis/apps/v1/namespaces/{}/daemonsets/agent"
 
 
+def add_static_pod(cluster, name, node):
+    add_pod(cluster, name, node, annotations={"kubernetes.io/config.mirror": "1"}, owner=cluster.node(node))
+
+
+def set_ready(cluster, pod, status):
+    conditions = [{"type": "Ready", "status": status}]
+    cluster.api.patch(f"{pod_path(cluster, pod)}/status", {"status": {"conditions": conditions}})
+
+
 def add_members(cluster, roles=(CONTROL_PLANE,) * 3):
     """Each has the static pod etcd-NODE."""
     cluster.add_node("spare")
@@ -47,8 +56,7 @@ def add_members(cluster, roles=(CONTROL_PLANE,) * 3):
         cluster.add_node(f"cp-{at}", labels={"pool": "web", role: ""}) for at, role in enumerate(roles, 1)
     ]
     for name in names:
-        mirror = {"kubernetes.io/config.mirror": "1"}
-        add_pod(cluster, f"etcd-{name}", name, annotations=mirror, owner=cluster.node(name))
+        add_static_pod(cluster, f"etcd-{name}", name)
     add_cron_job(cluster, "reboot")
     return names
 
@@ -73,16 +81,13 @@ def test_the_next_member_waits_until_the_last_ones_etcd_is_ready(cluster, draino
 
 def test_a_pod_that_breaks_during_the_check_keeps_its_node_out(cluster, draino, plugin, repair_jobs):
     [node] = add_pool(cluster, 1)
-    add_pod(
-        cluster, "proxy", node, annotations={"kubernetes.io/config.mirror": "1"}, owner=cluster.node(node)
-    )
+    add_static_pod(cluster, "proxy", node)
     add_cron_job(cluster, "patch")
     add_cron_job(cluster, "verify", "never")
     started(cluster, draino)
     roll_pool(cluster, steps=[PATCH], verify={"cronJob": "verify"})
     await_step_started(cluster, node, "verify")
-    unready = {"status": {"conditions": [{"type": "Ready", "status": "False"}]}}
-    cluster.api.patch(f"{pod_path(cluster, 'proxy')}/status", unready)
+    set_ready(cluster, "proxy", "False")
     let_finish(cluster, "verify")
     await_finished_jobs(cluster, 2)
     await_roll(cluster, "Progressing", f"the static pod {cluster.namespace}/proxy to be ready again")
@@ -255,26 +260,20 @@ def test_a_repairs_check_decides_too_unless_a_person_holds_the_node(cluster, dra
 @pytest.mark.parametrize("then", ["it is mended", "it is cancelled"])
 def test_a_pod_that_breaks_in_its_canarys_soak_holds_the_roll(cluster, draino, plugin, repair_jobs, then):
     first, second = add_pool(cluster, 2)
-    mirror = {"kubernetes.io/config.mirror": "1"}
-    add_pod(cluster, "proxy", first, annotations=mirror, owner=cluster.node(first))
+    add_static_pod(cluster, "proxy", first)
     add_cron_job(cluster, "patch")
     add_cron_job(cluster, "after", "never")
     started(cluster, draino)
     stages = [{"name": "canary", "count": 1, "soak": "1s"}]
     roll_pool(cluster, steps=[PATCH], afterReturn={"cronJob": "after"}, stages=stages)
-
-    def set_ready(status):
-        conditions = [{"type": "Ready", "status": status}]
-        cluster.api.patch(f"{pod_path(cluster, 'proxy')}/status", {"status": {"conditions": conditions}})
-
     await_step_started(cluster, first, "after-return")
-    set_ready("False")
+    set_ready(cluster, "proxy", "False")
     let_finish(cluster, "after")
     await_roll(cluster, "Progressing", f"the static pod {cluster.namespace}/proxy is ready")
     plugin.await_wait(first, "/proxy is ready")
     let_roll_act(cluster)
     assert given(cluster, "patch") == [first]
-    set_ready("True") if then == "it is mended" else plugin("cancel", first)
+    set_ready(cluster, "proxy", "True") if then == "it is mended" else plugin("cancel", first)
     wait_for(lambda: given(cluster, "patch") == [first, second])
 
 
@@ -290,8 +289,7 @@ def test_a_canary_needs_a_pod_that_was_starting_and_needs_it_after_its_soak(clus
     cluster.annotate(second, "draino/hold", "true")
     annotate_pod(cluster, "proxy", STARTS)
     await_roll(cluster, "Progressing", "draino/hold")
-    unready = {"status": {"conditions": [{"type": "Ready", "status": "False"}]}}
-    cluster.api.patch(f"{pod_path(cluster, 'proxy')}/status", unready)
+    set_ready(cluster, "proxy", "False")
     await_roll(cluster, "Progressing", f"the static pod {cluster.namespace}/proxy is not ready")
     cluster.annotate(second, "draino/hold", None)
     let_roll_act(cluster)
@@ -300,16 +298,33 @@ def test_a_canary_needs_a_pod_that_was_starting_and_needs_it_after_its_soak(clus
 
 def test_a_prepare_that_breaks_a_canarys_pod_reaches_no_other_node(cluster, draino, repair_jobs):
     first, _ = add_pool(cluster, 2)
-    mirror = {"kubernetes.io/config.mirror": "1"}
-    add_pod(cluster, "proxy", first, annotations=mirror, owner=cluster.node(first))
+    add_static_pod(cluster, "proxy", first)
     add_cron_job(cluster, "patch")
     add_cron_job(cluster, "prepare", "never")
     started(cluster, draino)
     stages = [{"name": "canary", "count": 1}]
     roll_pool(cluster, steps=[PATCH], prepare={"cronJob": "prepare"}, stages=stages, waitForSystemPods="1s")
     await_step_started(cluster, first, "prepare")
-    unready = {"status": {"conditions": [{"type": "Ready", "status": "False"}]}}
-    cluster.api.patch(f"{pod_path(cluster, 'proxy')}/status", unready)
+    set_ready(cluster, "proxy", "False")
     let_finish(cluster, "prepare")
     await_roll(cluster, "Failed", f"the static pod {cluster.namespace}/proxy is not ready")
     assert (given(cluster, "prepare"), given(cluster, "patch")) == ([first], [])
+
+
+def test_a_canary_that_loses_the_label_of_a_daemon_set_does_not_soak_and_fails_if_deleted(
+    cluster, draino, repair_jobs
+):
+    first, second = add_pool(cluster, 2)
+    cluster.label(first, "gpu", "yes")
+    cluster.create(builders.daemonset("agent", nodeSelector={"gpu": "yes"}))
+    await_running(cluster, "agent", 1)
+    add_cron_job(cluster, "patch", "never")
+    started(cluster, draino)
+    roll_pool(cluster, steps=[PATCH], stages=[{"name": "canary", "count": 1, "soak": "1h"}])
+    await_step_started(cluster, first, "patch")
+    cluster.label(first, "gpu", None)
+    let_finish(cluster, "patch")
+    await_roll(cluster, "Progressing", "/agent (which no longer selects the node)")
+    cluster.delete_node(first)
+    await_roll(cluster, "Failed", "in its soak it was deleted")
+    assert second not in given(cluster, "patch")

@@ -1,5 +1,6 @@
 """Ready is not working: after a step, a node is back only when its static pods and DaemonSets are."""
 
+from collections.abc import Container
 from datetime import datetime
 
 from draino_py.core.lifecycle.case import Case
@@ -7,7 +8,7 @@ from draino_py.core.lifecycle.fleet import Fleet
 from draino_py.core.lifecycle.waits import CANCEL, CHECK_FAILED, CHECKING, Reason, Wait, unchecked
 from draino_py.core.objects.attempts import Kind
 from draino_py.core.objects.record import Order, Phase, Record
-from draino_py.core.objects.system_pods import SystemPod, SystemPodsNow, merged
+from draino_py.core.objects.system_pods import Absence, SystemPod, SystemPodsNow, merged
 from draino_py.core.text import plain, some
 from draino_py.core.values.times import format_time
 
@@ -75,7 +76,7 @@ def are_watched(case: Case, fleet: Fleet) -> bool:
 
 
 def why_soak_goes_on(case: Case, fleet: Fleet, pods: tuple[SystemPod, ...]) -> Wait | None:
-    """For a canary whose time is up, and that has system pods to check."""
+    """For a canary that has system pods to check."""
     if isinstance(late := not_ready(case, fleet, pods), Wait):
         return late
     detail = f"it is a canary, and its soak begins again when {some(late, 5)} is ready"
@@ -89,10 +90,18 @@ def ready_now(case: Case, fleet: Fleet) -> SystemPodsNow | Wait:
     return now
 
 
-def not_ready(case: Case, fleet: Fleet, pods: tuple[SystemPod, ...]) -> list[str] | Wait:
+def not_ready(
+    case: Case, fleet: Fleet, pods: tuple[SystemPod, ...], excused: Container[Absence] = (Absence.UNWANTED,)
+) -> list[str] | Wait:
+    """By default for a canary, whose patch may have taken away the label that a DaemonSet selects."""
     if isinstance(now := ready_now(case, fleet), Wait):
         return now
-    return [str(each) for each in pods if not (now.has(each, case.node.boot_id) or str(each) in now.unwanted)]
+    late = {str(each): now.absent.get(str(each)) for each in pods if not now.has(each, case.node.boot_id)}
+    return [
+        f"{title} (which no longer selects the node)" if why is Absence.DESELECTED else title
+        for title, why in late.items()
+        if why not in excused
+    ]
 
 
 def not_back(case: Case, fleet: Fleet) -> Wait | None:
@@ -100,7 +109,8 @@ def not_back(case: Case, fleet: Fleet) -> Wait | None:
         case.turn and not case.turn.spec.wait_for_system_pods
     ):
         return None
-    if isinstance(late := not_ready(case, fleet, case.record.system_pods), Wait):
+    excused = Absence.UNWANTED, Absence.DESELECTED
+    if isinstance(late := not_ready(case, fleet, case.record.system_pods, excused), Wait):
         return late
     if not late:
         return None
