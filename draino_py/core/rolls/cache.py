@@ -180,6 +180,7 @@ class RollCache:
             run.members = None
             return False
         resource = self.resources.objects[roll.name]
+        run.expect = roll.spec.expect if roll.spec.expect_digest == spec.expect else None
         templates = (self.resources.templates.get(roll.name) or spec.templates) if roll.all_steps else ()
         selectors = self.resources.job_selectors.get(roll.name, spec.job_selectors) if roll.jobs() else ()
         run.amend(
@@ -260,9 +261,9 @@ class RollCache:
         elif row and run.members and not row.cancelled_at:
             row = results.with_a_longer_soak(row, run.members, now)
         if row and row.soak and not row.soak.is_over:
-            row = results.with_soak(row, self._case(node), spec.roll, run.members, now)
+            row = results.with_soak(row, self._case(node), run, now)
         if row and row.soak and row.soak.is_over and run.rests_on(row, now):
-            row = row.replace(soak=row.soak.replace(ailment=results.ailment(row, self._case(node))))
+            row = row.replace(soak=row.soak.replace(ailment=results.ailment(row, self._case(node), run)))
         if row and run.members and not turn and (is_open or row.result is Result.WAITING):
             row = admission.reviewed(
                 row, run.members, node, run.spec, self.config.node_filter.matches(node.labels)
@@ -297,9 +298,7 @@ class RollCache:
         elif row and run.spec.standing and row.result is Result.WAITING and not (row.turn or row.log):
             row = None  # Or a roll that waits long would list every node that an autoscaler made.
         elif row and not row.deleted_at:
-            is_first = not any(_was_reclaimed(each) for each in run.rows.values()) if row.soak else False
-            has_turn = bool(last_seen and run.turn_of(last_seen.node))
-            row = results.deleted(row, last_seen, has_turn, is_first, self.now)
+            row = results.deleted(row, last_seen, run, self.now)
         self.put(run, uid, row, None)
 
     def put(self, run: Run, uid: str, row: RunNode | None, node: Node | None) -> None:
@@ -436,7 +435,3 @@ def _is_past_its_canaries(run: Run) -> bool:
     turns = [(row, row.turn.started_at) for row in run.rows.values() if row.turn and row.turn.started_at]
     since = max((at for row, at in turns if row.is_canary), default=EARLIEST)
     return any(at > since and (row.begun or row.result is Result.DONE) for row, at in turns)
-
-
-def _was_reclaimed(row: RunNode) -> bool:
-    return bool(row.deleted_at and row.soak and not row.soak.is_over)

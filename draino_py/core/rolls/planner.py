@@ -85,8 +85,7 @@ class RollPlanner:
         self.fleet.permit = self.permits.of
         self.fleet.soaking = soaks.soaking(self.cache, self.planner) if self.is_known else None
         self._follow_jobs_of_the_deleted()
-        for usage in self.plan.usages.values():
-            soaks.watch_the_soaked(usage, self.cache, self.planner)
+        self._watch_canaries()
         self.fleet.listed_by = self.cache.listed_by
         self.fleet.has_rolls = any(
             each.roll.is_standing or each.is_unfinished for each in self.plan.usages.values()
@@ -124,6 +123,12 @@ class RollPlanner:
             self.plan.usages[roll.name] = Usage(
                 run, run.members, self.resources.objects[roll.name], self.fleet, self.cache.history
             )
+
+    def _watch_canaries(self) -> None:
+        for run in (each for each in self.cache.runs.values() if each is self.cache.latest(each.spec.roll)):
+            unseen = soaks.watch_the_soaked(run, self.cache, self.planner)
+            if usage := self.plan.usages.get(run.spec.roll):
+                usage.canary_in_doubt = soaks.doubt_of_the_soaking(usage, self.planner) or unseen
 
     def _follow_jobs_of_the_deleted(self) -> None:
         self.planner.plan.knows_every_run = self.is_known and not self.cache.damaged

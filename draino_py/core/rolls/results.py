@@ -15,6 +15,7 @@ from draino_py.core.objects.run import LogEntry, RunNode, RunSpec, Soak, StepJob
 from draino_py.core.objects.system_pods import SystemPod
 from draino_py.core.objects.turn import NO_PATCH, Baseline, Result, RollRequest, TurnResult, Versions
 from draino_py.core.rolls.members import Members
+from draino_py.core.rolls.run import Run
 from draino_py.core.text import plain, short_digest, some
 from draino_py.core.values.times import doubling
 
@@ -173,15 +174,15 @@ def soak_ends(row: RunNode, members: Members | None) -> datetime:
     return row.soak.since + max([begun_with, *(each.soak for each in own)])
 
 
-def with_soak(row: RunNode, case: Case, roll: str, members: Members | None, now: datetime) -> RunNode:
+def with_soak(row: RunNode, case: Case, run: Run, now: datetime) -> RunNode:
     """For a canary that soaks. One whose trigger may be about to fire soaks on."""
     assert row.soak
-    ends = soak_ends(row, members)
+    ends = soak_ends(row, run.members)
     is_time_up, has_a_length = now >= ends, ends > row.soak.since
     # 0.2.0 kept no evidence, so a soak that ended under it stands.
     if (why := _why_unhealthy(case, row.soak)) and not (is_time_up and row.soak.uptime is None):
         return failed(row, f"it is a canary, and in its soak {why}", now)
-    if has_a_length and row.soak.uptime and ((halt := _why_not_soaking(row, case)) or row.soak.halted):
+    if has_a_length and row.soak.uptime and ((halt := _why_not_soaking(row, case, run)) or row.soak.halted):
         return row.replace(soak=row.soak.replace(since=row.soak.since if halt else now, halted=halt))
     # A trigger's condition has changed, so a fault may have come and gone while no operator ran.
     if has_a_length and row.soak.uptime and (signs := _signs(case)) != row.soak.signs:
@@ -190,7 +191,7 @@ def with_soak(row: RunNode, case: Case, roll: str, members: Members | None, now:
         )
     # The write that removes its record is conditional, and so proves that this view of it is not stale.
     has_its_record = case.record and case.record.phase is Phase.SOAKING
-    is_open = has_its_record or awaited_pods(row, case.node.baseline(roll), members)
+    is_open = has_its_record or awaited_pods(row, case.node.baseline(run.spec.roll), run.members)
     if is_time_up and (why or not case.diagnosis.fires_at) and not is_open:
         return row.replace(soak=row.soak.replace(is_over=True, lacks=""))
     return row
@@ -207,8 +208,8 @@ def awaited_pods(row: RunNode, before: Baseline | None, members: Members | None)
     )
 
 
-def ailment(row: RunNode, case: Case) -> str:
-    """For a canary that has soaked. A trigger counts before it fires, but due maintenance does not."""
+def ailment(row: RunNode, case: Case, run: Run) -> str:
+    """Why a canary holds its roll. A trigger counts before it fires, but due maintenance does not."""
     assert row.soak
     assert row.turn
     node, record = case.node, case.node.own_record
@@ -224,11 +225,13 @@ def ailment(row: RunNode, case: Case) -> str:
         return "it is out for a fault"
     if flaw := flaws.suspect_flaw(row.turn.flaws, case):
         return f"it has the {flaw}"
+    if lacks := node.lacks(run.expect):
+        return plain(f"it {lacks}", 400)
     lost = flaws.no_longer_watched(row.turn.watched, case)
     return f"no policy watches it for {lost} any more" if lost else row.soak.lacks
 
 
-def _why_not_soaking(row: RunNode, case: Case) -> str:
+def _why_not_soaking(row: RunNode, case: Case, run: Run) -> str:
     """A node with a cordon or a new taint gets no pods, and an invalid policy may have lost its triggers."""
     assert row.turn
     node = case.node
@@ -238,6 +241,8 @@ def _why_not_soaking(row: RunNode, case: Case) -> str:
         return "its soak begins again when it is uncordoned"
     if new := flaws.new_flaws(row.turn.flaws, case):
         return f"its soak begins again when its {flaws.title(new[0])} is removed"
+    if lacks := node.lacks(run.expect):
+        return plain(f"it does not soak while it {lacks}", 400)
     if case.policy.problem:
         return f"its soak begins again when the policy {case.policy.name} is valid"
     if lost := flaws.no_longer_watched(row.turn.watched, case):
@@ -268,17 +273,20 @@ def _why_unhealthy(case: Case, soak: Soak) -> str:
     return ""
 
 
-def deleted(
-    row: RunNode, last_seen: Case | None, has_turn: bool, may_be_replaced: bool, now: datetime
-) -> RunNode:
+def deleted(row: RunNode, last_seen: Case | None, run: Run, now: datetime) -> RunNode:
     """Without a last view of the node, a deletion that may have been the patch's doing counts as that."""
     if row.soak and not row.soak.is_over:
         lacks, row = row.soak.lacks, row.replace(deleted_at=now)
-        if may_be_replaced and last_seen and not (lacks or _is_suspect(row, last_seen)):
+        is_first = not any(map(_was_reclaimed, run.rows.values()))
+        if is_first and last_seen and not (lacks or _is_suspect(row, last_seen, run)):
             return row.replace(note="it was deleted in its soak while it was healthy, so it proves nothing")
         return failed(row, "it is a canary, and in its soak it was deleted", now)
     if row.result is not Result.WAITING:
         return row.replace(deleted_at=now, needs_successor=False, job=None) if row.stops or row.begun else row
+    return deleted_unfinished(row, last_seen, bool(last_seen and run.turn_of(last_seen.node)), now)
+
+
+def deleted_unfinished(row: RunNode, last_seen: Case | None, has_turn: bool, now: datetime) -> RunNode:
     row = row.replace(deleted_at=now)
     has_steps_left = has_turn and last_seen and last_seen.progress and len(last_seen.progress.steps) > 1
     if row.needs_successor and not (has_steps_left or (row.job and not row.job.is_last)):
@@ -293,10 +301,15 @@ def deleted(
     return row.replace(result=Result.DELETED, note="it was deleted before any step", begun=False)
 
 
-def _is_suspect(row: RunNode, case: Case) -> bool:
+def _was_reclaimed(row: RunNode) -> bool:
+    return bool(row.deleted_at and row.soak and not row.soak.is_over)
+
+
+def _is_suspect(row: RunNode, case: Case, run: Run) -> bool:
     assert row.turn
     is_unwatched = flaws.no_longer_watched(row.turn.watched, case)
-    return bool(case.diagnosis.fires_at or is_unwatched or flaws.suspect_flaw(row.turn.flaws, case))
+    is_changed = flaws.suspect_flaw(row.turn.flaws, case) or case.node.lacks(run.expect)
+    return bool(case.diagnosis.fires_at or is_unwatched or is_changed)
 
 
 def as_a_failed_canary(row: RunNode, run: RunSpec, why: str, now: datetime) -> RunNode:

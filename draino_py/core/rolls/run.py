@@ -7,6 +7,7 @@ from datetime import datetime, timedelta
 from draino_py.core.objects.node import Node
 from draino_py.core.objects.run import NodeRollRun, RunNode, RunSpec, pack
 from draino_py.core.objects.turn import NO_PATCH, Result, Turn, TurnResult
+from draino_py.core.policy.expectations import Expect
 from draino_py.core.policy.node_roll import Roll
 from draino_py.core.rolls.members import Members
 from draino_py.core.values.times import EARLIEST
@@ -43,6 +44,8 @@ class Run:
         self.has_begun = False
         # Only while this is the present run of a roll that can be used.
         self.members: Members | None = None
+        # What its canaries must report. It outlasts the roll's deletion, and not an edit of `expect`.
+        self.expect: Expect | None = None
         # Each change has a number, and is stored once `saved` has reached it.
         self._changes = self._saved = spec.changes
         self._changed_at: dict[str, int] = {}

@@ -13,8 +13,10 @@ from draino_py.core.lifecycle.planner import Planner
 from draino_py.core.lifecycle.waits import CHECKING, Wait
 from draino_py.core.objects.run import RunNode
 from draino_py.core.rolls.cache import RollCache
+from draino_py.core.rolls.limits import STAGE
 from draino_py.core.rolls.results import ailment, awaited_pods, soak_ends
 from draino_py.core.rolls.run import Run
+from draino_py.core.rolls.stages import why_soaking
 from draino_py.core.rolls.usage import Usage
 from draino_py.core.text import plain, some
 from draino_py.core.values.times import format_time
@@ -72,27 +74,44 @@ def _follow_its_pods(run: Run, row: RunNode, case: Case, cache: RollCache, plann
     return wait
 
 
-def watch_the_soaked(usage: Usage, cache: RollCache, planner: Planner) -> None:
-    """A pause or a window can come between a soak and the next stage, and a pod can break meanwhile."""
-    run, fleet = usage.run, usage.fleet
+def doubt_of_the_soaking(usage: Usage, planner: Planner) -> Wait | None:
+    """Or a stage of many canaries would give each the patch that has harmed the first."""
+    run, fleet, unseen = usage.run, usage.fleet, None
+    watched = {each.node.name for each in planner.plan.watched_canaries}
+    for row in sorted((run.rows[uid] for uid in run.soaking), key=lambda each: each.name):
+        assert row.soak
+        case = fleet.index.case(fleet.index.nodes[row.name], fleet.now)
+        if why := ailment(row, case, run) or row.soak.lacks:
+            own = why_soaking({row.uid}, usage) if row.soak.halted or row.soak.lacks else None
+            return own or Wait(STAGE, f"{row.name} is a canary, and {why}", case.diagnosis.changes_at)
+        if row.name in watched and isinstance(found := system_pods.ready_now(case, fleet), Wait):
+            unseen = _unseen(row, found)
+    return unseen
+
+
+def _unseen(row: RunNode, wait: Wait) -> Wait:
+    return Wait(wait.reason, f"the canary {row.name}: {wait.detail}")
+
+
+def watch_the_soaked(run: Run, cache: RollCache, planner: Planner) -> Wait | None:
+    """A pod can break before the next stage, also while the roll is deleted. Returns what is not known."""
+    fleet, unseen = planner.fleet, None
     rows = (row for row in run.resting(fleet.now) if cache.node(row.name, row.uid))
     for row in nsmallest(MOST_WATCHED, rows, key=_rank):
         assert row.soak
         case, late = fleet.index.case(fleet.index.nodes[row.name], fleet.now), list[str]()
-        if (
-            (before := case.node.baseline(run.spec.roll))
-            and before.pods
-            and usage.roll.spec.wait_for_system_pods
-        ):
+        before = case.node.baseline(run.spec.roll)
+        if before and before.pods and (not run.roll or run.roll.spec.wait_for_system_pods):
             planner.plan.watched_canaries.append(case)
             if isinstance(found := system_pods.not_ready(case, fleet, before.pods), Wait):
-                usage.unseen_canary = Wait(found.reason, f"the canary {row.name}: {found.detail}")
+                unseen = _unseen(row, found)
                 continue
             late = found
         if (lacks := plain(f"{some(late, 3)} is not ready", 500) if late else "") != row.soak.lacks:
             soak = row.soak.replace(lacks=lacks)
-            soak = soak.replace(ailment=ailment(row.replace(soak=soak), case))
+            soak = soak.replace(ailment=ailment(row.replace(soak=soak), case, run))
             cache.put(run, row.uid, row.replace(soak=soak), case.node)
+    return unseen
 
 
 def _rank(row: RunNode) -> tuple[bool, datetime, str]:

@@ -280,12 +280,12 @@ def why_soaking(uids: set[str], usage: Usage) -> Wait | None:
 
 
 def why_a_canary_is_broken(usage: Usage) -> Wait | None:
-    """One that breaks after its soak still holds the roll."""
+    """One that breaks after its soak still holds the roll, and one in its soak holds the other canaries."""
     for row in usage.run.broken_canaries():
         assert row.soak
         why = f"the canary {row.name} has become unhealthy since its turn: {row.soak.ailment}"
         return Wait(CANARY_UNHEALTHY, f"{why}; mend it, or run `kubectl draino cancel {row.name}`")
-    return usage.unseen_canary
+    return usage.canary_in_doubt
 
 
 def _why_not_trusted(stage: StageMembers, usage: Usage) -> Wait | None:

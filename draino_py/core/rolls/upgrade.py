@@ -12,7 +12,7 @@ from draino_py.core.objects.node_roll import Begun, RollStatus
 from draino_py.core.objects.run import RunNode
 from draino_py.core.objects.turn import Result, TurnResult
 from draino_py.core.policy.node_roll import Roll
-from draino_py.core.rolls.results import deleted
+from draino_py.core.rolls.results import deleted_unfinished
 
 
 def remembered_start(roll: Roll, nodes: Iterable[Node]) -> datetime | None:
@@ -76,4 +76,4 @@ def lost_nodes(
             begun=True,
             needs_successor=each.is_replaced,
         )
-        yield deleted(row, None, True, False, each.lost_at or now)
+        yield deleted_unfinished(row, None, True, each.lost_at or now)

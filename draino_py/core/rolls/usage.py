@@ -33,8 +33,8 @@ class Usage:
     uncounted: list[str] = field(default_factory=list)
     # Whether nothing but its choice keeps a node from going, so that counting them is worth the requests.
     needs_loads: bool = False
-    # Set while the system pods of a canary that has soaked are not known.
-    unseen_canary: Wait | None = None
+    # Set while a canary that soaks may be harmed, or the system pods of one that is watched are not known.
+    canary_in_doubt: Wait | None = None
     # The digests of the steps whose canary has failed after other nodes had begun them.
     without_a_canary: set[str] = field(default_factory=set)
 

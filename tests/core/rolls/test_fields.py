@@ -328,3 +328,19 @@ def test_a_retry_repeats_the_steps_of_a_cancelled_node_that_lacks_its_version():
     assert play(world, 5) == []
     world.rolls.retry("a")
     assert play(world, 5) == ["a:old"]
+
+
+@pytest.mark.parametrize("then", ["nothing", "it is deleted", "it is mended"])
+@pytest.mark.parametrize("seconds", [60, PAST_THE_SOAK])
+def test_a_canary_that_loses_its_expected_version_holds_the_roll(seconds, then):
+    world, spec = fleet("ab"), {"stages": [CANARY], **NEW}
+    start(world, **spec)
+    upgrade(world, "a")
+    assert play(world) == ["a:old"]
+    assert apply(world, paused=True, **spec) + play(world, seconds) == []
+    upgrade(world, "a", "v1.20.0")
+    assert apply(world, **spec) + play(world, 60) == []
+    assert 'has the kubeletVersion "v1.20.0"' in world.rolls.waits_for("roll")
+    if then != "nothing":
+        world.delete("a") if then == "it is deleted" else upgrade(world, "a")
+    assert play(world, 1) + play(world, PAST_THE_SOAK) == ["b:old"] * (then == "it is mended")

@@ -433,3 +433,34 @@ def test_a_taint_is_new_if_its_value_or_its_effect_is(new):
     apply(world, stages=[CANARY])
     world.edit("a", taints=(new,))
     assert play(world) + play(world, PAST_THE_SOAK) == []
+
+
+@pytest.mark.parametrize("how", ["a pod", "a taint", "a cordon"])
+def test_a_harmed_canary_holds_the_next_of_its_stage(how):
+    world, broken = fleet("abc"), set()
+    world.pods.ready_system_pods = lambda node: () if node.name in broken else (cni(node),)
+    world.annotate("b", "draino/hold", "true")
+    spec = {"stages": [CANARY | {"count": 2}], "nodeNames": ["a", "b"], "maxUnavailable": 2}
+    assert apply(world, **spec) == ["a:old"]
+    world.set_cordon("a", True) if how == "a cordon" else damage(world, broken, how)
+    play(world, 1)
+    world.edit("b", annotations={})
+    if how != "a cordon":
+        assert play(world, 60) == []
+        assert "its soak begins again" in world.rolls.waits_for("roll")
+        broken.clear()
+        world.edit("a", taints=())
+    assert play(world, 60) == ["b:old"]
+
+
+@pytest.mark.parametrize("is_broken", [False, True])
+@pytest.mark.parametrize("mishap", ["deleted", "invalid"])
+def test_a_soaked_canarys_pods_are_watched_while_its_roll_is_gone(mishap, is_broken):
+    world, broken = soaking()
+    apply(world, stages=[CANARY], paused=True)
+    play(world, PAST_THE_SOAK)
+    world.rolls.delete("roll") if mishap == "deleted" else apply(world, stages=[CANARY], windows=["typo"])
+    broken.update("a" * is_broken)
+    play(world, 60)
+    world.delete("a")
+    assert apply(world, stages=[CANARY]) == ([] if is_broken else ["b:old", "c:old"])
