@@ -131,7 +131,7 @@ class Turn(Stored, frozen=True):
     worked_in: str | None = None
     # Its pod may have run only after the reboot, so the node proves nothing as a canary.
     is_unproved: bool = False
-    # For a canary: as it was when it was first ready after its latest step.
+    # For a canary: as it was when its `prepare` began, or when it was first ready after its latest step.
     checked_as: Uptime | None = None
     # Only a `retry` clears the failure. Its time stays.
     failure: str = ""

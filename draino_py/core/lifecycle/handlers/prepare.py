@@ -43,7 +43,9 @@ def begin(case: Case, fleet: Fleet) -> Decision:
     turn, job = case.progress.turn.replace(started_at=fleet.now), case.progress.spec.prepare
     assert job
     # It answers only for what it adds, so that the steps of a later revision can mend the node.
-    turn = turn.replace(flaws=tuple(sorted(case.node.flaws)))
+    turn = turn.replace(
+        flaws=tuple(sorted(case.node.flaws)), checked_as=case.node.uptime if turn.canary else None
+    )
     if wait := fleet.refusal(case.node, Action.PREPARE) or why_not_prepare(case, fleet, turn):
         return Decision(wait=wait)
     if (closed := outside_the_windows(case, fleet)) and (closed.until or LATEST) > fleet.now + LONGEST_LEAD:
@@ -134,7 +136,9 @@ def _harm(case: Case, turn: Turn) -> str:
         return ""
     if faults := case.diagnosis.faults:
         return f"it had {health.describe_faults(case.node, faults)}"
-    if case.node.is_down:
+    if turn.checked_as and case.node.boot_id not in ("", turn.checked_as.boot_id):
+        return "it rebooted"
+    if case.node.is_down or (turn.checked_as and turn.checked_as.ready_at != case.node.uptime.ready_at):
         return "it stopped being ready"
     return f"it got the {flaw}" if (flaw := suspect_flaw(turn.flaws, case)) else ""
 

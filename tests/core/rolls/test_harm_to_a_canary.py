@@ -1,0 +1,213 @@
+"""Every kind of harm, at every moment of a canary's life, whatever else happens to its roll meanwhile."""
+
+import random
+from dataclasses import dataclass, replace
+from datetime import timedelta
+from itertools import product
+
+import pytest
+
+from draino_py.core.lifecycle.cluster_state import Pause
+from draino_py.core.objects.node import Request, Taint
+from draino_py.core.objects.system_pods import SystemPod
+from draino_py.core.objects.turn import Versions
+from tests.core.builders import BROKEN, config
+from tests.core.rolls.patching import CANARY, PAST_THE_SOAK, fleet, play, settings, start, steps
+from tests.simulator.effects import finish
+from tests.simulator.settings import ASKS
+
+SLOW = "Slow"
+NEW, OLD = Versions(kubelet="v1.35.2"), Versions(kubelet="v1.20.0")
+JOBS = ("prepare", "one", "two", "verify", "after")
+MOMENTS = (*JOBS, "between its steps", "in its soak", "after its soak")
+STAGES = {
+    "a soak": CANARY,
+    "no soak": {"name": "canary", "count": 1},
+    "two canaries": CANARY | {"count": 2},
+}
+# Each takes the world, and whether the harm begins or ends.
+HARMS = {
+    "a fault": lambda world, on: world.set_condition("a", BROKEN, str(on)),
+    "down": lambda world, on: world.set_condition("a", "Ready", str(not on)),
+    "a reboot": lambda world, on: world.edit("a", boot_id="crashed"),
+    "a slow fault": lambda world, on: world.set_condition("a", SLOW, str(on)),
+    "unknown": lambda world, on: world.set_condition("a", BROKEN, "Unknown" if on else "False"),
+    "a taint": lambda world, on: world.edit("a", taints=(Taint("broken", "", "NoSchedule"),) * on),
+    "a pod": lambda world, on: world.without_cni.add("a") if on else world.without_cni.clear(),
+    "its version": lambda world, on: world.edit("a", versions=OLD if on else NEW),
+}
+KINDS = {
+    "plain": {},
+    "keeps its pods": {"drain": False},
+    "every": {"every": "1h"},
+    "onlyIf": {"onlyIf": [{"condition": ASKS}], "expect": None},
+    "reboots": {"steps": [*steps("one"), {"name": "two", "cronJob": "two", "reboots": True}]},
+}
+EDITS = {
+    "invalid": {"windows": ["typo"]},
+    "paused": {"paused": True},
+    "other stages": {"stages": [{"name": "renamed", "count": 1}]},
+    "without the canary": {"nodeNames": ["b", "c"]},
+}
+MEANWHILE = ("nothing", *EDITS, "deleted", "all paused", "a restart", "no operator")
+REMOVALS = ("it is deleted", "it is reclaimed", "it registers again")
+AFTERWARDS = ("it lasts", "it passes", "it is cordoned", "it is held", "it is drained", *REMOVALS)
+
+
+@dataclass(frozen=True)
+class Story:
+    kind: str
+    stage: str
+    moment: str
+    harm: str
+    meanwhile: str
+    afterwards: str
+
+    @property
+    def must_stop(self):
+        is_soaked = self.moment == "after its soak" or (self.moment, self.stage) == ("in its soak", "no soak")
+        is_early = self.moment in ("prepare", "one", "between its steps")
+        if self.harm == "its version" and (is_early or self.kind == "onlyIf"):
+            return False  # No version is expected yet, or at all.
+        if self.meanwhile == "no operator":  # Some harm leaves no trace.
+            is_over = self.afterwards == "it passes" and self.harm == "a fault"
+            if is_over or (self.afterwards in REMOVALS and (is_soaked or self.moment == "prepare")):
+                return False
+        if self.harm == "a reboot" and (self.kind, self.moment) == ("reboots", "two"):
+            return False
+        if self.harm == "a reboot" or self.afterwards == "it passes":
+            may_be_down = self.harm == "down" and self.moment in ("one", "two")
+            return self.harm in ("a fault", "down", "a reboot") and not (may_be_down or is_soaked)
+        return True
+
+
+def new_world():
+    world, own = fleet("abc"), settings().policy
+    triggers = own.triggers + config(f"{SLOW}=True,10m").policy.triggers
+    world.reconfigure(replace(settings(), policy=replace(own, triggers=triggers)))
+    world.without_cni, world.keeps_its_version = set(), set()
+    world.pods.ready_system_pods = lambda node: () if node.name in world.without_cni else (cni(node),)
+    for name, condition in product("abc", (BROKEN, SLOW, ASKS, "Ready")):
+        world.set_condition(name, condition, str(condition in (ASKS, "Ready")))
+    return world
+
+
+def cni(node):
+    return SystemPod("kube-system", "cni", "apps", containers=node.boot_id)
+
+
+def begin(world, job):
+    job.has_run = True
+    world.reconcile()
+    world.settle(timedelta(seconds=1))
+
+
+def end(world, job):
+    begin(world, job)
+    if job.attempt.source == "two":
+        world.set_condition(job.name, ASKS, "False")
+        if job.name not in world.keeps_its_version:
+            world.edit(job.name, versions=NEW)
+    finish(world, job, succeeded=True, heals=False)
+    world.reconcile()
+    world.settle(timedelta(seconds=1))
+
+
+def go_on(world, until=None):
+    """Ends each Job. That of `until` is only started."""
+    while job := next((each for each in world.jobs.present.values() if each.succeeded is None), None):
+        if job.attempt.source == until:
+            begin(world, job)
+            return job
+        end(world, job)
+    assert until is None, f"{until} never started"
+    return None
+
+
+def reach(world, moment, spec):
+    if moment in JOBS:
+        go_on(world, moment)
+        return
+    job = go_on(world, "one" if moment == "between its steps" else "after")
+    start(world, paused=True, **spec)
+    end(world, job)
+    play(world, PAST_THE_SOAK if moment == "after its soak" else 60)
+
+
+def jobs_of_the_others(story):
+    """From the harm on."""
+    world = new_world()
+    spec = {
+        "stages": [STAGES[story.stage]],
+        "steps": steps("one", "two"),
+        "verify": {"cronJob": "verify"},
+        "afterReturn": {"cronJob": "after"},
+        "expect": {"kubeletVersion": NEW.kubelet},
+        "prepare": {"cronJob": "prepare"} if story.moment == "prepare" else None,
+    } | KINDS[story.kind]
+    start(world, **spec)
+    reach(world, story.moment, spec)
+    if story.meanwhile == "deleted":
+        world.rolls.delete("roll")
+    elif story.meanwhile in EDITS:
+        is_paused = story.moment not in JOBS
+        start(world, **spec | {"paused": is_paused} | EDITS[story.meanwhile])
+    elif story.meanwhile == "all paused":
+        world.surround(pause=Pause("pause", "uid"))
+    world.settle(timedelta(seconds=1))
+    before = len(world.jobs.ever)
+    world.keeps_its_version.update("a" * (story.harm == "its version"))
+    for deed in deeds(world, story):
+        deed()
+        world.now += timedelta(seconds=5)
+        if story.meanwhile != "no operator":
+            world.reconcile()
+            world.settle(timedelta(seconds=1))
+    if story.meanwhile == "no operator":
+        world.end_term(crash=True, fail_over=False)
+    world.surround(pause=None)
+    start(world, **spec)
+    for seconds in (0, 700, PAST_THE_SOAK, PAST_THE_SOAK):
+        world.pass_time(seconds)
+        world.settle(timedelta(seconds=30))
+        go_on(world)
+    return [f"{job.name}:{job.attempt.source}" for job in world.jobs.ever[before:] if job.name != "a"]
+
+
+def deeds(world, story):
+    if story.harm:
+        yield lambda: HARMS[story.harm](world, True)
+    if story.meanwhile == "a restart":
+        yield lambda: world.end_term(crash=True, fail_over=False)
+    notice = Taint("ToBeDeletedByClusterAutoscaler")
+    yield from {
+        "it lasts": [],
+        "it passes": [lambda: HARMS[story.harm](world, False)],
+        "it is cordoned": [lambda: world.set_cordon("a", True)],
+        "it is held": [lambda: world.annotate("a", "draino/hold", "true")],
+        "it is drained": [lambda: world.edit("a", request=Request(world.now, "by someone"))],
+        "it is deleted": [lambda: world.delete("a")],
+        "it is reclaimed": [
+            lambda: world.edit("a", taints=(*world.nodes["a"].taints, notice), leaving="the autoscaler"),
+            lambda: world.delete("a"),
+        ],
+        "it registers again": [lambda: world.delete("a"), lambda: world.create("a")],
+    }[story.afterwards]
+
+
+EVERY_STORY = (Story(*each) for each in product(KINDS, STAGES, MOMENTS, HARMS, MEANWHILE, AFTERWARDS))
+STORIES = [each for each in EVERY_STORY if each.must_stop]
+
+
+@pytest.mark.parametrize("count", [150, pytest.param(2500, marks=pytest.mark.long)])
+def test_no_other_node_gets_a_job(count):
+    sample = random.Random(count).sample(STORIES, count)
+    assert {each: jobs for each in sample if (jobs := jobs_of_the_others(each))} == {}
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_without_harm_the_roll_goes_on(kind):
+    dice = random.Random(kind)
+    for moment in MOMENTS:
+        story = Story(kind, dice.choice(list(STAGES)), moment, "", dice.choice(MEANWHILE), "it lasts")
+        assert "b:two" in jobs_of_the_others(story), story
