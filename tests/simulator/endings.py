@@ -1,5 +1,6 @@
 """How every story ends: the trouble stops, the rolls are seen through, and a person answers every alert."""
 
+import re
 from dataclasses import replace
 from datetime import timedelta
 
@@ -94,6 +95,12 @@ def see_the_rolls_through(world):
 
 def do_a_persons_part(world, node, rolls):
     effects.heal(world, node.name)
+    for roll in rolls:  # `clear_the_way` or another roll has changed a canary's kernel.
+        if re.search(
+            f"(canary {node.name} has|^{node.name} is a canary).*its roll expects",
+            world.rolls.waits_for(roll),
+        ):
+            world.rolls.cancel(node.name, roll)
     rows = ((roll, row) for roll in rolls for row in world.rolls.report(roll) if row["node"] == node.name)
     roll = next((roll for roll, row in rows if row["result"] == "current"), None)
     until = roll and world.rolls.resources[roll].spec["until"]

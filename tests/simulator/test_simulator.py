@@ -70,6 +70,7 @@ FOUND_A_FAULT = {
     "the judge forgets a cancel that comes just as the next run begins": (-10001928, -10002139),
     "the judge counts a node that the leader saw only after the run was complete": (-663,),
     "the judge reads the report of a run that is not stored yet": (-3011,),
+    "the person does not answer a canary that has lost its version": (-601,),
     "the person does not answer not-listed": (3484,),
     "the person does not let a retried canary out of its repair's quarantine": (-1312,),
     "the person overlooks a fenced node that a driver has uncordoned": (6951,),

@@ -292,7 +292,12 @@ class RollCache:
                 row = row.replace(deleted_at=self.now)
             elif len(run.joined) > MOST_JOINED:
                 row = None
-        elif row and row.result is Result.WAITING and (doubt := _doubt_of(last_seen, run)):
+        elif (
+            last_seen
+            and (doubt := _doubt_of(last_seen, run))
+            and not (row and (row.stops or row.cancelled_at))
+        ):
+            row = row or RunNode(last_seen.node.name, uid)  # The roll may no longer select it.
             row = results.as_a_failed_canary(row, run.spec, f"it was deleted, and {doubt}", self.now)
             row = row.replace(deleted_at=self.now)
         elif row and run.spec.standing and row.result is Result.WAITING and not (row.turn or row.log):
@@ -389,9 +394,9 @@ def _has_joined_since(row: RunNode, node: Node, moment: datetime) -> bool:
     ) and node.created >= moment - admission.CLOCK_SKEW
 
 
-def _doubt_of(case: Case | None, run: Run) -> str:
+def _doubt_of(case: Case, run: Run) -> str:
     """Why the `prepare` that is on a canary's record may have harmed it."""
-    turn = case.record.next_turn if case and case.record else None
+    turn = case.record.next_turn if case.record else None
     return turn.doubt if turn and turn.roll == run.spec.roll and run.owns(turn) else ""
 
 

@@ -281,6 +281,12 @@ def deleted(row: RunNode, last_seen: Case | None, run: Run, now: datetime) -> Ru
         if is_first and last_seen and not (lacks or _is_suspect(row, last_seen, run)):
             return row.replace(note="it was deleted in its soak while it was healthy, so it proves nothing")
         return failed(row, "it is a canary, and in its soak it was deleted", now)
+    if row.uid in run.soaked and row.uid not in run.ailing:
+        row, is_open = row.replace(deleted_at=now), run.counts[Result.WAITING] or not run.spec.completed_at
+        if last_seen is None and is_open and run.rests_on(row, now):
+            return failed(
+                row, "it is a canary, and after its soak it was deleted while no leader watched", now
+            )
     if row.result is not Result.WAITING:
         return row.replace(deleted_at=now, needs_successor=False, job=None) if row.stops or row.begun else row
     return deleted_unfinished(row, last_seen, bool(last_seen and run.turn_of(last_seen.node)), now)

@@ -71,7 +71,7 @@ class Story:
             return False  # No version is expected yet, or at all.
         if self.meanwhile == "no operator":  # Some harm leaves no trace.
             is_over = self.afterwards == "it passes" and self.harm == "a fault"
-            if is_over or (self.afterwards in REMOVALS and (is_soaked or self.moment == "prepare")):
+            if is_over or (self.afterwards in REMOVALS and self.moment == "prepare"):
                 return False
         if self.harm == "a reboot" and (self.kind, self.moment) == ("reboots", "two"):
             return False
@@ -203,6 +203,12 @@ STORIES = [each for each in EVERY_STORY if each.must_stop]
 def test_no_other_node_gets_a_job(count):
     sample = random.Random(count).sample(STORIES, count)
     assert {each: jobs for each in sample if (jobs := jobs_of_the_others(each))} == {}
+
+
+def test_a_canary_that_its_prepare_has_harmed_counts_though_the_roll_no_longer_selects_it():
+    assert not jobs_of_the_others(
+        Story("plain", "a soak", "prepare", "a pod", "without the canary", "it is deleted")
+    )
 
 
 @pytest.mark.parametrize("kind", KINDS)

@@ -464,3 +464,18 @@ def test_a_soaked_canarys_pods_are_watched_while_its_roll_is_gone(mishap, is_bro
     play(world, 60)
     world.delete("a")
     assert apply(world, stages=[CANARY]) == ([] if is_broken else ["b:old", "c:old"])
+
+
+@pytest.mark.parametrize("is_seen", [False, True])
+def test_a_soaked_canary_that_is_deleted_unseen_has_failed(is_seen):
+    world, _ = soaking()
+    apply(world, stages=[CANARY], paused=True)
+    play(world, PAST_THE_SOAK)
+    world.delete("a")
+    if is_seen:
+        play(world, 60)
+    world.end_term(crash=True, fail_over=False)
+    if not is_seen:
+        assert (apply(world, stages=[CANARY]), state(world)) == ([], "NodeFailed")
+        world.rolls.retry_roll("roll")
+    assert apply(world, stages=[CANARY]) + play(world, PAST_THE_SOAK) == ["b:old", "c:old"]
