@@ -240,7 +240,7 @@ def _why_not_soaking(row: RunNode, case: Case, run: Run) -> str:
     if node.unschedulable:
         return "its soak begins again when it is uncordoned"
     if new := flaws.new_flaws(row.turn.flaws, case):
-        return f"its soak begins again when its {flaws.title(new[0])} is removed"
+        return f"its soak begins again when its {flaws.title(new[0])} is gone"
     if lacks := node.lacks(run.expect):
         return plain(f"it does not soak while it {lacks}", 400)
     if case.policy.problem:
