@@ -177,7 +177,7 @@ def test_a_canary_with_a_new_taint_soaks_again_once_that_is_removed(effect):
     assert play(world) + play(world, PAST_THE_SOAK) == []
     [status] = world.plan.statuses
     for words in (world.rolls.waits_for("roll"), status.wait.detail):
-        assert "its new taint agent-not-ready is removed" in words
+        assert "its new taint agent-not-ready is gone" in words
     world.edit("a", taints=(own, Taint("candidate", effect="PreferNoSchedule")))
     assert play(world) == []
     assert play(world, PAST_THE_SOAK) == ["b:old"]
