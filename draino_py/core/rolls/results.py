@@ -227,6 +227,8 @@ def ailment(row: RunNode, case: Case, run: Run) -> str:
         return f"it has the {flaw}"
     if lacks := node.lacks(run.expect):
         return plain(f"it {lacks}", 400)
+    if row.soak.ailment and run.spec.expect and not (run.expect or run.roll):
+        return row.soak.ailment  # Only its roll can tell which versions it must have.
     lost = flaws.no_longer_watched(row.turn.watched, case)
     return f"no policy watches it for {lost} any more" if lost else row.soak.lacks
 
@@ -278,7 +280,7 @@ def deleted(row: RunNode, last_seen: Case | None, run: Run, now: datetime) -> Ru
     if row.soak and not row.soak.is_over:
         lacks, row = row.soak.lacks, row.replace(deleted_at=now)
         is_first = not any(map(_was_reclaimed, run.rows.values()))
-        if is_first and last_seen and not (lacks or _is_suspect(row, last_seen, run)):
+        if is_first and last_seen and not (lacks or is_suspect(row, last_seen, run)):
             return row.replace(note="it was deleted in its soak while it was healthy, so it proves nothing")
         return failed(row, "it is a canary, and in its soak it was deleted", now)
     if row.uid in run.soaked and row.uid not in run.ailing:
@@ -311,7 +313,7 @@ def _was_reclaimed(row: RunNode) -> bool:
     return bool(row.deleted_at and row.soak and not row.soak.is_over)
 
 
-def _is_suspect(row: RunNode, case: Case, run: Run) -> bool:
+def is_suspect(row: RunNode, case: Case, run: Run) -> bool:
     assert row.turn
     is_unwatched = flaws.no_longer_watched(row.turn.watched, case)
     is_changed = flaws.suspect_flaw(row.turn.flaws, case) or case.node.lacks(run.expect)

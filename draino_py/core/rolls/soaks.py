@@ -14,7 +14,7 @@ from draino_py.core.lifecycle.waits import CHECKING, Wait
 from draino_py.core.objects.run import RunNode
 from draino_py.core.rolls.cache import RollCache
 from draino_py.core.rolls.limits import STAGE
-from draino_py.core.rolls.results import ailment, awaited_pods, soak_ends
+from draino_py.core.rolls.results import ailment, awaited_pods, is_suspect, soak_ends
 from draino_py.core.rolls.run import Run
 from draino_py.core.rolls.stages import why_soaking
 from draino_py.core.rolls.usage import Usage
@@ -33,7 +33,7 @@ def soaking(cache: RollCache, planner: Planner) -> dict[str, Wait]:
         watched = {row.uid for row in nsmallest(MOST_WATCHED, rows, key=_rank)}
         for row in rows:
             case, pods = fleet.index.case(fleet.index.nodes[row.name], fleet.now), None
-            if _is_due(run, row, case, fleet.now) or (row.uid in watched and not is_being_removed(case.node)):
+            if row.uid in watched or _is_due(run, row, case, fleet.now):
                 pods = _follow_its_pods(run, row, case, cache, planner)
             soak, ends = run.rows[row.uid].soak, _end_of(run, run.rows[row.uid], case)
             planner.wake_at(ends)
@@ -59,16 +59,16 @@ def _is_due(run: Run, row: RunNode, case: Case, now: datetime) -> bool:
 def _follow_its_pods(run: Run, row: RunNode, case: Case, cache: RollCache, planner: Planner) -> Wait | None:
     """A pod that crashes again and again is ready now and then, so the canary must soak anew."""
     assert row.soak
-    if not (pods := awaited_pods(row, case.node.baseline(run.spec.roll), run.members)):
-        return None
-    planner.plan.watched_canaries.append(case)
-    soak, wait = row.soak, system_pods.why_soak_goes_on(case, planner.fleet, pods)
+    soak, wait = row.soak, None
+    if pods := awaited_pods(row, case.node.baseline(run.spec.roll), run.members):
+        planner.plan.watched_canaries.append(case)
+        wait = system_pods.why_soak_goes_on(case, planner.fleet, pods)
     if wait and wait.reason is SOAK_PODS:
-        soak = soak.replace(lacks=wait.detail)
+        soak = soak if is_being_removed(case.node) else soak.replace(lacks=wait.detail)
     elif wait and wait.reason is CHECKING and soak.lacks:
         wait = Wait(SOAK_PODS, soak.lacks)
     elif soak.lacks and not wait:
-        soak = soak.replace(since=planner.fleet.now, lacks="")
+        soak = soak.replace(since=planner.fleet.now if pods else soak.since, lacks="")
     if soak != row.soak:
         cache.put(run, row.uid, row.replace(soak=soak), case.node)
     return wait
@@ -81,9 +81,12 @@ def doubt_of_the_soaking(usage: Usage, planner: Planner) -> Wait | None:
     for row in sorted((run.rows[uid] for uid in run.soaking), key=lambda each: each.name):
         assert row.soak
         case = fleet.index.case(fleet.index.nodes[row.name], fleet.now)
-        if why := ailment(row, case, run) or row.soak.lacks:
+        why = ailment(row, case, run) or row.soak.lacks
+        if why or (is_being_removed(case.node) and is_suspect(row, case, run)):
             own = why_soaking({row.uid}, usage) if row.soak.halted or row.soak.lacks else None
-            return own or Wait(STAGE, f"{row.name} is a canary, and {why}", case.diagnosis.changes_at)
+            return own or Wait(
+                STAGE, f"{row.name} is a canary, and {why or 'it may be harmed'}", case.diagnosis.changes_at
+            )
         if row.name in watched and isinstance(found := system_pods.ready_now(case, fleet), Wait):
             unseen = _unseen(row, found)
     return unseen

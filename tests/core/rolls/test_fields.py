@@ -344,3 +344,17 @@ def test_a_canary_that_loses_its_expected_version_holds_the_roll(seconds, then):
     if then != "nothing":
         world.delete("a") if then == "it is deleted" else upgrade(world, "a")
     assert play(world, 1) + play(world, PAST_THE_SOAK) == ["b:old"] * (then == "it is mended")
+
+
+def test_a_lost_version_outlasts_the_rolls_deletion_and_a_restart():
+    world, spec = fleet("ab"), {"stages": [CANARY], **NEW}
+    start(world, **spec)
+    upgrade(world, "a")
+    assert play(world) + apply(world, paused=True, **spec) + play(world, PAST_THE_SOAK) == ["a:old"]
+    upgrade(world, "a", "v1.20.0")
+    world.rolls.delete("roll")
+    play(world, 60)
+    world.end_term(crash=True, fail_over=False)
+    play(world, 60)
+    world.delete("a")
+    assert (apply(world, **spec), state(world)) == ([], "NodeFailed")

@@ -479,3 +479,24 @@ def test_a_soaked_canary_that_is_deleted_unseen_has_failed(is_seen):
         assert (apply(world, stages=[CANARY]), state(world)) == ([], "NodeFailed")
         world.rolls.retry_roll("roll")
     assert apply(world, stages=[CANARY]) + play(world, PAST_THE_SOAK) == ["b:old", "c:old"]
+
+
+def test_a_notice_of_removal_does_not_let_the_next_canary_past_a_harmed_one():
+    world, spec = fleet("ab"), {"stages": [CANARY | {"count": 2}]}
+    start(world, **spec)
+    world.edit("a", taints=NO_NETWORK)
+    assert play(world) == ["a:old"]
+    world.edit("a", taints=(*NO_NETWORK, Taint("ToBeDeletedByClusterAutoscaler")), leaving="the autoscaler")
+    assert play(world, 60) == []
+
+
+@pytest.mark.parametrize("then", ["it is mended", "nothing waits for it"])
+def test_a_canary_that_no_longer_lacks_a_pod_may_be_reclaimed(then):
+    world, broken = soaking()
+    broken.add("a")
+    play(world, 5)
+    world.edit("a", taints=(Taint("aws-node-termination-handler/spot-itn"),))
+    broken.clear() if then == "it is mended" else start(world, stages=[CANARY], waitForSystemPods="0s")
+    play(world, 60)
+    world.delete("a")
+    assert play(world, 1) == ["b:old"]
