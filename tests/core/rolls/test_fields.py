@@ -352,9 +352,11 @@ def test_a_lost_version_outlasts_the_rolls_deletion_and_a_restart():
     upgrade(world, "a")
     assert play(world) + apply(world, paused=True, **spec) + play(world, PAST_THE_SOAK) == ["a:old"]
     upgrade(world, "a", "v1.20.0")
+    play(world, 60)
     world.rolls.delete("roll")
     play(world, 60)
     world.end_term(crash=True, fail_over=False)
     play(world, 60)
     world.delete("a")
+    play(world, 60)
     assert (apply(world, **spec), state(world)) == ([], "NodeFailed")

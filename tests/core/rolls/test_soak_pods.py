@@ -486,7 +486,7 @@ def test_a_notice_of_removal_does_not_let_the_next_canary_past_a_harmed_one():
     start(world, **spec)
     world.edit("a", taints=NO_NETWORK)
     assert play(world) == ["a:old"]
-    world.edit("a", taints=(*NO_NETWORK, Taint("ToBeDeletedByClusterAutoscaler")), leaving="the autoscaler")
+    world.edit("a", taints=(*NO_NETWORK, Taint("aws-node-termination-handler/rebalance-recommendation")))
     assert play(world, 60) == []
 
 
@@ -496,6 +496,7 @@ def test_a_canary_that_no_longer_lacks_a_pod_may_be_reclaimed(then):
     broken.add("a")
     play(world, 5)
     world.edit("a", taints=(Taint("aws-node-termination-handler/spot-itn"),))
+    play(world, 5)
     broken.clear() if then == "it is mended" else start(world, stages=[CANARY], waitForSystemPods="0s")
     play(world, 60)
     world.delete("a")
