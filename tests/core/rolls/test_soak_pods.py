@@ -448,6 +448,8 @@ def test_a_harmed_canary_holds_the_next_of_its_stage(how):
     if how != "a cordon":
         assert play(world, 60) == []
         assert "its soak begins again" in world.rolls.waits_for("roll")
+        world.edit("a", taints=(*world.nodes["a"].taints, Taint("aws-node-termination-handler/rebalance")))
+        assert play(world, 60) + play(world, 60) == []
         broken.clear()
         world.edit("a", taints=())
     assert play(world, 60) == ["b:old"]
@@ -479,15 +481,6 @@ def test_a_soaked_canary_that_is_deleted_unseen_has_failed(is_seen):
         assert (apply(world, stages=[CANARY]), state(world)) == ([], "NodeFailed")
         world.rolls.retry_roll("roll")
     assert apply(world, stages=[CANARY]) + play(world, PAST_THE_SOAK) == ["b:old", "c:old"]
-
-
-def test_a_notice_of_removal_does_not_let_the_next_canary_past_a_harmed_one():
-    world, spec = fleet("ab"), {"stages": [CANARY | {"count": 2}]}
-    start(world, **spec)
-    world.edit("a", taints=NO_NETWORK)
-    assert play(world) == ["a:old"]
-    world.edit("a", taints=(*NO_NETWORK, Taint("aws-node-termination-handler/rebalance-recommendation")))
-    assert play(world, 60) == []
 
 
 @pytest.mark.parametrize("then", ["it is mended", "nothing waits for it"])
