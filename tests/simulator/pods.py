@@ -116,7 +116,10 @@ class Pods:
         return {
             "look": self.look,
             "system_pods": {
-                name: SystemPodsNow({str(each): each for each in self.ready_system_pods(node)})
+                name: SystemPodsNow(
+                    {str(each): each for each in self.ready_system_pods(node)},
+                    unready=self.starting.get(name, ()),
+                )
                 for name, node in self.world.nodes.items()
                 if name in self.watched
             },

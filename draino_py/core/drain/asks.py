@@ -19,7 +19,7 @@ from draino_py.core.drain.pod_rules import (
     judge,
     repairs_a_node,
 )
-from draino_py.core.drain.system_pods import live_system_pods, static_pods
+from draino_py.core.drain.system_pods import all_system_pods, static_pods
 from draino_py.core.errors import UsageError
 from draino_py.core.objects.pod import Controller, Pod
 from draino_py.core.objects.system_pods import SystemPod
@@ -102,7 +102,7 @@ def look_at(pods: Iterable[Pod], rules: PodPolicy) -> Look:
         asks_of(pods, rules),
         tuple(staying),
         tuple(workloads.values())[:MOST_WORKLOADS],
-        system_pods=live_system_pods(pods),
+        system_pods=all_system_pods(pods),
         static_pods=static_pods(pods),
     )
 

@@ -6,6 +6,7 @@ from draino_py.core.drain.pod_rules import is_daemon, is_mirror
 from draino_py.core.objects.pod import Pod
 from draino_py.core.objects.system_pods import MOST_SYSTEM_PODS, SystemPod
 from draino_py.core.text import plain
+from draino_py.core.values.times import EARLIEST
 
 ETCD = "etcd"
 
@@ -30,13 +31,17 @@ def _rank(pod: SystemPod) -> tuple[bool, bool, str]:
     return pod.namespace != "kube-system", bool(pod.unready_since), str(pod)
 
 
-def live_system_pods(pods: Collection[Pod]) -> tuple[SystemPod, ...]:
-    """Those that are ready or starting."""
-    found = ready_system_pods(pods)
-    for pod in pods:
-        if (since := pod.deletion_due or pod.starting_since) and (each := system_pod(pod)):
-            found.append(each.replace(unready_since=since))
-    return tuple(sorted(found, key=_rank)[:MOST_SYSTEM_PODS])
+def unready_system_pods(pods: Iterable[Pod]) -> list[SystemPod]:
+    """One in CrashLoopBackOff counts as unready for ever."""
+    return [
+        each.replace(unready_since=pod.deletion_due or pod.starting_since or EARLIEST)
+        for pod in pods
+        if (pod.deletion_due or not pod.ready) and (each := system_pod(pod))
+    ]
+
+
+def all_system_pods(pods: Collection[Pod]) -> tuple[SystemPod, ...]:
+    return tuple(sorted([*ready_system_pods(pods), *unready_system_pods(pods)], key=_rank)[:MOST_SYSTEM_PODS])
 
 
 def static_pods(pods: Iterable[Pod]) -> tuple[SystemPod, ...]:

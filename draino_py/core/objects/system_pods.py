@@ -10,7 +10,7 @@ MOST_SYSTEM_PODS = 64
 
 
 class SystemPod(Stored, frozen=True):
-    """A static pod or a DaemonSet that had a ready pod on the node."""
+    """A static pod, or a DaemonSet that had a pod on the node."""
 
     namespace: str
     name: str
@@ -19,8 +19,10 @@ class SystemPod(Stored, frozen=True):
     # The boot in which it was ready, and a digest of its containers' IDs then.
     boot_id: str = ""
     containers: str = ""
-    # Only in a look at the node, which also has the pods that are starting.
+    # Only in a look at the node, which also has the pods that are not ready.
     unready_since: Time | None = None
+    # For a canary: it was broken before the steps, so it does not count. Any other that is not ready does.
+    was_broken: bool = False
 
     def __str__(self) -> str:
         return f"the {'static pod' if self.group is None else 'DaemonSet'} {self.namespace}/{self.name}"
@@ -45,6 +47,8 @@ class SystemPodsNow:
     absent: Mapping[str, Absence] = field(default_factory=dict)
     # Why the pods cannot be listed.
     failure: str = ""
+    # Those that are there, and not ready.
+    unready: tuple[SystemPod, ...] = ()
 
     def has(self, before: SystemPod, boot_id: str) -> bool:
         """After a reboot a pod shows its old status for a while, so its containers must be new."""
@@ -57,6 +61,7 @@ def merged(known: tuple[SystemPod, ...], found: tuple[SystemPod, ...], boot_id: 
     now = SystemPodsNow({str(each): each for each in found if not each.unready_since})
     pods = {str(each): each for each in known}
     for pod in found:
-        if (title := str(pod)) not in pods or (not pod.unready_since and now.has(pods[title], boot_id)):
+        old = pods.get(title := str(pod))
+        if old is None or (not pod.unready_since and (old.was_broken or now.has(old, boot_id))):
             pods[title] = pod.replace(boot_id=boot_id, unready_since=None)
     return tuple(pods.values())[:MOST_SYSTEM_PODS]

@@ -12,7 +12,6 @@ from draino_py.core.objects.attempts import Kind
 from draino_py.core.objects.node import Node
 from draino_py.core.objects.record import Order, Phase
 from draino_py.core.objects.run import LogEntry, RunNode, RunSpec, Soak, StepJob
-from draino_py.core.objects.system_pods import SystemPod
 from draino_py.core.objects.turn import NO_PATCH, Baseline, Result, RollRequest, TurnResult, Versions
 from draino_py.core.rolls.members import Members
 from draino_py.core.rolls.run import Run
@@ -191,21 +190,19 @@ def with_soak(row: RunNode, case: Case, run: Run, now: datetime) -> RunNode:
         )
     # The write that removes its record is conditional, and so proves that this view of it is not stale.
     has_its_record = case.record and case.record.phase is Phase.SOAKING
-    is_open = has_its_record or awaited_pods(row, case.node.baseline(run.spec.roll), run.members)
+    is_open = has_its_record or unchecked_baseline(row, case.node, run)
     if is_time_up and (why or not case.diagnosis.fires_at) and not is_open:
         return row.replace(soak=row.soak.replace(is_over=True, lacks=""))
     return row
 
 
-def awaited_pods(row: RunNode, before: Baseline | None, members: Members | None) -> tuple[SystemPod, ...]:
-    """The system pods that have yet to be seen ready at the end of this soak."""
+def unchecked_baseline(row: RunNode, node: Node, run: Run) -> Baseline | None:
+    """Its baseline, if its system pods have yet to be seen ready at the end of this soak."""
     assert row.soak
-    if not before or (members and not members.roll.spec.wait_for_system_pods):
-        return ()
-    ends = soak_ends(row, members)
-    return (
-        before.pods if ends > row.soak.since and not (before.checked_at and before.checked_at >= ends) else ()
-    )
+    before, ends = node.baseline(run.spec.roll), soak_ends(row, run.members)
+    if not before or (run.roll and not run.roll.spec.wait_for_system_pods):
+        return None
+    return before if ends > row.soak.since and not (before.checked_at and before.checked_at >= ends) else None
 
 
 def ailment(row: RunNode, case: Case, run: Run) -> str:

@@ -14,7 +14,7 @@ from draino_py.core.lifecycle.waits import CHECKING, Wait
 from draino_py.core.objects.run import RunNode
 from draino_py.core.rolls.cache import RollCache
 from draino_py.core.rolls.limits import STAGE
-from draino_py.core.rolls.results import ailment, awaited_pods, is_suspect, soak_ends
+from draino_py.core.rolls.results import ailment, is_suspect, soak_ends, unchecked_baseline
 from draino_py.core.rolls.run import Run
 from draino_py.core.rolls.stages import why_soaking
 from draino_py.core.rolls.usage import Usage
@@ -60,15 +60,15 @@ def _follow_its_pods(run: Run, row: RunNode, case: Case, cache: RollCache, plann
     """A pod that crashes again and again is ready now and then, so the canary must soak anew."""
     assert row.soak
     soak, wait = row.soak, None
-    if pods := awaited_pods(row, case.node.baseline(run.spec.roll), run.members):
+    if before := unchecked_baseline(row, case.node, run):
         planner.plan.watched_canaries.append(case)
-        wait = system_pods.why_soak_goes_on(case, planner.fleet, pods)
+        wait = system_pods.why_soak_goes_on(case, planner.fleet, before.pods)
     if wait and wait.reason is SOAK_PODS:
         soak = soak if is_being_removed(case.node) else soak.replace(lacks=wait.detail)
     elif wait and wait.reason is CHECKING and soak.lacks:
         wait = Wait(SOAK_PODS, soak.lacks)
     elif soak.lacks and not wait:
-        soak = soak.replace(since=planner.fleet.now if pods else soak.since, lacks="")
+        soak = soak.replace(since=planner.fleet.now if before else soak.since, lacks="")
     if soak != row.soak:
         cache.put(run, row.uid, row.replace(soak=soak), case.node)
     return wait
@@ -104,7 +104,7 @@ def watch_the_soaked(run: Run, cache: RollCache, planner: Planner) -> Wait | Non
         assert row.soak
         case, late = fleet.index.case(fleet.index.nodes[row.name], fleet.now), list[str]()
         before = case.node.baseline(run.spec.roll)
-        if before and before.pods and (not run.roll or run.roll.spec.wait_for_system_pods):
+        if before and (not run.roll or run.roll.spec.wait_for_system_pods):
             planner.plan.watched_canaries.append(case)
             if isinstance(found := system_pods.not_ready(case, fleet, before.pods), Wait):
                 unseen = _unseen(row, found)

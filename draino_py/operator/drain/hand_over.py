@@ -11,7 +11,7 @@ from draino_py.cluster.client.informer import Informer
 from draino_py.cluster.pods import pods_now_on, pods_on
 from draino_py.cluster.volumes import attachments_on, volumes_of
 from draino_py.core.drain.pod_rules import reasons_to_stay
-from draino_py.core.drain.system_pods import live_system_pods
+from draino_py.core.drain.system_pods import all_system_pods
 from draino_py.core.objects.outcome import Leftovers
 from draino_py.core.objects.pod import Pod
 from draino_py.core.policy.settings import PodPolicy
@@ -33,7 +33,7 @@ async def watch_leftovers(api: Api, node: str, rules: PodPolicy, with_volumes: b
                 attached = await _await_detachment(api, node, pods, rules.deadline, report)
                 # The watch may be silent, and a cache late: only this listing proves that no pod has come.
                 arrived = reasons_to_stay(present := await pods_now_on(api, node, rules), rules)
-                report(Leftovers(arrived, attached, ready=not arrived, system_pods=live_system_pods(present)))
+                report(Leftovers(arrived, attached, ready=not arrived, system_pods=all_system_pods(present)))
                 if not arrived:
                     return
                 await asyncio.sleep(1)

@@ -11,7 +11,12 @@ from draino_py.cluster.client.informer import LASTING_FAILURES
 from draino_py.cluster.pods import current_version, pods_on
 from draino_py.cluster.workloads import Replica, counted, replicas_of, wanted_replicas, why_absent
 from draino_py.core.drain.asks import Look
-from draino_py.core.drain.system_pods import control_plane_pods, ready_system_pods, system_pod
+from draino_py.core.drain.system_pods import (
+    control_plane_pods,
+    ready_system_pods,
+    system_pod,
+    unready_system_pods,
+)
 from draino_py.core.lifecycle.case import Case
 from draino_py.core.lifecycle.plan import Plan, Task
 from draino_py.core.objects.system_pods import SystemPodsNow
@@ -100,12 +105,17 @@ class Returns:
                 present = {str(system_pod(pod)) for pod in pods.items.values() if not pod.deletion_due}
                 owed = case.record.system_pods if case.record else ()
                 awaited = (*owed, *case.node.soak_pods) if pods.synced else ()
-                missing = [each for each in awaited if each.group is not None and str(each) not in present]
+                missing = [
+                    each
+                    for each in awaited
+                    if each.group is not None and not (each.was_broken or str(each) in present)
+                ]
                 absences = await together(why_absent(self._api, each, case.node) for each in missing)
                 found = SystemPodsNow(
                     {str(each): each for each in ready_system_pods(pods.items.values())},
                     dict(zip(map(str, missing), absences, strict=True)),
                     "" if pods.synced else pods.problem or "they are being listed",
+                    tuple(unready_system_pods(pod for pod in pods.items.values() if not pod.deletion_due)),
                 )
                 if found != self.system_pods.get(name):
                     self.system_pods[name] = found

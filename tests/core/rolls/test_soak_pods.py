@@ -5,7 +5,6 @@ from datetime import timedelta
 import pytest
 
 from draino_py.core.lifecycle.cluster_state import Pause
-from draino_py.core.lifecycle.plan import Task
 from draino_py.core.objects.node import Request, Taint
 from draino_py.core.objects.system_pods import SystemPod
 from draino_py.core.rolls.soaks import MOST_WATCHED
@@ -110,7 +109,7 @@ def test_the_pods_are_watched_until_the_end_of_the_soak_is_written():
     world.run()
     for move in [world.reconcile, world.look_at_pods] * 2:
         move()
-        assert Task.AWAIT_SYSTEM_PODS in world.plan.tasks["a"]
+        assert [each.node.name for each in world.plan.awaiting_system_pods()] == ["a"]
 
 
 def test_a_pod_that_is_down_in_the_middle_of_the_soak_starts_it_again():
@@ -494,3 +493,24 @@ def test_a_canary_that_no_longer_lacks_a_pod_may_be_reclaimed(then):
     play(world, 60)
     world.delete("a")
     assert play(world, 1) == ["b:old"]
+
+
+@pytest.mark.parametrize("moment", ["prepare", "step", "soak"])
+def test_a_new_pod_that_is_not_ready_holds_the_roll_and_a_later_revision(moment):
+    world, spec = fleet("ab"), {"stages": [CANARY]}
+    world.pods.ready_system_pods = lambda node: (cni(node),)
+    spec |= {"prepare": {"cronJob": "fetch"}} if moment == "prepare" else {}
+    start(world, **spec)
+    world.jobs.ever[0].has_run = True
+    play(world) if moment == "soak" else None
+    world.pods.starting["a"] = (SystemPod("kube-system", "new", unready_since=world.now),)
+    ended = play(world) + play(world, 700) + play(world, PAST_THE_SOAK)
+    assert "the static pod kube-system/new" in world.rolls.waits_for("roll")
+    ended += apply(world, revision="2", **spec) + play(world, 700) + play(world, PAST_THE_SOAK)
+    assert "b:old" not in ended
+
+
+def test_a_pod_that_was_broken_before_its_prepare_holds_nothing():
+    world = fleet("ab")
+    world.pods.starting["a"] = (SystemPod("ns", "old", unready_since=world.now - timedelta(days=1)),)
+    assert "b:old" in apply(world, stages=[CANARY], prepare={"cronJob": "fetch"}) + play(world, PAST_THE_SOAK)

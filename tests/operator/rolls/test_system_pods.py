@@ -328,3 +328,21 @@ def test_a_canary_that_loses_the_label_of_a_daemon_set_does_not_soak_and_fails_i
     cluster.delete_node(first)
     await_roll(cluster, "Failed", "in its soak it was deleted")
     assert second not in given(cluster, "patch")
+
+
+def test_a_pod_that_a_step_adds_counts_and_one_that_was_crashing_does_not(cluster, draino, repair_jobs):
+    first, second = add_pool(cluster, 2)
+    notes = {"kubernetes.io/config.mirror": "1"} | NEVER_STARTS
+    cluster.create(builders.pod("old", first, annotations=notes))
+    crashing = {"name": "main", "image": "x", "imageID": "", "ready": False, "restartCount": 5}
+    crashing["state"] = {"waiting": {"reason": "CrashLoopBackOff"}}
+    cluster.api.patch(f"{pod_path(cluster, 'old')}/status", {"status": {"containerStatuses": [crashing]}})
+    add_cron_job(cluster, "patch", "never")
+    started(cluster, draino)
+    roll_pool(cluster, steps=[PATCH], stages=[{"name": "canary", "count": 1, "soak": "1s"}])
+    await_step_started(cluster, first, "patch")
+    cluster.create(builders.pod("new", first, annotations=notes))
+    let_finish(cluster, "patch")
+    await_roll(cluster, "Progressing", f"when the static pod {cluster.namespace}/new is ready")
+    annotate_pod(cluster, "new", STARTS)
+    await_step_started(cluster, second, "patch")

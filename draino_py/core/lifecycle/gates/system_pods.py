@@ -1,14 +1,15 @@
 """Ready is not working: after a step, a node is back only when its static pods and DaemonSets are."""
 
-from collections.abc import Container
+from collections.abc import Iterable
 from datetime import datetime
 
 from draino_py.core.lifecycle.case import Case
 from draino_py.core.lifecycle.fleet import Fleet
-from draino_py.core.lifecycle.waits import CANCEL, CHECK_FAILED, CHECKING, Reason, Wait, unchecked
+from draino_py.core.lifecycle.waits import CANCEL, Reason, Wait, unchecked
 from draino_py.core.objects.attempts import Kind
-from draino_py.core.objects.record import Order, Phase, Record
+from draino_py.core.objects.record import Order, Record
 from draino_py.core.objects.system_pods import Absence, SystemPod, SystemPodsNow, merged
+from draino_py.core.objects.turn import Turn
 from draino_py.core.text import plain, some
 from draino_py.core.values.times import format_time
 
@@ -29,7 +30,15 @@ def noted(record: Record, case: Case, pods: tuple[SystemPod, ...], now: datetime
         return record
     known = record.system_pods or record.soak_pods or (case.turn.turn.owed_pods if case.turn else ())
     owed = tuple(each for each in pods if not each.unready_since or _may_be_restarting(each, case, now))
-    return record.replace(system_pods=merged(known, owed, case.node.boot_id))
+    broken = excused(case.turn.turn, pods) if case.turn and not case.turn.turn.started else ()
+    return record.replace(system_pods=merged(known, (*owed, *broken), case.node.boot_id))
+
+
+def excused(turn: Turn, pods: Iterable[SystemPod]) -> tuple[SystemPod, ...]:
+    """Those of a canary that are not ready before its steps, unless an earlier turn may have broken them."""
+    if turn.owed_pods or not turn.canary:
+        return ()
+    return tuple(each.replace(was_broken=True) for each in pods if each.unready_since)
 
 
 def _may_be_restarting(pod: SystemPod, case: Case, now: datetime) -> bool:
@@ -67,16 +76,10 @@ def are_watched(case: Case, fleet: Fleet) -> bool:
         return False
     if turn := record.next_turn:  # Its roll's `prepare`.
         return bool(turn.canary and turn.read().wait_for_system_pods)
-    if record.phase is not Phase.SOAKING:
-        return record.owes_system_pods and may_be_coming_back(case)
-    if fleet.soaking is None or not case.node.soak_pods:
-        return False
-    wait = fleet.soaking.get(case.node.name)
-    return wait is None or wait.reason in (CHECKING, CHECK_FAILED, SOAK_PODS)
+    return record.owes_system_pods and may_be_coming_back(case)
 
 
 def why_soak_goes_on(case: Case, fleet: Fleet, pods: tuple[SystemPod, ...]) -> Wait | None:
-    """For a canary that has system pods to check."""
     if isinstance(late := not_ready(case, fleet, pods), Wait):
         return late
     detail = f"it is a canary, and its soak begins again when {some(late, 5)} is ready"
@@ -90,18 +93,21 @@ def ready_now(case: Case, fleet: Fleet) -> SystemPodsNow | Wait:
     return now
 
 
-def not_ready(
-    case: Case, fleet: Fleet, pods: tuple[SystemPod, ...], excused: Container[Absence] = (Absence.UNWANTED,)
-) -> list[str] | Wait:
-    """By default for a canary, whose patch may have taken away the label that a DaemonSet selects."""
+def not_ready(case: Case, fleet: Fleet, before: tuple[SystemPod, ...]) -> list[str] | Wait:
+    """For a canary, whose patch may also have added a pod, or removed the label that a DaemonSet selects."""
     if isinstance(now := ready_now(case, fleet), Wait):
         return now
-    late = {str(each): now.absent.get(str(each)) for each in pods if not now.has(each, case.node.boot_id)}
-    return [
+    late = [
         f"{title} (which no longer selects the node)" if why is Absence.DESELECTED else title
-        for title, why in late.items()
-        if why not in excused
+        for title, why in _lacking(before, now, case).items()
+        if why is not Absence.UNWANTED
     ]
+    return late + sorted(set(map(str, now.unready)).difference(map(str, before), now.ready))
+
+
+def _lacking(before: tuple[SystemPod, ...], now: SystemPodsNow, case: Case) -> dict[str, Absence]:
+    late = (str(each) for each in before if not (each.was_broken or now.has(each, case.node.boot_id)))
+    return {title: now.absent.get(title, Absence.MISSING) for title in late}
 
 
 def not_back(case: Case, fleet: Fleet) -> Wait | None:
@@ -109,10 +115,10 @@ def not_back(case: Case, fleet: Fleet) -> Wait | None:
         case.turn and not case.turn.spec.wait_for_system_pods
     ):
         return None
-    excused = Absence.UNWANTED, Absence.DESELECTED
-    if isinstance(late := not_ready(case, fleet, case.record.system_pods, excused), Wait):
-        return late
-    if not late:
+    if isinstance(now := ready_now(case, fleet), Wait):
+        return now
+    lacking = _lacking(case.record.system_pods, now, case)
+    if not (late := [title for title, why in lacking.items() if why is Absence.MISSING]):
         return None
     deadline = _deadline(case, case.record)
     until = f", until {format_time(deadline)}" if deadline and deadline > fleet.now else ""

@@ -91,7 +91,8 @@ def _note_its_pods(case: Case, fleet: Fleet, record: Record) -> Decision | None:
         return None
     if isinstance(found := system_pods.ready_now(case, fleet), Wait):
         return Decision(wait=found)
-    pods = merged(record.system_pods, tuple(found.ready.values()), case.node.boot_id)
+    broken = (each.replace(was_broken=True) for each in found.unready)
+    pods = merged(record.system_pods, (*found.ready.values(), *broken), case.node.boot_id)
     return (
         None if pods == record.system_pods else writes(case, Action.AMEND, record.replace(system_pods=pods))
     )
@@ -122,7 +123,9 @@ def _doubt(case: Case, fleet: Fleet, record: Record, turn: Turn) -> Wait | None:
         return Wait(ROLL, f"{since}, it shows a condition that may be a fault", fires_at)
     if lost := no_longer_watched(turn.watched, case):
         return Wait(ROLL, f"{since}, no policy watches it for {lost} any more")
-    late = system_pods.not_ready(case, fleet, record.system_pods) if record.system_pods else []
+    late = (
+        system_pods.not_ready(case, fleet, record.system_pods) if system_pods.are_watched(case, fleet) else []
+    )
     if isinstance(late, Wait):
         return late
     return (
