@@ -115,9 +115,9 @@ def _view_with_containers(raw: schema.Pod, protected_keys: Collection[str]) -> P
         return pod
     ids = [pod.uid, *(each.container_id for each in raw.status.container_statuses)]
     statuses = (*raw.status.init_container_statuses, *raw.status.container_statuses)
-    is_starting = not pod.ready and all(each.state.waiting.reason != "CrashLoopBackOff" for each in statuses)
+    is_crashing = any(each.state.waiting.reason == "CrashLoopBackOff" for each in statuses)
     since = parse_time(raw.status.condition("Ready").last_transition_time) or pod.created
-    return structs.replace(pod, containers=short_digest(ids), starting_since=since if is_starting else None)
+    return structs.replace(pod, containers=short_digest(ids), readiness_since=None if is_crashing else since)
 
 
 def pods_on(api: Api, node: str, rules: PodPolicy, *, cached_since: int | None) -> Informer[Pod]:

@@ -87,7 +87,9 @@ class SixRules:
     def _is_done(self, roll, spec, node):
         if "expect" in spec and node.versions.kernel != spec["revision"]:
             return False  # Whatever `prepare` says.
-        own = (each for each in self.history.turns if (each.roll, each.uid) == (roll, node.uid))
+        own = [each for each in self.history.turns if (each.roll, each.uid) == (roll, node.uid)]
+        if own and own[-1].is_canary and own[-1].spec["revision"] != spec["revision"]:
+            return False  # This revision may have cut its soak short.
         troubled_at = self.history.troubled_at.get(node.uid)
         if any(e.has_run and (not e.finished_at or (troubled_at and troubled_at >= e.began)) for e in own):
             return False  # An earlier run changed it, and never saw it through.

@@ -1,6 +1,7 @@
 """Finds the static pods and the DaemonSets among a node's pods."""
 
 from collections.abc import Collection, Iterable
+from datetime import datetime
 
 from draino_py.core.drain.pod_rules import is_daemon, is_mirror
 from draino_py.core.objects.pod import Pod
@@ -34,10 +35,19 @@ def _rank(pod: SystemPod) -> tuple[bool, bool, str]:
 def unready_system_pods(pods: Iterable[Pod]) -> list[SystemPod]:
     """One in CrashLoopBackOff counts as unready for ever."""
     return [
-        each.replace(unready_since=pod.deletion_due or pod.starting_since or EARLIEST)
+        each.replace(unready_since=pod.deletion_due or pod.readiness_since or EARLIEST)
         for pod in pods
         if (pod.deletion_due or not pod.ready) and (each := system_pod(pod))
     ]
+
+
+def ready_since(pods: Iterable[Pod]) -> dict[str, datetime]:
+    """By title, when each that is ready became so."""
+    return {
+        str(each): pod.readiness_since
+        for pod in pods
+        if pod.ready and pod.readiness_since and (each := system_pod(pod))
+    }
 
 
 def all_system_pods(pods: Collection[Pod]) -> tuple[SystemPod, ...]:

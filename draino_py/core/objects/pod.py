@@ -62,8 +62,8 @@ class Pod(Struct, frozen=True, gc=False):
     step_ends: datetime | None = None
     # A digest of its containers' IDs, which a reboot changes. Only the view of one node's pods has it.
     containers: str = ""
-    # Likewise: since when it is not ready, unless it keeps crashing.
-    starting_since: datetime | None = None
+    # Likewise: since when it is ready or not ready, unless it keeps crashing.
+    readiness_since: datetime | None = None
 
     def __str__(self) -> str:
         return f"{self.namespace}/{self.name}"

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from datetime import datetime
 from enum import Enum, auto
 
 from draino_py.core.objects.stored import Stored, Time
@@ -49,6 +50,7 @@ class SystemPodsNow:
     failure: str = ""
     # Those that are there, and not ready.
     unready: tuple[SystemPod, ...] = ()
+    ready_since: Mapping[str, datetime] = field(default_factory=dict)
 
     def has(self, before: SystemPod, boot_id: str) -> bool:
         """After a reboot a pod shows its old status for a while, so its containers must be new."""

@@ -25,7 +25,7 @@ def admitted(run: Run, roll: Roll, node: Node, earlier: RunNode | None, now: dat
         return None
     row, joined = RunNode(node.name, node.uid), as_joined(node, now)
     is_new = is_newer(node, run, replaces=not roll.spec.until.returns)
-    is_unchecked = bool(earlier and earlier.has_had_a_step and earlier.result is not Result.DONE)
+    is_unchecked = bool(earlier and _is_unproved(earlier))
     earlier = earlier if roll.repeats else None
     is_missed = earlier and earlier.result in (Result.WAITING, Result.MISSED)
     if earlier and is_missed:
@@ -44,6 +44,14 @@ def admitted(run: Run, roll: Roll, node: Node, earlier: RunNode | None, now: dat
     if run.has_begun or not (since := node.asks_since(roll.spec.only_if)):
         return joined if is_new and not roll.spec.until.returns else None
     return row if is_missed else _with_repeats(row, roll, node, earlier, since, now)
+
+
+def _is_unproved(row: RunNode) -> bool:
+    """Whether its run may have harmed it. A canary is proved only by its soak, which a new run ends."""
+    if row.result is not Result.DONE:
+        return row.has_had_a_step or (row.is_canary and row.is_changed)
+    has_soaked = row.soak and row.soak.is_over and not row.soak.ailment
+    return row.is_canary and not (has_soaked or row.cancelled_at)
 
 
 def as_joined(node: Node, now: datetime) -> RunNode:

@@ -69,6 +69,10 @@ def _follow_its_pods(run: Run, row: RunNode, case: Case, cache: RollCache, plann
         wait = Wait(SOAK_PODS, soak.lacks)
     elif soak.lacks and not wait:
         soak = soak.replace(since=planner.fleet.now if before else soak.since, lacks="")
+    elif before and not wait:
+        soak = soak.replace(
+            since=max(soak.since, system_pods.all_ready_since(case, planner.fleet, before.pods))
+        )
     if soak != row.soak:
         cache.put(run, row.uid, row.replace(soak=soak), case.node)
     return wait

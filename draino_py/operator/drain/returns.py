@@ -13,6 +13,7 @@ from draino_py.cluster.workloads import Replica, counted, replicas_of, wanted_re
 from draino_py.core.drain.asks import Look
 from draino_py.core.drain.system_pods import (
     control_plane_pods,
+    ready_since,
     ready_system_pods,
     system_pod,
     unready_system_pods,
@@ -116,6 +117,7 @@ class Returns:
                     dict(zip(map(str, missing), absences, strict=True)),
                     "" if pods.synced else pods.problem or "they are being listed",
                     tuple(unready_system_pods(pod for pod in pods.items.values() if not pod.deletion_due)),
+                    ready_since(pods.items.values()),
                 )
                 if found != self.system_pods.get(name):
                     self.system_pods[name] = found

@@ -3,7 +3,7 @@
 import pytest
 
 from draino_py.core.lifecycle.writes import Action
-from draino_py.core.objects.node import Node, Request
+from draino_py.core.objects.node import Node, Request, Taint
 from draino_py.core.objects.turn import Versions
 from draino_py.core.policy.expectations import Expect
 from draino_py.core.policy.node_roll import read_roll
@@ -360,3 +360,20 @@ def test_a_lost_version_outlasts_the_rolls_deletion_and_a_restart():
     world.delete("a")
     play(world, 60)
     assert (apply(world, **spec), state(world)) == ([], "NodeFailed")
+
+
+@pytest.mark.parametrize("moment", ["in its check", "in its soak", "broken after its soak", "after its soak"])
+def test_expect_spares_the_last_revisions_canary_only_if_that_has_passed(moment):
+    world, spec = fleet("ab"), {"stages": [CANARY], "afterReturn": {"cronJob": "after"}, **NEW}
+    start(world, **spec)
+    upgrade(world, "a")
+    finish(world, world.jobs.ever[0], succeeded=True, heals=False)
+    world.reconcile()
+    start(world, paused=True, **spec)
+    if moment != "in its check":
+        assert play(world) + play(world, 60 if moment == "in its soak" else PAST_THE_SOAK) == ["a:after"]
+    if "broken" in moment:
+        world.edit("a", taints=(Taint("broken", "", "NoSchedule"),))
+        play(world, 1)
+    first = [each for each in apply(world, revision="2", **spec) if each.endswith("old")]
+    assert first == ["b:old" if moment == "after its soak" else "a:old"]

@@ -154,6 +154,7 @@ def test_a_control_plane_node_is_the_canary_only_where_no_worker_needs_a_turn():
     world.up_to_date = {"b"}
     stages = [CANARY | {"nodeSelector": {"matchLabels": {"env": "staging"}}}]
     assert apply(world, **PREPARE, stages=stages) == ["b:fetch", "c:fetch", "c:old"]
+    play(world, PAST_THE_SOAK)
     world.up_to_date = {"b", "c"}
     assert apply(world, **PREPARE, stages=stages, revision="2")[-2:] == ["a:fetch", "a:old"]
 

@@ -404,22 +404,18 @@ def test_a_node_with_other_steps_does_not_close_a_canarys_baseline():
 
 
 @pytest.mark.parametrize("how", ["a pod", "a taint"])
-@pytest.mark.parametrize("between", ["a typo", "a revision that needs no turn", "its run is deleted"])
+@pytest.mark.parametrize("between", ["a typo", "its run is deleted"])
 def test_a_run_that_gives_no_turn_does_not_make_the_damage_ordinary(how, between):
     world, broken = soaking()
     damage(world, broken, how)
     play(world, PAST_THE_SOAK)
     if between == "a typo":
         apply(world, stages=[CANARY], revision="2", nodeNames=["typo"])
-    elif between == "its run is deleted":
+    else:
         apply(world, stages=[CANARY], revision="2", paused=True)
         del world.rolls.runs.stored["roll-1"]
         world.end_term(crash=True, fail_over=False)
         world.rolls._publish()
-    else:
-        for name, node in list(world.nodes.items()):
-            world.edit(name, versions=node.versions.replace(kernel="6.1"))
-        assert apply(world, stages=[CANARY], revision="2", expect={"kernelVersion": "6.1"}) == []
     play(world, 60)
     assert apply(world, stages=[CANARY], revision="3") + play(world, 2 * PAST_THE_SOAK) == ["a:old"]
 

@@ -1,7 +1,10 @@
 """Ready is not working: a node is back only when its static pods and DaemonSets are."""
 
+from datetime import UTC, datetime, timedelta
+
 import pytest
 
+from draino_py.core.values.times import format_time
 from draino_py.sandbox import builders
 from draino_py.sandbox.waiting import wait_for
 from tests.cli.plugin.running import started
@@ -346,3 +349,18 @@ def test_a_pod_that_a_step_adds_counts_and_one_that_was_crashing_does_not(cluste
     await_roll(cluster, "Progressing", f"when the static pod {cluster.namespace}/new is ready")
     annotate_pod(cluster, "new", STARTS)
     await_step_started(cluster, second, "patch")
+
+
+def test_a_pod_that_was_down_while_no_operator_ran_starts_the_soak_again(cluster, draino, repair_jobs):
+    first, _ = add_pool(cluster, 2)
+    add_static_pod(cluster, "proxy", first)
+    add_cron_job(cluster, "patch")
+    operator = started(cluster, draino)
+    roll_pool(cluster, steps=[PATCH], stages=[{"name": "canary", "count": 1, "soak": "1h"}])
+    await_roll(cluster, "Progressing", "soaks until")
+    operator.stop()
+    back = datetime.now(UTC) + timedelta(seconds=5)
+    ready = {"type": "Ready", "status": "True", "lastTransitionTime": format_time(back)}
+    cluster.api.patch(f"{pod_path(cluster, 'proxy')}/status", {"status": {"conditions": [ready]}})
+    started(cluster, draino)
+    await_roll(cluster, "Progressing", f"soaks until {format_time(back + timedelta(hours=1))}")

@@ -11,7 +11,7 @@ from draino_py.core.objects.record import Order, Record
 from draino_py.core.objects.system_pods import Absence, SystemPod, SystemPodsNow, merged
 from draino_py.core.objects.turn import Turn
 from draino_py.core.text import plain, some
-from draino_py.core.values.times import format_time
+from draino_py.core.values.times import EARLIEST, format_time
 
 SYSTEM_PODS = Reason(
     "system-pods",
@@ -103,6 +103,12 @@ def not_ready(case: Case, fleet: Fleet, before: tuple[SystemPod, ...]) -> list[s
         if why is not Absence.UNWANTED
     ]
     return late + sorted(set(map(str, now.unready)).difference(map(str, before), now.ready))
+
+
+def all_ready_since(case: Case, fleet: Fleet, before: tuple[SystemPod, ...]) -> datetime:
+    """It shows that one was down while nobody watched."""
+    now, broken = fleet.state.system_pods[case.node.name], {str(each) for each in before if each.was_broken}
+    return max((at for title, at in now.ready_since.items() if title not in broken), default=EARLIEST)
 
 
 def _lacking(before: tuple[SystemPod, ...], now: SystemPodsNow, case: Case) -> dict[str, Absence]:
