@@ -53,6 +53,7 @@ class Pods:
         self.watched: set[str] = set()
         # The system pods that are not ready.
         self.starting: dict[str, tuple[SystemPod, ...]] = {}
+        self.ready_since = {}
 
     def ask(self, name, ask):
         """None takes the ask back."""
@@ -119,6 +120,7 @@ class Pods:
                 name: SystemPodsNow(
                     {str(each): each for each in self.ready_system_pods(node)},
                     unready=self.starting.get(name, ()),
+                    ready_since=self.ready_since,
                 )
                 for name, node in self.world.nodes.items()
                 if name in self.watched

@@ -229,7 +229,9 @@ class Node:
     @property
     def soak_pods(self) -> tuple[SystemPod, ...]:
         """Those of all its baselines."""
-        return tuple(pod for each in self.results.values() if each.baseline for pod in each.baseline.pods)
+        return tuple(
+            pod for each in self.results.values() if each.baseline for pod in each.baseline.pods or ()
+        )
 
     @property
     def uptime(self) -> Uptime:

@@ -22,7 +22,7 @@ class SystemPod(Stored, frozen=True):
     containers: str = ""
     # Only in a look at the node, which also has the pods that are not ready.
     unready_since: Time | None = None
-    # For a canary: it was broken before the steps, so it does not count. Any other that is not ready does.
+    # It was broken before the steps, so it does not count. On a canary, any other that is not ready does.
     was_broken: bool = False
 
     def __str__(self) -> str:

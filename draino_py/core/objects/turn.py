@@ -117,8 +117,8 @@ class Turn(Stored, frozen=True):
     watched: tuple[str, ...] = ()
     # For a canary's `prepare`: why its Job may have harmed the node.
     doubt: str = ""
-    # The system pods of an earlier turn's baseline, which may have broken since.
-    owed_pods: tuple[SystemPod, ...] = ()
+    # The system pods of an earlier turn's baseline, which may have broken since. None if there is none.
+    owed_pods: tuple[SystemPod, ...] | None = None
     # How many times in a row the node has shown `onlyIf` again straight after a turn.
     repeats: Count = 0
     # A step has run, or the awaited reboot has happened. The node no longer returns unchecked.
@@ -214,7 +214,8 @@ class Baseline(Stored, frozen=True):
 
     since: Time
     flaws: tuple[str, ...] = ()
-    pods: tuple[SystemPod, ...] = ()
+    # None under `waitForSystemPods: 0s`.
+    pods: tuple[SystemPod, ...] | None = None
     watched: tuple[str, ...] = ()
     # When its pods were ready at the end of a soak.
     checked_at: Time | None = None

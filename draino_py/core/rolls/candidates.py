@@ -70,7 +70,7 @@ def new_turn(usage: Usage, node: Node, stage: StageMembers) -> Turn:
         soak_seconds=stage.stage.soak.total_seconds(),
         flaws=tuple(sorted(flaws)),
         watched=tuple(sorted(watched)) if stage.stage.has_canaries else (),
-        owed_pods=before.pods if before else node.turn.owed_pods if node.turn else (),
+        owed_pods=before.pods if before else node.turn.owed_pods if node.turn else None,
         repeats=row.repeats,
         started=bool(last and (last.steps_done or last.rebooted)),
         steps_done=last.steps_done if last else 0,

@@ -12,7 +12,8 @@ from draino_py.core.objects.attempts import Kind
 from draino_py.core.objects.node import Node
 from draino_py.core.objects.record import Order, Phase
 from draino_py.core.objects.run import LogEntry, RunNode, RunSpec, Soak, StepJob
-from draino_py.core.objects.turn import NO_PATCH, Baseline, Result, RollRequest, TurnResult, Versions
+from draino_py.core.objects.system_pods import SystemPod
+from draino_py.core.objects.turn import NO_PATCH, Result, RollRequest, TurnResult, Versions
 from draino_py.core.rolls.members import Members
 from draino_py.core.rolls.run import Run
 from draino_py.core.text import plain, short_digest, some
@@ -190,19 +191,24 @@ def with_soak(row: RunNode, case: Case, run: Run, now: datetime) -> RunNode:
         )
     # The write that removes its record is conditional, and so proves that this view of it is not stale.
     has_its_record = case.record and case.record.phase is Phase.SOAKING
-    is_open = has_its_record or unchecked_baseline(row, case.node, run)
+    is_open = has_its_record or awaits_its_pods(row, case.node, run)
     if is_time_up and (why or not case.diagnosis.fires_at) and not is_open:
         return row.replace(soak=row.soak.replace(is_over=True, lacks=""))
     return row
 
 
-def unchecked_baseline(row: RunNode, node: Node, run: Run) -> Baseline | None:
-    """Its baseline, if its system pods have yet to be seen ready at the end of this soak."""
+def pods_before(node: Node, run: Run) -> tuple[SystemPod, ...] | None:
+    """None if this canary's system pods are not judged."""
+    before = node.baseline(run.spec.roll)
+    return before.pods if before and (not run.roll or run.roll.spec.wait_for_system_pods) else None
+
+
+def awaits_its_pods(row: RunNode, node: Node, run: Run) -> bool:
+    """Whether its system pods have yet to be seen ready at the end of this soak."""
     assert row.soak
     before, ends = node.baseline(run.spec.roll), soak_ends(row, run.members)
-    if not before or (run.roll and not run.roll.spec.wait_for_system_pods):
-        return None
-    return before if ends > row.soak.since and not (before.checked_at and before.checked_at >= ends) else None
+    is_checked = before and before.checked_at and before.checked_at >= ends
+    return pods_before(node, run) is not None and ends > row.soak.since and not is_checked
 
 
 def ailment(row: RunNode, case: Case, run: Run) -> str:

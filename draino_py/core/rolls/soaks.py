@@ -12,9 +12,10 @@ from draino_py.core.lifecycle.handlers.turn import SOAK
 from draino_py.core.lifecycle.planner import Planner
 from draino_py.core.lifecycle.waits import CHECKING, Wait
 from draino_py.core.objects.run import RunNode
+from draino_py.core.rolls.admission import CLOCK_SKEW
 from draino_py.core.rolls.cache import RollCache
 from draino_py.core.rolls.limits import STAGE
-from draino_py.core.rolls.results import ailment, is_suspect, soak_ends, unchecked_baseline
+from draino_py.core.rolls.results import ailment, awaits_its_pods, is_suspect, pods_before, soak_ends
 from draino_py.core.rolls.run import Run
 from draino_py.core.rolls.stages import why_soaking
 from draino_py.core.rolls.usage import Usage
@@ -59,20 +60,20 @@ def _is_due(run: Run, row: RunNode, case: Case, now: datetime) -> bool:
 def _follow_its_pods(run: Run, row: RunNode, case: Case, cache: RollCache, planner: Planner) -> Wait | None:
     """A pod that crashes again and again is ready now and then, so the canary must soak anew."""
     assert row.soak
-    soak, wait = row.soak, None
-    if before := unchecked_baseline(row, case.node, run):
+    soak, wait, now = row.soak, None, planner.fleet.now
+    pods = pods_before(case.node, run) if awaits_its_pods(row, case.node, run) else None
+    if pods is not None:
         planner.plan.watched_canaries.append(case)
-        wait = system_pods.why_soak_goes_on(case, planner.fleet, before.pods)
-    if wait and wait.reason is SOAK_PODS:
-        soak = soak if is_being_removed(case.node) else soak.replace(lacks=wait.detail)
-    elif wait and wait.reason is CHECKING and soak.lacks:
+        wait = system_pods.why_soak_goes_on(case, planner.fleet, pods)
+    if pods is None:
+        soak = soak.replace(lacks="")
+    elif not wait:
+        ready_since = system_pods.all_ready_since(case, planner.fleet, pods, now + CLOCK_SKEW)
+        soak = soak.replace(since=max(now if soak.lacks else soak.since, ready_since), lacks="")
+    elif wait.reason is SOAK_PODS and not is_being_removed(case.node):
+        soak = soak.replace(lacks=wait.detail)
+    elif wait.reason is CHECKING and soak.lacks:
         wait = Wait(SOAK_PODS, soak.lacks)
-    elif soak.lacks and not wait:
-        soak = soak.replace(since=planner.fleet.now if before else soak.since, lacks="")
-    elif before and not wait:
-        soak = soak.replace(
-            since=max(soak.since, system_pods.all_ready_since(case, planner.fleet, before.pods))
-        )
     if soak != row.soak:
         cache.put(run, row.uid, row.replace(soak=soak), case.node)
     return wait
@@ -107,10 +108,9 @@ def watch_the_soaked(run: Run, cache: RollCache, planner: Planner) -> Wait | Non
     for row in nsmallest(MOST_WATCHED, rows, key=_rank):
         assert row.soak
         case, late = fleet.index.case(fleet.index.nodes[row.name], fleet.now), list[str]()
-        before = case.node.baseline(run.spec.roll)
-        if before and (not run.roll or run.roll.spec.wait_for_system_pods):
+        if (pods := pods_before(case.node, run)) is not None:
             planner.plan.watched_canaries.append(case)
-            if isinstance(found := system_pods.not_ready(case, fleet, before.pods), Wait):
+            if isinstance(found := system_pods.not_ready(case, fleet, pods), Wait):
                 unseen = _unseen(row, found)
                 continue
             late = found

@@ -510,3 +510,50 @@ def test_a_pod_that_was_broken_before_its_prepare_holds_nothing():
     world = fleet("ab")
     world.pods.starting["a"] = (SystemPod("ns", "old", unready_since=world.now - timedelta(days=1)),)
     assert "b:old" in apply(world, stages=[CANARY], prepare={"cronJob": "fetch"}) + play(world, PAST_THE_SOAK)
+
+
+def with_an_old_broken_pod(names="abc"):
+    world = fleet(names)
+    for name in names:
+        world.pods.starting[name] = (SystemPod("ns", "old", unready_since=world.now - timedelta(days=1)),)
+    return world
+
+
+def test_an_old_broken_pod_holds_no_node_that_becomes_a_canary_later():
+    world = with_an_old_broken_pod()
+    assert apply(world, fails=True) == ["a:old"]
+    assert len(apply(world, stages=[CANARY], revision="2") + play(world, PAST_THE_SOAK)) == 3
+
+
+def test_pods_that_were_not_noted_are_not_judged():
+    world = with_an_old_broken_pod()
+    assert apply(world, stages=[CANARY], waitForSystemPods="0s") == ["a:old"]
+    assert apply(world, stages=[CANARY]) + play(world, PAST_THE_SOAK) == ["b:old", "c:old"]
+
+
+@pytest.mark.parametrize("has_a_prepare_that_fails", [False, True])
+def test_the_first_system_pod_of_a_canary_is_not_excused_by_the_next_revision(has_a_prepare_that_fails):
+    world = fleet("abc")
+    apply(world, stages=[CANARY])
+    world.pods.starting["a"] = (SystemPod("ns", "new", unready_since=world.now),)
+    play(world, PAST_THE_SOAK)
+    start(
+        world,
+        stages=[CANARY],
+        revision="2",
+        prepare={"cronJob": "fetch"} if has_a_prepare_that_fails else None,
+    )
+    if has_a_prepare_that_fails:
+        world.jobs.ever[-1].has_run = True
+        world.edit("a", boot_id="crashed")
+        play(world, 1)
+        world.rolls.retry("a")
+    assert [each for each in play(world, 1) + play(world, PAST_THE_SOAK) if "old" in each] == ["a:old"]
+
+
+@pytest.mark.parametrize(("hours_ahead", "goes_on"), [(0, False), (8, True)])
+def test_a_pod_that_became_ready_in_the_soak_starts_it_again_unless_its_clock_is_wrong(hours_ahead, goes_on):
+    world, _ = soaking()
+    play(world, 1800)
+    world.pods.ready_since["the DaemonSet kube-system/cni"] = world.now + timedelta(hours=hours_ahead)
+    assert bool(play(world, 1) + play(world, 1900)) is goes_on

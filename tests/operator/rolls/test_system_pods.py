@@ -359,7 +359,7 @@ def test_a_pod_that_was_down_while_no_operator_ran_starts_the_soak_again(cluster
     roll_pool(cluster, steps=[PATCH], stages=[{"name": "canary", "count": 1, "soak": "1h"}])
     await_roll(cluster, "Progressing", "soaks until")
     operator.stop()
-    back = datetime.now(UTC) + timedelta(seconds=5)
+    back = datetime.now(UTC) + timedelta(seconds=2)
     ready = {"type": "Ready", "status": "True", "lastTransitionTime": format_time(back)}
     cluster.api.patch(f"{pod_path(cluster, 'proxy')}/status", {"status": {"conditions": [ready]}})
     started(cluster, draino)

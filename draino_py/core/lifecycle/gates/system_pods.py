@@ -28,15 +28,15 @@ def noted(record: Record, case: Case, pods: tuple[SystemPod, ...], now: datetime
     """The record with the pods that must be ready again, if the machine is going to be worked on."""
     if not (case.may_go_down and (not case.turn or case.turn.spec.wait_for_system_pods)):
         return record
-    known = record.system_pods or record.soak_pods or (case.turn.turn.owed_pods if case.turn else ())
+    known = record.system_pods or record.soak_pods or (case.turn and case.turn.turn.owed_pods) or ()
     owed = tuple(each for each in pods if not each.unready_since or _may_be_restarting(each, case, now))
-    broken = excused(case.turn.turn, pods) if case.turn and not case.turn.turn.started else ()
+    broken = _excused(case.turn.turn, pods) if case.turn and not case.turn.turn.started else ()
     return record.replace(system_pods=merged(known, (*owed, *broken), case.node.boot_id))
 
 
-def excused(turn: Turn, pods: Iterable[SystemPod]) -> tuple[SystemPod, ...]:
-    """Those of a canary that are not ready before its steps, unless an earlier turn may have broken them."""
-    if turn.owed_pods or not turn.canary:
+def _excused(turn: Turn, pods: Iterable[SystemPod]) -> tuple[SystemPod, ...]:
+    """Noted in every turn, as any may become a canary's. None is, if an earlier turn may have broken it."""
+    if turn.owed_pods is not None:
         return ()
     return tuple(each.replace(was_broken=True) for each in pods if each.unready_since)
 
@@ -105,10 +105,13 @@ def not_ready(case: Case, fleet: Fleet, before: tuple[SystemPod, ...]) -> list[s
     return late + sorted(set(map(str, now.unready)).difference(map(str, before), now.ready))
 
 
-def all_ready_since(case: Case, fleet: Fleet, before: tuple[SystemPod, ...]) -> datetime:
-    """It shows that one was down while nobody watched."""
+def all_ready_since(case: Case, fleet: Fleet, before: tuple[SystemPod, ...], latest: datetime) -> datetime:
+    """It shows that one was down while nobody watched. A time after `latest` is from a wrong clock."""
     now, broken = fleet.state.system_pods[case.node.name], {str(each) for each in before if each.was_broken}
-    return max((at for title, at in now.ready_since.items() if title not in broken), default=EARLIEST)
+    return max(
+        (at for title, at in now.ready_since.items() if title not in broken and at <= latest),
+        default=EARLIEST,
+    )
 
 
 def _lacking(before: tuple[SystemPod, ...], now: SystemPodsNow, case: Case) -> dict[str, Absence]:

@@ -151,8 +151,10 @@ def _harmed(case: Case, fleet: Fleet, turn: Turn, why: str) -> Decision:
     assert case.record
     old, flaws = case.node.baseline(turn.roll), set(turn.flaws or ())
     flaws = flaws.intersection(old.flaws) if old else flaws
-    pods = merged(turn.owed_pods, case.record.system_pods, case.node.boot_id)
-    before = Baseline(turn.started_at, tuple(sorted(flaws)), pods, turn.watched)
+    noted = tuple(each for each in case.record.system_pods if turn.owed_pods is None or not each.was_broken)
+    pods = merged(turn.owed_pods or (), noted, case.node.boot_id)
+    known = pods if pods or turn.read().wait_for_system_pods else None
+    before = Baseline(turn.started_at, tuple(sorted(flaws)), known, turn.watched)
     return _end(case, fleet, turn.failed(why, fleet.now), baseline=before)
 
 

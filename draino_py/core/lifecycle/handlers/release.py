@@ -146,7 +146,8 @@ def _result(case: Case, fleet: Fleet, result: Result, note: str) -> TurnResult:
     turn = turn.replace(clock=fleet.entry(case.node).clock or turn.clock)
     pods, baseline = case.record.soak_pods or case.record.system_pods if case.record else (), None
     if turn.canary and turn.started and turn.flaws is not None:
-        baseline = Baseline(turn.started_at, turn.flaws, pods or turn.owed_pods, turn.watched)
+        known = pods or turn.owed_pods or (() if case.progress.spec.wait_for_system_pods else None)
+        baseline = Baseline(turn.started_at, turn.flaws, known, turn.watched)
     return result_of(turn, case.node, result, plain(note, 500), fleet.now).replace(baseline=baseline)
 
 
