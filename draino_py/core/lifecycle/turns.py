@@ -139,7 +139,7 @@ def updated(record: Record, node: Node, policy: Policy, now: datetime) -> Record
     elif _has_only_checks_left(progress, record) and (lacks := node.lacks(progress.spec.expect)):
         turn = turn.failed(f"after its steps it {lacks}", now)
     is_in_a_step = record.running and record.running is record.planned_step
-    if turn.failure or record.order is not Order.TURN or (is_in_a_step and last and last.reboots):
+    if turn.failure or record.order is Order.FAULT or (is_in_a_step and last and last.reboots):
         turn = turn.replace(worked_in=None, checked_as=None)
     elif is_in_a_step:
         turn = turn.replace(checked_as=None)

@@ -49,7 +49,7 @@ EDITS = {
     "other stages": {"stages": [{"name": "renamed", "count": 1}]},
     "without the canary": {"nodeNames": ["b", "c"]},
 }
-MEANWHILE = ("nothing", *EDITS, "deleted", "all paused", "a restart", "no operator")
+MEANWHILE = ("nothing", *EDITS, "deleted", "all paused", "a restart", "no operator", "a request")
 REMOVALS = ("it is deleted", "it is reclaimed", "it registers again")
 AFTERWARDS = ("it lasts", "it passes", "it is cordoned", "it is held", "it is drained", *REMOVALS)
 
@@ -69,6 +69,8 @@ class Story:
         is_early = self.moment in ("prepare", "one", "between its steps")
         if self.harm == "its version" and (is_early or self.kind == "onlyIf"):
             return False  # No version is expected yet, or at all.
+        if (self.moment, self.meanwhile) == ("prepare", "a request"):
+            return False  # That calls the Job off before the harm.
         if self.meanwhile == "no operator":  # Some harm leaves no trace.
             is_over = self.afterwards == "it passes" and self.harm == "a fault"
             if is_over or (self.afterwards in REMOVALS and self.moment == "prepare"):
@@ -154,6 +156,8 @@ def jobs_of_the_others(story):
         start(world, **spec | {"paused": is_paused} | EDITS[story.meanwhile])
     elif story.meanwhile == "all paused":
         world.surround(pause=Pause("pause", "uid"))
+    elif story.meanwhile == "a request":
+        world.edit("a", request=Request(world.now, "by someone"))
     world.settle(timedelta(seconds=1))
     before = len(world.jobs.ever)
     world.keeps_its_version.update("a" * (story.harm == "its version"))
@@ -165,6 +169,8 @@ def jobs_of_the_others(story):
             world.settle(timedelta(seconds=1))
     if story.meanwhile == "no operator":
         world.end_term(crash=True, fail_over=False)
+    if story.meanwhile == "a request" and "a" in world.nodes:
+        world.edit("a", request=None)
     world.surround(pause=None)
     start(world, **spec)
     for seconds in (0, 700, PAST_THE_SOAK, PAST_THE_SOAK):
@@ -209,6 +215,12 @@ def test_a_canary_that_its_prepare_has_harmed_counts_though_the_roll_no_longer_s
     assert not jobs_of_the_others(
         Story("plain", "a soak", "prepare", "a pod", "without the canary", "it is deleted")
     )
+
+
+@pytest.mark.parametrize("harm", ["down", "a reboot", "a pod"])
+def test_a_persons_request_excuses_no_harm(harm):
+    afterwards = "it lasts" if harm == "a pod" else "it passes"
+    assert not jobs_of_the_others(Story("plain", "a soak", "after", harm, "a request", afterwards))
 
 
 @pytest.mark.parametrize("kind", KINDS)

@@ -159,6 +159,7 @@ def cordon(case: Case, fleet: Fleet) -> Decision:
             stamps=old.stamps,
             fenced=old.fenced,
             system_pods=() if old.is_in_service else old.system_pods,
+            soak_pods=old.soak_pods,
             attempts=old.attempts if old.turn else (),  # A turn repeats no step.
         )
     record = health.with_faults(record, node, case.diagnosis.faults, case.policy)
