@@ -227,6 +227,11 @@ class Node:
         return result.baseline if (result := self.results.get(roll)) else None
 
     @property
+    def canary_since(self) -> datetime | None:
+        """When the turn of its latest baseline began."""
+        return max((each.baseline.since for each in self.results.values() if each.baseline), default=None)
+
+    @property
     def soak_pods(self) -> tuple[SystemPod, ...]:
         """Those of all its baselines."""
         return tuple(

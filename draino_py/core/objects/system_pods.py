@@ -51,6 +51,8 @@ class SystemPodsNow:
     # Those that are there, and not ready.
     unready: tuple[SystemPod, ...] = ()
     ready_since: Mapping[str, datetime] = field(default_factory=dict)
+    # For a canary: by title, when the DaemonSets' pods were made that wait to be scheduled on it.
+    unscheduled: Mapping[str, datetime] = field(default_factory=dict)
 
     def has(self, before: SystemPod, boot_id: str) -> bool:
         """After a reboot a pod shows its old status for a while, so its containers must be new."""

@@ -8,7 +8,7 @@ from draino_py.cluster.client.api import Api, together
 from draino_py.cluster.client.backoff import Backoff
 from draino_py.cluster.client.errors import ApiError
 from draino_py.cluster.client.informer import LASTING_FAILURES
-from draino_py.cluster.pods import current_version, pods_on
+from draino_py.cluster.pods import current_version, daemon_pods_waiting_for, pods_on
 from draino_py.cluster.workloads import Replica, counted, replicas_of, wanted_replicas, why_absent
 from draino_py.core.drain.asks import Look
 from draino_py.core.drain.system_pods import (
@@ -24,6 +24,7 @@ from draino_py.core.objects.system_pods import SystemPodsNow
 from draino_py.core.objects.turn import Workload
 from draino_py.core.policy.settings import PodPolicy
 from draino_py.core.text import some
+from draino_py.core.values.times import EARLIEST
 from draino_py.operator.runtime.tasks import TaskFactory
 from draino_py.operator.runtime.wakeup import Wakeup
 
@@ -97,10 +98,15 @@ class Returns:
     async def _watch_system_pods(self, case: Case) -> None:
         name, changed = case.node.name, Wakeup()
         # An older view could show a pod as it was before the step.
-        pods = pods_on(self._api, name, case.policy.pods, cached_since=await current_version(self._api))
-        pods.listeners.add(changed.wake)
+        version = await current_version(self._api)
+        pods = pods_on(self._api, name, case.policy.pods, cached_since=version)
+        waiting = daemon_pods_waiting_for(self._api, name, cached_since=version)
+        is_a_canary = case.node.canary_since or (case.node.turn and case.node.turn.canary)
+        informers = [pods, waiting] if is_a_canary else [pods]
         async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(pods.run(await pods.load()))
+            for informer in informers:
+                informer.listeners.add(changed.wake)
+                tasks.create_task(informer.run(await informer.load()))
             while True:
                 case = self._cases.get(name, case)
                 present = {str(system_pod(pod)) for pod in pods.items.values() if not pod.deletion_due}
@@ -115,9 +121,12 @@ class Returns:
                 found = SystemPodsNow(
                     {str(each): each for each in ready_system_pods(pods.items.values())},
                     dict(zip(map(str, missing), absences, strict=True)),
-                    "" if pods.synced else pods.problem or "they are being listed",
+                    next(
+                        (each.problem or "they are being listed" for each in informers if not each.synced), ""
+                    ),
                     tuple(unready_system_pods(pod for pod in pods.items.values() if not pod.deletion_due)),
                     ready_since(pods.items.values()),
+                    {str(system_pod(pod)): pod.created or EARLIEST for pod in waiting.items.values()},
                 )
                 if found != self.system_pods.get(name):
                     self.system_pods[name] = found

@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from draino_py.core.values.times import format_time
+from draino_py.core.values.times import format_time, parse_time
 from draino_py.sandbox import builders
 from draino_py.sandbox.waiting import wait_for
 from tests.cli.plugin.running import started
@@ -364,3 +364,27 @@ def test_a_pod_that_was_down_while_no_operator_ran_starts_the_soak_again(cluster
     cluster.api.patch(f"{pod_path(cluster, 'proxy')}/status", {"status": {"conditions": [ready]}})
     started(cluster, draino)
     await_roll(cluster, "Progressing", f"soaks until {format_time(back + timedelta(hours=1))}")
+
+
+def test_a_daemon_set_that_a_step_brings_counts_though_its_pod_does_not_fit(cluster, draino, repair_jobs):
+    first, second = add_pool(cluster, 2)
+
+    def add_daemon_set(name, node):
+        body = builders.daemonset(name, nodeSelector={"kubernetes.io/hostname": node})
+        body["spec"]["template"]["spec"]["containers"][0]["resources"] = {"requests": {"cpu": "10000"}}
+        cluster.create(body)
+
+    add_daemon_set("always-too-large", first)
+    [old] = wait_for(lambda: [each for each in cluster.pods() if "too-large" in each["metadata"]["name"]])
+    made = parse_time(old["metadata"]["creationTimestamp"])
+    wait_for(lambda: datetime.now(UTC) > made + timedelta(seconds=1))
+    add_cron_job(cluster, "patch", "never")
+    started(cluster, draino)
+    roll_pool(cluster, steps=[PATCH], stages=[{"name": "canary", "count": 1, "soak": "1s"}])
+    await_step_started(cluster, first, "patch")
+    add_daemon_set("elsewhere", second)
+    add_daemon_set("agent", first)
+    let_finish(cluster, "patch")
+    await_roll(cluster, "Progressing", f"when the DaemonSet {cluster.namespace}/agent is ready")
+    cluster.api.delete(DAEMON_SET.format(cluster.namespace))
+    await_step_started(cluster, second, "patch")

@@ -102,7 +102,9 @@ def not_ready(case: Case, fleet: Fleet, before: tuple[SystemPod, ...]) -> list[s
         for title, why in _lacking(before, now, case).items()
         if why is not Absence.UNWANTED
     ]
-    return late + sorted(set(map(str, now.unready)).difference(map(str, before), now.ready))
+    since = None if case.record and case.record.next_turn else case.node.canary_since
+    new = (title for title, made in now.unscheduled.items() if since and made >= since.replace(microsecond=0))
+    return late + sorted({*map(str, now.unready), *new}.difference(map(str, before), now.ready))
 
 
 def all_ready_since(case: Case, fleet: Fleet, before: tuple[SystemPod, ...], latest: datetime) -> datetime:
