@@ -107,6 +107,7 @@ def do_a_persons_part(world, node, rolls):
     if not (node.unschedulable or (node.own_record and node.own_record.fenced)):
         return
     if until == "Rebooted" and world.waits_for(node) == "quarantined":
+        effects.reboot(world, node.name)  # Only that clears some faults.
         world.rolls.retry(node.name)
     elif until in ("Replaced", "Deleted"):
         effects.replace_node(world, node.name)

@@ -71,6 +71,7 @@ FOUND_A_FAULT = {
     "the judge counts a node that the leader saw only after the run was complete": (-663,),
     "the judge reads the report of a run that is not stored yet": (-3011,),
     "the person does not answer a canary that has lost its version": (-601,),
+    "the person retries a node whose fault only a reboot clears": (-2311,),
     "the person does not answer not-listed": (3484,),
     "the person does not let a retried canary out of its repair's quarantine": (-1312,),
     "the person overlooks a fenced node that a driver has uncordoned": (6951,),
