@@ -15,7 +15,6 @@ from draino_py.cluster.client.errors import ApiError, Conflict, Forbidden, NotFo
 from draino_py.cluster.client.informer import Informer
 from draino_py.cluster.client.responses import BUDGET_CAUSE, OVERLAPPING_BUDGETS, Json
 from draino_py.cluster.nodes import interned
-from draino_py.cluster.pod_needs import needs_view
 from draino_py.core.drain.asks import Ask
 from draino_py.core.drain.attempts import Answer, Result
 from draino_py.core.drain.pod_rules import (
@@ -139,17 +138,6 @@ def pods_on(api: Api, node: str, rules: PodPolicy, *, cached_since: int | None) 
         cached_since=cached_since,
         scans=api.scans,
     )
-
-
-def daemon_pods_waiting_for(api: Api, node: str, *, cached_since: int) -> Informer[Pod]:
-    """Those that are not scheduled yet. A DaemonSet gives each this label, and names its node."""
-
-    def view(raw: schema.Pod) -> Pod | None:
-        pod, is_its = pod_view(raw), any(term.matches(node, {}) for term in needs_view(raw).node_terms)
-        return pod if is_its and is_daemon(pod) and not pod.deletion_due else None
-
-    query = {"fieldSelector": "spec.nodeName=", "labelSelector": "pod-template-generation"}
-    return Informer(api, PODS, schema.Pod, view, query, cached_since=cached_since, scans=api.scans)
 
 
 async def pods_now_on(api: Api, node: str, rules: PodPolicy) -> list[Pod]:

@@ -12,9 +12,10 @@ from draino_py.cluster.client.api import Api, resource_path, together
 from draino_py.cluster.client.errors import ApiError, NotFound
 from draino_py.cluster.client.informer import Informer
 from draino_py.cluster.pod_needs import needs_view
-from draino_py.cluster.pods import UNFINISHED, controller_of, controller_path
+from draino_py.cluster.pods import PODS, UNFINISHED, controller_of, controller_path, pod_view
 from draino_py.core.drain.asks import workload_of
 from draino_py.core.drain.last_replicas import Replicas
+from draino_py.core.drain.pod_rules import is_daemon
 from draino_py.core.objects.node import Node
 from draino_py.core.objects.pod import Controller, Pod
 from draino_py.core.objects.system_pods import Absence, SystemPod
@@ -146,6 +147,17 @@ def _path(workload: Workload) -> str:
 
 def _template(raw: schema.Loose) -> str:
     return short_digest(raw.spec.get("template"))
+
+
+def daemon_pods_waiting_for(api: Api, node: str, *, cached_since: int) -> Informer[Pod]:
+    """Those that are not scheduled yet. A DaemonSet gives each this label, and names its node."""
+
+    def view(raw: schema.Pod) -> Pod | None:
+        pod, is_its = pod_view(raw), any(term.matches(node, {}) for term in needs_view(raw).node_terms)
+        return pod if is_its and is_daemon(pod) and not pod.deletion_due else None
+
+    query = {"fieldSelector": "spec.nodeName=", "labelSelector": "pod-template-generation"}
+    return Informer(api, PODS, schema.Pod, view, query, cached_since=cached_since, scans=api.scans)
 
 
 async def why_absent(api: Api, daemon_set: SystemPod, node: Node) -> Absence:

@@ -8,8 +8,15 @@ from draino_py.cluster.client.api import Api, together
 from draino_py.cluster.client.backoff import Backoff
 from draino_py.cluster.client.errors import ApiError
 from draino_py.cluster.client.informer import LASTING_FAILURES
-from draino_py.cluster.pods import current_version, daemon_pods_waiting_for, pods_on
-from draino_py.cluster.workloads import Replica, counted, replicas_of, wanted_replicas, why_absent
+from draino_py.cluster.pods import current_version, pods_on
+from draino_py.cluster.workloads import (
+    Replica,
+    counted,
+    daemon_pods_waiting_for,
+    replicas_of,
+    wanted_replicas,
+    why_absent,
+)
 from draino_py.core.drain.asks import Look
 from draino_py.core.drain.system_pods import (
     control_plane_pods,
