@@ -117,6 +117,8 @@ def _view_with_containers(raw: schema.Pod, protected_keys: Collection[str]) -> P
     statuses = (*raw.status.init_container_statuses, *raw.status.container_statuses)
     is_crashing = any(each.state.waiting.reason == "CrashLoopBackOff" for each in statuses)
     since = parse_time(raw.status.condition("Ready").last_transition_time) or pod.created
+    if pod.ready:  # A container can restart too quickly for the condition to show it.
+        since = max([since, *filter(None, (parse_time(each.state.running.started_at) for each in statuses))])
     return structs.replace(pod, containers=short_digest(ids), readiness_since=None if is_crashing else since)
 
 

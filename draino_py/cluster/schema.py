@@ -205,7 +205,12 @@ class Terminated(Part, frozen=True):
     message: str = ""
 
 
+class Running(Part, frozen=True):
+    started_at: str | None = None
+
+
 class ContainerState(Part, frozen=True):
+    running: Running = Running()
     waiting: Condition = Condition()
     terminated: Terminated = Terminated()
 

@@ -77,7 +77,7 @@ FAULTS = {
         11,
     ),
     "canary-may-go-down": Fault(
-        "rolls/results.py", 'return "it stopped being ready"', 'return ""', "went down in its soak", 14
+        "objects/node.py", '"it stopped being ready" if is_broken else ""', '""', "went down in its soak", 14
     ),
     "stage-is-left-unfinished": Fault(
         "rolls/stages.py", "if not _may_be_left(stage, source, usage):", "if False:", "rule 3", 13

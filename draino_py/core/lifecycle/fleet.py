@@ -182,8 +182,6 @@ class Fleet:
         # By a roll's name, the steps and checks that it has or has had.
         self.listed_by: Callable[[str], Container[str]] = lambda roll: ()
         self.soaking: Mapping[str, Wait] | None = None
-        # The names of the canaries that have just passed.
-        self.soaked: set[str] = set()
         # Whether a roll may yet take a node, and whether a rule has asked about the members' pods.
         self.has_rolls = self.needs_control_plane_pods = False
         self._holds: dict[tuple[str, int], tuple[Case, Hold | None]] = {}

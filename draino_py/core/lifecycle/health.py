@@ -81,9 +81,7 @@ def why_not_healed(node: Node, record: Record, policy: Policy, now: datetime) ->
         return wait
     if (ready := node.condition("Ready")) and ready.status not in ("True", VANISHED):
         status = plain(ready.status, 20)
-        return Wait(
-            NOT_READY, f"its conditions are clear, but it stays out until Ready is True, not {status}"
-        )
+        return Wait(NOT_READY, f"it stays out until Ready is True, not {status}")
     if not (record.faults or record.worked_at):
         return None
     watched = (node.condition(rule.type) for rule in (*record.faults, *policy.triggers))

@@ -46,8 +46,8 @@ def _next_order(record: Record, node: Node, found: Diagnosis, policy: Policy, no
     if record.order is Order.TURN and record.turn:
         progress = progress_of(record.turn, node, record, policy)
         is_to_be_deleted = progress.is_left_to_others and not progress.spec.until.returns
-        has_steps_left = record.turn.started and progress.steps
-        if (is_to_be_deleted or has_steps_left) and not progress.is_over:
+        has_work_left = record.turn.started and (progress.steps or progress.is_left_to_others)
+        if (is_to_be_deleted or has_work_left) and not progress.is_over:
             return Order.TURN
         if is_to_be_deleted and record.turn.cancelled and node.is_down:  # Someone may be working on it.
             return Order.TURN

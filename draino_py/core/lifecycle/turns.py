@@ -127,6 +127,8 @@ def updated(record: Record, node: Node, policy: Policy, now: datetime) -> Record
         elif node.boot_id not in ("", turn.boot_id):
             turn, record = turn.replace(started=True, rebooted=True), record.replace(worked_at=now)
     progress, last = progress_of(turn, node, record, policy), record.attempts[-1] if record.attempts else None
+    if turn.canary and turn.boot_id is not None and progress.is_left_to_others and not turn.cancelled:
+        turn = turn.replace(started=True)  # Nobody can tell when another tool begins to patch it.
     is_a_failure = (
         last and last.planned and last.has_failed and (last.kind, last.name) != (Kind.GATE, BEFORE_DRAIN)
     )
@@ -163,9 +165,7 @@ def _as_a_steady_canary(turn: Turn, node: Node, record: Record, now: datetime) -
     is_in_its_check = bool(record.running and record.running.kind is Kind.CHECK)
     if turn.worked_in and node.boot_id not in ("", turn.worked_in):
         why = "it is a canary, and it rebooted after a step"
-    elif (node.is_down and is_in_its_check) or (
-        turn.checked_as and turn.checked_as.ready_at != node.uptime.ready_at
-    ):
+    elif (turn.checked_as or is_in_its_check) and node.lapse_since(turn.checked_as):
         is_back = record.phase is Phase.SETTLING
         why = (
             "it stopped being ready after its return"
@@ -192,10 +192,8 @@ def _why_it_timed_out(progress: Progress, node: Node, record: Record) -> str:
 
 
 def with_faults(record: Record, node: Node, faults: tuple[Trigger, ...], now: datetime) -> Record:
-    """A fault after the first step fails the turn. So does one of a canary that another tool may patch."""
+    """A fault after the first step fails the turn."""
     turn = record.turn
-    if turn and turn.canary and turn.boot_id is not None and not all(map(is_about_downtime, faults)):
-        turn = turn if turn.cancelled else turn.replace(started=True)
     if not (faults and turn and turn.started) or turn.failure:
         return record
     if record.order is Order.FAULT or record.phase is Phase.PREPARING:

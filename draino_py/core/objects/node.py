@@ -242,6 +242,13 @@ class Node:
     def uptime(self) -> Uptime:
         return Uptime(self.boot_id, ready.transition if (ready := self.condition("Ready")) else None)
 
+    def lapse_since(self, before: Uptime | None) -> str:
+        """How it has not stayed up, even if nobody was watching."""
+        if before and self.boot_id not in ("", before.boot_id):
+            return "it rebooted"
+        is_broken = self.is_down or (before and self.uptime.ready_at != before.ready_at)
+        return "it stopped being ready" if is_broken else ""
+
     @property
     def is_asked_to_retry(self) -> bool:
         """By `kubectl draino retry`, which names the drain so that it works once."""

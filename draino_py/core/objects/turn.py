@@ -121,7 +121,7 @@ class Turn(Stored, frozen=True):
     owed_pods: tuple[SystemPod, ...] | None = None
     # How many times in a row the node has shown `onlyIf` again straight after a turn.
     repeats: Count = 0
-    # A step has run, or the awaited reboot has happened. The node no longer returns unchecked.
+    # A step has run, the awaited reboot has happened, or a canary awaits it. It never returns unchecked.
     started: bool = False
     steps_done: Count = 0
     # For `until: Rebooted`: the boot in which its drain ended, and whether another has followed.
@@ -217,8 +217,6 @@ class Baseline(Stored, frozen=True):
     # None under `waitForSystemPods: 0s`.
     pods: tuple[SystemPod, ...] | None = None
     watched: tuple[str, ...] = ()
-    # When its pods were ready at the end of a soak.
-    checked_at: Time | None = None
 
 
 class TurnResult(Stored, frozen=True):

@@ -190,25 +190,21 @@ def with_soak(row: RunNode, case: Case, run: Run, now: datetime) -> RunNode:
             soak=row.soak.replace(since=now if row.soak.signs else row.soak.since, signs=signs)
         )
     # The write that removes its record is conditional, and so proves that this view of it is not stale.
-    has_its_record = case.record and case.record.phase is Phase.SOAKING
-    is_open = has_its_record or awaits_its_pods(row, case.node, run)
+    is_open = case.record and case.record.phase is Phase.SOAKING
+    if has_a_length and pods_before(row, case.node, run) is not None:
+        is_open = is_open or row.soak.checked_end != ends
     if is_time_up and (why or not case.diagnosis.fires_at) and not is_open:
         return row.replace(soak=row.soak.replace(is_over=True, lacks=""))
     return row
 
 
-def pods_before(node: Node, run: Run) -> tuple[SystemPod, ...] | None:
-    """None if this canary's system pods are not judged."""
-    before = node.baseline(run.spec.roll)
-    return before.pods if before and (not run.roll or run.roll.spec.wait_for_system_pods) else None
-
-
-def awaits_its_pods(row: RunNode, node: Node, run: Run) -> bool:
-    """Whether its system pods have yet to be seen ready at the end of this soak."""
-    assert row.soak
-    before, ends = node.baseline(run.spec.roll), soak_ends(row, run.members)
-    is_checked = before and before.checked_at and before.checked_at >= ends
-    return pods_before(node, run) is not None and ends > row.soak.since and not is_checked
+def pods_before(row: RunNode, node: Node, run: Run) -> tuple[SystemPod, ...] | None:
+    """None if this canary's system pods are not judged. A successor had none, so each of its own is new."""
+    if run.roll and not run.roll.spec.wait_for_system_pods:
+        return None
+    if row.replaces and row.soak and row.soak.uptime:
+        return ()
+    return before.pods if (before := node.baseline(run.spec.roll)) else None
 
 
 def ailment(row: RunNode, case: Case, run: Run) -> str:
@@ -271,11 +267,7 @@ def _why_unhealthy(case: Case, soak: Soak) -> str:
     node, due = case.node, {each.type for each in case.policy.triggers if each.lead is not None}
     if faults := tuple(each for each in case.diagnosis.faults if each.type not in due):
         return plain(f"it had {describe_faults(node, faults)}", 400)
-    if soak.uptime and node.boot_id not in ("", soak.uptime.boot_id):
-        return "it rebooted"
-    if node.is_down or (soak.uptime and node.uptime.ready_at != soak.uptime.ready_at):
-        return "it stopped being ready"
-    return ""
+    return node.lapse_since(soak.uptime)
 
 
 def deleted(row: RunNode, last_seen: Case | None, run: Run, now: datetime) -> RunNode:

@@ -15,7 +15,7 @@ from draino_py.core.objects.run import RunNode
 from draino_py.core.rolls.admission import CLOCK_SKEW
 from draino_py.core.rolls.cache import RollCache
 from draino_py.core.rolls.limits import STAGE
-from draino_py.core.rolls.results import ailment, awaits_its_pods, is_suspect, pods_before, soak_ends
+from draino_py.core.rolls.results import ailment, is_suspect, pods_before, soak_ends
 from draino_py.core.rolls.run import Run
 from draino_py.core.rolls.stages import why_soaking
 from draino_py.core.rolls.usage import Usage
@@ -44,8 +44,6 @@ def soaking(cache: RollCache, planner: Planner) -> dict[str, Wait]:
                 waits[row.name] = pods
             elif ends > fleet.now:
                 waits[row.name] = Wait(SOAK, f"it is a canary, and soaks until {format_time(ends)}", ends)
-            else:
-                fleet.soaked.add(row.name)
     return waits
 
 
@@ -60,20 +58,20 @@ def _is_due(run: Run, row: RunNode, case: Case, now: datetime) -> bool:
 def _follow_its_pods(run: Run, row: RunNode, case: Case, cache: RollCache, planner: Planner) -> Wait | None:
     """A pod that crashes again and again is ready now and then, so the canary must soak anew."""
     assert row.soak
-    soak, wait, now = row.soak, None, planner.fleet.now
-    pods = pods_before(case.node, run) if awaits_its_pods(row, case.node, run) else None
-    if pods is not None:
-        planner.plan.watched_canaries.append(case)
-        wait = system_pods.why_soak_goes_on(case, planner.fleet, pods)
-    if pods is None:
+    soak, wait, now = row.soak.replace(checked_end=None), None, planner.fleet.now
+    if (pods := pods_before(row, case.node, run)) is None or soak_ends(row, run.members) == soak.since:
         soak = soak.replace(lacks="")
-    elif not wait:
-        ready_since = system_pods.all_ready_since(case, planner.fleet, pods, now + CLOCK_SKEW)
-        soak = soak.replace(since=max(now if soak.lacks else soak.since, ready_since), lacks="")
-    elif wait.reason is SOAK_PODS and not is_being_removed(case.node):
-        soak = soak.replace(lacks=wait.detail)
-    elif wait.reason is CHECKING and soak.lacks:
-        wait = Wait(SOAK_PODS, soak.lacks)
+    else:
+        planner.plan.watched_canaries.append(case)
+        if not (wait := system_pods.why_soak_goes_on(case, planner.fleet, pods)):
+            ready_since = system_pods.all_ready_since(case, planner.fleet, pods, now + CLOCK_SKEW)
+            soak = soak.replace(since=max(now if soak.lacks else soak.since, ready_since), lacks="")
+            if (ends := soak_ends(row.replace(soak=soak), run.members)) <= now:
+                soak = soak.replace(checked_end=ends)
+        elif wait.reason is SOAK_PODS and not is_being_removed(case.node):
+            soak = soak.replace(lacks=wait.detail)
+        elif wait.reason is CHECKING and soak.lacks:
+            wait = Wait(SOAK_PODS, soak.lacks)
     if soak != row.soak:
         cache.put(run, row.uid, row.replace(soak=soak), case.node)
     return wait
@@ -81,10 +79,11 @@ def _follow_its_pods(run: Run, row: RunNode, case: Case, cache: RollCache, plann
 
 def doubt_of_the_soaking(usage: Usage, planner: Planner) -> Wait | None:
     """Or a stage of many canaries would give each the patch that has harmed the first."""
-    run, fleet, unseen = usage.run, usage.fleet, None
+    run, fleet, unseen, restarted = usage.run, usage.fleet, None, set[str]()
     watched = {each.node.name for each in planner.plan.watched_canaries}
     for row in sorted((run.rows[uid] for uid in run.soaking), key=lambda each: each.name):
         assert row.soak
+        assert row.turn
         case = fleet.index.case(fleet.index.nodes[row.name], fleet.now)
         why = ailment(row, case, run) or row.soak.lacks
         if why or (is_being_removed(case.node) and is_suspect(row, case, run)):
@@ -94,7 +93,11 @@ def doubt_of_the_soaking(usage: Usage, planner: Planner) -> Wait | None:
             )
         if row.name in watched and isinstance(found := system_pods.ready_now(case, fleet), Wait):
             unseen = _unseen(row, found)
-    return unseen
+        # Harm that comes and goes would otherwise let a canary through in each gap. A successor's pods
+        # start late as a matter of course.
+        if row.turn.ended_at and row.soak.since > row.turn.ended_at and not row.replaces:
+            restarted.add(row.uid)
+    return why_soaking(restarted, usage) or unseen
 
 
 def _unseen(row: RunNode, wait: Wait) -> Wait:
@@ -108,7 +111,7 @@ def watch_the_soaked(run: Run, cache: RollCache, planner: Planner) -> Wait | Non
     for row in nsmallest(MOST_WATCHED, rows, key=_rank):
         assert row.soak
         case, late = fleet.index.case(fleet.index.nodes[row.name], fleet.now), list[str]()
-        if (pods := pods_before(case.node, run)) is not None:
+        if (pods := pods_before(row, case.node, run)) is not None:
             planner.plan.watched_canaries.append(case)
             if isinstance(found := system_pods.not_ready(case, fleet, pods), Wait):
                 unseen = _unseen(row, found)

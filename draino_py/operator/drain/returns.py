@@ -31,7 +31,6 @@ from draino_py.core.objects.system_pods import SystemPodsNow
 from draino_py.core.objects.turn import Workload
 from draino_py.core.policy.settings import PodPolicy
 from draino_py.core.text import some
-from draino_py.core.values.times import EARLIEST
 from draino_py.operator.runtime.tasks import TaskFactory
 from draino_py.operator.runtime.wakeup import Wakeup
 
@@ -116,7 +115,8 @@ class Returns:
                 tasks.create_task(informer.run(await informer.load()))
             while True:
                 case = self._cases.get(name, case)
-                present = {str(system_pod(pod)) for pod in pods.items.values() if not pod.deletion_due}
+                staying = [pod for pod in pods.items.values() if not pod.deletion_due]
+                present = {str(system_pod(pod)) for pod in staying}
                 owed = case.record.system_pods if case.record else ()
                 awaited = (*owed, *case.node.soak_pods) if pods.synced else ()
                 missing = [
@@ -125,15 +125,14 @@ class Returns:
                     if each.group is not None and not (each.was_broken or str(each) in present)
                 ]
                 absences = await together(why_absent(self._api, each, case.node) for each in missing)
+                problems = (each.problem or "they are being listed" for each in informers if not each.synced)
                 found = SystemPodsNow(
-                    {str(each): each for each in ready_system_pods(pods.items.values())},
-                    dict(zip(map(str, missing), absences, strict=True)),
-                    next(
-                        (each.problem or "they are being listed" for each in informers if not each.synced), ""
-                    ),
-                    tuple(unready_system_pods(pod for pod in pods.items.values() if not pod.deletion_due)),
-                    ready_since(pods.items.values()),
-                    {str(system_pod(pod)): pod.created or EARLIEST for pod in waiting.items.values()},
+                    ready={str(each): each for each in ready_system_pods(pods.items.values())},
+                    absent=dict(zip(map(str, missing), absences, strict=True)),
+                    failure=next(problems, ""),
+                    unready=tuple(unready_system_pods(staying)),
+                    ready_since=ready_since(pods.items.values()),
+                    unscheduled={str(system_pod(pod)): pod.created for pod in waiting.items.values()},
                 )
                 if found != self.system_pods.get(name):
                     self.system_pods[name] = found

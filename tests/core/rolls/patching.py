@@ -2,6 +2,7 @@
 
 from datetime import timedelta
 
+from draino_py.core.objects.system_pods import SystemPod
 from draino_py.core.policy.amounts import Amount
 from draino_py.core.policy.settings import Limits
 from tests.core.builders import BROKEN, config
@@ -22,6 +23,10 @@ def fleet(names="abcdef", staging="", **fields):
         world.create(name, labels={"env": "staging"} if name in staging else {})
     world.pass_time(5)
     return world
+
+
+def cni(node):
+    return SystemPod("kube-system", "cni", "apps", containers=node.boot_id)
 
 
 def steps(*names):

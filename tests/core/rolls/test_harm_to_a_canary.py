@@ -9,17 +9,17 @@ import pytest
 
 from draino_py.core.lifecycle.cluster_state import Pause
 from draino_py.core.objects.node import Request, Taint
-from draino_py.core.objects.system_pods import SystemPod
 from draino_py.core.objects.turn import Versions
 from tests.core.builders import BROKEN, config
-from tests.core.rolls.patching import CANARY, PAST_THE_SOAK, fleet, play, settings, start, steps
+from tests.core.rolls.patching import CANARY, PAST_THE_SOAK, cni, fleet, play, settings, start, steps
 from tests.simulator.effects import finish
 from tests.simulator.settings import ASKS
 
 SLOW = "Slow"
 NEW, OLD = Versions(kubelet="v1.35.2"), Versions(kubelet="v1.20.0")
 JOBS = ("prepare", "one", "two", "verify", "after")
-MOMENTS = (*JOBS, "between its steps", "in its soak", "after its soak")
+BY_OTHERS, DRAINED = "another tool reboots it", "drained"
+MOMENTS = (*JOBS, DRAINED, "between its steps", "in its soak", "after its soak")
 STAGES = {
     "a soak": CANARY,
     "no soak": {"name": "canary", "count": 1},
@@ -41,6 +41,7 @@ KINDS = {
     "keeps its pods": {"drain": False},
     "every": {"every": "1h"},
     "onlyIf": {"onlyIf": [{"condition": ASKS}], "expect": None},
+    BY_OTHERS: {"until": "Rebooted", "steps": None},
     "reboots": {"steps": [*steps("one"), {"name": "two", "cronJob": "two", "reboots": True}]},
 }
 EDITS = {
@@ -49,9 +50,11 @@ EDITS = {
     "other stages": {"stages": [{"name": "renamed", "count": 1}]},
     "without the canary": {"nodeNames": ["b", "c"]},
 }
-MEANWHILE = ("nothing", *EDITS, "deleted", "all paused", "a restart", "no operator", "a request")
+MISHAPS = ("deleted", "all paused", "a restart", "no operator", "a request", "an uncordon")
+MEANWHILE = ("nothing", *EDITS, *MISHAPS)
 REMOVALS = ("it is deleted", "it is reclaimed", "it registers again")
-AFTERWARDS = ("it lasts", "it passes", "it is cordoned", "it is held", "it is drained", *REMOVALS)
+ORDERS = ("it is cordoned", "it is uncordoned", "it is held", "it is drained")
+AFTERWARDS = ("it lasts", "it passes", *ORDERS, *REMOVALS)
 
 
 @dataclass(frozen=True)
@@ -62,6 +65,12 @@ class Story:
     harm: str
     meanwhile: str
     afterwards: str
+
+    @property
+    def can_happen(self):
+        if self.kind == BY_OTHERS:
+            return self.moment not in ("one", "two", "between its steps")
+        return self.moment != DRAINED
 
     @property
     def must_stop(self):
@@ -75,10 +84,10 @@ class Story:
             is_over = self.afterwards == "it passes" and self.harm == "a fault"
             if is_over or (self.afterwards in REMOVALS and self.moment == "prepare"):
                 return False
-        if self.harm == "a reboot" and (self.kind, self.moment) == ("reboots", "two"):
+        if self.harm == "a reboot" and (self.kind, self.moment) in (("reboots", "two"), (BY_OTHERS, DRAINED)):
             return False
         if self.harm == "a reboot" or self.afterwards == "it passes":
-            may_be_down = self.harm == "down" and self.moment in ("one", "two")
+            may_be_down = self.harm == "down" and self.moment in ("one", "two", DRAINED)
             return self.harm in ("a fault", "down", "a reboot") and not (may_be_down or is_soaked)
         return True
 
@@ -92,10 +101,6 @@ def new_world():
     for name, condition in product("abc", (BROKEN, SLOW, ASKS, "Ready")):
         world.set_condition(name, condition, str(condition in (ASKS, "Ready")))
     return world
-
-
-def cni(node):
-    return SystemPod("kube-system", "cni", "apps", containers=node.boot_id)
 
 
 def begin(world, job):
@@ -115,19 +120,33 @@ def end(world, job):
     world.settle(timedelta(seconds=1))
 
 
+def reboot_the_drained(world):
+    for node in list(world.nodes.values()):
+        if node.turn and node.turn.boot_id == node.boot_id and not node.turn.rebooted:
+            version = {} if node.name in world.keeps_its_version else {"versions": NEW}
+            world.edit(node.name, boot_id=f"{node.boot_id}+", **version)
+            world.settle(timedelta(seconds=30))
+
+
+def next_job(world, until):
+    if until != DRAINED:
+        reboot_the_drained(world)
+    return next((each for each in world.jobs.present.values() if each.succeeded is None), None)
+
+
 def go_on(world, until=None):
     """Ends each Job. That of `until` is only started."""
-    while job := next((each for each in world.jobs.present.values() if each.succeeded is None), None):
+    while job := next_job(world, until):
         if job.attempt.source == until:
             begin(world, job)
             return job
         end(world, job)
-    assert until is None, f"{until} never started"
+    assert until in (None, DRAINED), f"{until} never started"
     return None
 
 
 def reach(world, moment, spec):
-    if moment in JOBS:
+    if moment in (*JOBS, DRAINED):
         go_on(world, moment)
         return
     job = go_on(world, "one" if moment == "between its steps" else "after")
@@ -152,12 +171,14 @@ def jobs_of_the_others(story):
     if story.meanwhile == "deleted":
         world.rolls.delete("roll")
     elif story.meanwhile in EDITS:
-        is_paused = story.moment not in JOBS
+        is_paused = story.moment not in (*JOBS, DRAINED)
         start(world, **spec | {"paused": is_paused} | EDITS[story.meanwhile])
     elif story.meanwhile == "all paused":
         world.surround(pause=Pause("pause", "uid"))
     elif story.meanwhile == "a request":
         world.edit("a", request=Request(world.now, "by someone"))
+    elif story.meanwhile == "an uncordon":
+        world.set_cordon("a", False)
     world.settle(timedelta(seconds=1))
     before = len(world.jobs.ever)
     world.keeps_its_version.update("a" * (story.harm == "its version"))
@@ -190,6 +211,7 @@ def deeds(world, story):
         "it lasts": [],
         "it passes": [lambda: HARMS[story.harm](world, False)],
         "it is cordoned": [lambda: world.set_cordon("a", True)],
+        "it is uncordoned": [lambda: world.set_cordon("a", False)],
         "it is held": [lambda: world.annotate("a", "draino/hold", "true")],
         "it is drained": [lambda: world.edit("a", request=Request(world.now, "by someone"))],
         "it is deleted": [lambda: world.delete("a")],
@@ -202,7 +224,7 @@ def deeds(world, story):
 
 
 EVERY_STORY = (Story(*each) for each in product(KINDS, STAGES, MOMENTS, HARMS, MEANWHILE, AFTERWARDS))
-STORIES = [each for each in EVERY_STORY if each.must_stop]
+STORIES = [each for each in EVERY_STORY if each.can_happen and each.must_stop]
 
 
 @pytest.mark.parametrize("count", [150, pytest.param(2500, marks=pytest.mark.long)])
@@ -223,9 +245,15 @@ def test_a_persons_request_excuses_no_harm(harm):
     assert not jobs_of_the_others(Story("plain", "a soak", "after", harm, "a request", afterwards))
 
 
+@pytest.mark.parametrize("meanwhile", ["a request", "an uncordon"])
+@pytest.mark.parametrize("harm", ["a fault", "a pod"])
+def test_a_canary_that_is_left_to_another_tool_stays_the_canary(meanwhile, harm):
+    assert not jobs_of_the_others(Story(BY_OTHERS, "a soak", DRAINED, harm, meanwhile, "it lasts"))
+
+
 @pytest.mark.parametrize("kind", KINDS)
 def test_without_harm_the_roll_goes_on(kind):
     dice = random.Random(kind)
     for moment in MOMENTS:
         story = Story(kind, dice.choice(list(STAGES)), moment, "", dice.choice(MEANWHILE), "it lasts")
-        assert "b:two" in jobs_of_the_others(story), story
+        assert not story.can_happen or "b:verify" in jobs_of_the_others(story), story

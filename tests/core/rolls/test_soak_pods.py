@@ -9,13 +9,9 @@ from draino_py.core.objects.node import Request, Taint
 from draino_py.core.objects.system_pods import SystemPod
 from draino_py.core.rolls.soaks import MOST_WATCHED
 from draino_py.core.values.keys import DRAIN_AT_ANNOTATION
-from tests.core.rolls.patching import CANARY, PAST_THE_SOAK, apply, fleet, play, start, state, steps
+from tests.core.rolls.patching import CANARY, PAST_THE_SOAK, apply, cni, fleet, play, start, state, steps
 
 NO_NETWORK = (Taint("node.kubernetes.io/network-unavailable", "", "NoSchedule"),)
-
-
-def cni(node):
-    return SystemPod("kube-system", "cni", "apps", containers=node.boot_id)
 
 
 def soaking():
@@ -447,7 +443,8 @@ def test_a_harmed_canary_holds_the_next_of_its_stage(how):
         assert play(world, 60) + play(world, 60) == []
         broken.clear()
         world.edit("a", taints=())
-    assert play(world, 60) == ["b:old"]
+        assert play(world, 60) == [], "harm that comes and goes must let no canary through"
+    assert play(world, 60 if how == "a cordon" else PAST_THE_SOAK) == ["b:old"]
 
 
 @pytest.mark.parametrize("is_broken", [False, True])
@@ -557,3 +554,28 @@ def test_a_pod_that_became_ready_in_the_soak_starts_it_again_unless_its_clock_is
     play(world, 1800)
     world.pods.ready_since["the DaemonSet kube-system/cni"] = world.now + timedelta(hours=hours_ahead)
     assert bool(play(world, 1) + play(world, 1900)) is goes_on
+
+
+@pytest.mark.parametrize("moment", ["in its soak", "after its soak", "under a pause"])
+def test_a_successor_with_a_pod_that_is_not_ready_clears_no_node(moment):
+    world, spec = fleet("ab"), {"steps": None, "until": "Replaced", "stages": [CANARY]}
+    apply(world, **spec)
+    world.delete("a")
+    start(world, paused=True, **spec)
+    world.surround(pause=Pause("pause", "uid") if moment == "under a pause" else None)
+    world.create("new")
+    world.set_condition("new", "Ready", "True")
+    play(world, 1)
+    play(world, PAST_THE_SOAK if moment == "after its soak" else 60)
+    world.pods.starting["new"] = (SystemPod("kube-system", "cni", "apps", unready_since=world.now),)
+    play(world, PAST_THE_SOAK)
+    world.surround(pause=None)
+    apply(world, **spec)
+    play(world, PAST_THE_SOAK)
+    assert "the DaemonSet kube-system/cni" in world.rolls.waits_for("roll")
+    assert not world.nodes["b"].unschedulable
+    world.pods.starting.clear()
+    play(world, 60)
+    assert world.nodes["b"].unschedulable == (moment == "after its soak")
+    play(world, PAST_THE_SOAK)
+    assert world.nodes["b"].unschedulable

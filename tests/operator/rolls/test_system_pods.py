@@ -365,6 +365,12 @@ def test_a_pod_that_was_down_while_no_operator_ran_starts_the_soak_again(cluster
     started(cluster, draino)
     await_roll(cluster, "Progressing", f"soaks until {format_time(back + timedelta(hours=1))}")
 
+    back += timedelta(seconds=5)
+    restarted = {"name": "main", "image": "x", "imageID": "", "ready": True, "restartCount": 1}
+    restarted["state"] = {"running": {"startedAt": format_time(back)}}
+    cluster.api.patch(f"{pod_path(cluster, 'proxy')}/status", {"status": {"containerStatuses": [restarted]}})
+    await_roll(cluster, "Progressing", f"soaks until {format_time(back + timedelta(hours=1))}")
+
 
 def test_a_daemon_set_that_a_step_brings_counts_though_its_pod_does_not_fit(cluster, draino, repair_jobs):
     first, second = add_pool(cluster, 2)

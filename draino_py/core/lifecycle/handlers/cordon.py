@@ -64,7 +64,8 @@ def uncordoned(case: Case, fleet: Fleet) -> Decision:
     if _replaces_a_remediation(record) and not case.node.hold:
         return writes(case, Action.CORDON, again, "its remediator uncordoned it before its repair was over")
     if (_is_in_mid_turn(case) or _is_in_mid_repair(case)) and not case.node.hold:
-        again = again.requeued(fleet.now) if case.step else again  # Pods may have landed on it.
+        if case.step or (case.turn and case.turn.is_left_to_others and not case.turn.is_over):
+            again = again.requeued(fleet.now)  # Pods may have landed on it.
         return writes(
             case,
             Action.CORDON,

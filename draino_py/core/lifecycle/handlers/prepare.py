@@ -139,10 +139,8 @@ def _harm(case: Case, turn: Turn) -> str:
         return ""
     if faults := case.diagnosis.faults:
         return f"it had {health.describe_faults(case.node, faults)}"
-    if turn.checked_as and case.node.boot_id not in ("", turn.checked_as.boot_id):
-        return "it rebooted"
-    if case.node.is_down or (turn.checked_as and turn.checked_as.ready_at != case.node.uptime.ready_at):
-        return "it stopped being ready"
+    if lapse := case.node.lapse_since(turn.checked_as):
+        return lapse
     return f"it got the {flaw}" if (flaw := suspect_flaw(turn.flaws, case)) else ""
 
 

@@ -165,10 +165,3 @@ def results_with(node: Node, roll: str, result: TurnResult) -> Results:
     if (old := node.results.get(roll)) and (result.result is not Result.DONE or result.of_prepare):
         result = result.replace(baseline=result.baseline or old.baseline)
     return {**newest, roll: result}
-
-
-def as_soaked(node: Node, now: datetime) -> Results:
-    return {
-        name: each.replace(baseline=each.baseline and each.baseline.replace(checked_at=now))
-        for name, each in node.results.items()
-    }

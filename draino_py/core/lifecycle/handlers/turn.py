@@ -11,7 +11,7 @@ from draino_py.core.lifecycle.gates.take_out import why_not_take_out
 from draino_py.core.lifecycle.gates.turns import before_drain_said_no, why_turn_ends
 from draino_py.core.lifecycle.handlers import drain, prepare, repair
 from draino_py.core.lifecycle.handlers.cordon import cordon
-from draino_py.core.lifecycle.handlers.release import as_soaked, call_off, finish_turn, unfinished
+from draino_py.core.lifecycle.handlers.release import call_off, finish_turn, unfinished
 from draino_py.core.lifecycle.permits import UNKNOWN
 from draino_py.core.lifecycle.plan import Decision, Task, writes
 from draino_py.core.lifecycle.turns import Progress, after_return_due
@@ -128,8 +128,7 @@ def soaking(case: Case, fleet: Fleet) -> Decision:
         return Decision(wait=UNKNOWN.no)
     if wait := fleet.soaking.get(case.node.name):
         return Decision(wait=wait)
-    results = as_soaked(case.node, fleet.now) if case.node.name in fleet.soaked else None
-    return Decision(Write(Action.RELEASE, case.node, None, "it no longer soaks", results=results))
+    return writes(case, Action.RELEASE, None, "it no longer soaks")
 
 
 def why_workloads_hold(case: Case, fleet: Fleet) -> Wait | None:
