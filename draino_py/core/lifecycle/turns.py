@@ -127,8 +127,9 @@ def updated(record: Record, node: Node, policy: Policy, now: datetime) -> Record
         elif node.boot_id not in ("", turn.boot_id):
             turn, record = turn.replace(started=True, rebooted=True), record.replace(worked_at=now)
     progress, last = progress_of(turn, node, record, policy), record.attempts[-1] if record.attempts else None
-    if turn.canary and turn.boot_id is not None and progress.is_left_to_others and not turn.cancelled:
-        turn = turn.replace(started=True)  # Nobody can tell when another tool begins to patch it.
+    is_awaiting_a_reboot = turn.boot_id is not None and progress.is_left_to_others
+    if turn.canary and is_awaiting_a_reboot and not (turn.started or turn.cancelled):
+        turn = turn.replace(started=True, had_no_step=True)  # Nobody can tell when another tool patches it.
     is_a_failure = (
         last and last.planned and last.has_failed and (last.kind, last.name) != (Kind.GATE, BEFORE_DRAIN)
     )

@@ -43,6 +43,8 @@ class Soak(Stored, frozen=True):
     signs: str = ""
     # Which of its system pods are not ready. Before the soak is over, that too makes it begin again.
     lacks: str = ""
+    # The latest harm that made it begin again.
+    harm: str = ""
     # The end of the soak, once they have been seen ready after it.
     checked_end: Time | None = None
     # How it is unwell since the soak ended. It is stored, as the node may be deleted while nobody watches.

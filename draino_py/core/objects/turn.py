@@ -123,6 +123,8 @@ class Turn(Stored, frozen=True):
     repeats: Count = 0
     # A step has run, the awaited reboot has happened, or a canary awaits it. It never returns unchecked.
     started: bool = False
+    # It was started by that wait, and by no step.
+    had_no_step: bool = False
     steps_done: Count = 0
     # For `until: Rebooted`: the boot in which its drain ended, and whether another has followed.
     boot_id: str | None = None

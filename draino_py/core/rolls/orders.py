@@ -193,8 +193,10 @@ def taken_over(case: Case, usage: Usage) -> Write | None:
     fleet, old = usage.fleet, case.progress.turn
     if (stage := _stage_out_of_order(case, usage)) is None:
         return None
+    # If nothing was seen to happen to it, a person's request still comes before the new run's first step.
+    started = old.started and bool(old.rebooted or old.failure or not old.had_no_step)
     turn = new_turn(usage, case.node, stage).replace(
-        started=old.started, workloads=old.workloads, budgets=old.budgets, is_stateful=old.is_stateful
+        started=started, workloads=old.workloads, budgets=old.budgets, is_stateful=old.is_stateful
     )
     record = let_out(case, case.record, fleet.now).replace(turn=turn, worked_at=None)
     why = f"The run {usage.run.name} has taken over its turn"

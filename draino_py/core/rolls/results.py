@@ -17,7 +17,7 @@ from draino_py.core.objects.turn import NO_PATCH, Result, RollRequest, TurnResul
 from draino_py.core.rolls.members import Members
 from draino_py.core.rolls.run import Run
 from draino_py.core.text import plain, short_digest, some
-from draino_py.core.values.times import doubling
+from draino_py.core.values.times import EARLIEST, doubling
 
 # After a drain that failed, so that a node's pods are not moved again and again.
 FIRST_BACKOFF, LONGEST_BACKOFF = timedelta(minutes=10), timedelta(days=1)
@@ -183,12 +183,12 @@ def with_soak(row: RunNode, case: Case, run: Run, now: datetime) -> RunNode:
     if (why := _why_unhealthy(case, row.soak)) and not (is_time_up and row.soak.uptime is None):
         return failed(row, f"it is a canary, and in its soak {why}", now)
     if has_a_length and row.soak.uptime and ((halt := _why_not_soaking(row, case, run)) or row.soak.halted):
-        return row.replace(soak=row.soak.replace(since=row.soak.since if halt else now, halted=halt))
+        soak = row.soak.replace(since=row.soak.since if halt else now, halted=halt)
+        return with_harm(row.replace(soak=soak), "" if soak.lacks else ailment(row, case, run), run, now)
     # A trigger's condition has changed, so a fault may have come and gone while no operator ran.
     if has_a_length and row.soak.uptime and (signs := _signs(case)) != row.soak.signs:
-        return row.replace(
-            soak=row.soak.replace(since=now if row.soak.signs else row.soak.since, signs=signs)
-        )
+        soak = row.soak.replace(since=now if row.soak.signs else row.soak.since, signs=signs)
+        return with_harm(row.replace(soak=soak), row.soak.signs and "a trigger's condition changed", run, now)
     # The write that removes its record is conditional, and so proves that this view of it is not stale.
     is_open = case.record and case.record.phase is Phase.SOAKING
     if has_a_length and pods_before(row, case.node, run) is not None:
@@ -196,6 +196,19 @@ def with_soak(row: RunNode, case: Case, run: Run, now: datetime) -> RunNode:
     if is_time_up and (why or not case.diagnosis.fires_at) and not is_open:
         return row.replace(soak=row.soak.replace(is_over=True, lacks=""))
     return row
+
+
+def starts_until(row: RunNode, run: Run) -> datetime:
+    """A successor gets its pods, and loses its taints, some time after it is ready."""
+    if not (row.replaces and row.turn and row.turn.ended_at and run.roll):
+        return EARLIEST
+    return row.turn.ended_at + run.roll.spec.wait_for_system_pods
+
+
+def with_harm(row: RunNode, harm: str, run: Run, now: datetime) -> RunNode:
+    assert row.soak
+    is_harmed = harm and now >= starts_until(row, run)
+    return row.replace(soak=row.soak.replace(harm=plain(harm, 400))) if is_harmed else row
 
 
 def pods_before(row: RunNode, node: Node, run: Run) -> tuple[SystemPod, ...] | None:

@@ -15,7 +15,7 @@ from draino_py.core.objects.run import RunNode
 from draino_py.core.rolls.admission import CLOCK_SKEW
 from draino_py.core.rolls.cache import RollCache
 from draino_py.core.rolls.limits import STAGE
-from draino_py.core.rolls.results import ailment, is_suspect, pods_before, soak_ends
+from draino_py.core.rolls.results import ailment, is_suspect, pods_before, soak_ends, starts_until, with_harm
 from draino_py.core.rolls.run import Run
 from draino_py.core.rolls.stages import why_soaking
 from draino_py.core.rolls.usage import Usage
@@ -58,14 +58,17 @@ def _is_due(run: Run, row: RunNode, case: Case, now: datetime) -> bool:
 def _follow_its_pods(run: Run, row: RunNode, case: Case, cache: RollCache, planner: Planner) -> Wait | None:
     """A pod that crashes again and again is ready now and then, so the canary must soak anew."""
     assert row.soak
-    soak, wait, now = row.soak.replace(checked_end=None), None, planner.fleet.now
+    soak, wait, harm, now = row.soak.replace(checked_end=None), None, "", planner.fleet.now
     if (pods := pods_before(row, case.node, run)) is None or soak_ends(row, run.members) == soak.since:
         soak = soak.replace(lacks="")
     else:
         planner.plan.watched_canaries.append(case)
         if not (wait := system_pods.why_soak_goes_on(case, planner.fleet, pods)):
-            ready_since = system_pods.all_ready_since(case, planner.fleet, pods, now + CLOCK_SKEW)
-            soak = soak.replace(since=max(now if soak.lacks else soak.since, ready_since), lacks="")
+            at, last = system_pods.last_ready(case, planner.fleet, pods, now + CLOCK_SKEW)
+            # A time that is still to come only shows that the node's clock is ahead.
+            if soak.lacks or soak.since < at <= now:
+                harm = f"{last or 'a system pod'} restarted or was not ready"
+            soak = soak.replace(since=max(now if soak.lacks else soak.since, at), lacks="")
             if (ends := soak_ends(row.replace(soak=soak), run.members)) <= now:
                 soak = soak.replace(checked_end=ends)
         elif wait.reason is SOAK_PODS and not is_being_removed(case.node):
@@ -73,31 +76,31 @@ def _follow_its_pods(run: Run, row: RunNode, case: Case, cache: RollCache, plann
         elif wait.reason is CHECKING and soak.lacks:
             wait = Wait(SOAK_PODS, soak.lacks)
     if soak != row.soak:
-        cache.put(run, row.uid, row.replace(soak=soak), case.node)
+        cache.put(run, row.uid, with_harm(row.replace(soak=soak), harm, run, now), case.node)
     return wait
 
 
 def doubt_of_the_soaking(usage: Usage, planner: Planner) -> Wait | None:
     """Or a stage of many canaries would give each the patch that has harmed the first."""
-    run, fleet, unseen, restarted = usage.run, usage.fleet, None, set[str]()
+    run, fleet, unseen = usage.run, usage.fleet, None
     watched = {each.node.name for each in planner.plan.watched_canaries}
     for row in sorted((run.rows[uid] for uid in run.soaking), key=lambda each: each.name):
         assert row.soak
-        assert row.turn
         case = fleet.index.case(fleet.index.nodes[row.name], fleet.now)
         why = ailment(row, case, run) or row.soak.lacks
         if why or (is_being_removed(case.node) and is_suspect(row, case, run)):
             own = why_soaking({row.uid}, usage) if row.soak.halted or row.soak.lacks else None
+            if own and fleet.now < (until := starts_until(row, run)):  # That calls no drain off.
+                unseen = Wait(CHECKING, own.detail, until)
+                continue
             return own or Wait(
                 STAGE, f"{row.name} is a canary, and {why or 'it may be harmed'}", case.diagnosis.changes_at
             )
         if row.name in watched and isinstance(found := system_pods.ready_now(case, fleet), Wait):
             unseen = _unseen(row, found)
-        # Harm that comes and goes would otherwise let a canary through in each gap. A successor's pods
-        # start late as a matter of course.
-        if row.turn.ended_at and row.soak.since > row.turn.ended_at and not row.replaces:
-            restarted.add(row.uid)
-    return why_soaking(restarted, usage) or unseen
+    # Harm that comes and goes would otherwise let a canary through in each gap.
+    harmed = {uid for uid in run.soaking if (soak := run.rows[uid].soak) and soak.harm}
+    return why_soaking(harmed, usage) or unseen
 
 
 def _unseen(row: RunNode, wait: Wait) -> Wait:

@@ -273,7 +273,8 @@ def why_soaking(uids: set[str], usage: Usage) -> Wait | None:
     assert last.turn
     name = usage.members.stage_named(last.turn.stage, is_canary=True).stage.name
     if (ends := soak_ends(last, usage.members)) > usage.fleet.now:
-        return Wait(SOAK, f"the stage {name} soaks until {format_time(ends)}", ends)
+        again = f"; {last.name} began again because {last.soak.harm}" if last.soak and last.soak.harm else ""
+        return Wait(SOAK, f"the stage {name} soaks until {format_time(ends)}{again}", ends)
     if any(usage.fleet.soaking is None or row.name in usage.fleet.soaking for row in rows):
         return Wait(STAGE, f"a canary of the stage {name} shows a condition that may be a fault")
     return Wait(STAGE, f"the stage {name} waits until the end of its soak is written to {last.name}")

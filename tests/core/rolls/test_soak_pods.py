@@ -579,3 +579,47 @@ def test_a_successor_with_a_pod_that_is_not_ready_clears_no_node(moment):
     assert world.nodes["b"].unschedulable == (moment == "after its soak")
     play(world, PAST_THE_SOAK)
     assert world.nodes["b"].unschedulable
+
+
+@pytest.mark.parametrize("what", ["a restart", "a clock that is ahead", "a cordon"])
+def test_only_harm_makes_the_next_canary_wait_for_a_whole_soak(what):
+    world, stages = fleet("abc"), [CANARY | {"count": 2}]
+    world.annotate("b", "draino/hold", "true")
+    apply(world, stages=stages, nodeNames=["a", "b"])
+    play(world, 5)
+    if what == "a cordon":
+        world.set_cordon("a", True)
+        play(world, 5)
+        world.set_cordon("a", False)
+    else:
+        ahead = timedelta(seconds=0 if what == "a restart" else 20)
+        world.pods.ready_since["the DaemonSet kube-system/cni"] = world.now + ahead
+    world.reconcile()
+    play(world, 1)
+    world.edit("b", annotations={})
+    assert play(world, 60) == ([] if what == "a restart" else ["b:old"])
+    said = "a began again because the DaemonSet kube-system/cni restarted" in world.rolls.waits_for("roll")
+    assert said == (what == "a restart")
+
+
+@pytest.mark.parametrize("seconds", [5, 700])
+def test_a_successor_has_time_to_start_its_pods(seconds):
+    world = fleet("abcd")
+    apply(world, steps=None, until="Replaced", stages=[CANARY | {"count": 3}])
+    world.delete("a")
+    world.create("new")
+    world.set_condition("new", "Ready", "True")
+    world.reconcile()
+    world.run()
+    world.pods.starting["new"] = (SystemPod("kube-system", "logs", "apps", unready_since=world.now),)
+    world.reconcile()
+    play(world, seconds)
+    assert world.waits_for(world.nodes["new"]) == "soak-pods"
+    assert world.nodes["b"].unschedulable or seconds == 700
+    world.pods.starting.clear()
+    world.reconcile()
+    world.delete("b")
+    world.create("newer")
+    world.set_condition("newer", "Ready", "True")
+    play(world, 60)
+    assert world.nodes["c"].unschedulable == (seconds == 5)

@@ -107,12 +107,14 @@ def not_ready(case: Case, fleet: Fleet, before: tuple[SystemPod, ...]) -> list[s
     return late + sorted({*map(str, now.unready), *new}.difference(map(str, before), now.ready))
 
 
-def all_ready_since(case: Case, fleet: Fleet, before: tuple[SystemPod, ...], latest: datetime) -> datetime:
-    """It shows that one was down while nobody watched. A time after `latest` is from a wrong clock."""
+def last_ready(
+    case: Case, fleet: Fleet, before: tuple[SystemPod, ...], latest: datetime
+) -> tuple[datetime, str]:
+    """When the last became ready, and its title. A time after `latest` is from a wrong clock."""
     now, broken = fleet.state.system_pods[case.node.name], {str(each) for each in before if each.was_broken}
     return max(
-        (at for title, at in now.ready_since.items() if title not in broken and at <= latest),
-        default=EARLIEST,
+        ((at, title) for title, at in now.ready_since.items() if title not in broken and at <= latest),
+        default=(EARLIEST, ""),
     )
 
 

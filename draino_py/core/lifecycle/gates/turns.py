@@ -26,7 +26,7 @@ from draino_py.core.policy.node_roll import Until
 from draino_py.core.text import some
 from draino_py.core.values.keys import OS_LABEL
 
-HALTED = Reason("roll-halted", "It is cordoned with steps left, and its roll does not let them start", CANCEL)
+HALTED = Reason("roll-halted", "It is cordoned in its turn, and its roll does not let it go on", CANCEL)
 LAST_NODE = Reason("last-node", "No other node could take its pods", CANCEL)
 NOT_YET = Reason("not-yet", "Its last turn ended before its first step, and it is tried again later", CANCEL)
 NO_DRAIN = Reason("skip-drain", "Its roll cannot drain it, as drains are off", RAISE_LIMIT)
