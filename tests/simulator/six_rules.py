@@ -28,6 +28,8 @@ class SixRules:
         # By roll and revision, with `every`: the run that is being judged.
         self._runs = {}
         self._last_read = None
+        # By roll and UID: the revision that drained the node, perhaps as its canary, for another tool.
+        self._left_to_others = {}
 
     def why_no(self, roll):
         spec = self.history.specs.get(roll)
@@ -47,6 +49,9 @@ class SixRules:
             self._for_some_roll(node, "a node is cordoned", lambda roll: self._why_no_cordon(roll, node))
         if write.action is Action.START and self._is_only_for_a_roll(node):
             self._for_some_roll(node, "a drain starts", lambda roll: self._why_no_drain(roll, node))
+            for roll, spec in self.history.specs.items():
+                if spec["until"] == "Rebooted" and specs.canaries(spec) and specs.selects(spec, node):
+                    self._left_to_others[roll, node.uid] = spec["revision"]
 
     def on_plan(self, plan):
         for node, _ in self.world.draining:
@@ -90,6 +95,8 @@ class SixRules:
         own = [each for each in self.history.turns if (each.roll, each.uid) == (roll, node.uid)]
         if own and own[-1].is_canary and own[-1].spec["revision"] != spec["revision"]:
             return False  # This revision may have cut its soak short.
+        if self._left_to_others.get((roll, node.uid), spec["revision"]) != spec["revision"]:
+            return False
         troubled_at = self.history.troubled_at.get(node.uid)
         if any(e.has_run and (not e.finished_at or (troubled_at and troubled_at >= e.began)) for e in own):
             return False  # An earlier run changed it, and never saw it through.

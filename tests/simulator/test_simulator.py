@@ -76,6 +76,7 @@ FOUND_A_FAULT = {
     "the person does not let a retried canary out of its repair's quarantine": (-1312,),
     "the person overlooks a fenced node that a driver has uncordoned": (6951,),
     "a new revision's step starts on a canary that awaited a reboot, against a request": (-355,),
+    "the judge lets prepare spare a canary that awaited a reboot": (-246,),
 }
 MAKE_RARE_MOVES = (71, 1753, 1764, 2254)
 WITH_BOOKINGS = (-10000107, *range(-10000009, -10000000, 2), *range(10000001, 10000010, 2))
