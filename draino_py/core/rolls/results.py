@@ -286,9 +286,9 @@ def _why_unhealthy(case: Case, soak: Soak) -> str:
 def deleted(row: RunNode, last_seen: Case | None, run: Run, now: datetime) -> RunNode:
     """Without a last view of the node, a deletion that may have been the patch's doing counts as that."""
     if row.soak and not row.soak.is_over:
-        lacks, row = row.soak.lacks, row.replace(deleted_at=now)
+        harm, row = row.soak.lacks or row.soak.harm, row.replace(deleted_at=now)
         is_first = not any(map(_was_reclaimed, run.rows.values()))
-        if is_first and last_seen and not (lacks or is_suspect(row, last_seen, run)):
+        if is_first and last_seen and not (harm or is_suspect(row, last_seen, run)):
             return row.replace(note="it was deleted in its soak while it was healthy, so it proves nothing")
         return failed(row, "it is a canary, and in its soak it was deleted", now)
     if row.uid in run.soaked and row.uid not in run.ailing:

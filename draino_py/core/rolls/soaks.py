@@ -61,7 +61,7 @@ def _follow_its_pods(run: Run, row: RunNode, case: Case, cache: RollCache, plann
     soak, wait, harm, now = row.soak.replace(checked_end=None), None, "", planner.fleet.now
     if (pods := pods_before(row, case.node, run)) is None or soak_ends(row, run.members) == soak.since:
         soak = soak.replace(lacks="")
-    else:
+    elif not (soak.halted and is_being_removed(case.node)):  # That takes the broken pods away too.
         planner.plan.watched_canaries.append(case)
         if not (wait := system_pods.why_soak_goes_on(case, planner.fleet, pods)):
             at, last = system_pods.last_ready(case, planner.fleet, pods, now + CLOCK_SKEW)
@@ -71,7 +71,7 @@ def _follow_its_pods(run: Run, row: RunNode, case: Case, cache: RollCache, plann
             soak = soak.replace(since=max(now if soak.lacks else soak.since, at), lacks="")
             if (ends := soak_ends(row.replace(soak=soak), run.members)) <= now:
                 soak = soak.replace(checked_end=ends)
-        elif wait.reason is SOAK_PODS and not is_being_removed(case.node):
+        elif wait.reason is SOAK_PODS:
             soak = soak.replace(lacks=wait.detail)
         elif wait.reason is CHECKING and soak.lacks:
             wait = Wait(SOAK_PODS, soak.lacks)

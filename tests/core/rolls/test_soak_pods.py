@@ -475,14 +475,13 @@ def test_a_soaked_canary_that_is_deleted_unseen_has_failed(is_seen):
     assert apply(world, stages=[CANARY]) + play(world, PAST_THE_SOAK) == ["b:old", "c:old"]
 
 
-@pytest.mark.parametrize("then", ["it is mended", "nothing waits for it"])
-def test_a_canary_that_no_longer_lacks_a_pod_may_be_reclaimed(then):
+def test_a_canary_whose_pods_are_no_longer_judged_may_be_reclaimed():
     world, broken = soaking()
     broken.add("a")
     play(world, 5)
     world.edit("a", taints=(Taint("aws-node-termination-handler/spot-itn"),))
     play(world, 5)
-    broken.clear() if then == "it is mended" else start(world, stages=[CANARY], waitForSystemPods="0s")
+    start(world, stages=[CANARY], waitForSystemPods="0s")
     play(world, 60)
     world.delete("a")
     assert play(world, 1) == ["b:old"]
@@ -623,3 +622,16 @@ def test_a_successor_has_time_to_start_its_pods(seconds):
     world.set_condition("newer", "Ready", "True")
     play(world, 60)
     assert world.nodes["c"].unschedulable == (seconds == 5)
+
+
+@pytest.mark.parametrize("is_removed", [True, False])
+def test_a_canary_whose_broken_pod_goes_before_it_is_deleted_has_failed(is_removed):
+    world, _ = soaking()
+    world.pods.starting["a"] = (SystemPod("kube-system", "new", "apps", unready_since=world.now),)
+    play(world, 5)
+    if is_removed:
+        world.edit("a", taints=(Taint("ToBeDeletedByClusterAutoscaler"),), leaving="the autoscaler")
+    world.pods.starting.clear()
+    play(world, 5)
+    world.delete("a")
+    assert (play(world, 1), state(world)) == ([], "NodeFailed")
