@@ -8,6 +8,7 @@ from draino_py.core.lifecycle.causes import ROLL
 from draino_py.core.lifecycle.flaws import is_being_removed
 from draino_py.core.lifecycle.gates import system_pods
 from draino_py.core.lifecycle.gates.system_pods import SOAK_PODS
+from draino_py.core.lifecycle.gates.turns import SUCCESSOR_STARTS
 from draino_py.core.lifecycle.handlers.turn import SOAK
 from draino_py.core.lifecycle.planner import Planner
 from draino_py.core.lifecycle.waits import CHECKING, Wait
@@ -91,7 +92,7 @@ def doubt_of_the_soaking(usage: Usage, planner: Planner) -> Wait | None:
         if why or (is_being_removed(case.node) and is_suspect(row, case, run)):
             own = why_soaking({row.uid}, usage) if row.soak.halted or row.soak.lacks else None
             if own and fleet.now < (until := starts_until(row, run)):  # That calls no drain off.
-                unseen = Wait(CHECKING, own.detail, until)
+                unseen = Wait(SUCCESSOR_STARTS, own.detail, until)
                 continue
             return own or Wait(
                 STAGE, f"{row.name} is a canary, and {why or 'it may be harmed'}", case.diagnosis.changes_at

@@ -613,7 +613,7 @@ def test_a_successor_has_time_to_start_its_pods(seconds):
     world.pods.starting["new"] = (SystemPod("kube-system", "logs", "apps", unready_since=world.now),)
     world.reconcile()
     play(world, seconds)
-    assert world.waits_for(world.nodes["new"]) == "soak-pods"
+    assert "kube-system/logs" in world.rolls.waits_for("roll")
     assert world.nodes["b"].unschedulable or seconds == 700
     world.pods.starting.clear()
     world.reconcile()

@@ -27,6 +27,9 @@ from draino_py.core.text import some
 from draino_py.core.values.keys import OS_LABEL
 
 HALTED = Reason("roll-halted", "It is cordoned in its turn, and its roll does not let it go on", CANCEL)
+SUCCESSOR_STARTS = Reason(
+    "successor-starts", "The new node in a canary's place is still starting", routine=True
+)
 LAST_NODE = Reason("last-node", "No other node could take its pods", CANCEL)
 NOT_YET = Reason("not-yet", "Its last turn ended before its first step, and it is tried again later", CANCEL)
 NO_DRAIN = Reason("skip-drain", "Its roll cannot drain it, as drains are off", RAISE_LIMIT)
@@ -184,7 +187,8 @@ def why_turn_ends(case: Case, fleet: Fleet) -> Wait | None:
     if not (case.turn and case.turn.may_end):
         return None
     waits = (rule(case, fleet) for rule in ENDS_A_TURN)
-    return next((each for each in waits if each and each.reason not in (CHECKING, ROLL_UNKNOWN)), None)
+    passing = (CHECKING, ROLL_UNKNOWN, SUCCESSOR_STARTS)
+    return next((each for each in waits if each and each.reason not in passing), None)
 
 
 ENDS_A_TURN = (
