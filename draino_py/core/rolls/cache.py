@@ -263,7 +263,9 @@ class RollCache:
         if row and row.soak and not row.soak.is_over:
             row = results.with_soak(row, self._case(node), run, now)
         if row and row.soak and row.soak.is_over and run.rests_on(row, now):
-            row = row.replace(soak=row.soak.replace(ailment=results.ailment(row, self._case(node), run)))
+            row = row.replace(
+                soak=row.soak.replace(ailment=results.lasting_ailment(row, self._case(node), run))
+            )
         if row and run.members and not turn and (is_open or row.result is Result.WAITING):
             row = admission.reviewed(
                 row, run.members, node, run.spec, self.config.node_filter.matches(node.labels)

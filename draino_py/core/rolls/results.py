@@ -7,7 +7,7 @@ from draino_py.core.lifecycle.case import Case
 from draino_py.core.lifecycle.gates.pods import OF_PODS
 from draino_py.core.lifecycle.health import describe_faults
 from draino_py.core.lifecycle.ladder import job_name
-from draino_py.core.lifecycle.turns import result_of
+from draino_py.core.lifecycle.turns import is_about_downtime, result_of
 from draino_py.core.objects.attempts import Kind
 from draino_py.core.objects.node import Node
 from draino_py.core.objects.record import Order, Phase
@@ -220,13 +220,22 @@ def pods_before(row: RunNode, node: Node, run: Run) -> tuple[SystemPod, ...] | N
     return before.pods if (before := node.baseline(run.spec.roll)) else None
 
 
+def lasting_ailment(row: RunNode, case: Case, run: Run) -> str:
+    """The one that fails the canary if it is deleted. A removal explains only that it or its pods stop."""
+    assert row.soak
+    if not flaws.is_being_removed(case.node):
+        return ailment(row, case, run)
+    faults = (each for each in case.policy.triggers if each.lead is None and not is_about_downtime(each))
+    is_explained = case.node.is_down and not any(map(case.node.shows, faults))
+    with_its_pods = row.replace(soak=row.soak.replace(lacks=""))
+    return row.soak.ailment or ("" if is_explained else ailment(with_its_pods, case, run))
+
+
 def ailment(row: RunNode, case: Case, run: Run) -> str:
     """Why a canary holds its roll. A trigger counts before it fires, but due maintenance does not."""
     assert row.soak
     assert row.turn
     node, record = case.node, case.node.own_record
-    if flaws.is_being_removed(node):
-        return row.soak.ailment
     if shown := tuple(each.fault for each in case.policy.triggers if each.lead is None and node.shows(each)):
         return plain(f"it has {describe_faults(node, shown)}", 400)
     if node.is_down:
@@ -288,7 +297,7 @@ def deleted(row: RunNode, last_seen: Case | None, run: Run, now: datetime) -> Ru
     if row.soak and not row.soak.is_over:
         harm, row = row.soak.lacks or row.soak.harm, row.replace(deleted_at=now)
         is_first = not any(map(_was_reclaimed, run.rows.values()))
-        if is_first and last_seen and not (harm or is_suspect(row, last_seen, run)):
+        if is_first and last_seen and not (harm or _is_suspect(row, last_seen, run)):
             return row.replace(note="it was deleted in its soak while it was healthy, so it proves nothing")
         return failed(row, "it is a canary, and in its soak it was deleted", now)
     if row.uid in run.soaked and row.uid not in run.ailing:
@@ -321,7 +330,7 @@ def _was_reclaimed(row: RunNode) -> bool:
     return bool(row.deleted_at and row.soak and not row.soak.is_over)
 
 
-def is_suspect(row: RunNode, case: Case, run: Run) -> bool:
+def _is_suspect(row: RunNode, case: Case, run: Run) -> bool:
     assert row.turn
     is_unwatched = flaws.no_longer_watched(row.turn.watched, case)
     is_changed = flaws.suspect_flaw(row.turn.flaws, case) or case.node.lacks(run.expect)

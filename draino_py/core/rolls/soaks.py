@@ -16,9 +16,16 @@ from draino_py.core.objects.run import RunNode
 from draino_py.core.rolls.admission import CLOCK_SKEW
 from draino_py.core.rolls.cache import RollCache
 from draino_py.core.rolls.limits import STAGE
-from draino_py.core.rolls.results import ailment, is_suspect, pods_before, soak_ends, starts_until, with_harm
+from draino_py.core.rolls.results import (
+    ailment,
+    lasting_ailment,
+    pods_before,
+    soak_ends,
+    starts_until,
+    with_harm,
+)
 from draino_py.core.rolls.run import Run
-from draino_py.core.rolls.stages import why_soaking
+from draino_py.core.rolls.stages import CANARY_UNHEALTHY, why_soaking
 from draino_py.core.rolls.usage import Usage
 from draino_py.core.text import plain, some
 from draino_py.core.values.times import format_time
@@ -88,15 +95,13 @@ def doubt_of_the_soaking(usage: Usage, planner: Planner) -> Wait | None:
     for row in sorted((run.rows[uid] for uid in run.soaking), key=lambda each: each.name):
         assert row.soak
         case = fleet.index.case(fleet.index.nodes[row.name], fleet.now)
-        why = ailment(row, case, run) or row.soak.lacks
-        if why or (is_being_removed(case.node) and is_suspect(row, case, run)):
+        is_only_cordoned = case.node.unschedulable and not is_being_removed(case.node)
+        if (why := ailment(row, case, run)) or (row.soak.halted and not is_only_cordoned):
             own = why_soaking({row.uid}, usage) if row.soak.halted or row.soak.lacks else None
             if own and fleet.now < (until := starts_until(row, run)):  # That calls no drain off.
                 unseen = Wait(SUCCESSOR_STARTS, own.detail, until)
                 continue
-            return own or Wait(
-                STAGE, f"{row.name} is a canary, and {why or 'it may be harmed'}", case.diagnosis.changes_at
-            )
+            return own or Wait(STAGE, f"{row.name} is a canary, and {why}", case.diagnosis.changes_at)
         if row.name in watched and isinstance(found := system_pods.ready_now(case, fleet), Wait):
             unseen = _unseen(row, found)
     # Harm that comes and goes would otherwise let a canary through in each gap.
@@ -109,7 +114,7 @@ def _unseen(row: RunNode, wait: Wait) -> Wait:
 
 
 def watch_the_soaked(run: Run, cache: RollCache, planner: Planner) -> Wait | None:
-    """A pod can break before the next stage, also while the roll is deleted. Returns what is not known."""
+    """A pod can break before the next stage, also while the roll is deleted. Returns what else holds it."""
     fleet, unseen = planner.fleet, None
     rows = (row for row in run.resting(fleet.now) if cache.node(row.name, row.uid))
     for row in nsmallest(MOST_WATCHED, rows, key=_rank):
@@ -123,8 +128,10 @@ def watch_the_soaked(run: Run, cache: RollCache, planner: Planner) -> Wait | Non
             late = found
         if (lacks := plain(f"{some(late, 3)} is not ready", 500) if late else "") != row.soak.lacks:
             soak = row.soak.replace(lacks=lacks)
-            soak = soak.replace(ailment=ailment(row.replace(soak=soak), case, run))
+            soak = soak.replace(ailment=lasting_ailment(row.replace(soak=soak), case, run))
             cache.put(run, row.uid, row.replace(soak=soak), case.node)
+        if is_being_removed(case.node) and (why := ailment(run.rows[row.uid], case, run)):
+            unseen = Wait(CANARY_UNHEALTHY, f"the canary {row.name} is being removed, and {why}")
     return unseen
 
 

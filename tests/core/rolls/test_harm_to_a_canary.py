@@ -16,6 +16,7 @@ from tests.simulator.effects import finish
 from tests.simulator.settings import ASKS
 
 SLOW = "Slow"
+NOTICE = Taint("ToBeDeletedByClusterAutoscaler")
 NEW, OLD = Versions(kubelet="v1.35.2"), Versions(kubelet="v1.20.0")
 JOBS = ("prepare", "one", "two", "verify", "after")
 BY_OTHERS, DRAINED = "another tool reboots it", "drained"
@@ -50,7 +51,7 @@ EDITS = {
     "other stages": {"stages": [{"name": "renamed", "count": 1}]},
     "without the canary": {"nodeNames": ["b", "c"]},
 }
-MISHAPS = ("deleted", "all paused", "a restart", "no operator", "a request", "an uncordon")
+MISHAPS = ("deleted", "all paused", "a restart", "no operator", "a request", "an uncordon", "a notice")
 MEANWHILE = ("nothing", *EDITS, *MISHAPS)
 REMOVALS = ("it is deleted", "it is reclaimed", "it registers again")
 ORDERS = ("it is cordoned", "it is uncordoned", "it is held", "it is drained")
@@ -78,8 +79,10 @@ class Story:
         is_early = self.moment in ("prepare", "one", "between its steps")
         if self.harm == "its version" and (is_early or self.kind == "onlyIf"):
             return False  # No version is expected yet, or at all.
-        if (self.moment, self.meanwhile) == ("prepare", "a request"):
+        if self.moment == "prepare" and self.meanwhile in ("a request", "a notice"):
             return False  # That calls the Job off before the harm.
+        if self.meanwhile == "a notice" and self.afterwards in REMOVALS and self.harm in ("down", "a pod"):
+            return False  # The removal explains it.
         if self.meanwhile == "no operator":  # Some harm leaves no trace.
             is_over = self.afterwards == "it passes" and self.harm == "a fault"
             if is_over or (self.afterwards in REMOVALS and self.moment == "prepare"):
@@ -177,6 +180,8 @@ def jobs_of_the_others(story):
         world.surround(pause=Pause("pause", "uid"))
     elif story.meanwhile == "a request":
         world.edit("a", request=Request(world.now, "by someone"))
+    elif story.meanwhile == "a notice":
+        world.edit("a", taints=(NOTICE,), leaving="the autoscaler")
     elif story.meanwhile == "an uncordon":
         world.set_cordon("a", False)
     world.settle(timedelta(seconds=1))
@@ -206,7 +211,6 @@ def deeds(world, story):
         yield lambda: HARMS[story.harm](world, True)
     if story.meanwhile == "a restart":
         yield lambda: world.end_term(crash=True, fail_over=False)
-    notice = Taint("ToBeDeletedByClusterAutoscaler")
     yield from {
         "it lasts": [],
         "it passes": [lambda: HARMS[story.harm](world, False)],
@@ -216,7 +220,7 @@ def deeds(world, story):
         "it is drained": [lambda: world.edit("a", request=Request(world.now, "by someone"))],
         "it is deleted": [lambda: world.delete("a")],
         "it is reclaimed": [
-            lambda: world.edit("a", taints=(*world.nodes["a"].taints, notice), leaving="the autoscaler"),
+            lambda: world.edit("a", taints=(*world.nodes["a"].taints, NOTICE), leaving="the autoscaler"),
             lambda: world.delete("a"),
         ],
         "it registers again": [lambda: world.delete("a"), lambda: world.create("a")],
@@ -251,9 +255,15 @@ def test_a_canary_that_is_left_to_another_tool_stays_the_canary(meanwhile, harm)
     assert not jobs_of_the_others(Story(BY_OTHERS, "a soak", DRAINED, harm, meanwhile, "it lasts"))
 
 
+@pytest.mark.parametrize("harm", ["a fault", "down", "a pod"])
+def test_a_notice_of_removal_hides_no_harm_after_the_soak(harm):
+    afterwards = "it is deleted" if harm == "a fault" else "it lasts"
+    assert not jobs_of_the_others(Story("plain", "a soak", "after its soak", harm, "a notice", afterwards))
+
+
 @pytest.mark.parametrize("kind", KINDS)
 def test_without_harm_the_roll_goes_on(kind):
-    dice = random.Random(kind)
+    dice, passing = random.Random(kind), [each for each in MEANWHILE if each != "a notice"]
     for moment in MOMENTS:
-        story = Story(kind, dice.choice(list(STAGES)), moment, "", dice.choice(MEANWHILE), "it lasts")
+        story = Story(kind, dice.choice(list(STAGES)), moment, "", dice.choice(passing), "it lasts")
         assert not story.can_happen or "b:verify" in jobs_of_the_others(story), story
