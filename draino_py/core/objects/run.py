@@ -128,9 +128,7 @@ class RunNode(Stored, frozen=True):
     @property
     def has_had_a_step(self) -> bool:
         """Whether the machine may have been changed, so that only a check can make it done."""
-        turn = self.turn
-        has_begun = turn and not turn.of_prepare and (turn.steps_done or turn.rebooted or turn.failed_at)
-        return self.is_unchecked or bool(has_begun)
+        return self.is_unchecked or bool(self.turn and self.turn.has_had_a_step)
 
     def logged(self, entry: LogEntry) -> "RunNode":
         """The first entry always stays, as it has the first failure."""

@@ -265,6 +265,10 @@ class TurnResult(Stored, frozen=True):
     replaces: tuple[str, str] | None = None
     earlier: dict[str, Time] = msgspec.field(default_factory=dict)
 
+    @property
+    def has_had_a_step(self) -> bool:
+        return not self.of_prepare and bool(self.steps_done or self.rebooted or self.failed_at)
+
 
 class RollRequest(Stored, frozen=True):
     verb: Literal["cancel", "retry"]

@@ -1,10 +1,11 @@
 """Which nodes a run takes."""
 
+from collections.abc import Sequence
 from datetime import datetime, timedelta
 
 from draino_py.core.objects.node import Node
 from draino_py.core.objects.run import RunNode, RunSpec
-from draino_py.core.objects.turn import Result
+from draino_py.core.objects.turn import Baseline, Result
 from draino_py.core.policy.node_roll import Roll
 from draino_py.core.rolls.members import CANCEL_LASTS, Members
 from draino_py.core.rolls.results import failed, without_a_turn
@@ -19,13 +20,15 @@ CLOCK_SKEW = timedelta(minutes=1)
 FILTERED = "the operator's label filter leaves it out"
 
 
-def admitted(run: Run, roll: Roll, node: Node, earlier: RunNode | None, now: datetime) -> RunNode | None:
-    """The row of a node that has none yet. `earlier` is its row in the roll's last run."""
+def admitted(
+    run: Run, roll: Roll, node: Node, earlier: RunNode | None, runs: Sequence[RunSpec], now: datetime
+) -> RunNode | None:
+    """The row of a node that has none yet. `earlier` is its row in the last run."""
     if not roll.selects(node.name, node.labels):
         return None
     row, joined = RunNode(node.name, node.uid), as_joined(node, now)
     is_new = is_newer(node, run, replaces=not roll.spec.until.returns)
-    is_unchecked = bool(earlier and _is_unproved(earlier))
+    is_unchecked = _is_unproved(earlier) if earlier else _was_left_unproved(node, runs)
     earlier = earlier if roll.repeats else None
     is_missed = earlier and earlier.result in (Result.WAITING, Result.MISSED)
     if earlier and is_missed:
@@ -52,6 +55,23 @@ def _is_unproved(row: RunNode) -> bool:
         return row.has_had_a_step or (row.is_canary and row.is_changed)
     has_soaked = row.soak and row.soak.is_over and not row.soak.ailment
     return row.is_canary and not (has_soaked or row.cancelled_at)
+
+
+def _was_left_unproved(node: Node, runs: Sequence[RunSpec]) -> bool:
+    """For a node that the last run left out. Its own result tells of the run before."""
+    last = node.results.get(runs[-1].roll)
+    is_unfinished = last and last.result is not Result.DONE and last.has_had_a_step
+    return bool(is_unfinished or open_baseline(node, runs))
+
+
+def open_baseline(node: Node, runs: Sequence[RunSpec]) -> Baseline | None:
+    """Or a new revision would take the damage of the last for the node's ordinary state."""
+    if (found := node.baseline(runs[-1].roll)) is None:
+        return None
+    # A later run can complete without giving any node a turn, so only the canary's own counts for that.
+    own = [each for each in runs if each.started_at <= found.since][-1:]
+    times = [*(each.trusted_at for each in runs), *(each.completed_at for each in own)]
+    return None if any(at and at > found.since for at in times) else found
 
 
 def as_joined(node: Node, now: datetime) -> RunNode:

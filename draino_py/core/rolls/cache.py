@@ -242,7 +242,8 @@ class RollCache:
             # It may have lost its row when it stopped showing onlyIf, which ends no series of repeats.
             row = RunNode(node.name, node.uid, repeats=result.repeats if result else 0)
         elif row is None and roll and is_open:
-            row = admission.admitted(run, roll, node, self._earlier_row(run, node.uid), now)
+            runs = [*self.history[spec.roll], spec]
+            row = admission.admitted(run, roll, node, self._earlier_row(run, node.uid), runs, now)
         elif row is None and not (roll or spec.completed_at) and admission.is_newer(node, run, replaces=True):
             # Without the roll's selector, any new node may be a canary's successor.
             new = admission.as_joined(node, now)

@@ -11,8 +11,9 @@ from draino_py.core.lifecycle.gates.turns import NOT_YET
 from draino_py.core.lifecycle.waits import CANCEL, Reason, Wait
 from draino_py.core.objects.node import Node
 from draino_py.core.objects.run import RunNode
-from draino_py.core.objects.turn import Baseline, Result, Turn, TurnResult
+from draino_py.core.objects.turn import Result, Turn, TurnResult
 from draino_py.core.rolls import bookings
+from draino_py.core.rolls.admission import open_baseline
 from draino_py.core.rolls.members import StageMembers, group_of
 from draino_py.core.rolls.resources import requested_by
 from draino_py.core.rolls.usage import Usage
@@ -32,23 +33,12 @@ def to_go_on_from(row: RunNode, node: Node, own: StageMembers) -> TurnResult | N
     return None if is_through and node.lacks(spec.expect) else last
 
 
-def _open_baseline(usage: Usage, node: Node) -> Baseline | None:
-    """Or a new revision would take the damage of the last for the node's ordinary state."""
-    if (found := node.baseline(usage.roll.name)) is None:
-        return None
-    runs = [*usage.history.get(usage.roll.name, ()), usage.run.spec]
-    # A later run can complete without giving any node a turn, so only the canary's own counts for that.
-    own = [each for each in runs if each.started_at <= found.since][-1:]
-    times = [*(each.trusted_at for each in runs), *(each.completed_at for each in own)]
-    return None if any(at and at > found.since for at in times) else found
-
-
 def new_turn(usage: Usage, node: Node, stage: StageMembers) -> Turn:
     run, row, stages = usage.run.spec, usage.row(node.name), usage.members.stages_for(node)
     own = usage.members.own_stage(node, stage)
     last = to_go_on_from(row, node, own)
     spec, canary_spec = usage.members.specs_for(node, stage)
-    flaws, before = node.flaws, _open_baseline(usage, node)
+    flaws, before = node.flaws, open_baseline(node, [*usage.history.get(run.roll, ()), run])
     watched = set(watched_by(usage.fleet.index.policy_of(node)) if stage.stage.has_canaries else ())
     for earlier in (before, node.turn):
         watched.update(earlier.watched if earlier else ())

@@ -377,3 +377,13 @@ def test_expect_spares_the_last_revisions_canary_only_if_that_has_passed(moment)
         play(world, 1)
     first = [each for each in apply(world, revision="2", **spec) if each.endswith("old")]
     assert first == ["b:old" if moment == "after its soak" else "a:old"]
+
+
+def test_a_revision_that_selects_no_node_lets_expect_spare_no_harmed_canary():
+    world, spec = fleet("ab"), {"stages": [CANARY], **NEW}
+    start(world, **spec)
+    upgrade(world, "a")
+    play(world)
+    world.edit("a", taints=(Taint("broken", "", "NoSchedule"),))
+    apply(world, revision="2", nodeNames=["typo"], **spec)
+    assert apply(world, revision="3", **spec) + play(world, PAST_THE_SOAK) == ["a:old"]
