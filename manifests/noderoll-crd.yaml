@@ -7,7 +7,7 @@ metadata:
     helm.sh/resource-policy: keep
     argocd.argoproj.io/sync-options: Prune=false,Delete=false
     kustomize.toolkit.fluxcd.io/prune: disabled
-    draino.dev/schema: 5a33204f55b1e2cf
+    draino.dev/schema: 050c986acd6249d5
 spec:
   group: draino.dev
   scope: Cluster
@@ -327,7 +327,8 @@ spec:
                   message: it has an unknown field; `kubectl draino plan -f FILE` names it, and the fields here
                     are cronJob, timeout
               steps:
-                description: 'Run in order, and all must work. Default: the first step of the node''s policy.'
+                description: Run in order, and all must work. A roll without canaries may leave them out, and then
+                  runs the first step of the node's policy.
                 type: array
                 maxItems: 8
                 items:

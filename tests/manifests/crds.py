@@ -377,7 +377,10 @@ def roll_spec():
             "A Job that runs on the node ahead of its turn, while it is in service. "
             "With the termination message done, the node needs no turn."
         ),
-        "steps": steps("Run in order, and all must work. Default: the first step of the node's policy."),
+        "steps": steps(
+            "Run in order, and all must work. A roll without canaries may leave them out, "
+            "and then runs the first step of the node's policy."
+        ),
         "verify": check(
             "A Job that must pass on the node while it is still cordoned. Default: the policy's."
         ),
