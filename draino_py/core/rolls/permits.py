@@ -5,8 +5,10 @@ from dataclasses import replace
 from functools import partial
 
 from draino_py.core.lifecycle.case import Case
+from draino_py.core.lifecycle.flaws import suspect_flaw
 from draino_py.core.lifecycle.fleet import Fleet
 from draino_py.core.lifecycle.gates.stops import REPAIR_NOT_READY
+from draino_py.core.lifecycle.gates.system_pods import not_back
 from draino_py.core.lifecycle.handlers.turn import WORKLOADS, why_workloads_hold
 from draino_py.core.lifecycle.permits import ROLL_UNKNOWN, Permit
 from draino_py.core.lifecycle.waits import CHECKING, DOCTOR, Reason, Wait
@@ -60,6 +62,20 @@ def _awaits_its_check(case: Case) -> bool:
         return False
     is_owed = case.check or case.record.owes_system_pods
     return bool(is_owed) and not (case.turn.turn.failure or case.turn.turn.cancelled)
+
+
+def _harm_in_its_turn(case: Case, fleet: Fleet) -> str:
+    """For a canary that has had its steps. No further one begins while this one may be about to fail."""
+    if not (case.turn and case.turn.turn.canary and case.turn.has_worked):
+        return ""
+    if case.turn.turn.failure or case.turn.turn.cancelled:
+        return ""
+    if flaw := suspect_flaw(case.turn.turn.flaws, case):
+        return f"it has the {flaw}"
+    if case.diagnosis.fires_at:
+        return "it shows a condition that may be a fault"
+    wait = not_back(case, fleet)
+    return wait.detail if wait else ""
 
 
 class Permits:
@@ -132,6 +148,8 @@ class Permits:
         for other in self._cases.get(usage.roll.name, ()):
             if (wait := why_workloads_hold(other, self._fleet)) and wait.reason is not WORKLOADS:
                 return Wait(STAGE, f"{other.node.name} is back, but {wait.detail}", wait.until)
+            if not case.record and (harm := _harm_in_its_turn(other, self._fleet)):
+                return Wait(STAGE, f"{other.node.name} is a canary, and {harm}")
         for row in (each for each in usage.awaited() if each.workloads and each.deleted_at):
             if row.deleted_at and self._fleet.now >= row.deleted_at + usage.roll.spec.wait_for_workloads:
                 return Wait(STAGE, f"the workloads of the deleted node {row.name} are not ready")

@@ -267,3 +267,17 @@ def test_without_harm_the_roll_goes_on(kind):
     for moment in MOMENTS:
         story = Story(kind, dice.choice(list(STAGES)), moment, "", dice.choice(passing), "it lasts")
         assert not story.can_happen or "b:verify" in jobs_of_the_others(story), story
+
+
+@pytest.mark.parametrize("harm", ["", "a pod", "a taint", "a slow fault"])
+def test_no_further_canary_begins_while_one_is_harmed_before_its_uncordon(harm):
+    world = new_world()
+    start(world, stages=[CANARY | {"count": 3}], maxUnavailable=2, verify={"cronJob": "verify"})
+    first, second = world.jobs.ever
+    end(world, first)
+    HARMS[harm](world, True) if harm else None
+    end(world, second)
+    end(world, next(each for each in world.jobs.present.values() if each.name == "b" and not each.succeeded))
+    world.settle(timedelta(seconds=30))
+    assert world.nodes["c"].unschedulable == (not harm)
+    assert world.rolls.waits_for("roll").startswith(("a is a canary, and", "a: it waits for")) == bool(harm)
