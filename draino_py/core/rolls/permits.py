@@ -8,7 +8,7 @@ from draino_py.core.lifecycle.case import Case
 from draino_py.core.lifecycle.flaws import suspect_flaw
 from draino_py.core.lifecycle.fleet import Fleet
 from draino_py.core.lifecycle.gates.stops import REPAIR_NOT_READY
-from draino_py.core.lifecycle.gates.system_pods import not_back
+from draino_py.core.lifecycle.gates.system_pods import are_watched, not_ready
 from draino_py.core.lifecycle.handlers.turn import WORKLOADS, why_workloads_hold
 from draino_py.core.lifecycle.permits import ROLL_UNKNOWN, Permit
 from draino_py.core.lifecycle.waits import CHECKING, DOCTOR, Reason, Wait
@@ -74,8 +74,12 @@ def _harm_in_its_turn(case: Case, fleet: Fleet) -> str:
         return f"it has the {flaw}"
     if case.diagnosis.fires_at:
         return "it shows a condition that may be a fault"
-    wait = not_back(case, fleet)
-    return wait.detail if wait else ""
+    if not (case.record and are_watched(case, fleet)):
+        return "it is not ready" if case.node.is_down else ""
+    late = not_ready(case, fleet, case.record.system_pods or case.record.soak_pods)
+    if isinstance(late, Wait):
+        return late.detail
+    return plain(f"{some(late, 3)} is not ready", 500) if late else ""
 
 
 class Permits:

@@ -117,7 +117,7 @@ class Returns:
                 case = self._cases.get(name, case)
                 staying = [pod for pod in pods.items.values() if not pod.deletion_due]
                 present = {str(system_pod(pod)) for pod in staying}
-                owed = case.record.system_pods if case.record else ()
+                owed = case.record.system_pods or case.record.soak_pods if case.record else ()
                 awaited = (*owed, *case.node.soak_pods) if pods.synced else ()
                 missing = [
                     each

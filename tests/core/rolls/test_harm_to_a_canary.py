@@ -269,10 +269,11 @@ def test_without_harm_the_roll_goes_on(kind):
         assert not story.can_happen or "b:verify" in jobs_of_the_others(story), story
 
 
+@pytest.mark.parametrize("check", ["verify", "afterReturn"])
 @pytest.mark.parametrize("harm", ["", "a pod", "a taint", "a slow fault"])
-def test_no_further_canary_begins_while_one_is_harmed_before_its_uncordon(harm):
+def test_no_further_canary_begins_while_one_is_harmed_in_its_check(harm, check):
     world = new_world()
-    start(world, stages=[CANARY | {"count": 3}], maxUnavailable=2, verify={"cronJob": "verify"})
+    start(world, stages=[CANARY | {"count": 3}], maxUnavailable=2, **{check: {"cronJob": "check"}})
     first, second = world.jobs.ever
     end(world, first)
     HARMS[harm](world, True) if harm else None

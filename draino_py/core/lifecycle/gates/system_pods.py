@@ -76,7 +76,8 @@ def are_watched(case: Case, fleet: Fleet) -> bool:
         return False
     if turn := record.next_turn:  # Its roll's `prepare`.
         return bool(turn.canary and turn.read().wait_for_system_pods)
-    return record.owes_system_pods and may_be_coming_back(case)
+    is_a_canarys = bool(record.soak_pods and record.turn and record.order is Order.TURN)
+    return (record.owes_system_pods or is_a_canarys) and may_be_coming_back(case)
 
 
 def why_soak_goes_on(case: Case, fleet: Fleet, pods: tuple[SystemPod, ...]) -> Wait | None:
