@@ -43,6 +43,8 @@ class Soak(Stored, frozen=True):
     signs: str = ""
     # Which of its system pods are not ready. Before the soak is over, that too makes it begin again.
     lacks: str = ""
+    # When the last of them became ready, by the node's clock.
+    pods_ready_at: Time | None = None
     # The latest harm that made it begin again.
     harm: str = ""
     # The end of the soak, once they have been seen ready after it.

@@ -73,10 +73,10 @@ def _follow_its_pods(run: Run, row: RunNode, case: Case, cache: RollCache, plann
         planner.plan.watched_canaries.append(case)
         if not (wait := system_pods.why_soak_goes_on(case, planner.fleet, pods)):
             at, last = system_pods.last_ready(case, planner.fleet, pods, now + CLOCK_SKEW)
-            # A time that is still to come only shows that the node's clock is ahead.
-            if soak.lacks or soak.since < at <= now:
+            # At the first look, a time that is still to come only shows that the node's clock is ahead.
+            if soak.lacks or (at > soak.pods_ready_at if soak.pods_ready_at else soak.since < at <= now):
                 harm = f"{last or 'a system pod'} restarted or was not ready"
-            soak = soak.replace(since=max(now if soak.lacks else soak.since, at), lacks="")
+            soak = soak.replace(since=max(now if soak.lacks else soak.since, at), lacks="", pods_ready_at=at)
             if (ends := soak_ends(row.replace(soak=soak), run.members)) <= now:
                 soak = soak.replace(checked_end=ends)
         elif wait.reason is SOAK_PODS:

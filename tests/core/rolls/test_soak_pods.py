@@ -10,6 +10,7 @@ from draino_py.core.objects.system_pods import SystemPod
 from draino_py.core.rolls.soaks import MOST_WATCHED
 from draino_py.core.values.keys import DRAIN_AT_ANNOTATION
 from tests.core.rolls.patching import CANARY, PAST_THE_SOAK, apply, cni, fleet, play, start, state, steps
+from tests.simulator.effects import finish
 
 NO_NETWORK = (Taint("node.kubernetes.io/network-unavailable", "", "NoSchedule"),)
 
@@ -580,25 +581,28 @@ def test_a_successor_with_a_pod_that_is_not_ready_clears_no_node(moment):
     assert world.nodes["b"].unschedulable
 
 
-@pytest.mark.parametrize("what", ["a restart", "a clock that is ahead", "a cordon"])
+@pytest.mark.parametrize("what", ["a restart", "a restart by a slow clock", "a fast clock", "a cordon"])
 def test_only_harm_makes_the_next_canary_wait_for_a_whole_soak(what):
-    world, stages = fleet("abc"), [CANARY | {"count": 2}]
+    world, stages, title = fleet("abc"), [CANARY | {"count": 2}], "the DaemonSet kube-system/cni"
     world.annotate("b", "draino/hold", "true")
-    apply(world, stages=stages, nodeNames=["a", "b"])
+    start(world, stages=stages, nodeNames=["a", "b"])
+    world.pods.ready_since[title] = world.now + timedelta(seconds=20 if what == "a fast clock" else -100)
+    finish(world, world.jobs.ever[0], succeeded=True, heals=False)
+    world.reconcile()
+    play(world)
     play(world, 5)
     if what == "a cordon":
         world.set_cordon("a", True)
         play(world, 5)
         world.set_cordon("a", False)
-    else:
-        ahead = timedelta(seconds=0 if what == "a restart" else 20)
-        world.pods.ready_since["the DaemonSet kube-system/cni"] = world.now + ahead
+    elif "restart" in what:
+        world.pods.ready_since[title] = world.now - timedelta(seconds=90 * ("slow" in what))
     world.reconcile()
     play(world, 1)
     world.edit("b", annotations={})
-    assert play(world, 60) == ([] if what == "a restart" else ["b:old"])
-    said = "a began again because the DaemonSet kube-system/cni restarted" in world.rolls.waits_for("roll")
-    assert said == (what == "a restart")
+    is_harmed = "restart" in what
+    assert play(world, 60) == ([] if is_harmed else ["b:old"])
+    assert (f"a began again because {title} restarted" in world.rolls.waits_for("roll")) == is_harmed
 
 
 @pytest.mark.parametrize("seconds", [5, 700])
