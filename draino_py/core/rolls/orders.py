@@ -194,7 +194,8 @@ def taken_over(case: Case, usage: Usage) -> Write | None:
     if (stage := _stage_out_of_order(case, usage)) is None:
         return None
     # If nothing was seen to happen to it, a person's request still comes before the new run's first step.
-    started = old.started and bool(old.rebooted or old.failure or not old.had_no_step)
+    is_untouched = old.had_no_step and not (old.rebooted or old.failure)
+    started = old.started and not (is_untouched and case.node.request)
     turn = new_turn(usage, case.node, stage).replace(
         started=started, workloads=old.workloads, budgets=old.budgets, is_stateful=old.is_stateful
     )

@@ -152,7 +152,8 @@ class Permits:
         for other in self._cases.get(usage.roll.name, ()):
             if (wait := why_workloads_hold(other, self._fleet)) and wait.reason is not WORKLOADS:
                 return Wait(STAGE, f"{other.node.name} is back, but {wait.detail}", wait.until)
-            if not case.record and (harm := _harm_in_its_turn(other, self._fleet)):
+            is_own = other.turn and usage.run.owns(other.turn.turn)
+            if is_own and not case.record and (harm := _harm_in_its_turn(other, self._fleet)):
                 return Wait(STAGE, f"{other.node.name} is a canary, and {harm}")
         for row in (each for each in usage.awaited() if each.workloads and each.deleted_at):
             if row.deleted_at and self._fleet.now >= row.deleted_at + usage.roll.spec.wait_for_workloads:

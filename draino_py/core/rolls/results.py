@@ -184,11 +184,15 @@ def with_soak(row: RunNode, case: Case, run: Run, now: datetime) -> RunNode:
         return failed(row, f"it is a canary, and in its soak {why}", now)
     if has_a_length and row.soak.uptime and ((halt := _why_not_soaking(row, case, run)) or row.soak.halted):
         soak = row.soak.replace(since=row.soak.since if halt else now, halted=halt)
+        if flaws.is_being_removed(case.node):  # Its pods may stop, and start again if it stays after all.
+            soak = soak.replace(pods_ready_at=None)
         return with_harm(row.replace(soak=soak), "" if soak.lacks else ailment(row, case, run), run, now)
     # A trigger's condition has changed, so a fault may have come and gone while no operator ran.
     if has_a_length and row.soak.uptime and (signs := _signs(case)) != row.soak.signs:
         soak = row.soak.replace(since=now if row.soak.signs else row.soak.since, signs=signs)
-        return with_harm(row.replace(soak=soak), row.soak.signs and "a trigger's condition changed", run, now)
+        has_the_same_triggers = row.soak.signs.partition(" ")[0] == signs.partition(" ")[0]
+        harm = "a trigger's condition changed" if has_the_same_triggers else ""
+        return with_harm(row.replace(soak=soak), harm, run, now)
     # The write that removes its record is conditional, and so proves that this view of it is not stale.
     is_open = case.record and case.record.phase is Phase.SOAKING
     if has_a_length and pods_before(row, case.node, run) is not None:
@@ -221,14 +225,12 @@ def pods_before(row: RunNode, node: Node, run: Run) -> tuple[SystemPod, ...] | N
 
 
 def lasting_ailment(row: RunNode, case: Case, run: Run) -> str:
-    """The one that fails the canary if it is deleted. A removal explains only that it or its pods stop."""
+    """The one that fails the canary if it is deleted. Once a removal stops it, only a trigger adds one."""
     assert row.soak
-    if not flaws.is_being_removed(case.node):
+    if not (flaws.is_being_removed(case.node) and (case.node.is_down or row.soak.lacks)):
         return ailment(row, case, run)
     faults = (each for each in case.policy.triggers if each.lead is None and not is_about_downtime(each))
-    is_explained = case.node.is_down and not any(map(case.node.shows, faults))
-    with_its_pods = row.replace(soak=row.soak.replace(lacks=""))
-    return row.soak.ailment or ("" if is_explained else ailment(with_its_pods, case, run))
+    return row.soak.ailment or (ailment(row, case, run) if any(map(case.node.shows, faults)) else "")
 
 
 def ailment(row: RunNode, case: Case, run: Run) -> str:
@@ -274,13 +276,16 @@ def _why_not_soaking(row: RunNode, case: Case, run: Run) -> str:
 
 
 def _signs(case: Case) -> str:
-    return short_digest([str(each.transition) for each in flaws.watched_conditions(case)])
+    """A digest of its triggers, and one of when their conditions changed."""
+    changes = [str(each.transition) for each in flaws.watched_conditions(case)]
+    return f"{short_digest(flaws.watched_by(case.policy))} {short_digest(changes)}"
 
 
 def with_a_longer_soak(row: RunNode, members: Members, now: datetime) -> RunNode:
     """If the shorter one was over, nobody has watched since, so the soak begins again."""
     if row.soak and row.soak.is_over and now < soak_ends(row, members):
-        return row.replace(soak=row.soak.replace(is_over=False, since=now, lacks="", ailment=""))
+        soak = row.soak.replace(is_over=False, since=now, lacks="", ailment="", pods_ready_at=None)
+        return row.replace(soak=soak)
     return row
 
 

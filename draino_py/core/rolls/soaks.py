@@ -28,7 +28,7 @@ from draino_py.core.rolls.run import Run
 from draino_py.core.rolls.stages import CANARY_UNHEALTHY, why_soaking
 from draino_py.core.rolls.usage import Usage
 from draino_py.core.text import plain, some
-from draino_py.core.values.times import format_time
+from draino_py.core.values.times import EARLIEST, format_time
 
 # Each costs a watch, and a stage may have hundreds of canaries. The others are checked as their soak ends.
 MOST_WATCHED = 20
@@ -72,11 +72,14 @@ def _follow_its_pods(run: Run, row: RunNode, case: Case, cache: RollCache, plann
     elif not (soak.halted and is_being_removed(case.node)):  # That takes the broken pods away too.
         planner.plan.watched_canaries.append(case)
         if not (wait := system_pods.why_soak_goes_on(case, planner.fleet, pods)):
-            at, last = system_pods.last_ready(case, planner.fleet, pods, now + CLOCK_SKEW)
+            ready = system_pods.ready_since(case, planner.fleet, pods)
+            at, last = max(ready, default=(EARLIEST, ""))
             # At the first look, a time that is still to come only shows that the node's clock is ahead.
             if soak.lacks or (at > soak.pods_ready_at if soak.pods_ready_at else soak.since < at <= now):
                 harm = f"{last or 'a system pod'} restarted or was not ready"
-            soak = soak.replace(since=max(now if soak.lacks else soak.since, at), lacks="", pods_ready_at=at)
+            believed = (each for each, _ in ready if each <= now + CLOCK_SKEW)
+            since = max([now if soak.lacks else soak.since, *believed])
+            soak = soak.replace(since=since, lacks="", pods_ready_at=at)
             if (ends := soak_ends(row.replace(soak=soak), run.members)) <= now:
                 soak = soak.replace(checked_end=ends)
         elif wait.reason is SOAK_PODS:
@@ -126,7 +129,9 @@ def watch_the_soaked(run: Run, cache: RollCache, planner: Planner) -> Wait | Non
                 unseen = _unseen(row, found)
                 continue
             late = found
-        if (lacks := plain(f"{some(late, 3)} is not ready", 500) if late else "") != row.soak.lacks:
+        lacks = plain(f"{some(late, 3)} is not ready", 500) if late else ""
+        # A removal takes the broken pods away too.
+        if lacks != row.soak.lacks and (lacks or not (row.soak.ailment and is_being_removed(case.node))):
             soak = row.soak.replace(lacks=lacks)
             soak = soak.replace(ailment=lasting_ailment(row.replace(soak=soak), case, run))
             cache.put(run, row.uid, row.replace(soak=soak), case.node)

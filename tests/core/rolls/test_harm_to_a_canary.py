@@ -11,11 +11,22 @@ from draino_py.core.lifecycle.cluster_state import Pause
 from draino_py.core.objects.node import Request, Taint
 from draino_py.core.objects.turn import Versions
 from tests.core.builders import BROKEN, config
-from tests.core.rolls.patching import CANARY, PAST_THE_SOAK, cni, fleet, play, settings, start, steps
+from tests.core.rolls.patching import (
+    CANARY,
+    PAST_THE_SOAK,
+    apply,
+    cni,
+    fleet,
+    play,
+    settings,
+    start,
+    state,
+    steps,
+)
 from tests.simulator.effects import finish
 from tests.simulator.settings import ASKS
 
-SLOW = "Slow"
+SLOW, CNI = "Slow", "the DaemonSet kube-system/cni"
 NOTICE = Taint("ToBeDeletedByClusterAutoscaler")
 NEW, OLD = Versions(kubelet="v1.35.2"), Versions(kubelet="v1.20.0")
 JOBS = ("prepare", "one", "two", "verify", "after")
@@ -282,3 +293,94 @@ def test_no_further_canary_begins_while_one_is_harmed_in_its_check(harm, check):
     world.settle(timedelta(seconds=30))
     assert world.nodes["c"].unschedulable == (not harm)
     assert world.rolls.waits_for("roll").startswith(("a is a canary, and", "a: it waits for")) == bool(harm)
+
+
+def test_a_canary_that_awaits_its_reboot_is_still_judged_under_the_next_revision():
+    world = new_world()
+    start(world, until="Rebooted", steps=None, stages=[CANARY])
+    play(world, 60)
+    start(world, revision="2", windows=["05:00-06:00"], maxUnavailable=2, stages=[CANARY])
+    play(world, 60)
+    assert world.nodes["a"].unschedulable
+    HARMS["a fault"](world, True)
+    play(world, 60)
+    assert (play(world, 5 * 3600), state(world)) == ([], "NodeFailed")
+
+
+def test_a_held_canary_of_the_run_before_holds_no_revision_that_leaves_it_out():
+    world, spec = new_world(), {"stages": [CANARY], "verify": {"cronJob": "check"}, "maxUnavailable": 2}
+    start(world, **spec)
+    begin(world, world.jobs.ever[0])
+    world.annotate("a", "draino/hold", "true")
+    end(world, world.jobs.ever[0])
+    HARMS["a taint"](world, True)
+    play(world, 5)
+    assert "b:old" in apply(world, revision="2", nodeNames=["b", "c"], **spec) + play(world, 700)
+
+
+def soaked_and_paused():
+    world = new_world()
+    world.pods.ready_since[CNI] = world.now - timedelta(hours=1)
+    apply(world, stages=[CANARY])
+    apply(world, stages=[CANARY], paused=True)
+    play(world, PAST_THE_SOAK)
+    return world
+
+
+def give_notice(world, *taints):
+    world.edit("a", taints=(NOTICE, *taints), leaving="the autoscaler")
+    play(world, 5)
+
+
+def test_harm_that_passes_under_a_notice_holds_nothing():
+    world = soaked_and_paused()
+    world.edit("a", taints=(Taint("aws-node-termination-handler/rebalance", "", "NoSchedule"),))
+    for is_on in (True, False):
+        HARMS["a slow fault"](world, is_on)
+        play(world, 5)
+    assert apply(world, stages=[CANARY]) == ["b:old", "c:old"]
+
+
+def test_a_taint_that_follows_from_the_removal_of_its_pods_fails_no_canary():
+    world = soaked_and_paused()
+    give_notice(world)
+    HARMS["a pod"](world, True)
+    play(world, 2)
+    give_notice(world, Taint("node.kubernetes.io/network-unavailable", "", "NoSchedule"))
+    world.delete("a")
+    play(world, 5)
+    assert apply(world, stages=[CANARY]) == ["b:old", "c:old"]
+
+
+def test_a_broken_pod_counts_after_the_soak_though_the_removal_takes_it_away():
+    world = soaked_and_paused()
+    HARMS["a pod"](world, True)
+    play(world, 5)
+    give_notice(world)
+    HARMS["a pod"](world, False)  # Nothing is unready any more.
+    play(world, 5)
+    world.delete("a")
+    play(world, 5)
+    assert (apply(world, stages=[CANARY]), state(world)) == ([], "NodeFailed")
+
+
+@pytest.mark.parametrize("event", ["a withdrawn notice", "a new trigger", "a longer soak", "a fast clock"])
+def test_what_is_no_harm_fails_no_canary_that_is_reclaimed(event):
+    world = soaked_and_paused() if event == "a longer soak" else new_world()
+    world.set_condition("a", "Other", "False")
+    world.pods.ready_since[CNI] = world.now + timedelta(seconds=150 * (event == "a fast clock"))
+    play(world, 5)
+    apply(world, stages=[CANARY | {"soak": "5h"}])
+    play(world, 60)
+    if event == "a withdrawn notice":
+        give_notice(world)
+        world.pods.ready_since[CNI] = world.now
+        world.edit("a", taints=(), leaving="")
+    elif event == "a new trigger":
+        policy = world.config.policy
+        triggers = policy.triggers + config("Other=True,10m").policy.triggers
+        world.reconfigure(replace(world.config, policy=replace(policy, triggers=triggers)))
+    play(world, 300)
+    give_notice(world)
+    world.delete("a")
+    assert play(world, 5) == ["b:old"]

@@ -11,7 +11,7 @@ from draino_py.core.objects.record import Order, Record
 from draino_py.core.objects.system_pods import Absence, SystemPod, SystemPodsNow, merged
 from draino_py.core.objects.turn import Turn
 from draino_py.core.text import plain, some
-from draino_py.core.values.times import EARLIEST, format_time
+from draino_py.core.values.times import format_time
 
 SYSTEM_PODS = Reason(
     "system-pods",
@@ -108,15 +108,10 @@ def not_ready(case: Case, fleet: Fleet, before: tuple[SystemPod, ...]) -> list[s
     return late + sorted({*map(str, now.unready), *new}.difference(map(str, before), now.ready))
 
 
-def last_ready(
-    case: Case, fleet: Fleet, before: tuple[SystemPod, ...], latest: datetime
-) -> tuple[datetime, str]:
-    """When the last became ready, and its title. A time after `latest` is from a wrong clock."""
+def ready_since(case: Case, fleet: Fleet, before: tuple[SystemPod, ...]) -> list[tuple[datetime, str]]:
+    """When each became ready, by the node's clock, and its title."""
     now, broken = fleet.state.system_pods[case.node.name], {str(each) for each in before if each.was_broken}
-    return max(
-        ((at, title) for title, at in now.ready_since.items() if title not in broken and at <= latest),
-        default=(EARLIEST, ""),
-    )
+    return [(at, title) for title, at in now.ready_since.items() if title not in broken]
 
 
 def _lacking(before: tuple[SystemPod, ...], now: SystemPodsNow, case: Case) -> dict[str, Absence]:
