@@ -18,7 +18,7 @@ from draino_py.cluster.runs import read_run
 from draino_py.core.lifecycle import lease_notes
 from draino_py.core.objects.node_roll import NodeRoll
 from draino_py.core.policy.drain_policy import DrainPolicy
-from draino_py.core.policy.pauses import pause_words, pausing, resuming
+from draino_py.core.policy.pauses import later, pause_words, pausing, resuming
 from draino_py.core.policy.settings import pause_name
 from draino_py.core.rolls.resources import pause_of, roll_of
 from draino_py.core.text import quoted, some
@@ -73,7 +73,7 @@ async def _switch_roll(session: Session, name: str, *, paused: bool) -> str:
     roll = await session.roll(name)
     if not paused:
         return await _resume_roll(session, roll)
-    words = pause_words(await _who_and_why(session), now())
+    words = later(pause_words(await _who_and_why(session), now()), pause_of(roll) or "")
     deadline, notes = time.monotonic() + LEADER_PATIENCE_SECONDS, pausing(words)
     roll = await patch_roll(session.api, roll, {}, notes)
     while roll.status.pause != words:

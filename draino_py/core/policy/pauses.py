@@ -20,9 +20,14 @@ def pause_in(annotations: Mapping[str, str], kept: str | None) -> str | None:
     """`kept` is what the leader has stored. A pause that was written by hand goes with its annotation."""
     lasts = kept and kept.startswith(SINCE) and kept != annotations.get(RESUMED_ANNOTATION)
     pause = annotations.get(PAUSE_ANNOTATION)
-    if lasts and not (pause and pause.startswith(SINCE)):
-        pause = kept
+    if kept and lasts:
+        pause = later(pause, kept) if pause and pause.startswith(SINCE) else kept
     return None if pause is None else plain(pause, LONGEST)
+
+
+def later(pause: str, other: str) -> str:
+    """An old export of the roll brings back an earlier pause, which another may say has ended."""
+    return max(pause, other) if other.startswith(SINCE) else pause
 
 
 def pausing(words: str) -> dict[str, str | None]:

@@ -81,6 +81,14 @@ def test_a_pause_outlasts_an_annotation_that_is_written_over_it_and_then_dropped
     assert "by alice" in pause_in({}, kept)
 
 
+def test_old_exports_of_a_roll_end_no_later_pause():
+    now = fleet("a").now
+    first, second = pause_words("by bob", now), pause_words("by alice", now + timedelta(seconds=1))
+    kept = pause_in({"draino/pause": second}, first)
+    for export in ({"draino/pause": first}, {"draino/resumed": first}):
+        assert (kept := pause_in(export, kept)) == second
+
+
 @pytest.mark.parametrize(
     "stages",
     [None, [{"name": "canary"}], [ALL | {"nodeSelector": {"matchLabels": {"env": "staging"}}}, CANARY]],
