@@ -35,4 +35,5 @@ def pausing(words: str) -> dict[str, str | None]:
 
 
 def resuming(pause: str | None) -> dict[str, str | None]:
-    return {PAUSE_ANNOTATION: None, RESUMED_ANNOTATION: pause or ""}
+    """Without a pause, the note of the last one stays: the status may still show that."""
+    return {PAUSE_ANNOTATION: None} | ({RESUMED_ANNOTATION: pause} if pause else {})

@@ -5,7 +5,7 @@ from datetime import timedelta
 import pytest
 
 from draino_py.core.lifecycle.writes import Action
-from draino_py.core.policy.pauses import pause_in, pause_words
+from draino_py.core.policy.pauses import pause_in, pause_words, resuming
 from tests.core.rolls.patching import CANARY, PAST_THE_SOAK, apply, fleet, play, start, state, steps
 from tests.simulator.effects import reboot
 
@@ -79,6 +79,12 @@ def test_a_pause_outlasts_an_annotation_that_is_written_over_it_and_then_dropped
     kept = pause_words("by alice", fleet().now)
     kept = pause_in({"draino/pause": "change-freeze"}, kept)
     assert "by alice" in pause_in({}, kept)
+
+
+def test_a_second_resume_does_not_bring_back_a_pause_that_the_status_still_shows():
+    kept = pause_words("by alice", fleet().now)
+    notes = resuming(kept)
+    assert pause_in(notes | resuming(pause_in(notes, kept)), kept) is None
 
 
 def test_old_exports_of_a_roll_end_no_later_pause():
