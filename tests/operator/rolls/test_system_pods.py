@@ -314,8 +314,9 @@ def test_a_prepare_that_breaks_a_canarys_pod_reaches_no_other_node(cluster, drai
     assert (given(cluster, "prepare"), given(cluster, "patch")) == ([first], [])
 
 
-def test_a_canary_that_loses_the_label_of_a_daemon_set_does_not_soak_and_fails_if_deleted(
-    cluster, draino, repair_jobs
+@pytest.mark.parametrize("why", ["no longer selects the node", "is deleted"])
+def test_a_canary_without_its_daemon_set_does_not_soak_and_fails_if_deleted(
+    cluster, draino, repair_jobs, why
 ):
     first, second = add_pool(cluster, 2)
     cluster.label(first, "gpu", "yes")
@@ -325,9 +326,12 @@ def test_a_canary_that_loses_the_label_of_a_daemon_set_does_not_soak_and_fails_i
     started(cluster, draino)
     roll_pool(cluster, steps=[PATCH], stages=[{"name": "canary", "count": 1, "soak": "1h"}])
     await_step_started(cluster, first, "patch")
-    cluster.label(first, "gpu", None)
+    if why == "is deleted":
+        cluster.api.delete(DAEMON_SET.format(cluster.namespace))
+    else:
+        cluster.label(first, "gpu", None)
     let_finish(cluster, "patch")
-    await_roll(cluster, "Progressing", "/agent (which no longer selects the node)")
+    await_roll(cluster, "Progressing", f"/agent (which {why}")
     cluster.delete_node(first)
     await_roll(cluster, "Failed", "in its soak it was deleted")
     assert second not in given(cluster, "patch")

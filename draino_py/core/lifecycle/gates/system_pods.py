@@ -22,6 +22,10 @@ SYSTEM_PODS = Reason(
 SOAK_PODS = Reason(
     "soak-pods", "It is a canary, and one of its static pods or DaemonSets has stopped being ready", CANCEL
 )
+WHY_ABSENT = {
+    Absence.DESELECTED: " (which no longer selects the node)",
+    Absence.UNWANTED: " (which is deleted, or keeps off the node)",
+}
 
 
 def noted(record: Record, case: Case, pods: tuple[SystemPod, ...], now: datetime) -> Record:
@@ -95,14 +99,10 @@ def ready_now(case: Case, fleet: Fleet) -> SystemPodsNow | Wait:
 
 
 def not_ready(case: Case, fleet: Fleet, before: tuple[SystemPod, ...]) -> list[str] | Wait:
-    """For a canary, whose patch may also have added a pod, or removed the label that a DaemonSet selects."""
+    """For a canary. Its patch may have added a pod, or be the reason why a DaemonSet has left it."""
     if isinstance(now := ready_now(case, fleet), Wait):
         return now
-    late = [
-        f"{title} (which no longer selects the node)" if why is Absence.DESELECTED else title
-        for title, why in _lacking(before, now, case).items()
-        if why is not Absence.UNWANTED
-    ]
+    late = [title + WHY_ABSENT.get(why, "") for title, why in _lacking(before, now, case).items()]
     since = None if case.record and case.record.next_turn else case.node.canary_since
     new = (title for title, made in now.unscheduled.items() if since and made >= since.replace(microsecond=0))
     return late + sorted({*map(str, now.unready), *new}.difference(map(str, before), now.ready))
