@@ -991,7 +991,7 @@ metadata:
     helm.sh/resource-policy: keep
     argocd.argoproj.io/sync-options: Prune=false,Delete=false
     kustomize.toolkit.fluxcd.io/prune: disabled
-    draino.dev/schema: 541347d69ebd80e6
+    draino.dev/schema: 8380e4c1cba83ee5
 spec:
   group: draino.dev
   scope: Cluster
@@ -1084,6 +1084,53 @@ spec:
                 description: When the latest turn began that is done and was no canary's.
                 type: string
                 format: date-time
+              canaries:
+                description: How its first canaries were before their steps.
+                type: array
+                items:
+                  type: object
+                  properties:
+                    name:
+                      type: string
+                    before:
+                      type: object
+                      properties:
+                        since:
+                          type: string
+                          format: date-time
+                        flaws:
+                          type: array
+                          items:
+                            type: string
+                        pods:
+                          type: array
+                          items:
+                            type: object
+                            properties:
+                              namespace:
+                                type: string
+                              name:
+                                type: string
+                              group:
+                                type: string
+                              bootId:
+                                type: string
+                              containers:
+                                type: string
+                              unreadySince:
+                                type: string
+                                format: date-time
+                              wasBroken:
+                                type: boolean
+                        watched:
+                          type: array
+                          items:
+                            type: string
+                    isReplaced:
+                      type: boolean
+              owed:
+                description: How many new nodes the runs before it still awaited.
+                type: integer
               completedAt:
                 description: When its last node was done.
                 type: string

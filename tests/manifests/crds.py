@@ -537,6 +537,8 @@ def run_crd():
         "newestUids": "The short UIDs of the youngest nodes, as it began.",
         "generation": "The generation of the roll that it was last judged against.",
         "trustedAt": "When the latest turn began that is done and was no canary's.",
+        "canaries": "How its first canaries were before their steps.",
+        "owed": "How many new nodes the runs before it still awaited.",
         "completedAt": "When its last node was done.",
         "closed": "A later run has begun, and this one never changes again.",
         "pause": "The words of kubectl draino pause, until kubectl draino resume.",

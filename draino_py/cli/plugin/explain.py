@@ -40,7 +40,7 @@ from draino_py.core.rolls.limits import ROLL_STOPPED
 from draino_py.core.values.durations import format_duration
 
 CONSEQUENCES = {
-    CANCEL: "calls off its drain. A roll then leaves the node unpatched",
+    CANCEL: "calls off its drain or its turn. A roll then goes on without the node",
     DELETE: "removes the node for good",
     DELETE_POD: "loses the pod's work, so ask its owner first",
     RAISE_LIMIT: "changes the flag. With Helm or GitOps, change it in git",

@@ -15,7 +15,7 @@ import msgspec
 from draino_py.core.errors import UsageError
 from draino_py.core.objects.attempts import RepairAttempt
 from draino_py.core.objects.stored import Count, Stored, Time, read_stored
-from draino_py.core.objects.turn import Delay, Result, TurnResult, Uptime, Workload
+from draino_py.core.objects.turn import Baseline, Delay, Result, TurnResult, Uptime, Workload
 from draino_py.core.values.selectors import Selector, parse_selector
 
 MOST_LOG_ENTRIES = 16
@@ -155,6 +155,15 @@ def _selector(text: str) -> Selector:
     return Selector()
 
 
+class Canary(Stored, frozen=True):
+    """Its baseline is on its node too, and is lost with that."""
+
+    name: str
+    before: Baseline
+    # It was meant to be deleted, so any later node may have its patch.
+    is_replaced: bool = False
+
+
 class RunSpec(Stored, frozen=True):
     roll: str
     # The runs of one roll count up from 1.
@@ -176,6 +185,10 @@ class RunSpec(Stored, frozen=True):
     newest_uids: tuple[str, ...] = ()
     # When the latest turn began that is done and was no canary's. It stands still while a canary is watched.
     trusted_at: Time | None = None
+    # Its first canaries, for the runs that follow.
+    canaries: tuple[Canary, ...] = ()
+    # How many new nodes the runs before it still awaited. Those may have an earlier patch.
+    owed: Count = 0
     completed_at: Time | None = None
     # A later run has begun and every turn of this one has ended, so it never changes again.
     closed: bool = False

@@ -1,6 +1,6 @@
 """Which nodes a run takes."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import datetime, timedelta
 
 from draino_py.core.objects.node import Node
@@ -66,12 +66,27 @@ def _was_left_unproved(node: Node, runs: Sequence[RunSpec]) -> bool:
 
 def open_baseline(node: Node, runs: Sequence[RunSpec]) -> Baseline | None:
     """Or a new revision would take the damage of the last for the node's ordinary state."""
-    if (found := node.baseline(runs[-1].roll)) is None:
-        return None
+    found = node.baseline(runs[-1].roll)
+    return found if found and _is_open(found, runs) else None
+
+
+def inherited_baseline(node: Node, runs: Sequence[RunSpec], others: Iterable[Node]) -> Baseline | None:
+    """For a node that has registered again or may have replaced a canary. It was never seen unpatched."""
+    for each in (canary for run in runs for canary in run.canaries):
+        before, since = each.before, each.before.since.replace(microsecond=0)
+        if (each.is_replaced or each.name == node.name) and node.created >= since and _is_open(before, runs):
+            # It may be of another pool, whose nodes all have a taint.
+            older = (other for other in others if other.created < since) if node.flaws else ()
+            ordinary = (flaw for other in older for flaw in other.flaws & node.flaws)
+            return before.replace(flaws=tuple({*before.flaws, *ordinary}))
+    return None
+
+
+def _is_open(found: Baseline, runs: Sequence[RunSpec]) -> bool:
     # A later run can complete without giving any node a turn, so only the canary's own counts for that.
     own = [each for each in runs if each.started_at <= found.since][-1:]
     times = [*(each.trusted_at for each in runs), *(each.completed_at for each in own)]
-    return None if any(at and at > found.since for at in times) else found
+    return not any(at and at > found.since for at in times)
 
 
 def as_joined(node: Node, now: datetime) -> RunNode:

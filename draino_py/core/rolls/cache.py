@@ -372,16 +372,16 @@ class RollCache:
             return
         stage = run.members.stages.get(lost.turn.borrowed_from or lost.turn.stage)
         since = lost.turn.started_at or run.spec.started_at
-        joined = sorted((run.rows[uid] for uid in run.joined), key=lambda each: each.name)
-        for row in sorted(joined, key=lambda each: (each.joined_at or since) < (lost.stepped_at or since)):
-            node = self.node(row.name, row.uid)
-            if not (
-                node
-                and _has_joined_since(row, node, since)
-                and stage in (None, *run.members.stages_for(node))
-            ):
+        rows = (run.rows[uid] for uid in run.joined)
+        joined = [(row, node) for row in rows if (node := self.node(row.name, row.uid))]
+        joined.sort(key=lambda each: (each[1].created, each[0].joined_at or since, each[0].name))
+        joined.sort(key=lambda each: (each[0].joined_at or since) < (lost.stepped_at or since))
+        for row, node in joined:
+            if not (_has_joined_since(row, node, since) and stage in (None, *run.members.stages_for(node))):
                 continue
             if node.has_status("Ready", "True") and not (node.unschedulable or node.owner):
+                if lost.is_canary and run.still_owed(row.joined_at or since):
+                    lost = lost.replace(lacks_a_step=True)
                 old, new = results.replaced(
                     lost, row, node, node.lacks(run.members.roll.spec.expect), self.now
                 )

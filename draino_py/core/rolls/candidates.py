@@ -13,7 +13,7 @@ from draino_py.core.objects.node import Node
 from draino_py.core.objects.run import RunNode
 from draino_py.core.objects.turn import Result, Turn, TurnResult
 from draino_py.core.rolls import bookings
-from draino_py.core.rolls.admission import open_baseline
+from draino_py.core.rolls.admission import inherited_baseline, open_baseline
 from draino_py.core.rolls.members import StageMembers, group_of
 from draino_py.core.rolls.resources import requested_by
 from draino_py.core.rolls.usage import Usage
@@ -38,7 +38,8 @@ def new_turn(usage: Usage, node: Node, stage: StageMembers) -> Turn:
     own = usage.members.own_stage(node, stage)
     last = to_go_on_from(row, node, own)
     spec, canary_spec = usage.members.specs_for(node, stage)
-    flaws, before = node.flaws, open_baseline(node, [*usage.history.get(run.roll, ()), run])
+    flaws, runs = node.flaws, [*usage.history.get(run.roll, ()), run]
+    before = open_baseline(node, runs) or inherited_baseline(node, runs, usage.fleet.index.nodes.values())
     watched = set(watched_by(usage.fleet.index.policy_of(node)) if stage.stage.has_canaries else ())
     for earlier in (before, node.turn):
         watched.update(earlier.watched if earlier else ())

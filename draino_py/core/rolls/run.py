@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator
 from datetime import datetime, timedelta
 
 from draino_py.core.objects.node import Node
-from draino_py.core.objects.run import NodeRollRun, RunNode, RunSpec, pack
-from draino_py.core.objects.turn import NO_PATCH, Result, Turn, TurnResult
+from draino_py.core.objects.run import Canary, NodeRollRun, RunNode, RunSpec, pack
+from draino_py.core.objects.turn import NO_PATCH, Baseline, Result, Turn, TurnResult
 from draino_py.core.policy.expectations import Expect
 from draino_py.core.policy.node_roll import Roll
 from draino_py.core.rolls.members import Members
@@ -14,6 +14,7 @@ from draino_py.core.values.times import EARLIEST
 
 # For a canary that no other node has followed. What befalls it later is hardly the patch's doing.
 WATCH_AFTER_THE_END = timedelta(days=1)
+MOST_REMEMBERED = 20
 
 
 class Run:
@@ -150,6 +151,11 @@ class Run:
         rows = (self.rows[uid] for uid in sorted(self.failed | self.awaited))
         return [row for row in rows if row.deleted_at and not row.job]
 
+    def still_owed(self, until: datetime) -> int:
+        """How many of the nodes that earlier runs awaited had not joined before that."""
+        times = (row.joined_at for row in self.rows.values() if row.joined_at) if self.spec.owed else ()
+        return max(self.spec.owed - sum(each < until for each in times), 0)
+
     def broken_canaries(self) -> list[RunNode]:
         return sorted((self.rows[uid] for uid in self.ailing), key=lambda row: row.name)
 
@@ -180,6 +186,22 @@ class Run:
     def to_store(self, term: str) -> NodeRollRun:
         summary = ", ".join(f"{self.counts[each]} {each}" for each in Result if self.counts[each])
         spec = self.spec.replace(
-            term=term, changes=self._changes, summary=summary, nodes=pack(self.rows.values())
+            term=term,
+            changes=self._changes,
+            summary=summary,
+            canaries=self._canaries(),
+            nodes=pack(self.rows.values()),
         )
         return NodeRollRun(self.name, spec, self.stored.version if self.stored else "")
+
+    def _canaries(self) -> tuple[Canary, ...]:
+        found = (
+            Canary(
+                row.name,
+                Baseline(turn.started_at, turn.flaws, (), turn.watched),
+                bool(row.needs_successor or row.replaces or row.stepped_at),
+            )
+            for row in self.rows.values()
+            if (turn := row.turn) and turn.canary and turn.started_at and turn.flaws is not None
+        )
+        return tuple(sorted(found, key=lambda each: (each.before.since, each.name))[:MOST_REMEMBERED])

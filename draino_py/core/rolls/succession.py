@@ -10,6 +10,7 @@ from draino_py.core.rolls import upgrade
 from draino_py.core.rolls.cache import RollCache
 from draino_py.core.rolls.run import Run
 from draino_py.core.text import quoted
+from draino_py.core.values.times import LATEST
 
 MOST_NEWEST = 200
 RUN_DELETED = "its NodeRollRun {} was deleted, and with it the failures of any deleted node"
@@ -90,6 +91,11 @@ def _next_spec(roll: Roll, resource: NodeRoll, cache: RollCache, started_at: dat
         latest.spec if (latest := cache.latest(roll.name)) else next(reversed(cache.history[roll.name]), spec)
     )
     spec = spec.replace(pause=earlier.pause, expect=roll.spec.expect_digest)
+    if latest:
+        leaving = (
+            row for row in latest.rows.values() if row.needs_successor and (row.deleted_at or row.stepped_at)
+        )
+        spec = spec.replace(owed=latest.still_owed(LATEST) + sum(1 for _ in leaving))
     if started_at != cache.now or not (nodes := cache.index.nodes.values()):
         return spec
     newest = max(each.created for each in nodes)

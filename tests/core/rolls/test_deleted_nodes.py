@@ -4,9 +4,11 @@ from datetime import timedelta
 
 import pytest
 
-from tests.core.rolls.patching import CANARY, PAST_THE_SOAK, fleet, running, state, steps
+from draino_py.core.objects.node import Taint
+from tests.core.rolls.patching import CANARY, PAST_THE_SOAK, apply, fleet, play, running, start, state, steps
 
 MOMENT = timedelta(seconds=2)
+TAINTED = (Taint("broken", "", "NoSchedule"),)
 
 
 def in_its_step(names=("delete",), has_run=True, step=None, **fields):
@@ -174,3 +176,56 @@ def test_a_new_revision_waits_for_the_job():
     assert running(world) == ["a:delete"]
     job.succeeded = True
     assert next_turns(world) == {"b": True}
+
+
+def join(world, name, taints=()):
+    world.pass_time(5)
+    world.create(name)
+    world.edit(name, taints=taints)
+    world.set_condition(name, "Ready", "True")
+    play(world)
+    play(world, 5)
+
+
+@pytest.mark.parametrize("is_ordinary", [False, True])
+@pytest.mark.parametrize("until", ["Replaced", "Repaired"])
+def test_a_new_revision_compares_a_new_node_with_the_canary_that_it_came_after(until, is_ordinary):
+    world, spec = fleet("abcd"), {"until": until, "stages": [CANARY]}
+    world.edit("c", taints=TAINTED * is_ordinary)
+    heir = "a2" if until == "Replaced" else "a"
+    apply(world, **spec)
+    world.edit("a", taints=TAINTED)
+    play(world, 120)
+    world.delete("a")
+    join(world, heir, TAINTED)
+    play(world, 120)
+    start(world, revision="typo", nodeNames=["nobody"], **spec)
+    assert apply(world, revision="2", **spec) == [f"{heir}:old"]
+    if until == "Replaced":
+        world.delete(heir)
+        join(world, "a3", TAINTED)
+    assert ("b:old" in play(world, PAST_THE_SOAK)) == is_ordinary
+
+
+@pytest.mark.parametrize("comes", ["late", "early"])
+def test_a_node_that_the_last_revision_was_owed_proves_nothing_of_the_next(comes):
+    world, spec = fleet("abc"), {"until": "Replaced", "stages": [CANARY]}
+    apply(world, **spec)
+    world.delete("a")
+    play(world, 120)
+    start(world, revision="2", paused=True, **spec)
+    if comes == "early":
+        join(world, "owed")
+    assert apply(world, revision="2", **spec) == ["b:old"]
+    world.delete("b")
+    join(world, "new")
+    assert next_turns(world) == {"c": comes == "late"}
+
+
+def test_the_first_new_node_is_the_successor_whatever_its_name():
+    world = fleet("abc")
+    apply(world, until="Replaced", stages=[CANARY])
+    join(world, "z-first", TAINTED)
+    join(world, "later")
+    world.delete("a")
+    assert next_turns(world) == {}
