@@ -27,7 +27,7 @@ from draino_py.core.drain.system_pods import (
 )
 from draino_py.core.lifecycle.case import Case
 from draino_py.core.lifecycle.plan import Plan, Task
-from draino_py.core.objects.system_pods import SystemPodsNow
+from draino_py.core.objects.system_pods import SystemPod, SystemPodsNow
 from draino_py.core.objects.turn import Workload
 from draino_py.core.policy.settings import PodPolicy
 from draino_py.core.text import some
@@ -109,6 +109,8 @@ class Returns:
         waiting = daemon_pods_waiting_for(self._api, name, cached_since=version)
         is_a_canary = case.node.canary_since or (case.node.turn and case.node.turn.canary)
         informers = [pods, waiting] if is_a_canary else [pods]
+        # It only grows: a plan's record drops the pods that are back, and that write may be refused.
+        awaited: dict[str, SystemPod] = {}
         async with asyncio.TaskGroup() as tasks:
             for informer in informers:
                 informer.listeners.add(changed.wake)
@@ -118,11 +120,11 @@ class Returns:
                 staying = [pod for pod in pods.items.values() if not pod.deletion_due]
                 present = {str(system_pod(pod)) for pod in staying}
                 owed = case.record.system_pods or case.record.soak_pods if case.record else ()
-                awaited = (*owed, *case.node.soak_pods) if pods.synced else ()
+                awaited |= {str(each): each for each in (*owed, *case.node.soak_pods) if not each.was_broken}
                 missing = [
                     each
-                    for each in awaited
-                    if each.group is not None and not (each.was_broken or str(each) in present)
+                    for title, each in awaited.items()
+                    if pods.synced and each.group is not None and title not in present
                 ]
                 absences = await together(why_absent(self._api, each, case.node) for each in missing)
                 problems = (each.problem or "they are being listed" for each in informers if not each.synced)
