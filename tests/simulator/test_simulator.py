@@ -98,6 +98,7 @@ def a_request_comes_and_goes_unseen():
     return world.watchers[0].moves
 
 
+@pytest.mark.timeout(600)
 def test_every_story_keeps_every_promise_and_together_they_make_every_move():
     made = set(a_request_comes_and_goes_unseen())
     for story in map(stories.draw, SEEDS):

@@ -66,27 +66,31 @@ def _was_left_unproved(node: Node, runs: Sequence[RunSpec]) -> bool:
 
 def open_baseline(node: Node, runs: Sequence[RunSpec]) -> Baseline | None:
     """Or a new revision would take the damage of the last for the node's ordinary state."""
-    found = node.baseline(runs[-1].roll)
-    return found if found and _is_open(found, runs) else None
+    if (found := node.baseline(runs[-1].roll)) is None:
+        return None
+    # A later run can complete without giving any node a turn, so only the canary's own counts for that.
+    own = [each.completed_at or EARLIEST for each in runs if each.started_at <= found.since][-1:]
+    return None if max([_trusted_at(runs), *own]) > found.since else found
 
 
 def inherited_baseline(node: Node, runs: Sequence[RunSpec], others: Iterable[Node]) -> Baseline | None:
-    """For a node that has registered again or may have replaced a canary. It was never seen unpatched."""
-    for each in (canary for run in runs for canary in run.canaries):
-        before, since = each.before, each.before.since.replace(microsecond=0)
-        if (each.is_replaced or each.name == node.name) and node.created >= since and _is_open(before, runs):
+    """For a node that may have replaced a canary, or is one that has lost its annotations."""
+    is_blank, trusted_at = not (node.turn or runs[-1].roll in node.results), _trusted_at(runs)
+    canaries = [each for run in runs if not run.completed_at for each in run.canaries]
+    for each in (each for each in canaries if each.before.since >= trusted_at):
+        since = each.before.since.replace(microsecond=0)
+        is_younger = node.created >= since
+        if (each.name == node.name and (is_blank or is_younger)) or (each.is_replaced and is_younger):
             # It may be of another pool, whose nodes all have a taint.
-            older = (other for other in others if other.created < since) if node.flaws else ()
-            ordinary = (flaw for other in older for flaw in other.flaws & node.flaws)
-            return before.replace(flaws=tuple({*before.flaws, *ordinary}))
+            names = {canary.name for canary in canaries}
+            older = (other for other in others if other.created < since and other.name not in names)
+            ordinary = (flaw for other in older for flaw in other.flaws & node.flaws) if node.flaws else ()
+            return each.before.replace(flaws=tuple({*each.before.flaws, *ordinary}))
     return None
 
 
-def _is_open(found: Baseline, runs: Sequence[RunSpec]) -> bool:
-    # A later run can complete without giving any node a turn, so only the canary's own counts for that.
-    own = [each for each in runs if each.started_at <= found.since][-1:]
-    times = [*(each.trusted_at for each in runs), *(each.completed_at for each in own)]
-    return not any(at and at > found.since for at in times)
+def _trusted_at(runs: Sequence[RunSpec]) -> datetime:
+    return max(each.trusted_at or EARLIEST for each in runs)
 
 
 def as_joined(node: Node, now: datetime) -> RunNode:

@@ -216,12 +216,12 @@ def with_harm(row: RunNode, harm: str, run: Run, now: datetime) -> RunNode:
 
 
 def pods_before(row: RunNode, node: Node, run: Run) -> tuple[SystemPod, ...] | None:
-    """None if this canary's system pods are not judged. A successor had none, so each of its own is new."""
+    """None if this canary's system pods are not judged. Without a baseline, each of them must be ready."""
     if run.roll and not run.roll.spec.wait_for_system_pods:
         return None
-    if row.replaces and row.soak and row.soak.uptime:
-        return ()
-    return before.pods if (before := node.baseline(run.spec.roll)) else None
+    if before := node.baseline(run.spec.roll):
+        return before.pods
+    return () if row.soak and row.soak.uptime else None
 
 
 def lasting_ailment(row: RunNode, case: Case, run: Run) -> str:

@@ -384,3 +384,15 @@ def test_what_is_no_harm_fails_no_canary_that_is_reclaimed(event):
     give_notice(world)
     world.delete("a")
     assert play(world, 5) == ["b:old"]
+
+
+@pytest.mark.parametrize("revision", ["1", "2"])
+def test_a_canary_that_loses_its_annotations_is_still_held_to_its_pods(revision):
+    world = new_world()
+    apply(world, stages=[CANARY])
+    HARMS["a pod"](world, True)
+    world.pods.starting["a"] = (cni(world.nodes["a"]).replace(unready_since=world.now),)
+    play(world, 700)
+    world.edit("a", record=None, results={}, annotations={})
+    jobs = apply(world, stages=[CANARY], revision=revision) + play(world, 700) + play(world, PAST_THE_SOAK)
+    assert "b:old" not in jobs
