@@ -334,6 +334,11 @@ class RollCache:
             if not self.node(row.name, row.uid):
                 why = "it is a canary, and after its soak it broke and was deleted"
                 self.put(run, row.uid, results.failed(row.replace(deleted_at=self.now), why, self.now), None)
+        for row in [run.rows[uid] for uid in run.reclaimed] if _is_under_way(run) else ():
+            # It may be the patched machine, and nothing tells how it was before.
+            if row.name in self.index.nodes and run.rests_on(row, self.now):
+                why = "it is a canary, and it was deleted and has registered again"
+                self.put(run, row.uid, results.failed(row, why, self.now), None)
         for uid in sorted(run.awaited):
             self._find_a_successor(run, run.rows[uid])
         if resource := self.resources.objects.get(run.spec.roll):

@@ -35,6 +35,8 @@ class Run:
         # Those of the canaries that have soaked, and that have become unhealthy since.
         self.soaked: set[str] = set()
         self.ailing: set[str] = set()
+        # Those of the canaries that were deleted in their soak or after it, and have not failed.
+        self.reclaimed: set[str] = set()
         # Those of the canaries that have failed, and are not done since.
         self.failed_canaries: set[str] = set()
         # By the digest of its steps, when the latest turn began that is done and was no canary's.
@@ -79,7 +81,7 @@ class Run:
     def drop(self, uid: str) -> None:
         if row := self.rows.pop(uid, None):
             self.counts[row.result] -= 1
-            for uids in (self.joined, self.soaked, self.ailing, self.failed_canaries):
+            for uids in (self.joined, self.soaked, self.ailing, self.reclaimed, self.failed_canaries):
                 uids.discard(uid)
             self._change()
 
@@ -107,6 +109,7 @@ class Run:
             (self.soaked, row.soak and row.soak.is_over and not row.cancelled_at),
             (self.failed_canaries, row.is_canary and row.failed_at and row.result is not Result.DONE),
             (self.ailing, row.soak and row.soak.ailment and not row.cancelled_at),
+            (self.reclaimed, row.soak and row.deleted_at and not row.cancelled_at),
             (self.joined, row.result is Result.JOINED),
         ):
             uids.add(row.uid) if is_in else uids.discard(row.uid)

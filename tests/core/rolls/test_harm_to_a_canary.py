@@ -396,3 +396,17 @@ def test_a_canary_that_loses_its_annotations_is_still_held_to_its_pods(revision)
     world.edit("a", record=None, results={}, annotations={})
     jobs = apply(world, stages=[CANARY], revision=revision) + play(world, 700) + play(world, PAST_THE_SOAK)
     assert "b:old" not in jobs
+
+
+@pytest.mark.parametrize("name", ["a", "another"])
+@pytest.mark.parametrize("seconds", [60, PAST_THE_SOAK])
+def test_a_canary_that_registers_again_has_failed(seconds, name):
+    world = new_world()
+    apply(world, stages=[CANARY])
+    apply(world, stages=[CANARY], paused=True)
+    play(world, seconds)
+    world.delete("a")
+    world.create(name)
+    play(world, 5)
+    assert bool(apply(world, stages=[CANARY])) == (name != "a")
+    assert ("registered again" in world.rolls.waits_for("roll")) == (name == "a")
