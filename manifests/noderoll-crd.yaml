@@ -991,7 +991,7 @@ metadata:
     helm.sh/resource-policy: keep
     argocd.argoproj.io/sync-options: Prune=false,Delete=false
     kustomize.toolkit.fluxcd.io/prune: disabled
-    draino.dev/schema: 8380e4c1cba83ee5
+    draino.dev/schema: 224bf2351be29097
 spec:
   group: draino.dev
   scope: Cluster
@@ -1050,6 +1050,9 @@ spec:
               generation:
                 description: The generation of the roll that it was last judged against.
                 type: integer
+              selector:
+                description: The nodeSelector of that roll.
+                type: string
               templates:
                 description: By step, the digest of what its Jobs are made from.
                 type: array

@@ -530,6 +530,7 @@ def run_crd():
         "revision": "The roll's revision.",
         "standing": "Whether the roll had onlyIf.",
         "rollUid": "The UID of the roll that it was last judged against.",
+        "selector": "The nodeSelector of that roll.",
         "templates": "By step, the digest of what its Jobs are made from.",
         "jobSelectors": "The nodes on which its Jobs can run.",
         "listed": "Every step and check that the roll has had in this run.",

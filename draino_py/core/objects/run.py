@@ -175,6 +175,7 @@ class RunSpec(Stored, frozen=True):
     # The roll that it was last judged against, and the digests of what that roll's steps are made from.
     roll_uid: str = ""
     generation: int = 0
+    selector: str = ""
     templates: tuple[str, ...] = ()
     job_selectors: tuple[JobSelector, ...] = ()
     # Every step and check that the roll has had in this run. No other is run from a node's record.
@@ -207,6 +208,10 @@ class RunSpec(Stored, frozen=True):
     @property
     def name(self) -> str:
         return f"{run_prefix(self.roll)}-{self.number}"
+
+    def may_select(self, labels: Mapping[str, str]) -> bool:
+        """For a run whose roll is deleted or invalid."""
+        return _selector(self.selector).matches(labels)
 
 
 def run_prefix(roll: str) -> str:

@@ -186,6 +186,7 @@ class RollCache:
         run.amend(
             roll_uid=resource.uid,
             generation=resource.generation,
+            selector=roll.selector.canonical,
             templates=templates,
             job_selectors=selectors,
         )
@@ -245,9 +246,9 @@ class RollCache:
             runs = [*self.history[spec.roll], spec]
             row = admission.admitted(run, roll, node, self._earlier_row(run, node.uid), runs, now)
         elif row is None and not (roll or spec.completed_at) and admission.is_newer(node, run, replaces=True):
-            # Without the roll's selector, any new node may be a canary's successor.
             new = admission.as_joined(node, now)
-            row = new if run is self.latest(spec.roll) and _may_be_a_canary(new, node, run) else None
+            is_its_own = run is self.latest(spec.roll) and spec.may_select(node.labels)
+            row = new if is_its_own and _may_be_a_canary(new, node, run) else None
         if row and result:
             row = results.with_result(row, result, run.members)
         if row and turn and (case := self._case(node)).progress:

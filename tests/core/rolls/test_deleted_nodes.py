@@ -5,6 +5,7 @@ from datetime import timedelta
 import pytest
 
 from draino_py.core.objects.node import Taint
+from tests.core.builders import BROKEN
 from tests.core.rolls.patching import CANARY, PAST_THE_SOAK, apply, fleet, play, running, start, state, steps
 
 MOMENT = timedelta(seconds=2)
@@ -229,3 +230,18 @@ def test_the_first_new_node_is_the_successor_whatever_its_name():
     join(world, "later")
     world.delete("a")
     assert next_turns(world) == {}
+
+
+@pytest.mark.parametrize("env", ["staging", "other"])
+def test_the_run_of_a_deleted_roll_judges_only_new_nodes_that_the_roll_selected(env):
+    world = fleet("abc", staging="ab")
+    spec = {"until": "Replaced", "stages": [CANARY], "nodeSelector": {"matchLabels": {"env": "staging"}}}
+    apply(world, **spec)
+    world.rolls.delete("roll")
+    world.delete("a")
+    world.create("new", labels={"env": env})
+    play(world)
+    world.set_condition("new", BROKEN, "True")
+    play(world)
+    apply(world, **spec)
+    assert (state(world) == "NodeFailed") == (env == "staging")
