@@ -15,6 +15,7 @@ import msgspec
 from draino_py.core.errors import UsageError
 from draino_py.core.objects.attempts import RepairAttempt
 from draino_py.core.objects.stored import Count, Stored, Time, read_stored
+from draino_py.core.objects.system_pods import SystemPod
 from draino_py.core.objects.turn import Baseline, Delay, Result, TurnResult, Uptime, Workload
 from draino_py.core.values.selectors import Selector, parse_selector
 
@@ -43,6 +44,8 @@ class Soak(Stored, frozen=True):
     signs: str = ""
     # Which of its system pods are not ready. Before the soak is over, that too makes it begin again.
     lacks: str = ""
+    # Those of its baseline, in case the node loses its annotations. Only in a run with few canaries.
+    pods: tuple[SystemPod, ...] = ()
     # When the last of them became ready, by the node's clock.
     pods_ready_at: Time | None = None
     # The latest harm that made it begin again.

@@ -221,7 +221,7 @@ def pods_before(row: RunNode, node: Node, run: Run) -> tuple[SystemPod, ...] | N
         return None
     if before := node.baseline(run.spec.roll):
         return before.pods
-    return () if row.soak and row.soak.uptime else None
+    return row.soak.pods if row.soak and row.soak.uptime else None
 
 
 def lasting_ailment(row: RunNode, case: Case, run: Run) -> str:

@@ -86,6 +86,8 @@ def _follow_its_pods(run: Run, row: RunNode, case: Case, cache: RollCache, plann
             soak = soak.replace(lacks=wait.detail)
         elif wait.reason is CHECKING and soak.lacks:
             wait = Wait(SOAK_PODS, soak.lacks)
+    if pods and len(run.soaking) + len(run.soaked) <= MOST_WATCHED:
+        soak = soak.replace(pods=pods)
     if soak != row.soak:
         cache.put(run, row.uid, with_harm(row.replace(soak=soak), harm, run, now), case.node)
     return wait

@@ -386,12 +386,12 @@ def test_what_is_no_harm_fails_no_canary_that_is_reclaimed(event):
     assert play(world, 5) == ["b:old"]
 
 
-@pytest.mark.parametrize("revision", ["1", "2"])
-def test_a_canary_that_loses_its_annotations_is_still_held_to_its_pods(revision):
+@pytest.mark.parametrize(("revision", "is_there"), [("1", True), ("2", True), ("1", False)])
+def test_a_canary_that_loses_its_annotations_is_still_held_to_its_pods(revision, is_there):
     world = new_world()
     apply(world, stages=[CANARY])
     HARMS["a pod"](world, True)
-    world.pods.starting["a"] = (cni(world.nodes["a"]).replace(unready_since=world.now),)
+    world.pods.starting["a"] = (cni(world.nodes["a"]).replace(unready_since=world.now),) * is_there
     play(world, 700)
     world.edit("a", record=None, results={}, annotations={})
     jobs = apply(world, stages=[CANARY], revision=revision) + play(world, 700) + play(world, PAST_THE_SOAK)
