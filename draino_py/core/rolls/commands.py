@@ -132,7 +132,7 @@ def retry(node: Node, cache: RollCache, by: str, roll: str | None = None) -> Com
     if paused := [
         run.spec.roll for run in runs if run.spec.pause is not None or (run.roll and run.roll.paused)
     ]:
-        effect += f", once {some(paused)} is no longer paused"
+        effect += f"; no step starts while {some(paused)} is paused"
     return Command(_asking(node, "retry", names, by, cache.now), names, effect)
 
 
