@@ -290,7 +290,11 @@ class Jobs:
             return Work(None, message=self.failure)
         job = self._jobs.items.get(name)
         if attempt.withdrawal and (job is None or job.is_being_deleted or name in self._withdrawn):
-            return Work(False, has_run=self._has_run.get(name, False))
+            # Until the kubelet lets go of the pod, it may yet report that it had started it.
+            is_held = any(each.is_bound and not each.obstacle for each in self._watched_pods(name))
+            has_run = self._has_run.get(name, False)
+            may_start = is_held and attempt.kind is Kind.STEP and not (has_run or node.is_down)
+            return Work(may_start, has_run=has_run)
         if job is None:
             is_delivered = self._is_delivered.get(name, False)
             return Work(False, has_run=self._has_run.get(name, True), is_delivered=is_delivered)

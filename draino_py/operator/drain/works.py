@@ -63,12 +63,13 @@ class Works:
             yield self._source(attempt.maker), node, name, attempt
 
     def _strays(self) -> list[Made]:
-        marks, owner = {mark for _, _, mark, _ in self._wanted()}, self._cache.config.owner
+        wanted, owner = {mark: attempt for _, _, mark, attempt in self._wanted()}, self._cache.config.owner
         return [
             made
             for source in self._sources.values()
             for made in source.made()
-            if made.mark not in marks and made.instance in (None, instance_mark(owner))
+            if made.mark not in wanted or (made.is_a_pod and wanted[made.mark].withdrawal)
+            if made.instance in (None, instance_mark(owner))
             if not self._may_be_listed(made, source)
         ]
 

@@ -267,6 +267,25 @@ def test_a_pod_that_outlives_its_job_cannot_start_after_a_pause(plane, cluster, 
             cluster.api.patch(f"{JOBS}/{name}", {"metadata": {"finalizers": None}}, "merge")
 
 
+def test_a_step_that_starts_as_it_is_withdrawn_counts_as_started(cluster, draino, repair_jobs):
+    first, _ = add_pool(cluster, 2)
+    slow = {"sandbox.draino/start-seconds": "never", "sandbox.draino/stop-seconds": "never"}
+    cluster.create(builders.cron_job("patch", "draino-repair", annotations=slow))
+    started(cluster, draino)
+    roll_pool(cluster, steps=[PATCH], stages=[{"name": "canary", "count": 1}])
+    [pod] = wait_for(lambda: [p for p in cluster.api.get(REPAIR_PODS)["items"] if p["spec"].get("nodeName")])
+    path = f"{REPAIR_PODS}/{pod['metadata']['name']}"
+    try:
+        cluster.api.patch(f"{ROLLS}/patching", {"spec": {"paused": True}}, "merge")
+        wait_for(lambda: cluster.api.get(path)["metadata"].get("deletionTimestamp"))
+        let_roll_act(cluster)
+        assert cordoned(cluster, first)
+        cluster.api.patch(f"{path}/status", {"status": {"phase": "Running"}}, "merge")
+        await_roll(cluster, "Failed", "after it had started")
+    finally:
+        cluster.api.delete(f"{path}?gracePeriodSeconds=0")
+
+
 def test_the_pause_of_an_invalid_roll_outlasts_its_correction(plane, cluster, draino, plugin, repair_jobs):
     [node] = add_pool(cluster, 1)
     add_cron_job(cluster, "patch")
