@@ -75,7 +75,7 @@ FOUND_A_FAULT = {
     "the person does not answer not-listed": (3484,),
     "the person does not let a retried canary out of its repair's quarantine": (-1312,),
     "the person overlooks a fenced node that a driver has uncordoned": (6951,),
-    "a new revision's step starts on a canary that awaited a reboot, against a request": (-355,),
+    "a new revision's step starts on a canary that awaited a reboot, against a request": (-355, 2849),
     "the judge lets prepare spare a canary that awaited a reboot": (-246,),
 }
 MAKE_RARE_MOVES = (71, 1753, 1764, 2254)

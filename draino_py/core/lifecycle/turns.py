@@ -130,6 +130,12 @@ def updated(record: Record, node: Node, policy: Policy, now: datetime) -> Record
     is_awaiting_a_reboot = turn.boot_id is not None and progress.is_left_to_others
     if turn.canary and is_awaiting_a_reboot and not (turn.started or turn.cancelled):
         turn = turn.replace(started=True, had_no_step=True)  # Nobody can tell when another tool patches it.
+    elif turn.had_no_step and turn.read().until is not Until.REBOOTED:
+        # A later run has taken it over. A person's request still comes before that run's first step.
+        if record.planned_step or turn.steps_done or turn.failure:
+            turn = turn.replace(had_no_step=False)
+        elif node.request:
+            turn = turn.replace(started=False, had_no_step=False)
     is_a_failure = (
         last and last.planned and last.has_failed and (last.kind, last.name) != (Kind.GATE, BEFORE_DRAIN)
     )

@@ -193,11 +193,12 @@ def taken_over(case: Case, usage: Usage) -> Write | None:
     fleet, old = usage.fleet, case.progress.turn
     if (stage := _stage_out_of_order(case, usage)) is None:
         return None
-    # If nothing was seen to happen to it, a person's request still comes before the new run's first step.
-    is_untouched = old.had_no_step and not (old.rebooted or old.failure)
-    started = old.started and not (is_untouched and case.node.request)
     turn = new_turn(usage, case.node, stage).replace(
-        started=started, workloads=old.workloads, budgets=old.budgets, is_stateful=old.is_stateful
+        started=old.started,
+        had_no_step=old.had_no_step and not (old.rebooted or old.failure),
+        workloads=old.workloads,
+        budgets=old.budgets,
+        is_stateful=old.is_stateful,
     )
     record = let_out(case, case.record, fleet.now).replace(turn=turn, worked_at=None)
     why = f"The run {usage.run.name} has taken over its turn"
